@@ -1,0 +1,7 @@
+from django.apps import AppConfig
+from django.utils.translation import gettext_lazy as _
+
+
+class MemorySearchConfig(AppConfig):
+    name = "memory_search"
+    verbose_name = _("Memory")

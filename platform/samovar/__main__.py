@@ -1,0 +1,3 @@
+from samovar.cli import main
+
+main()

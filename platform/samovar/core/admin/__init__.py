@@ -1,0 +1,1 @@
+from samovar.core.admin import people, records  # noqa: F401

@@ -1,0 +1,41 @@
+"""The one shape of a REST error: ``{ok: false, errorCode, message, hint, fields?}``."""
+
+from typing import Any
+
+from django.db import InterfaceError, OperationalError
+from rest_framework import exceptions
+from rest_framework.response import Response
+from rest_framework.views import exception_handler
+
+from samovar.core.errors import SamovarError
+
+
+class Unavailable(SamovarError):
+    status = 503
+
+    def __init__(self) -> None:
+        super().__init__("unavailable", "The database is not available.", hint="Try again shortly.", retryable=True)
+
+
+def error_body(error: SamovarError) -> dict[str, Any]:
+    return {"ok": False, "errorCode": error.code, "message": error.message, "hint": error.hint}
+
+
+def handle(error: Exception, context: dict[str, Any]) -> Response | None:
+    if isinstance(error, OperationalError | InterfaceError):
+        error = Unavailable()
+    if isinstance(error, SamovarError):
+        headers = {"WWW-Authenticate": "Bearer"} if error.status == 401 else None
+        return Response(error_body(error), status=error.status, headers=headers)
+
+    response = exception_handler(error, context)
+    if response is None:
+        return None
+    if isinstance(error, exceptions.ValidationError):
+        fields = error.detail if isinstance(error.detail, dict) else {"nonFieldErrors": error.detail}
+        invalid = SamovarError("invalid_argument", f"These fields are not valid: {', '.join(map(str, fields))}.")
+        response.data = {**error_body(invalid), "fields": fields}
+    else:
+        detail = response.data["detail"]
+        response.data = error_body(SamovarError(detail.code, str(detail)))
+    return response

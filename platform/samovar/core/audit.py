@@ -1,0 +1,40 @@
+"""The one audit trail. Write to it in the transaction that makes the change."""
+
+from typing import Any
+
+from django.db import models
+
+from samovar.core.identity import Caller
+from samovar.core.masking import mask
+from samovar.core.models import AuditEvent
+
+
+def label_of(target: models.Model) -> str:
+    return f"{target._meta.model_name}:{target.pk}"
+
+
+def audit(
+    action: str,
+    target: models.Model,
+    *,
+    by: Caller | str = "system",
+    reason: str = "",
+    error_code: str = "",
+    **detail: Any,
+) -> AuditEvent:
+    """Record ``action`` in the tenant of ``target``, or of the caller where the target has none.
+
+    ``detail`` is for ids and names. It takes no secret, and no text that a user wrote.
+    """
+    tenant_id = getattr(target, "tenant_id", None) or (by.tenant_id if isinstance(by, Caller) else None)
+    if tenant_id is None:
+        raise ValueError(f"{action} belongs to no tenant")
+    return AuditEvent.objects.create(
+        tenant_id=tenant_id,
+        action=action,
+        actor=(by.client if isinstance(by, Caller) else by)[:255],
+        target=label_of(target),
+        reason=mask(reason),
+        error_code=error_code,
+        detail=detail,
+    )

@@ -1,0 +1,29 @@
+from datetime import timedelta
+
+from django.db import models
+from django.utils import timezone
+
+REPORT_SECONDS = 5
+
+
+class WorkerQuerySet(models.QuerySet["Worker"]):
+    def alive(self) -> "WorkerQuerySet":
+        return self.filter(seen_at__gte=timezone.now() - timedelta(seconds=REPORT_SECONDS * 4))
+
+
+class Worker(models.Model):
+    """A Celery worker's sign of life. The embedded broker has no broadcast to ask with."""
+
+    QUEUES = ("jobs", "turns")
+
+    host = models.CharField(max_length=64)
+    queue = models.CharField(max_length=16)
+    seen_at = models.DateTimeField()
+
+    objects = WorkerQuerySet.as_manager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["host", "queue"], name="one_row_per_host_and_queue")]
+
+    def __str__(self) -> str:
+        return f"{self.queue}@{self.host}"

@@ -1,0 +1,58 @@
+"""The trust and the proxies that every outgoing connection shares, in this process and in those it starts."""
+
+import os
+import ssl
+from functools import cache
+from pathlib import Path
+
+import certifi
+from django.conf import settings
+
+from samovar.core.errors import SamovarError
+from samovar.home import write_private
+
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+_CA_VARIABLES = ("SSL_CERT_FILE", "GIT_SSL_CAINFO", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+
+
+def ca_file() -> Path:
+    """The usual CAs and the private ones, in one file: git and Codex take only one."""
+    return _joined(Path(ssl.get_default_verify_paths().cafile or certifi.where()), settings.CA_BUNDLE, settings.HOME)
+
+
+@cache
+def _joined(usual: Path, private: Path | None, home: Path) -> Path:
+    if private is None:
+        return usual
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(private)
+    except OSError:
+        raise SamovarError(
+            "invalid_ca_bundle", f"{private} holds no PEM certificate.", hint="Check SAMOVAR_CA_BUNDLE."
+        ) from None
+    joined = home / "ca-bundle.pem"
+    write_private(joined, "\n".join(file.read_text("utf-8-sig", errors="replace") for file in (usual, private)))
+    return joined
+
+
+def tls_context() -> ssl.SSLContext:
+    """For httpx's ``verify``. httpx reads the proxy variables itself."""
+    return _context(ca_file())
+
+
+@cache
+def _context(file: Path) -> ssl.SSLContext:
+    return ssl.create_default_context(cafile=file)
+
+
+def ca_environment() -> dict[str, str]:
+    return dict.fromkeys(_CA_VARIABLES, str(ca_file()))
+
+
+def network_environment() -> dict[str, str]:
+    """The variables that give a child process the same trust and proxies."""
+    environment = ca_environment()
+    for name in _PROXY_VARIABLES:
+        if value := os.environ.get(name) or os.environ.get(name.upper()):
+            environment[name] = environment[name.upper()] = value
+    return environment

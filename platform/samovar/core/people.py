@@ -1,0 +1,59 @@
+"""Finding and adding tenants and their members."""
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+
+from samovar.core import scopes
+from samovar.core.audit import audit
+from samovar.core.errors import NotFound, SamovarError
+from samovar.core.identity import Caller
+from samovar.core.models import Membership, Tenant, User
+
+
+def find_tenant(slug: str, *, create: bool = False) -> Tenant:
+    if tenant := Tenant.objects.filter(slug=slug.lower()).first():
+        return tenant
+    if not create:
+        raise NotFound("tenant_not_found", f"There is no tenant named {slug!r}.", hint="Check --tenant.")
+    try:
+        Tenant(slug=slug).clean_fields()
+    except ValidationError:
+        raise SamovarError(
+            "invalid_tenant", f"{slug!r} cannot name a tenant.", hint="Use up to 50 letters, digits, - and _."
+        ) from None
+    return Tenant.objects.get_or_create(slug=slug.lower())[0]
+
+
+def find_user(username: str) -> User:
+    if user := User.objects.filter(username=username).first():
+        return user
+    raise NotFound("user_not_found", f"There is no user named {username!r}.", hint="Add one with `samovar user add`.")
+
+
+def ensure_user(username: str) -> User:
+    """The user of that name. A new one has no password, and so cannot sign in yet."""
+    if user := User.objects.filter(username=username).first():
+        return user
+    try:
+        User(username=username).clean_fields(exclude=["password"])
+    except ValidationError as error:
+        raise SamovarError("invalid_username", f"{username!r} cannot name a user.", hint=error.messages[0]) from None
+    return User.objects.create_user(username)
+
+
+@transaction.atomic
+def set_role(user: User, role: str, *, by: Caller) -> Membership:
+    by.require(scopes.ADMIN)
+    membership, _ = Membership.objects.update_or_create(user=user, tenant_id=by.tenant_id, defaults={"role": role})
+    audit("member.role_set", membership, by=by, user=user.username, role=role)
+    return membership
+
+
+@transaction.atomic
+def remove_member(user: User, *, by: Caller) -> None:
+    by.require(scopes.ADMIN)
+    membership = Membership.objects.filter(user=user, tenant_id=by.tenant_id).first()
+    if membership is None:
+        raise NotFound("not_a_member", f"{user} is not a member of the tenant {by.tenant}.")
+    audit("member.removed", membership, by=by, user=user.username)
+    membership.delete()

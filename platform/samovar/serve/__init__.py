@@ -1,0 +1,1 @@
+"""``samovar serve``: a supervisor, and the web, worker and beat processes under it."""

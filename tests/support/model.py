@@ -1,0 +1,185 @@
+"""A scripted model behind the Responses API, for the real Codex binary to talk to."""
+
+import json
+import threading
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+API_KEY = "scripted-model-key-5c1f0e7a"
+TOKENS_PER_REQUEST = 1240
+
+
+def say(text):
+    return {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
+
+
+def function(name, /, **arguments):
+    return {"type": "function_call", "name": name, "arguments": json.dumps(arguments)}
+
+
+def shell(command):
+    return function("exec_command", cmd=command, login=False, yield_time_ms=30000)
+
+
+def tool(name, /, server="gitea", **arguments):
+    """Call a capability in the way that the request offers it: in an MCP namespace, or as a plain function."""
+
+    def step(request):
+        call = function(name.replace(".", "_"), **arguments)
+        return call if call["name"] in request.functions else {**call, "namespace": f"mcp__{server}"}
+
+    return step
+
+
+@dataclass
+class Fail:
+    status: int
+
+
+class Gate:
+    """A step that holds the turn until the test opens it, then answers with ``step``."""
+
+    def __init__(self, step):
+        self.step = step
+        self.reached = threading.Event()
+        self.opened = threading.Event()
+
+    def __call__(self, request):
+        self.reached.set()
+        self.opened.wait(280)
+        return self.step
+
+    def wait(self):
+        assert self.reached.wait(120), "the turn never reached the gate"
+
+    def open(self):
+        self.opened.set()
+
+
+class Request:
+    def __init__(self, body, headers):
+        self.body = body
+        self.headers = headers
+        items = body["input"]
+        start = max(i for i, item in enumerate(items) if item.get("role") == "user")
+        self.prompt = "\n".join(block.get("text", "") for block in items[start]["content"])
+        self.images = [block for block in items[start]["content"] if block["type"] == "input_image"]
+        self.outputs = [_text(item["output"]) for item in items[start:] if item["type"] == "function_call_output"]
+        self.functions = [each["name"] for each in body["tools"] if each["type"] == "function"]
+        self.namespaced = [t["name"] for each in body["tools"] if each["type"] == "namespace" for t in each["tools"]]
+
+    @property
+    def text(self):
+        """All that the model was sent."""
+        return json.dumps(self.body, ensure_ascii=False)
+
+
+def _text(output):
+    return output if isinstance(output, str) else "\n".join(block.get("text", "") for block in output)
+
+
+class ScriptedModel:
+    """``on(cue, *steps)`` answers a turn whose prompt holds ``cue``, one step for each request of that turn.
+
+    The newest matching script wins. A step is an item, a ``Fail``, or a function from the ``Request`` to a step.
+    """
+
+    def __init__(self, tls=None):
+        self.scripts = []
+        self.requests = []
+        #: Act as a gateway that hides namespaced tools from the model and flattens calls to them.
+        self.drops_namespaces = False
+        self.server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self.server.model = self
+        if tls:
+            self.server.socket = tls.wrap_socket(self.server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server.server_port}/v1"
+        threading.Thread(target=self.server.serve_forever, daemon=True).start()
+
+    def on(self, cue, *steps):
+        self.scripts.append((cue, steps))
+
+    def asked(self, cue):
+        return [request for request in self.requests if cue in request.prompt]
+
+    def answer(self, request):
+        self.requests.append(request)
+        steps = next((steps for cue, steps in reversed(self.scripts) if cue in request.prompt), ())
+        step = steps[len(request.outputs)] if len(request.outputs) < len(steps) else say("Done.")
+        while callable(step):
+            step = step(request)
+        if isinstance(step, dict) and step["type"] == "function_call":
+            step = {**step, "call_id": f"call_{uuid.uuid4().hex[:12]}"}
+            if self.drops_namespaces:
+                step.pop("namespace", None)
+        return step
+
+    def configure(self, codex_home):
+        """Point a CODEX_HOME at this model, and return the environment that goes with it."""
+        Path(codex_home).mkdir(parents=True, exist_ok=True)
+        Path(codex_home, "config.toml").write_text(CONFIG.format(url=self.url))
+        return {"MODEL_API_KEY": API_KEY}
+
+    def close(self):
+        for _, steps in self.scripts:
+            for step in steps:
+                if isinstance(step, Gate):
+                    step.open()
+        self.server.shutdown()
+        self.server.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.path != "/v1/responses":
+            return self.reply(404, "application/json", '{"error": {"message": "no such route"}}')
+        step = self.server.model.answer(Request(body, self.headers))
+        if isinstance(step, Fail):
+            return self.reply(step.status, "application/json", '{"error": {"message": "scripted failure"}}')
+        usage = {
+            "input_tokens": TOKENS_PER_REQUEST - 40,
+            "input_tokens_details": {"cached_tokens": 200},
+            "output_tokens": 40,
+            "output_tokens_details": {"reasoning_tokens": 10},
+            "total_tokens": TOKENS_PER_REQUEST,
+        }
+        events = [
+            {"type": "response.output_item.done", "item": step},
+            {"type": "response.completed", "response": {"id": uuid.uuid4().hex, "usage": usage}},
+        ]
+        return self.reply(200, "text/event-stream", "".join(f"data: {json.dumps(event)}\n\n" for event in events))
+
+    def reply(self, status, content_type, text):
+        with suppress(OSError):  # Codex was killed while a gate held the answer
+            self.send_response(status)
+            self.send_header("Content-Type", content_type)
+            self.send_header("Content-Length", str(len(text.encode())))
+            self.end_headers()
+            self.wfile.write(text.encode())
+
+    def log_message(self, *args):
+        pass
+
+
+CONFIG = """\
+model = "scripted"
+model_provider = "scripted"
+check_for_update_on_startup = false
+web_search = "disabled"
+analytics.enabled = false
+feedback.enabled = false
+otel.metrics_exporter = "none"
+features = {{ apps = false, plugins = false, remote_plugin = false }}
+
+[model_providers.scripted]
+name = "scripted"
+base_url = "{url}"
+wire_api = "responses"
+env_key = "MODEL_API_KEY"
+request_max_retries = 0
+stream_max_retries = 0
+"""

@@ -1,0 +1,108 @@
+"""A real installation: a home, the ``samovar`` command, and ``serve`` with all its processes."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import psutil
+
+from tests.support.waiting import free_port, until
+
+SAMOVAR = str(Path(sys.executable).with_name("samovar"))
+
+
+class Installation:
+    def __init__(self, home, **environment):
+        self.home = Path(home)
+        self.home.mkdir(parents=True, exist_ok=True)
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("SAMOVAR_", "DJANGO_", "PYTEST_"))}
+        self.env = {**inherited, "SAMOVAR_HOME": str(self.home), **environment}
+        self.executable = SAMOVAR
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.log_file = self.home.with_name(f"{self.home.name}.log")
+        self.process = None
+
+    def run(self, *arguments, check=True, input="", env=None):
+        done = subprocess.run(
+            [self.executable, *map(str, arguments)],
+            env={**self.env, **(env or {})},
+            input=input,
+            capture_output=True,
+            text=True,
+            cwd=self.home.parent,
+        )
+        assert not check or done.returncode == 0, f"samovar {arguments} failed:\n{done.stdout}{done.stderr}"
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self.run(*arguments, "--json", **options).stdout)
+
+    def token(self, name, *scopes, options=()):
+        return self.run("token", "create", name, *options, *(f"--scope={scope}" for scope in scopes)).stdout.strip()
+
+    def client(self, token=None):
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        return httpx.Client(base_url=self.url, headers=headers, timeout=60)
+
+    def start(self, *options, wait=True):
+        with self.log_file.open("a") as log:
+            self.process = subprocess.Popen(
+                [self.executable, "serve", "--port", str(self.port), *options],
+                env=self.env,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=self.home.parent,
+            )
+        if wait:
+            until(self.healthy, "/healthz")
+        return self
+
+    def healthy(self):
+        assert self.process.poll() is None, f"serve ended:\n{self.log}"
+        with suppress(httpx.TransportError):
+            return httpx.get(f"{self.url}/healthz", verify=False).status_code == 200
+        return False
+
+    def processes(self):
+        root = psutil.Process(self.process.pid)
+        return [root, *root.children(recursive=True)]
+
+    def child(self, *role):
+        """The process that the supervisor started for a role, such as ("worker", "turns")."""
+        for process in psutil.Process(self.process.pid).children():
+            with suppress(psutil.Error):
+                if tuple(process.cmdline()[4 : 4 + len(role)]) == role:
+                    return process
+        return None
+
+    def kill(self):
+        """SIGKILL every process of the server, as a power cut would."""
+        if self.process and self.process.poll() is None:
+            everyone = self.processes()
+            for process in everyone:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+            self.process.wait()
+            until(lambda: not any(map(is_alive, everyone)), "the killed processes to end")
+
+    def stop(self):
+        if self.process and self.process.poll() is None:
+            self.process.send_signal(signal.SIGTERM)
+            self.process.wait(120)
+
+    @property
+    def log(self):
+        return self.log_file.read_text() if self.log_file.exists() else ""
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False

@@ -1,0 +1,29 @@
+import random
+import socket
+import time
+
+
+def until(condition, what="", *, timeout=90, every=0.1):
+    """The first true value of ``condition()``. The deadline is generous: it only ends a test that has failed."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise AssertionError(f"gave up waiting for {what or condition}")
+        time.sleep(every)
+    return value
+
+
+_given_out = set()
+
+
+def free_port():
+    """A port below the kernel's ephemeral range, so that no outgoing connection takes it before it is used."""
+    while True:
+        port = random.SystemRandom().randrange(10000, 32000)
+        try:
+            socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            continue
+        if port not in _given_out:
+            _given_out.add(port)
+            return port
