@@ -1,3 +1,5 @@
-from django.urls import URLPattern, URLResolver
+from django.urls import URLPattern, URLResolver, re_path
 
-urlpatterns: list[URLPattern | URLResolver] = []
+from capabilities.mcp.http import endpoint
+
+urlpatterns: list[URLPattern | URLResolver] = [re_path(r"^mcp/?$", endpoint, name="mcp")]

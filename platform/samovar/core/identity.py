@@ -3,12 +3,14 @@
 import hashlib
 from dataclasses import dataclass
 
+import msgspec
+from django.db import connection
 from django.http import HttpRequest
 from django.utils import timezone
 
 from samovar.core import scopes
 from samovar.core.errors import Forbidden, Unauthenticated
-from samovar.core.models import Membership, Role, Tenant, Token, User
+from samovar.core.models import Membership, Role, Tenant, User
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Caller:
     rate: int | None = None
     portable_names: bool = False
     binding: Binding | None = None
+    #: It acts for a user who is a plain member, and so needs a grant for what is restricted.
+    is_member: bool = False
 
     def has(self, scope: str) -> bool:
         return scopes.covers(self.scopes, scope)
@@ -50,50 +54,74 @@ def digest_of(secret: str) -> str:
 
 
 def rights_of(user: User, tenant_id: int) -> frozenset[str]:
-    if not user.is_active:
+    roles = Membership.objects.filter(user=user, tenant_id=tenant_id).values_list("role", flat=True)
+    return _rights(user.is_active, user.is_superuser, None if user.is_superuser else roles.first())
+
+
+def _rights(is_active: bool, is_superuser: bool, role: str | None) -> frozenset[str]:
+    if not is_active or not (is_superuser or role):
         return frozenset()
-    if user.is_superuser:
+    if is_superuser:
         return frozenset({scopes.OPERATOR})
-    match Membership.objects.filter(user=user, tenant_id=tenant_id).values_list("role", flat=True).first():
-        case Role.ADMIN:
-            return frozenset({scopes.ADMIN})
-        case Role.MEMBER:
-            return scopes.MEMBER
-    return frozenset()
+    return frozenset({scopes.ADMIN}) if role == Role.ADMIN else scopes.MEMBER
+
+
+# Every request reads its token anew, so that a change has effect on the next. Through the ORM, building this query
+# would take longer than all the rest of a tool call.
+_TOKEN = """
+    SELECT t.id, t.name, t.tenant_id, n.slug, t.scopes, t.user_id, t.org, t.rate, t.portable_names, t.binding,
+           t.revoked_at IS NOT NULL, t.expires_at <= %s, u.is_active, u.is_superuser, m.role
+    FROM core_token t
+    JOIN core_tenant n ON n.id = t.tenant_id
+    LEFT JOIN core_user u ON u.id = t.user_id
+    LEFT JOIN core_membership m ON m.user_id = t.user_id AND m.tenant_id = t.tenant_id
+"""
 
 
 def caller_for_token(secret: str) -> Caller:
+    return _caller_where("t.digest = %s", digest_of(secret))
+
+
+def caller_for_token_id(token_id: int) -> Caller:
+    """The caller that a token would give now, for what is done or shown on its behalf."""
+    return _caller_where("t.id = %s", token_id)
+
+
+def _caller_where(condition: str, value: str | int) -> Caller:
+    with connection.cursor() as cursor:
+        cursor.execute(f"{_TOKEN} WHERE {condition}", [connection.ops.adapt_datetimefield_value(timezone.now()), value])
+        rows = cursor.fetchall()
     hint = "Make a new one with `samovar token create`."
-    token = Token.objects.select_related("tenant", "user").filter(digest=digest_of(secret)).first()
-    if token is None:
+    if not rows:
         raise Unauthenticated("token_invalid", "The token is not known.", hint=hint)
-    if token.revoked_at:
+    pk, name, tenant_id, tenant, issued, user_id, org, rate, portable_names, binding, revoked, expired, *user = rows[0]
+    if revoked:
         raise Unauthenticated("token_revoked", "The token was revoked.", hint=hint)
-    if token.expires_at and token.expires_at <= timezone.now():
+    if expired:
         raise Unauthenticated("token_expired", "The token has expired.", hint=hint)
-    held = frozenset(token.scopes)
-    if token.user:
-        if not (rights := rights_of(token.user, token.tenant_id)):
-            raise Unauthenticated("token_user_inactive", "The token's user no longer belongs to its tenant.")
-        held = scopes.within(held, rights)
+    held, rights = frozenset(msgspec.json.decode(issued)), _rights(*user)
+    if user_id and not rights:
+        raise Unauthenticated("token_user_inactive", "The token's user no longer belongs to its tenant.")
     return Caller(
-        client=f"token:{token.name}",
-        tenant_id=token.tenant_id,
-        tenant=token.tenant.slug,
-        scopes=held,
-        user_id=token.user_id,
-        org=token.org,
-        token_id=token.pk,
-        rate=token.rate,
-        portable_names=token.portable_names,
-        binding=Binding(**token.binding) if token.binding else None,
+        client=f"token:{name}",
+        tenant_id=tenant_id,
+        tenant=tenant,
+        scopes=scopes.within(held, rights) if user_id else held,
+        user_id=user_id,
+        org=org,
+        token_id=pk,
+        rate=rate,
+        portable_names=bool(portable_names),
+        binding=msgspec.json.decode(binding, type=Binding) if binding else None,
+        is_member=rights == scopes.MEMBER,
     )
 
 
 def caller_for_user(user: User, tenant: Tenant) -> Caller:
     if not (rights := rights_of(user, tenant.pk)):
         raise Forbidden("not_a_member", "You are not a member of this tenant.", hint="Ask one of its admins.")
-    return Caller(f"user:{user.username}", tenant.pk, tenant.slug, rights, user_id=user.pk)
+    client = f"user:{user.username}"
+    return Caller(client, tenant.pk, tenant.slug, rights, user_id=user.pk, is_member=rights == scopes.MEMBER)
 
 
 def caller_for_operator(tenant: Tenant) -> Caller:

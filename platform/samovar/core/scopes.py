@@ -13,7 +13,9 @@ ALL_CAPABILITIES = "capability:*"
 
 MEMBER = frozenset({ALL_CAPABILITIES, MEMORY_READ, MEMORY_WRITE})
 
-_VALID = re.compile(r"operator|admin|memory:(read|write)|capability:(\*|(discover|invoke)(:[a-z][a-z0-9_.]{0,127})?)")
+#: A capability's code, or ``prefix.*`` for every code that starts so. Upstream tools keep their capitals and hyphens.
+SELECTOR = r"[a-z][A-Za-z0-9_.-]{0,127}(?:(?<=\.)\*)?"
+_VALID = re.compile(rf"operator|admin|memory:(read|write)|capability:(\*|(discover|invoke)(:{SELECTOR})?)")
 
 
 def check(scope: str) -> str:
@@ -32,7 +34,10 @@ def covers(held: Set[str], wanted: str) -> bool:
         return True
     if ADMIN in held:
         return wanted != OPERATOR
-    return wanted.startswith("capability:") and (ALL_CAPABILITIES in held or wanted.rpartition(":")[0] in held)
+    if not wanted.startswith("capability:"):
+        return False
+    wider = (wanted.rpartition(":")[0], *(f"{wanted[: dot.end()]}*" for dot in re.finditer(r"\.", wanted)))
+    return ALL_CAPABILITIES in held or not held.isdisjoint(wider)
 
 
 def within(scopes: Set[str], limit: Set[str]) -> frozenset[str]:

@@ -18,6 +18,8 @@ class Token(models.Model):
     portable_names = models.BooleanField(_("portable tool names"), default=False)
     #: Set on the token of a bot's task; see ``identity.Binding``.
     binding = models.JSONField(null=True, blank=True, editable=False)
+    #: Set on a user's consent to an OAuth client. Its access tokens act as this row, which has no secret of its own.
+    oauth_client = models.CharField(_("OAuth client"), max_length=255, blank=True, editable=False)
     created_at = models.DateTimeField(_("created"), auto_now_add=True)
     expires_at = models.DateTimeField(_("expires"), null=True, blank=True)
     revoked_at = models.DateTimeField(_("revoked"), null=True, blank=True, editable=False)

@@ -1,0 +1,120 @@
+"""A call, from any door: count it, look it up, authorize, check the input, execute, check the output, log."""
+
+import random
+import time
+from functools import partial
+
+from capabilities import calllog, catalogue, idempotency, ratelimit
+from capabilities.approvals.requests import ask
+from capabilities.kernel import clock
+from capabilities.kernel.definitions import Behavior, Call, Definition, Result, Risk
+from capabilities.kernel.documents import Json
+from capabilities.kernel.errors import ErrorCode, NotStarted, Refusal
+from capabilities.kernel.execution import contain, execute
+from samovar.core.audit import audit
+from samovar.core.identity import Caller
+from samovar.core.models import Tenant
+
+
+def invoke(caller: Caller, name: str, arguments: Json, *, idempotency_key: str = "", door: str = "python") -> Result:
+    """Call a capability by its code or portable name. A failure is a result too: this does not raise."""
+    attempt = Attempt(caller, door)
+    try:
+        ratelimit.spend(caller)
+        definition = attempt.admit(name, arguments)
+        step = attempt.await_approval if definition.risk is Risk.HIGH else attempt.run
+        if idempotency_key and (definition.behavior is Behavior.WRITE or definition.risk is Risk.HIGH):
+            perform = partial(step, definition, arguments)
+            result = idempotency.once(caller, idempotency_key, definition.code, arguments, perform)
+        else:
+            result = step(definition, arguments)
+    except ratelimit.RateLimited as refusal:
+        result = attempt.failure(refusal)
+        if refusal.again:
+            return result  # A flood is logged once a minute.
+    except Exception as error:
+        result = attempt.failure(error)
+    return attempt.finish(result)
+
+
+def new_request_id() -> str:
+    return f"{random.getrandbits(128):032x}"
+
+
+class Attempt:
+    """The steps of one call, and what the log is to say of it."""
+
+    def __init__(self, caller: Caller, door: str) -> None:
+        self.call = Call(caller, new_request_id(), clock.now())
+        self._asker = caller  # `call.caller` gains the scopes of its grants.
+        self._door = door
+        self._started = time.perf_counter()
+        # Empty until the name is known to be a capability's: any other is the caller's own text.
+        self._code = ""
+        self._refusal: Refusal | None = None
+
+    def admit(self, name: str, arguments: Json) -> Definition:
+        found = catalogue.find(self.call.caller.tenant_id, name)
+        self._code = found.code if found else ""
+        self.call.caller, definition = catalogue.authorize(self.call.caller, found)
+        if violation := definition.input.violation(arguments):
+            raise Refusal(f"The arguments are not valid: {violation.message}.", schema_path=violation.schema_path)
+        return definition
+
+    def run(self, definition: Definition, arguments: Json) -> Result:
+        caller, request_id = self.call.caller, self.call.request_id
+        if definition.behavior is Behavior.WRITE:
+            tenant = Tenant(pk=caller.tenant_id)
+            audit("capability.invoked", tenant, by=caller, capability=definition.code, requestId=request_id)
+        try:
+            content = execute(definition, self.call, arguments)
+        except NotStarted:
+            raise
+        except Refusal as refusal:
+            return self.failure(refusal)
+        return Result(request_id, definition.code, data=content.data, content=content.blocks or None)
+
+    def await_approval(self, definition: Definition, arguments: Json) -> Result:
+        approval_id = str(ask(self._asker, definition, arguments).uuid)
+        return Result(
+            self.call.request_id,
+            definition.code,
+            status="PENDING_APPROVAL",
+            error_code=ErrorCode.PENDING_APPROVAL,
+            message=f"This call has not run: it waits for a person's approval, with the id {approval_id}. "
+            "Do not repeat it. capability.approval.get gives its result.",
+            approval_id=approval_id,
+        )
+
+    def failure(self, error: Exception) -> Result:
+        request_id = self.call.request_id
+        refusal = error if isinstance(error, Refusal) else contain(error, request_id, ErrorCode.INTERNAL_ERROR)
+        self._refusal = refusal
+        return Result(
+            request_id,
+            "" if refusal.code is ErrorCode.CAPABILITY_NOT_FOUND else self._code,
+            status="ERROR",
+            error_code=refusal.code,
+            message=refusal.message,
+            retry_after=refusal.retry_after,
+        )
+
+    def finish(self, result: Result) -> Result:
+        caller, refusal = self.call.caller, self._refusal
+        result.duration_ms = round((time.perf_counter() - self._started) * 1000, 3)
+        entry = calllog.Entry(
+            created_at=self.call.now,
+            tenant_id=caller.tenant_id,
+            request_id=self.call.request_id,
+            client=caller.client,
+            user_id=caller.user_id,
+            org=caller.org,
+            task_id=caller.binding.task_id if caller.binding else None,
+            door=self._door,
+            capability=self._code,
+            outcome=str(refusal.logged_as if refusal else result.error_code or "SUCCESS"),
+            schema_path=refusal.schema_path[:255] if refusal else "",
+            duration_ms=result.duration_ms,
+        )
+        calllog.record(entry)
+        return result

@@ -1,0 +1,71 @@
+"""What a caller can see: our own capabilities and its tenant's upstream tools, filtered by the one policy."""
+
+from collections.abc import Iterable
+
+from django.conf import settings
+
+from capabilities import grants, ratelimit
+from capabilities.kernel.cursors import Page, paginate
+from capabilities.kernel.definitions import Definition, Risk
+from capabilities.kernel.errors import ErrorCode, Refusal
+from capabilities.kernel.policy import Decision, decide
+from capabilities.kernel.registry import registry
+from samovar.core.identity import Caller
+
+APPROVAL_GET = "capability.approval.get"
+_NOT_FOUND = "There is no such tool."
+
+
+def offered_in(tenant_id: int) -> list[Definition]:
+    """Everything that some caller in this tenant might see, ordered by code."""
+    return list(registry)
+
+
+def find(tenant_id: int, name: str) -> Definition | None:
+    """By code or portable name, whoever asks. Pass it through ``authorize`` before acting for a caller."""
+    return registry.get(name)
+
+
+def entitle(caller: Caller, offered: Iterable[Definition]) -> Caller:
+    """The caller with all its rights as scopes. Whoever may ask for an approval may also read the answer."""
+    caller = grants.applied_to(caller)
+    if any(each.risk is Risk.HIGH and decide(caller, each).invoke for each in offered):
+        return grants.with_scopes(caller, [f"capability:invoke:{APPROVAL_GET}"])
+    return caller
+
+
+def decisions_for(caller: Caller) -> list[tuple[Definition, Decision]]:
+    offered = offered_in(caller.tenant_id)
+    entitled = entitle(caller, offered)
+    return [(definition, decide(entitled, definition)) for definition in offered]
+
+
+def visible_to(caller: Caller) -> list[Definition]:
+    return [definition for definition, decision in decisions_for(caller) if decision.discover]
+
+
+def page_for(caller: Caller, cursor: str | None = None, size: int | None = None) -> Page:
+    """Raises ``Refusal`` for a bad cursor, or past the rate limit."""
+    ratelimit.spend(caller, "list")
+    return paginate(visible_to(caller), caller, cursor, size or settings.CAPABILITY_PAGE_SIZE)
+
+
+def decision_for(caller: Caller, definition: Definition) -> tuple[Caller, Decision]:
+    """The decision, and the caller with the rights that it rests on."""
+    decision = decide(caller, definition)
+    if decision.invoke:  # Grants only add rights, so they need not be read.
+        return caller, decision
+    entitled = entitle(caller, offered_in(caller.tenant_id) if definition.code == APPROVAL_GET else ())
+    return entitled, decide(entitled, definition)
+
+
+def authorize(caller: Caller, definition: Definition | None) -> tuple[Caller, Definition]:
+    """What to run and as whom, if the caller may call it. What it may not discover is, to it, not there."""
+    if definition is None:
+        raise Refusal(_NOT_FOUND, ErrorCode.CAPABILITY_NOT_FOUND)
+    entitled, decision = decision_for(caller, definition)
+    if not decision.discover:
+        raise Refusal(_NOT_FOUND, ErrorCode.CAPABILITY_NOT_FOUND, logged_as=decision.code)
+    if not decision.invoke:
+        raise Refusal("This caller may see the tool, but not call it.", ErrorCode.FORBIDDEN)
+    return entitled, definition

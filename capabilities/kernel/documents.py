@@ -1,0 +1,62 @@
+"""JSON from outside: parsed once, within stated limits."""
+
+import hashlib
+import json
+from typing import Any
+
+import msgspec
+
+from capabilities.kernel.errors import Refusal
+
+Json = dict[str, Any]
+
+MAX_BYTES = 4 * 1024 * 1024
+MAX_DEPTH = 64
+
+
+class TooLarge(Refusal):
+    def __init__(self) -> None:
+        super().__init__(f"The message is larger than the limit of {MAX_BYTES} bytes.")
+
+
+def parse(text: bytes) -> Any:
+    """Strict JSON: NaN, infinities and lone surrogates are errors. No message quotes the input."""
+    if len(text) > MAX_BYTES:
+        raise TooLarge
+    too_deep = f"The JSON is nested deeper than the limit of {MAX_DEPTH} levels."
+    try:
+        value = msgspec.json.decode(text)
+    except RecursionError:
+        raise Refusal(too_deep) from None
+    except ValueError:
+        raise Refusal("The message is not valid JSON in UTF-8.") from None
+    if text.count(b"{") + text.count(b"[") > MAX_DEPTH and is_too_deep(value):
+        raise Refusal(too_deep)
+    return value
+
+
+def is_too_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(MAX_DEPTH):
+        level = [
+            child
+            for node in level
+            for child in (node.values() if isinstance(node, dict) else node)
+            if isinstance(child, dict | list)
+        ]
+    return bool(level)
+
+
+def dumps(value: Any) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def digest(value: Any) -> str:
+    """The same for equal values, whatever the order of their keys."""
+    return hashlib.sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()
+
+
+def for_review(text: str) -> str:
+    """JSON for a person to judge: indented, with the characters that a screen would hide spelled out."""
+    indented = json.dumps(json.loads(text), indent=2, sort_keys=True, ensure_ascii=False)
+    return "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in indented)

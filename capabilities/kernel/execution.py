@@ -1,0 +1,137 @@
+"""Running an executor so that it can hurt nobody else: a deadline, a lane, and a checked result."""
+
+import logging
+import threading
+import traceback
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from queue import SimpleQueue
+from typing import Any
+
+from django.conf import settings
+from django.db import InterfaceError, OperationalError, close_old_connections, connection
+
+from capabilities.kernel.definitions import Call, Content, Definition
+from capabilities.kernel.documents import Json
+from capabilities.kernel.errors import ErrorCode, NotStarted, Refusal
+
+logger = logging.getLogger(__name__)
+
+OUTAGES = (OperationalError, InterfaceError)
+
+
+class _Lanes:
+    """Counts work in progress. A full lane refuses at once: a queue would hold web threads too."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._occupied: Counter[str] = Counter()
+
+    def enter(self, lane: str, capacity: int) -> None:
+        with self._lock:
+            if self._occupied[lane] >= capacity:
+                raise NotStarted("Too many calls are in progress. Try again shortly.")
+            self._occupied[lane] += 1
+
+    def leave(self, lane: str) -> None:
+        with self._lock:
+            self._occupied[lane] -= 1
+
+    @contextmanager
+    def held(self, lane: str, capacity: int) -> Iterator[None]:
+        self.enter(lane, capacity)
+        try:
+            yield
+        finally:
+            self.leave(lane)
+
+
+class _Pool:
+    """Reused daemon threads. `ThreadPoolExecutor` would wait at exit for a call that hangs."""
+
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = SimpleQueue()
+        self._idle = threading.Semaphore(0)
+
+    def submit(self, job: Callable[[], Any]) -> Future[Any]:
+        future: Future[Any] = Future()
+        self._jobs.put((job, future))
+        if not self._idle.acquire(blocking=False):
+            threading.Thread(target=self._work, name="capability", daemon=True).start()
+        return future
+
+    def _work(self) -> None:
+        while True:
+            job, future = self._jobs.get()
+            try:
+                future.set_result(job())
+            except BaseException as error:
+                future.set_exception(error)
+            self._idle.release()
+
+
+_lanes = _Lanes()
+_pool = _Pool()
+
+
+def execute(definition: Definition, call: Call, arguments: Json) -> Content:
+    """Run the executor on arguments that have been checked. Raises only `Refusal`."""
+    if definition.timeout is None:
+        answer = _run(definition, call, arguments)
+    else:
+        with _lanes.held("", settings.CAPABILITY_CONCURRENCY):
+            answer = _run_in_lane(definition, call, arguments)
+    content = answer if isinstance(answer, Content) else Content([], answer)
+    if definition.output and (violation := definition.output.violation(content.data)):
+        raise Refusal(
+            "The capability's result does not match its output schema, and was withheld.",
+            ErrorCode.OUTPUT_SCHEMA_INVALID,
+            schema_path=violation.schema_path,
+        )
+    return content
+
+
+def _run(definition: Definition, call: Call, arguments: Json) -> Any:
+    try:
+        return definition.executor(call, arguments)
+    except Refusal:
+        raise
+    except (Exception, SystemExit) as error:
+        raise contain(error, call.request_id, ErrorCode.EXECUTION_FAILED) from None
+
+
+def _run_in_lane(definition: Definition, call: Call, arguments: Json) -> Any:
+    lane = f"{call.caller.tenant}/{definition.upstream}" if definition.upstream else definition.code
+    # An upstream's client keeps the deadline itself. And another thread could not see the rows
+    # of an open transaction, but would wait for its locks.
+    if definition.upstream or connection.in_atomic_block:
+        with _lanes.held(lane, settings.CAPABILITY_LANE_CONCURRENCY):
+            return _run(definition, call, arguments)
+
+    def run_apart() -> Any:
+        try:
+            return _run(definition, call, arguments)
+        finally:
+            # A thread cannot be stopped, so one that is past its deadline keeps its place in the lane.
+            _lanes.leave(lane)
+            close_old_connections()
+
+    _lanes.enter(lane, settings.CAPABILITY_LANE_CONCURRENCY)
+    future = _pool.submit(run_apart)
+    if not wait([future], definition.timeout).done:
+        message = f"The capability did not finish within {definition.timeout:g} s."
+        raise Refusal(message, ErrorCode.TIMEOUT)
+    return future.result()
+
+
+def contain(error: BaseException, request_id: str, code: ErrorCode) -> Refusal:
+    """Log where an exception came from. Its text and its class may tell secrets: both stay out."""
+    frames = traceback.extract_tb(error.__traceback__)[-5:]
+    places = " < ".join(f"{frame.filename}:{frame.lineno}" for frame in reversed(frames))
+    logger.error("request=%s failed at %s", request_id, places)
+    if isinstance(error, OUTAGES):
+        message = "The database is not available. Try again shortly."
+        return Refusal(message, ErrorCode.UNAVAILABLE, retry_after=5)
+    return Refusal(f"The call failed. The server's log has it as request {request_id}.", code)

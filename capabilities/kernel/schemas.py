@@ -1,0 +1,115 @@
+"""Compiled schemas, whose complaints name a place and a rule but never quote a value."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import jsonschema_rs
+
+from capabilities.kernel.documents import MAX_DEPTH, Json, dumps, is_too_deep
+from capabilities.kernel.subset import check_subset, unsupported
+
+_RULES = {
+    "type": "must be of type {}",
+    "enum": "must be one of {}",
+    "const": "must be {}",
+    "minimum": "must be at least {}",
+    "maximum": "must be at most {}",
+    "minLength": "must have at least {} characters",
+    "maxLength": "must have at most {} characters",
+    "minItems": "must have at least {} items",
+    "maxItems": "must have at most {} items",
+    "pattern": "must match {}",
+}
+
+
+@dataclass(frozen=True)
+class Violation:
+    message: str
+    schema_path: str
+
+
+class Schema:
+    """Any JSON Schema for an object, with local references and linear-time patterns only."""
+
+    def __init__(self, document: Json) -> None:
+        if not isinstance(document, dict) or document.get("type") != "object":
+            raise unsupported("$.type", "the root must be of type object")
+        if is_too_deep(document):
+            raise unsupported("$", f"is nested deeper than {MAX_DEPTH} levels")
+        for path, node in walk(document):
+            for keyword in ("$ref", "$dynamicRef"):
+                if isinstance(node.get(keyword), str) and not node[keyword].startswith("#"):
+                    raise unsupported(f"{path}.{keyword}", "only references within the schema are followed")
+        self.document = document
+        try:
+            self._validator = jsonschema_rs.validator_for(
+                document,
+                offline=True,
+                validate_formats=False,
+                pattern_options=jsonschema_rs.RegexOptions(),
+            )
+        except jsonschema_rs.ValidationError as error:
+            path = _dotted(error.instance_path)
+            if "regex" in error.message:
+                raise unsupported(path, "a pattern must run in linear time: no lookaround or backreference") from None
+            raise unsupported(path, "is not valid JSON Schema, or refers to a part that is missing") from None
+        except (ValueError, jsonschema_rs.ReferencingError):
+            raise unsupported("$", "is not valid JSON Schema, or refers to a part that is missing") from None
+
+    @classmethod
+    def strict(cls, document: Json) -> "Schema":
+        """A schema of our own, which keeps to the subset."""
+        try:
+            jsonschema_rs.meta.validate({k: v for k, v in document.items() if k != "$schema"})
+        except jsonschema_rs.ValidationError as error:
+            raise unsupported(_dotted(error.instance_path), "is not valid JSON Schema") from None
+        check_subset(document)
+        return cls(document)
+
+    def violation(self, value: Any) -> Violation | None:
+        try:
+            if not self._validator.is_valid(value):
+                self._validator.validate(value)
+        except jsonschema_rs.ValidationError as error:
+            # A key that the schema does not name was chosen by the sender: it counts as a value.
+            place = [
+                part if isinstance(part, int) or part in error.evaluation_path else "*" for part in error.instance_path
+            ]
+            return Violation(f"{_dotted(place)} {self._rule(error)}", _dotted(error.schema_path))
+        except ValueError:
+            return Violation("$ is not JSON", "$")
+        return None
+
+    def _rule(self, error: jsonschema_rs.ValidationError) -> str:
+        *parents, keyword = error.schema_path or ["schema"]
+        node: Any = self.document
+        try:
+            for part in parents:
+                node = node[part]
+            if keyword in _RULES:
+                return _RULES[str(keyword)].format(dumps(node[keyword]))
+            if keyword == "additionalProperties":
+                known = ", ".join(node.get("properties", ())) or "none"
+                return f"has a property that is not allowed (allowed: {known})"
+            if keyword == "required" and isinstance(error.instance, dict):
+                missing = ", ".join(name for name in node[keyword] if name not in error.instance)
+                return f"lacks a required property: {missing}"
+        except (LookupError, TypeError):
+            pass  # The path is relative to an embedded `$id`: name the keyword alone.
+        return f"does not satisfy {keyword}"
+
+
+def walk(node: Any, path: str = "$") -> Iterator[tuple[str, Json]]:
+    """Every object in a document, with its path."""
+    if isinstance(node, dict):
+        yield path, node
+        for key, child in node.items():
+            yield from walk(child, f"{path}.{key}")
+    elif isinstance(node, list):
+        for index, child in enumerate(node):
+            yield from walk(child, f"{path}[{index}]")
+
+
+def _dotted(parts: list[str | int]) -> str:
+    return "$" + "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts)

@@ -1,0 +1,165 @@
+"""Answers one MCP request for one caller. Both transports end here."""
+
+from collections.abc import Callable
+from weakref import WeakKeyDictionary
+
+import msgspec
+from django.conf import settings
+
+from capabilities import calls, catalogue
+from capabilities.kernel import documents
+from capabilities.kernel.definitions import Behavior, Definition, Result
+from capabilities.kernel.documents import Json
+from capabilities.kernel.errors import ErrorCode, Refusal
+from capabilities.kernel.execution import contain
+from capabilities.mcp import revisions
+from capabilities.mcp.messages import (
+    ACCEPTED,
+    INVALID_PARAMS,
+    METHOD_NOT_FOUND,
+    ProtocolError,
+    Reply,
+    Request,
+)
+from samovar import __version__
+from samovar.core.errors import Unauthenticated
+from samovar.core.identity import Caller, caller_for_token
+
+IDEMPOTENCY_KEY = "samovar/idempotencyKey"
+
+_CAPABILITIES = {"tools": {"listChanged": False}}
+# A list depends on the token, and on grants that can end at any time.
+_UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
+# Every other failure is the tool's: it comes as a result, for the model to read and act on.
+_PROTOCOL_FAILURES = (ErrorCode.CAPABILITY_NOT_FOUND, ErrorCode.RATE_LIMITED, ErrorCode.UNAVAILABLE)
+
+
+def authenticate(secret: str, look_up: Callable[[str], Caller] = caller_for_token) -> Caller:
+    """A database that is down is not a token that is bad: the first is a 503, the second a 401."""
+    try:
+        return look_up(secret)
+    except Unauthenticated as error:
+        raise ProtocolError.of(Refusal(str(error), ErrorCode.UNAUTHENTICATED)) from None
+    except Exception as error:
+        raise ProtocolError.of(contain(error, calls.new_request_id(), ErrorCode.INTERNAL_ERROR)) from None
+
+
+def dispatch(request: Request, caller: Caller, headers: revisions.Headers = None) -> Reply:
+    if request.id is None:
+        return ACCEPTED
+    try:
+        return request.reply(_answer(request, caller, headers))
+    except ProtocolError as error:
+        return error.reply(request.id)
+    except Refusal as refusal:
+        return ProtocolError.of(refusal).reply(request.id)
+    except Exception as error:
+        contained = contain(error, calls.new_request_id(), ErrorCode.INTERNAL_ERROR)
+        return ProtocolError.of(contained).reply(request.id)
+
+
+def _answer(request: Request, caller: Caller, headers: revisions.Headers) -> Json:
+    params = request.params
+    if not isinstance(params, dict) or not isinstance(params.setdefault("_meta", {}), dict):
+        raise ProtocolError(INVALID_PARAMS, "params and params._meta must be objects.")
+    modern = revisions.is_modern(request, params["_meta"], headers)
+    method = (_MODERN_METHODS if modern else _LEGACY_METHODS).get(request.method)
+    if method is None:
+        message = "Method not found: this server offers tools only."
+        raise ProtocolError(METHOD_NOT_FOUND, message, status=404 if modern else 200)
+    if headers and (key := headers.get("HTTP_IDEMPOTENCY_KEY")):
+        params["_meta"].setdefault(IDEMPOTENCY_KEY, key)
+    result = method(caller, params)
+    if modern:
+        result["resultType"] = "complete"
+        result.setdefault("_meta", {})[f"{revisions.PREFIX}serverInfo"] = _server_info()
+    return result
+
+
+def _initialize(caller: Caller, params: Json) -> Json:
+    asked = params.get("protocolVersion")
+    return {
+        "protocolVersion": asked if asked in revisions.LEGACY else revisions.LEGACY[0],
+        "capabilities": _CAPABILITIES,
+        "serverInfo": _server_info(),
+    }
+
+
+def _discover(caller: Caller, params: Json) -> Json:
+    return {"supportedVersions": revisions.SUPPORTED, "capabilities": _CAPABILITIES, **_UNCACHED}
+
+
+def _list_tools(caller: Caller, params: Json) -> Json:
+    cursor = params.get("cursor")
+    if not isinstance(cursor, str | None):
+        raise Refusal("A cursor is a string.")
+    page = catalogue.page_for(caller, cursor)
+    result: Json = {"tools": [_tool(each, each.name_for(caller)) for each in page.definitions]}
+    if page.next_cursor:
+        result["nextCursor"] = page.next_cursor
+    return result
+
+
+def _call_tool(caller: Caller, params: Json) -> Json:
+    name, arguments = params.get("name"), params.get("arguments")
+    key = params["_meta"].get(IDEMPOTENCY_KEY, "")
+    if not (isinstance(name, str) and isinstance(arguments, dict | None) and isinstance(key, str)):
+        raise Refusal("name and the idempotency key are strings, and arguments is an object.")
+    result = calls.invoke(caller, name, arguments or {}, idempotency_key=key, door="mcp")
+    if result.error_code in _PROTOCOL_FAILURES:
+        raise Refusal(result.message, result.error_code, retry_after=result.retry_after)
+    return tool_result(result)
+
+
+def tool_result(result: Result) -> Json:
+    meta: Json = {"requestId": result.request_id}
+    if not result.ok:
+        # No structuredContent: some clients check it against the output schema even on an error.
+        meta["errorCode"] = result.error_code
+        if result.approval_id:
+            meta["approvalId"] = result.approval_id
+        text = f"{result.error_code}: {result.message}"
+        return {"content": [{"type": "text", "text": text}], "isError": True, "_meta": meta}
+    answer: Json = {"content": result.content or [], "isError": False, "_meta": meta}
+    if result.data is not None:
+        answer["structuredContent"] = result.data
+        answer["content"] = result.content or [{"type": "text", "text": documents.dumps(result.data)}]
+    return answer
+
+
+_encoded_tools: WeakKeyDictionary[Definition, dict[str, msgspec.Raw]] = WeakKeyDictionary()
+
+
+def _tool(definition: Definition, name: str) -> msgspec.Raw:
+    """A definition never changes, so its entry in a list is encoded once."""
+    encoded = _encoded_tools.setdefault(definition, {})
+    if name not in encoded:
+        tool = {
+            "name": name,
+            "description": definition.description,
+            "inputSchema": definition.input.document,
+            "annotations": {"readOnlyHint": definition.behavior is Behavior.READ_ONLY},
+            "_meta": {"version": definition.version, "riskLevel": definition.risk},
+        }
+        if definition.output:
+            tool["outputSchema"] = definition.output.document
+        encoded[name] = msgspec.Raw(msgspec.json.encode(tool))
+    return encoded[name]
+
+
+def _server_info() -> Json:
+    return {"name": settings.MCP_SERVER_NAME, "version": __version__}
+
+
+_Method = Callable[[Caller, Json], Json]
+_LEGACY_METHODS: dict[str, _Method] = {
+    "initialize": _initialize,
+    "ping": lambda caller, params: {},
+    "tools/list": _list_tools,
+    "tools/call": _call_tool,
+}
+_MODERN_METHODS: dict[str, _Method] = {
+    "server/discover": _discover,
+    "tools/list": lambda caller, params: _list_tools(caller, params) | _UNCACHED,
+    "tools/call": _call_tool,
+}

@@ -1,0 +1,92 @@
+"""JSON-RPC as MCP uses it: a request parsed at the edge, and the errors that the protocol names."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgspec
+
+from capabilities.kernel import documents
+from capabilities.kernel.documents import Json
+from capabilities.kernel.errors import ErrorCode, Refusal
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+HEADER_MISMATCH = -32020
+UNSUPPORTED_VERSION = -32022
+
+# Refusals that are about the request and not the tool. The protocol has no codes for these and
+# keeps its own range reserved, so each carries its HTTP status as its code.
+HTTP_STATUS = {ErrorCode.UNAUTHENTICATED: 401, ErrorCode.RATE_LIMITED: 429, ErrorCode.UNAVAILABLE: 503}
+
+RequestId = str | int | None
+
+
+class Reply(NamedTuple):
+    status: int
+    body: bytes = b""
+    retry_after: int | None = None
+
+
+ACCEPTED = Reply(202)
+
+
+class ProtocolError(Exception):
+    def __init__(
+        self,
+        code: int,
+        message: str,
+        *,
+        status: int = 400,
+        data: Json | None = None,
+        retry_after: int | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.error: Json = {"code": code, "message": message} | ({"data": data} if data else {})
+        self.status = status
+        self.retry_after = retry_after
+
+    @classmethod
+    def of(cls, refusal: Refusal) -> "ProtocolError":
+        data = {"errorCode": refusal.code}
+        message = f"{refusal.code}: {refusal.message}"
+        if status := HTTP_STATUS.get(refusal.code):
+            return cls(status, message, status=status, data=data, retry_after=refusal.retry_after)
+        if refusal.code is ErrorCode.INTERNAL_ERROR:
+            return cls(INTERNAL_ERROR, message, status=500, data=data)
+        return cls(INVALID_PARAMS, message, status=200, data=data)
+
+    def reply(self, request_id: RequestId = None) -> Reply:
+        body = msgspec.json.encode({"jsonrpc": "2.0", "id": request_id, "error": self.error})
+        return Reply(self.status, body, self.retry_after)
+
+
+@dataclass(slots=True)
+class Request:
+    id: RequestId  # None for a notification.
+    method: str
+    params: Any
+
+    def reply(self, result: Json) -> Reply:
+        return Reply(200, msgspec.json.encode({"jsonrpc": "2.0", "id": self.id, "result": result}))
+
+
+def parse(body: bytes) -> Request:
+    try:
+        message = documents.parse(body)
+    except documents.TooLarge as refusal:
+        raise ProtocolError(INVALID_REQUEST, refusal.message, status=413) from None
+    except Refusal as refusal:
+        raise ProtocolError(PARSE_ERROR, refusal.message) from None
+    if isinstance(message, list):
+        raise ProtocolError(INVALID_REQUEST, "Batches are not supported: send one message at a time.")
+    if not isinstance(message, dict) or message.get("jsonrpc") != "2.0":
+        raise ProtocolError(INVALID_REQUEST, 'A message is an object with "jsonrpc": "2.0".')
+    if not isinstance(message.get("method"), str):
+        raise ProtocolError(INVALID_REQUEST, "A message needs a method.")
+    if "id" in message and type(message["id"]) not in (str, int):
+        raise ProtocolError(INVALID_REQUEST, "An id is a string or an integer.")
+    params = message.get("params")
+    return Request(message.get("id"), message["method"], {} if params is None else params)

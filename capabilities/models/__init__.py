@@ -1,0 +1,17 @@
+from capabilities.models.approvals import Approval
+from capabilities.models.calls import CallRecord, IdempotentCall, RateWindow
+from capabilities.models.grants import Grant, Group
+from capabilities.models.profiles import AgentProfile
+from capabilities.models.upstreams import Upstream, UpstreamTool
+
+__all__ = [
+    "AgentProfile",
+    "Approval",
+    "CallRecord",
+    "Grant",
+    "Group",
+    "IdempotentCall",
+    "RateWindow",
+    "Upstream",
+    "UpstreamTool",
+]

@@ -1,0 +1,75 @@
+import uuid
+
+import msgspec
+from django.db import models
+from django.db.models import Q
+from django.utils.translation import gettext_lazy as _
+
+from capabilities.kernel.definitions import Result
+from samovar.core.encryption import EncryptedTextField
+from samovar.core.models import Tenant
+
+
+class Approval(models.Model):
+    """A HIGH-risk call that waits for a person.
+
+    pending -> rejected | expired | approved -> running -> succeeded | failed | interrupted
+    """
+
+    class State(models.TextChoices):
+        PENDING = "pending", _("pending")
+        REJECTED = "rejected", _("rejected")
+        EXPIRED = "expired", _("expired")
+        APPROVED = "approved", _("approved")
+        RUNNING = "running", _("running")
+        SUCCEEDED = "succeeded", _("succeeded")
+        FAILED = "failed", _("failed")
+        #: Its process died while it ran. It may have had its effect, so it is never run again.
+        INTERRUPTED = "interrupted", _("interrupted")
+
+    OPEN = (State.PENDING, State.APPROVED, State.RUNNING)
+
+    uuid = models.UUIDField(_("approval id"), default=uuid.uuid4, unique=True, editable=False)
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+", verbose_name=_("tenant"))
+    state = models.CharField(_("state"), max_length=16, choices=State, default=State.PENDING, db_index=True)
+    capability = models.CharField(_("capability"), max_length=128)
+    definition_digest = models.CharField(max_length=64)
+    arguments = EncryptedTextField(_("arguments"))
+    fingerprint = models.CharField(max_length=64)
+
+    # Who asked. Plain ids, not keys: a task's token is deleted long before the decision.
+    client = models.CharField(_("asked by"), max_length=255)
+    owner = models.CharField(max_length=64)
+    token_id = models.BigIntegerField(null=True)
+    user_id = models.BigIntegerField(null=True)
+    scopes = models.JSONField(default=list)
+    project_id = models.BigIntegerField(null=True)
+    conversation_id = models.BigIntegerField(null=True)
+    task_id = models.BigIntegerField(_("task"), null=True, db_index=True)
+    profile_id = models.BigIntegerField(null=True)
+
+    created_at = models.DateTimeField(_("asked"))
+    expires_at = models.DateTimeField(_("expires"))
+    decided_by = models.CharField(_("decided by"), max_length=255, blank=True)
+    decided_at = models.DateTimeField(_("decided"), null=True)
+    reason = models.TextField(_("reason"), blank=True)
+    #: While it runs: when its process must be taken for dead.
+    deadline = models.DateTimeField(null=True)
+    settled_at = models.DateTimeField(_("settled"), null=True)
+    result = EncryptedTextField(_("result"), blank=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["tenant", "owner", "fingerprint"], condition=Q(state="pending"), name="one_pending_per_request"
+            )
+        ]
+        verbose_name = _("approval")
+        verbose_name_plural = _("approvals")
+
+    def __str__(self) -> str:
+        return f"{self.capability} by {self.client}"
+
+    @property
+    def outcome(self) -> Result | None:
+        return msgspec.json.decode(self.result, type=Result) if self.result else None

@@ -1,0 +1,62 @@
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+from samovar.core.encryption import EncryptedTextField
+from samovar.core.models import Tenant
+
+
+class CallRecord(models.Model):
+    """That a call was made, and how it ended. It holds neither arguments nor results."""
+
+    # Rows are written in batches, which a tenant deleted in between must not spoil.
+    tenant = models.ForeignKey(
+        Tenant, models.CASCADE, related_name="+", db_index=False, db_constraint=False, verbose_name=_("tenant")
+    )
+    created_at = models.DateTimeField(_("time"), db_index=True)
+    request_id = models.CharField(_("request id"), max_length=32)
+    client = models.CharField(_("client"), max_length=255)
+    user_id = models.BigIntegerField(_("user id"), null=True)
+    org = models.CharField(_("organisation"), max_length=100, blank=True)
+    task_id = models.BigIntegerField(_("task"), null=True)
+    door = models.CharField(_("through"), max_length=16)
+    capability = models.CharField(_("capability"), max_length=128, blank=True)
+    #: SUCCESS, or an error code.
+    outcome = models.CharField(_("outcome"), max_length=32)
+    schema_path = models.CharField(_("schema path"), max_length=255, blank=True)
+    duration_ms = models.FloatField(_("milliseconds"))
+
+    class Meta:
+        indexes = [models.Index(fields=["tenant", "-id"], name="calls_by_tenant")]
+        verbose_name = _("call")
+        verbose_name_plural = _("call log")
+
+    def __str__(self) -> str:
+        return self.request_id
+
+
+class RateWindow(models.Model):
+    """How much of its current minute a caller has used, on all processes together."""
+
+    key = models.CharField(primary_key=True, max_length=100)
+    ends_at = models.FloatField(help_text="Seconds since the epoch.")
+    used = models.BigIntegerField()
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class IdempotentCall(models.Model):
+    """A write that came with a key. The row precedes the effect, and the result follows it."""
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
+    owner = models.CharField(max_length=64)
+    key = models.CharField(max_length=200)
+    fingerprint = models.CharField(max_length=64)
+    result = EncryptedTextField(blank=True)
+    created_at = models.DateTimeField(db_index=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["tenant", "owner", "key"], name="one_call_per_key")]
+
+    def __str__(self) -> str:
+        return self.key

@@ -1,0 +1,127 @@
+import difflib
+import json
+import shlex
+
+from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
+from django.db import models
+from django.db.models import F, Q
+from django.utils.translation import gettext_lazy as _
+
+from capabilities.kernel.definitions import Risk
+from capabilities.kernel.documents import for_review
+from samovar.core.encryption import EncryptedTextField
+from samovar.core.models import Tenant
+
+
+class Upstream(models.Model):
+    """Another MCP server, reached at a URL or started as a command."""
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="upstreams", verbose_name=_("tenant"))
+    name = models.CharField(
+        _("name"),
+        max_length=32,
+        validators=[
+            RegexValidator(r"\A[a-z][a-z0-9_-]*\Z", _("Start with a letter; use lower-case letters, digits, _ and -."))
+        ],
+        help_text=_("Its tools are called NAME.tool."),
+    )
+    url = models.CharField(_("URL"), max_length=2000, blank=True)
+    command = models.JSONField(_("command"), default=list, blank=True)
+    #: A JSON object: the headers for a URL, or the environment for a command.
+    credentials = EncryptedTextField(blank=True)
+    #: An address that the operator chose needs no entry in the list of allowed hosts.
+    set_by_operator = models.BooleanField(default=False, editable=False)
+    timeout = models.PositiveIntegerField(
+        _("seconds for a call"), default=30, validators=[MinValueValidator(1), MaxValueValidator(600)]
+    )
+    enabled = models.BooleanField(_("enabled"), default=False)
+    refreshed_at = models.DateTimeField(_("last read"), null=True, editable=False)
+    error = models.TextField(_("error"), blank=True, editable=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["tenant", "name"], name="one_upstream_per_name")]
+        ordering = ["name"]
+        verbose_name = _("upstream")
+        verbose_name_plural = _("upstreams")
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def address(self) -> str:
+        return self.url or shlex.join(self.command)
+
+    @property
+    def secrets(self) -> dict[str, str]:
+        return json.loads(self.credentials or "{}")
+
+
+class UpstreamToolQuerySet(models.QuerySet["UpstreamTool"]):
+    def served(self) -> "UpstreamToolQuerySet":
+        return self.filter(upstream__enabled=True, enabled=True, problem="", accepted_digest=F("offered_digest"))
+
+    def awaiting_review(self) -> "UpstreamToolQuerySet":
+        return self.filter(enabled=True, problem="").exclude(accepted_digest=F("offered_digest"))
+
+
+class UpstreamTool(models.Model):
+    """One tool of an upstream: as it is offered now, and as an admin last accepted it."""
+
+    class State(models.TextChoices):
+        NEW = "new", _("new")
+        SERVED = "served", _("served")
+        HELD = "held", _("changed, and held")
+        OFF = "off", _("switched off")
+        UNSERVABLE = "unservable", _("cannot be served")
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+", verbose_name=_("tenant"))
+    upstream = models.ForeignKey(Upstream, models.CASCADE, related_name="tools", verbose_name=_("upstream"))
+    remote_name = models.CharField(_("name at the upstream"), max_length=255)
+    code = models.CharField(_("name"), max_length=128)
+    portable_name = models.CharField(max_length=64)
+    # JSON as text: PostgreSQL's jsonb would reorder a schema's properties, and refuses \u0000.
+    offered = models.TextField()
+    offered_digest = models.CharField(max_length=64)
+    accepted = models.TextField(blank=True)
+    accepted_digest = models.CharField(max_length=64, blank=True)
+    problem = models.TextField(_("why it cannot be served"), blank=True)
+    enabled = models.BooleanField(_("enabled"), default=True)
+    risk = models.CharField(
+        _("risk"),
+        max_length=8,
+        choices=[(risk.value, risk.value) for risk in Risk],
+        default=Risk.MEDIUM.value,
+        help_text=_("Each call of a HIGH-risk tool waits for a person's approval."),
+    )
+
+    objects = UpstreamToolQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["upstream", "remote_name"], name="one_tool_per_remote_name"),
+            models.UniqueConstraint(
+                fields=["tenant", "portable_name"], condition=Q(problem=""), name="one_tool_per_portable_name"
+            ),
+        ]
+        ordering = ["code"]
+        verbose_name = _("upstream tool")
+        verbose_name_plural = _("upstream tools")
+
+    def __str__(self) -> str:
+        return self.code
+
+    @property
+    def state(self) -> "UpstreamTool.State":
+        if self.problem:
+            return self.State.UNSERVABLE
+        if not self.enabled:
+            return self.State.OFF
+        if self.accepted_digest != self.offered_digest:
+            return self.State.HELD if self.accepted else self.State.NEW
+        return self.State.SERVED if self.upstream.enabled else self.State.OFF
+
+    @property
+    def diff(self) -> str:
+        """What accepting would change."""
+        before, after = (for_review(text).splitlines() if text else [] for text in (self.accepted, self.offered))
+        return "\n".join(difflib.unified_diff(before, after, "accepted", "offered", lineterm=""))
