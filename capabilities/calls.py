@@ -38,7 +38,8 @@ def invoke(caller: Caller, name: str, arguments: Json, *, idempotency_key: str =
 
 
 def new_request_id() -> str:
-    return f"{random.getrandbits(128):032x}"
+    """Starts with the time, so that the log's index on it grows at one end."""
+    return f"{time.time_ns() // 10**6:012x}{random.getrandbits(80):020x}"
 
 
 class Attempt:

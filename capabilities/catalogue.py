@@ -10,20 +10,22 @@ from capabilities.kernel.definitions import Definition, Risk
 from capabilities.kernel.errors import ErrorCode, Refusal
 from capabilities.kernel.policy import Decision, decide
 from capabilities.kernel.registry import registry
+from capabilities.upstreams import served
 from samovar.core.identity import Caller
 
 APPROVAL_GET = "capability.approval.get"
+MAY_NOT_CALL = "This caller may see the tool, but not call it."
 _NOT_FOUND = "There is no such tool."
 
 
 def offered_in(tenant_id: int) -> list[Definition]:
     """Everything that some caller in this tenant might see, ordered by code."""
-    return list(registry)
+    return sorted([*registry, *served.all_in(tenant_id)], key=lambda definition: definition.code)
 
 
 def find(tenant_id: int, name: str) -> Definition | None:
     """By code or portable name, whoever asks. Pass it through ``authorize`` before acting for a caller."""
-    return registry.get(name)
+    return registry.get(name) or served.find(tenant_id, name)
 
 
 def entitle(caller: Caller, offered: Iterable[Definition]) -> Caller:
@@ -59,6 +61,13 @@ def decision_for(caller: Caller, definition: Definition) -> tuple[Caller, Decisi
     return entitled, decide(entitled, definition)
 
 
+def discover(caller: Caller, name: str) -> tuple[Definition, Decision]:
+    """To show one tool. Raises ``Refusal`` unless the caller's list has it."""
+    if (definition := find(caller.tenant_id, name)) and (decision := decision_for(caller, definition)[1]).discover:
+        return definition, decision
+    raise Refusal(_NOT_FOUND, ErrorCode.CAPABILITY_NOT_FOUND)
+
+
 def authorize(caller: Caller, definition: Definition | None) -> tuple[Caller, Definition]:
     """What to run and as whom, if the caller may call it. What it may not discover is, to it, not there."""
     if definition is None:
@@ -67,5 +76,5 @@ def authorize(caller: Caller, definition: Definition | None) -> tuple[Caller, De
     if not decision.discover:
         raise Refusal(_NOT_FOUND, ErrorCode.CAPABILITY_NOT_FOUND, logged_as=decision.code)
     if not decision.invoke:
-        raise Refusal("This caller may see the tool, but not call it.", ErrorCode.FORBIDDEN)
+        raise Refusal(MAY_NOT_CALL, ErrorCode.FORBIDDEN)
     return entitled, definition

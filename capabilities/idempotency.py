@@ -9,7 +9,7 @@ from capabilities.callers import fingerprint_of, owner_of
 from capabilities.kernel import clock, documents
 from capabilities.kernel.definitions import Result
 from capabilities.kernel.documents import Json
-from capabilities.kernel.errors import ErrorCode, NotStarted, Refusal
+from capabilities.kernel.errors import ErrorCode, Refusal
 from capabilities.models import IdempotentCall
 from samovar.core.identity import Caller
 
@@ -36,7 +36,7 @@ def once(caller: Caller, key: str, code: str, arguments: Json, perform: Callable
         return msgspec.json.decode(row.result, type=Result)
     try:
         result = perform()
-    except NotStarted:
+    except Exception:  # It raises only before the executor has started. Any later failure is its result.
         row.delete()
         raise
     IdempotentCall.objects.filter(pk=row.pk).update(result=documents.dumps(result))

@@ -2,7 +2,10 @@
 
 from capabilities import calllog, idempotency, ratelimit
 from capabilities.approvals import decisions
-from samovar.celery import periodic
+from capabilities.models import Upstream
+from capabilities.oauth import consents
+from capabilities.upstreams.refresh import refresh
+from samovar.celery import app, periodic, wake
 
 
 @periodic(15)
@@ -10,9 +13,22 @@ def sweep_approvals() -> None:
     decisions.sweep()
 
 
+@periodic(300)
+def refresh_upstreams() -> None:
+    for upstream_id in Upstream.objects.filter(enabled=True).values_list("pk", flat=True):
+        wake(refresh_upstream, upstream_id)  # A task each, so that none waits for a slow one.
+
+
+@app.task
+def refresh_upstream(upstream_id: int) -> None:
+    if upstream := Upstream.objects.filter(pk=upstream_id).first():
+        refresh(upstream)
+
+
 @periodic(3600)
 def prune() -> None:
     calllog.prune()
+    consents.prune()
     decisions.prune()
     idempotency.prune()
     ratelimit.prune()

@@ -1,8 +1,9 @@
 """What a capability is, what its executor is given, and what a call returns."""
 
 import re
+import textwrap
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
@@ -72,6 +73,8 @@ class Definition:
     restricted: bool = False
     # The name of the server that it comes from, unless it is our own.
     upstream: str = ""
+    # What that server says of it: a title, and whether it is destructive or idempotent.
+    hints: Json = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.upstream:
@@ -92,11 +95,28 @@ class Definition:
     def selectors(self) -> tuple[str, ...]:
         return names.selectors(self.code)
 
+    @property
+    def summary(self) -> str:
+        return textwrap.shorten(self.description.strip().partition("\n")[0], 100, placeholder="…")
+
+    def as_json(self) -> Json:
+        return {
+            "code": self.code,
+            "portableName": self.portable_name,
+            "version": self.version,
+            "description": self.description,
+            "behavior": self.behavior,
+            "riskLevel": self.risk,
+            "upstream": self.upstream,
+            "inputSchema": self.input.document,
+            "outputSchema": self.output.document if self.output else None,
+        }
+
     @cached_property
     def digest(self) -> str:
         """Changes with anything that a client is shown."""
         schemas = [self.input.document, self.output and self.output.document]
-        shown = [self.code, self.version, self.description, self.behavior, self.risk, schemas]
+        shown = [self.code, self.version, self.description, self.behavior, self.risk, self.hints, schemas]
         return documents.digest(shown)
 
 

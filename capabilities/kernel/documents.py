@@ -12,6 +12,7 @@ Json = dict[str, Any]
 
 MAX_BYTES = 4 * 1024 * 1024
 MAX_DEPTH = 64
+_TOO_DEEP = f"The JSON is nested deeper than the limit of {MAX_DEPTH} levels."
 
 
 class TooLarge(Refusal):
@@ -23,15 +24,25 @@ def parse(text: bytes) -> Any:
     """Strict JSON: NaN, infinities and lone surrogates are errors. No message quotes the input."""
     if len(text) > MAX_BYTES:
         raise TooLarge
-    too_deep = f"The JSON is nested deeper than the limit of {MAX_DEPTH} levels."
     try:
         value = msgspec.json.decode(text)
     except RecursionError:
-        raise Refusal(too_deep) from None
+        raise Refusal(_TOO_DEEP) from None
     except ValueError:
         raise Refusal("The message is not valid JSON in UTF-8.") from None
-    if text.count(b"{") + text.count(b"[") > MAX_DEPTH and is_too_deep(value):
-        raise Refusal(too_deep)
+    if text.count(b"{") + text.count(b"[") > MAX_DEPTH:
+        check_depth(value)
+    return value
+
+
+def check_depth(value: Any) -> None:
+    if is_too_deep(value):
+        raise Refusal(_TOO_DEEP)
+
+
+def parse_object(text: bytes) -> Json:
+    if not isinstance(value := parse(text), dict):
+        raise Refusal("The JSON is not an object.")
     return value
 
 

@@ -18,7 +18,7 @@ class ErrorCode(StrEnum):
     TIMEOUT = "TIMEOUT"
     INTERNAL_ERROR = "INTERNAL_ERROR"
     RATE_LIMITED = "RATE_LIMITED"
-    UNAVAILABLE = "UNAVAILABLE"
+    UNAVAILABLE = "UNAVAILABLE"  # the database
     PENDING_APPROVAL = "PENDING_APPROVAL"
     IDEMPOTENCY_CONFLICT = "IDEMPOTENCY_CONFLICT"
 
@@ -50,8 +50,8 @@ class Refusal(Exception):
 class NotStarted(Refusal):
     """Nothing was done, so the same call can be tried again."""
 
-    def __init__(self, message: str, *, retry_after: int = 1) -> None:
-        super().__init__(message, ErrorCode.UNAVAILABLE, retry_after=retry_after)
+    def __init__(self, message: str, code: ErrorCode = ErrorCode.EXECUTION_FAILED, *, retry_after: int = 1) -> None:
+        super().__init__(message, code, retry_after=retry_after)
 
 
 class DefinitionError(ImproperlyConfigured):

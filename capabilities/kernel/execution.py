@@ -3,49 +3,21 @@
 import logging
 import threading
 import traceback
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
 from queue import SimpleQueue
 from typing import Any
 
-from django.conf import settings
 from django.db import InterfaceError, OperationalError, close_old_connections, connection
 
 from capabilities.kernel.definitions import Call, Content, Definition
 from capabilities.kernel.documents import Json
-from capabilities.kernel.errors import ErrorCode, NotStarted, Refusal
+from capabilities.kernel.errors import ErrorCode, Refusal
+from capabilities.kernel.lanes import Lanes
 
 logger = logging.getLogger(__name__)
 
 OUTAGES = (OperationalError, InterfaceError)
-
-
-class _Lanes:
-    """Counts work in progress. A full lane refuses at once: a queue would hold web threads too."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._occupied: Counter[str] = Counter()
-
-    def enter(self, lane: str, capacity: int) -> None:
-        with self._lock:
-            if self._occupied[lane] >= capacity:
-                raise NotStarted("Too many calls are in progress. Try again shortly.")
-            self._occupied[lane] += 1
-
-    def leave(self, lane: str) -> None:
-        with self._lock:
-            self._occupied[lane] -= 1
-
-    @contextmanager
-    def held(self, lane: str, capacity: int) -> Iterator[None]:
-        self.enter(lane, capacity)
-        try:
-            yield
-        finally:
-            self.leave(lane)
 
 
 class _Pool:
@@ -72,17 +44,13 @@ class _Pool:
             self._idle.release()
 
 
-_lanes = _Lanes()
+_lanes = Lanes()
 _pool = _Pool()
 
 
 def execute(definition: Definition, call: Call, arguments: Json) -> Content:
     """Run the executor on arguments that have been checked. Raises only `Refusal`."""
-    if definition.timeout is None:
-        answer = _run(definition, call, arguments)
-    else:
-        with _lanes.held("", settings.CAPABILITY_CONCURRENCY):
-            answer = _run_in_lane(definition, call, arguments)
+    answer = (_run if definition.timeout is None else _run_in_lane)(definition, call, arguments)
     content = answer if isinstance(answer, Content) else Content([], answer)
     if definition.output and (violation := definition.output.violation(content.data)):
         raise Refusal(
@@ -103,22 +71,24 @@ def _run(definition: Definition, call: Call, arguments: Json) -> Any:
 
 
 def _run_in_lane(definition: Definition, call: Call, arguments: Json) -> Any:
-    lane = f"{call.caller.tenant}/{definition.upstream}" if definition.upstream else definition.code
+    leave = _lanes.enter(f"{call.caller.tenant}/{definition.upstream}" if definition.upstream else definition.code)
     # An upstream's client keeps the deadline itself. And another thread could not see the rows
     # of an open transaction, but would wait for its locks.
     if definition.upstream or connection.in_atomic_block:
-        with _lanes.held(lane, settings.CAPABILITY_LANE_CONCURRENCY):
-            return _run(definition, call, arguments)
-
-    def run_apart() -> Any:
         try:
             return _run(definition, call, arguments)
         finally:
+            leave()
+
+    def run_apart() -> Any:
+        try:
+            close_old_connections()
+            return _run(definition, call, arguments)
+        finally:
             # A thread cannot be stopped, so one that is past its deadline keeps its place in the lane.
-            _lanes.leave(lane)
+            leave()
             close_old_connections()
 
-    _lanes.enter(lane, settings.CAPABILITY_LANE_CONCURRENCY)
     future = _pool.submit(run_apart)
     if not wait([future], definition.timeout).done:
         message = f"The capability did not finish within {definition.timeout:g} s."

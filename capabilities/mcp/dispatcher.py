@@ -17,6 +17,7 @@ from capabilities.mcp.messages import (
     ACCEPTED,
     INVALID_PARAMS,
     METHOD_NOT_FOUND,
+    InsufficientScope,
     ProtocolError,
     Reply,
     Request,
@@ -108,6 +109,8 @@ def _call_tool(caller: Caller, params: Json) -> Json:
     result = calls.invoke(caller, name, arguments or {}, idempotency_key=key, door="mcp")
     if result.error_code in _PROTOCOL_FAILURES:
         raise Refusal(result.message, result.error_code, retry_after=result.retry_after)
+    if caller.by_oauth and result.message == catalogue.MAY_NOT_CALL:
+        raise InsufficientScope(result.message, sorted({*caller.scopes, f"capability:invoke:{result.capability_code}"}))
     return tool_result(result)
 
 
@@ -138,7 +141,7 @@ def _tool(definition: Definition, name: str) -> msgspec.Raw:
             "name": name,
             "description": definition.description,
             "inputSchema": definition.input.document,
-            "annotations": {"readOnlyHint": definition.behavior is Behavior.READ_ONLY},
+            "annotations": {**definition.hints, "readOnlyHint": definition.behavior is Behavior.READ_ONLY},
             "_meta": {"version": definition.version, "riskLevel": definition.risk},
         }
         if definition.output:

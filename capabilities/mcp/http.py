@@ -1,5 +1,6 @@
 """Streamable HTTP: one stateless view, which answers each POST with plain JSON."""
 
+from functools import partial
 from urllib.parse import urlsplit
 
 from django.conf import settings
@@ -12,6 +13,8 @@ from capabilities.kernel.errors import ErrorCode, Refusal
 from capabilities.mcp import messages
 from capabilities.mcp.dispatcher import authenticate, dispatch
 from capabilities.mcp.messages import INVALID_REQUEST, ProtocolError, Reply
+from capabilities.oauth import consents
+from capabilities.oauth.addresses import audience, challenge
 from samovar.core.bodies import read_body
 from samovar.core.errors import TooLarge
 from samovar.core.identity import Caller
@@ -33,7 +36,9 @@ def endpoint(request: HttpRequest) -> HttpResponse:
     except ProtocolError as error:
         reply = error.reply()
     if reply.status == 401:
-        headers["WWW-Authenticate"] = "Bearer"
+        headers["WWW-Authenticate"] = challenge(request, "invalid_token" if "Authorization" in request.headers else "")
+    if reply.missing_scope:
+        headers["WWW-Authenticate"] = challenge(request, "insufficient_scope", reply.missing_scope)
     if reply.retry_after:
         headers["Retry-After"] = str(reply.retry_after)
     return HttpResponse(reply.body, "application/json", reply.status, charset="utf-8", headers=headers)
@@ -77,7 +82,9 @@ def _caller(request: HttpRequest) -> Caller:
     scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
     if scheme.lower() != "bearer":
         raise ProtocolError.of(Refusal("Send a token as `Authorization: Bearer TOKEN`.", ErrorCode.UNAUTHENTICATED))
-    return authenticate(secret.strip())
+    if (secret := secret.strip()).startswith(consents.PREFIX):
+        return authenticate(secret, partial(consents.caller_for_access_token, audience=audience(request)))
+    return authenticate(secret)
 
 
 def _body(request: HttpRequest) -> bytes:

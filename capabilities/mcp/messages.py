@@ -28,6 +28,7 @@ class Reply(NamedTuple):
     status: int
     body: bytes = b""
     retry_after: int | None = None
+    missing_scope: str = ""
 
 
 ACCEPTED = Reply(202)
@@ -61,6 +62,17 @@ class ProtocolError(Exception):
     def reply(self, request_id: RequestId = None) -> Reply:
         body = msgspec.json.encode({"jsonrpc": "2.0", "id": request_id, "error": self.error})
         return Reply(self.status, body, self.retry_after)
+
+
+class InsufficientScope(ProtocolError):
+    """Tells an OAuth client to ask its user for more."""
+
+    def __init__(self, message: str, scopes: list[str]) -> None:
+        super().__init__(403, f"FORBIDDEN: {message}", status=403, data={"errorCode": ErrorCode.FORBIDDEN})
+        self.scopes = scopes
+
+    def reply(self, request_id: RequestId = None) -> Reply:
+        return super().reply(request_id)._replace(missing_scope=" ".join(self.scopes))
 
 
 @dataclass(slots=True)

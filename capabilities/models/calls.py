@@ -1,8 +1,15 @@
 from django.db import models
+from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
 from samovar.core.encryption import EncryptedTextField
 from samovar.core.models import Tenant
+
+
+class CallRecordQuerySet(models.QuerySet["CallRecord"]):
+    def by_clients(self) -> "CallRecordQuerySet":
+        """Calls over MCP that were not the bot's own."""
+        return self.filter(door="mcp", task_id=None)
 
 
 class CallRecord(models.Model):
@@ -25,8 +32,19 @@ class CallRecord(models.Model):
     schema_path = models.CharField(_("schema path"), max_length=255, blank=True)
     duration_ms = models.FloatField(_("milliseconds"))
 
+    objects = CallRecordQuerySet.as_manager()
+
     class Meta:
-        indexes = [models.Index(fields=["tenant", "-id"], name="calls_by_tenant")]
+        # One for each way in which the log is listed, so that a rare value is found as fast as a common one.
+        indexes = [
+            models.Index(fields=["tenant", "-id"], name="calls_by_tenant"),
+            models.Index(fields=["tenant", "capability", "-id"], name="calls_by_capability"),
+            models.Index(fields=["tenant", "client", "-id"], name="calls_by_client"),
+            models.Index(fields=["tenant", "outcome", "-id"], name="calls_by_outcome"),
+            models.Index(fields=["tenant", "request_id", "-id"], name="calls_by_request"),
+            models.Index(fields=["tenant", "task_id", "-id"], condition=Q(task_id__isnull=False), name="calls_by_task"),
+            models.Index(fields=["tenant", "user_id", "-id"], condition=Q(user_id__isnull=False), name="calls_by_user"),
+        ]
         verbose_name = _("call")
         verbose_name_plural = _("call log")
 

@@ -22,6 +22,10 @@ class Group(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def usernames(self) -> list[str]:
+        return sorted(user.username for user in self.members.all())
+
 
 _HOLDERS = (Q(token__isnull=False), Q(group__isnull=False), Q(profile__isnull=False), Q(everyone=True))
 _ONE_HOLDER = Q(*(Q(*(each if each is holder else ~each for each in _HOLDERS)) for holder in _HOLDERS), _connector=Q.OR)

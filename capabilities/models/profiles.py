@@ -2,9 +2,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from django.db import models
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from capabilities.kernel.registry import registry
+from samovar.core.errors import SamovarError
 from samovar.core.models import Tenant
 from samovar.core.scopes import MEMBER
 
@@ -53,3 +55,11 @@ class AgentProfile(models.Model):
     @property
     def reserved_tools(self) -> Any:
         return self.extra_config.get(RESERVED_KEY)
+
+    def keep_reserved(self, stored: dict[str, Any]) -> None:
+        """Carry the reserved value over from the stored configuration. It can be neither set nor changed."""
+        if RESERVED_KEY in self.extra_config and self.reserved_tools != stored.get(RESERVED_KEY):
+            message = gettext("mcpTools is reserved, and cannot be set or changed.")
+            raise SamovarError("reserved_key", message, hint=gettext("Choose tools under the allowed capabilities."))
+        if RESERVED_KEY in stored:
+            self.extra_config[RESERVED_KEY] = stored[RESERVED_KEY]

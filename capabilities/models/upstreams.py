@@ -10,6 +10,7 @@ from django.utils.translation import gettext_lazy as _
 from capabilities.kernel.definitions import Risk
 from capabilities.kernel.documents import for_review
 from samovar.core.encryption import EncryptedTextField
+from samovar.core.masking import mask
 from samovar.core.models import Tenant
 
 
@@ -25,8 +26,9 @@ class Upstream(models.Model):
         ],
         help_text=_("Its tools are called NAME.tool."),
     )
-    url = models.CharField(_("URL"), max_length=2000, blank=True)
-    command = models.JSONField(_("command"), default=list, blank=True)
+    # Encrypted too: many servers take their key in the URL, or as an argument.
+    url = EncryptedTextField(_("URL"), blank=True)
+    command = EncryptedTextField(_("command"), blank=True)
     #: A JSON object: the headers for a URL, or the environment for a command.
     credentials = EncryptedTextField(blank=True)
     #: An address that the operator chose needs no entry in the list of allowed hosts.
@@ -35,6 +37,7 @@ class Upstream(models.Model):
         _("seconds for a call"), default=30, validators=[MinValueValidator(1), MaxValueValidator(600)]
     )
     enabled = models.BooleanField(_("enabled"), default=False)
+    changed_at = models.DateTimeField(_("changed"), auto_now=True)
     refreshed_at = models.DateTimeField(_("last read"), null=True, editable=False)
     error = models.TextField(_("error"), blank=True, editable=False)
 
@@ -49,7 +52,9 @@ class Upstream(models.Model):
 
     @property
     def address(self) -> str:
-        return self.url or shlex.join(self.command)
+        """Fit to be shown: without the query or the arguments, where a key may be."""
+        words = shlex.split(self.command) or [self.url.partition("?")[0]]
+        return mask(words[0]) + (" …" if len(words) > 1 or "?" in self.url else "")
 
     @property
     def secrets(self) -> dict[str, str]:
@@ -121,7 +126,13 @@ class UpstreamTool(models.Model):
         return self.State.SERVED if self.upstream.enabled else self.State.OFF
 
     @property
+    def description(self) -> str:
+        return str(json.loads(self.offered).get("description", ""))
+
+    @property
     def diff(self) -> str:
         """What accepting would change."""
+        if self.problem or self.accepted_digest == self.offered_digest:
+            return ""
         before, after = (for_review(text).splitlines() if text else [] for text in (self.accepted, self.offered))
         return "\n".join(difflib.unified_diff(before, after, "accepted", "offered", lineterm=""))

@@ -1,12 +1,17 @@
 import json
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
+from io import StringIO
+from types import SimpleNamespace
 
 import pytest
+from django.core.management import call_command
 
 from capabilities import ratelimit
 from capabilities.kernel import clock as hub_clock
 from capabilities.kernel.registry import registry
+from capabilities.tests.scripted import ScriptedUpstream
+from capabilities.upstreams import pool
 from samovar.core.identity import caller_for_token
 from samovar.core.management.base import operator_in
 from samovar.core.models import Token
@@ -89,3 +94,48 @@ def mcp(db, client, settings):
         return Mcp(client, *create_token(f"client-{Token.objects.count()}", scopes, by=by, **options))
 
     return make
+
+
+@pytest.fixture
+def eager_commit(monkeypatch):
+    """A test's transaction never commits, so what waits for that is done at once."""
+    monkeypatch.setattr("django.db.transaction.on_commit", lambda function, *args, **kwargs: function())
+
+
+@pytest.fixture
+def command(db, eager_commit):
+    """``command("token", "list")`` runs in this process, and gives ``.out`` and ``.err``."""
+
+    def run(*arguments):
+        out, err = StringIO(), StringIO()
+        call_command(*map(str, arguments), stdout=out, stderr=err)
+        return SimpleNamespace(out=out.getvalue(), err=err.getvalue())
+
+    return run
+
+
+@pytest.fixture
+def scripted(eager_commit):
+    """``scripted(tool("a"), ...)`` starts an upstream."""
+    with ExitStack() as stack:
+
+        def start(*tools, **options):
+            upstream = ScriptedUpstream(*tools, **options)
+            stack.callback(upstream.close)
+            return upstream
+
+        yield start
+        pool.close_idle()
+
+
+@pytest.fixture
+def behind_hub(scripted, command):
+    """``behind_hub("name", tool("a"), ...)`` starts an upstream, adds it and enables it."""
+
+    def add(name, *tools, options=()):
+        upstream = scripted(*tools)
+        command("upstream", "add", name, upstream.url, *options)
+        command("upstream", "enable", name)
+        return upstream
+
+    return add

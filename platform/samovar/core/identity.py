@@ -37,6 +37,7 @@ class Caller:
     binding: Binding | None = None
     #: It acts for a user who is a plain member, and so needs a grant for what is restricted.
     is_member: bool = False
+    by_oauth: bool = False
 
     def has(self, scope: str) -> bool:
         return scopes.covers(self.scopes, scope)

@@ -18,8 +18,12 @@ SELECTOR = r"[a-z][A-Za-z0-9_.-]{0,127}(?:(?<=\.)\*)?"
 _VALID = re.compile(rf"operator|admin|memory:(read|write)|capability:(\*|(discover|invoke)(:{SELECTOR})?)")
 
 
+def is_valid(scope: str) -> bool:
+    return bool(_VALID.fullmatch(scope))
+
+
 def check(scope: str) -> str:
-    if not _VALID.fullmatch(scope):
+    if not is_valid(scope):
         raise SamovarError(
             "unknown_scope",
             f"{scope!r} is not a scope.",

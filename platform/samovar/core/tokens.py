@@ -1,4 +1,4 @@
-"""Issuing and revoking tokens."""
+"""Issuing, rotating and revoking tokens."""
 
 import secrets
 from collections.abc import Iterable
@@ -6,11 +6,13 @@ from dataclasses import asdict
 from datetime import datetime
 
 from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from samovar.core import scopes as scope_rules
 from samovar.core.audit import audit
 from samovar.core.errors import Conflict, Forbidden, NotFound, SamovarError
+from samovar.core.expiry import check_future
 from samovar.core.identity import Binding, Caller, digest_of, rights_of
 from samovar.core.models import Token, User
 
@@ -28,12 +30,18 @@ def create_token(
     user: User | None = None,
     org: str = "",
     rate: int | None = None,
+    portable_names: bool = False,
+    expires_at: datetime | None = None,
 ) -> tuple[Token, str]:
     """A new token in the caller's tenant, and its secret."""
     if not 0 < len(name) <= 100 or not name.isprintable():
         raise SamovarError("invalid_name", "A token's name is 1 to 100 printable characters.")
     wanted = sorted({scope_rules.check(scope) for scope in scopes})
-    if user is None or user.pk != by.user_id:
+    if len(org) > 100 or not org.isprintable():
+        raise SamovarError("invalid_org", "An organisation is up to 100 printable characters.")
+    check_future(expires_at)
+    # A member makes plain tokens for themselves, when signed in. A token that could do so would outlive its own limits.
+    if user is None or user.pk != by.user_id or by.token_id or org or rate:
         by.require(scope_rules.ADMIN)
     for scope in wanted:
         by.require(scope)
@@ -46,7 +54,15 @@ def create_token(
     secret = new_secret()
     try:
         token = Token.objects.create(
-            tenant_id=by.tenant_id, name=name, digest=digest_of(secret), user=user, org=org, scopes=wanted, rate=rate
+            tenant_id=by.tenant_id,
+            name=name,
+            digest=digest_of(secret),
+            user=user,
+            org=org,
+            scopes=wanted,
+            rate=rate,
+            portable_names=portable_names,
+            expires_at=expires_at,
         )
     except IntegrityError:
         raise Conflict(
@@ -72,13 +88,41 @@ def create_bound_token(
     return token, secret
 
 
+def tokens_of(by: Caller) -> QuerySet[Token]:
+    """The tokens that a caller may manage: all of the tenant's for an admin, their own for a signed-in member."""
+    tokens = Token.objects.filter(tenant_id=by.tenant_id, revoked_at=None, binding__isnull=True)
+    if by.has(scope_rules.ADMIN):
+        return tokens
+    return tokens.filter(user_id=by.user_id) if by.user_id and not by.token_id else tokens.none()
+
+
+def find_token(name: str, *, by: Caller) -> Token:
+    if token := tokens_of(by).filter(name=name).first():
+        return token
+    raise NotFound("token_not_found", f"No live token is named {name!r}.", hint="See `samovar token list`.")
+
+
+@transaction.atomic
+def rotate_token(name: str, *, by: Caller, expires_at: datetime | None = None) -> tuple[Token, str]:
+    """Give a token a new secret, and end the old one. Whoever gets the secret must have its rights already."""
+    token = find_token(name, by=by)
+    if token.oauth_client:
+        raise Conflict("not_rotatable", "An OAuth client renews its own tokens.", hint="Revoke it to end its access.")
+    for scope in token.scopes:
+        by.require(scope)
+    if expires_at:
+        by.require(scope_rules.ADMIN)
+    secret = new_secret()
+    token.digest, token.expires_at = digest_of(secret), expires_at or token.expires_at
+    check_future(token.expires_at)
+    token.save(update_fields=["digest", "expires_at"])
+    audit("token.rotated", token, by=by)
+    return token, secret
+
+
 @transaction.atomic
 def revoke_token(name: str, *, by: Caller) -> None:
-    tokens = Token.objects.filter(tenant_id=by.tenant_id, name=name, revoked_at=None)
-    if not by.has(scope_rules.ADMIN):
-        tokens = tokens.filter(user_id=by.user_id or 0)
-    if (token := tokens.first()) is None:
-        raise NotFound("token_not_found", f"No live token is named {name!r}.", hint="See `samovar token list`.")
+    token = find_token(name, by=by)
     token.revoked_at = timezone.now()
     token.save(update_fields=["revoked_at"])
     audit("token.revoked", token, by=by)

@@ -1,6 +1,9 @@
 """The capability hub."""
 
+from typing import Any
+
 from samovar.settings import env
+from samovar.settings.base import PUBLIC_URL
 
 
 def _streamable(value: str) -> str:
@@ -32,9 +35,6 @@ CAPABILITY_CONCURRENCY = env.number(
     "Calls that may wait on an executor at once, in one process. The rest of its 32 threads stay free.",
     minimum=1,
 )
-CAPABILITY_LANE_CONCURRENCY = env.number(
-    "SAMOVAR_CAPABILITY_LANE_CONCURRENCY", 16, "Of those, the most for one capability or upstream.", minimum=1
-)
 CALL_LOG_DAYS = env.number(
     "SAMOVAR_CALL_LOG_DAYS", 30, "Days for which the call log and settled approvals are kept.", minimum=1
 )
@@ -43,3 +43,26 @@ UPSTREAM_ALLOWED_HOSTS = env.words(
     "SAMOVAR_UPSTREAM_ALLOWED_HOSTS",
     "Where a tenant's admin may point an upstream: `host`, `host:port` or `*.domain`. The operator is not limited.",
 )
+
+OAUTH_REGISTRATION = env.flag(
+    "SAMOVAR_OAUTH_REGISTRATION", True, "Let MCP clients register themselves. Without it, use `samovar mcp register`."
+)
+_SCOPES = ["capability:*", "memory:read", "memory:write"]
+OAUTH2_PROVIDER: dict[str, Any] = {
+    "OAUTH2_VALIDATOR_CLASS": "capabilities.oauth.validator.Validator",
+    "ACCESS_TOKEN_GENERATOR": "capabilities.oauth.consents.new_secret",
+    "OIDC_ISS_ENDPOINT": PUBLIC_URL,
+    "SCOPES": dict(zip(_SCOPES, _SCOPES, strict=True)),
+    "ACCESS_TOKEN_EXPIRE_SECONDS": 3600,
+    "REFRESH_TOKEN_EXPIRE_SECONDS": 30 * 24 * 3600,
+    "REFRESH_TOKEN_REUSE_PROTECTION": True,
+    "ALLOWED_REDIRECT_URI_SCHEMES": [
+        *("https", "http", "cursor", "vscode", "vscode-insiders"),
+        *env.words("SAMOVAR_OAUTH_REDIRECT_SCHEMES", "More URI schemes of desktop clients, for OAuth redirects."),
+    ],
+    "ALLOW_LOCALHOST_LOOPBACK": True,
+    **{
+        f"COMPLIANT_BCP_RFC9700_{gate}": True
+        for gate in ("IMPLICIT_GRANT", "PASSWORD_GRANT", "PKCE_METHOD", "AUTHZ_RESPONSE_ISS", "TOKEN_STORAGE")
+    },
+}

@@ -1,0 +1,88 @@
+"""The tools, as the signed-in user or one of their tokens sees them, and a place to try one."""
+
+from typing import Any
+
+from django import forms
+from django.core.paginator import Paginator
+from django.http import Http404, HttpRequest, HttpResponse
+from django.utils.translation import gettext_lazy as _
+from django.views.decorators.http import require_http_methods, require_safe
+
+from capabilities import calls, catalogue
+from capabilities.admin.base import HubForm, page, reporting_refusal
+from capabilities.explain import view_as
+from capabilities.kernel import documents
+from capabilities.kernel.documents import Json
+from capabilities.kernel.errors import Refusal
+from capabilities.models import Approval
+from samovar.core import scopes
+from samovar.core.identity import Caller, caller_for_session
+from samovar.core.tokens import tokens_of
+
+PAGE_SIZE = 100
+_BLANKS = {"string": "", "integer": 0, "number": 0, "boolean": False, "array": [], "object": {}}
+
+
+class CallForm(HubForm):
+    arguments = forms.CharField(
+        label=_("Arguments, as JSON"), widget=forms.Textarea({"rows": 6, "spellcheck": "false"})
+    )
+
+    def clean_arguments(self) -> Json:
+        try:
+            return documents.parse_object(self.cleaned_data["arguments"].encode())
+        except Refusal as refusal:
+            raise forms.ValidationError(refusal.message) from None
+
+
+@require_safe
+def overview(request: HttpRequest) -> HttpResponse:
+    user = caller_for_session(request)
+    tokens = list(tokens_of(user).order_by("name"))
+    chosen = next((token for token in tokens if str(token.pk) == request.GET.get("token")), None)
+    rows: list[dict[str, Any]] = []
+    with reporting_refusal(request):
+        viewer = view_as(chosen) if chosen else user
+        words = request.GET.get("q", "").casefold().split()
+        rows = [
+            {"tool": tool, "name": tool.name_for(viewer), "decision": decision}
+            for tool, decision in catalogue.decisions_for(viewer)
+            # Why a tool is hidden from a token is for admins: to others, it does not exist.
+            if decision.discover or (chosen and user.has(scopes.ADMIN))
+            if all(word in f"{tool.code} {tool.description}".casefold() for word in words)
+        ]
+    rows.sort(key=lambda row: not row["decision"].discover)
+    tools = Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
+    return page(request, "catalogue", _("Tool catalogue"), tools=tools, tokens=tokens, chosen=chosen)
+
+
+@require_http_methods(["GET", "POST"])
+def detail(request: HttpRequest, code: str) -> HttpResponse:
+    """A call from here is the signed-in user's own, never a token's."""
+    user = caller_for_session(request)
+    try:
+        tool, _decision = catalogue.discover(user, code)
+    except Refusal:
+        raise Http404 from None
+    form = CallForm(request, initial={"arguments": _shown(_skeleton(tool.input.document))})
+    schemas = {"input": _shown(tool.input.document), "output": tool.output and _shown(tool.output.document)}
+    outcome = _call(user, tool.code, form.cleaned_data["arguments"]) if form.is_valid() else {}
+    return page(request, "tool", tool.code, tool=tool, form=form, schemas=schemas, **outcome)
+
+
+def _call(user: Caller, code: str, arguments: Json) -> dict[str, Any]:
+    result = calls.invoke(user, code, arguments, door="console")
+    approval = Approval.objects.filter(uuid=result.approval_id).first() if result.approval_id else None
+    answer = result.data if result.data is not None else result.content
+    return {"result": result, "answer": answer and _shown(answer), "approval": approval}
+
+
+def _skeleton(schema: Json) -> Json:
+    """The required arguments, each with an empty value of its type."""
+    properties = schema.get("properties", {})
+    kinds = {name: node.get("type") for name, node in properties.items() if isinstance(node, dict)}
+    return {name: _BLANKS.get(str(kinds.get(name))) for name in schema.get("required", ())}
+
+
+def _shown(value: Any) -> str:
+    return documents.for_review(documents.dumps(value))

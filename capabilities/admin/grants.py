@@ -1,0 +1,179 @@
+"""Who gets which tools: profiles, groups and grants."""
+
+from copy import copy
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.forms.models import model_to_dict
+from django.http import HttpRequest, HttpResponse
+from django.utils.text import Truncator
+from django.utils.translation import gettext_lazy as _
+from unfold.decorators import display
+
+from capabilities import granting
+from capabilities.admin.base import ExpiryField, HubAdmin, HubForm
+from capabilities.kernel import clock, documents
+from capabilities.kernel.documents import Json
+from capabilities.kernel.errors import Refusal
+from capabilities.models import AgentProfile, Grant, Group
+from capabilities.models.profiles import RESERVED_KEY
+from samovar.core.audit import label_of
+from samovar.core.identity import Caller
+from samovar.core.tokens import tokens_of
+
+
+class ProfileForm(HubForm):
+    faults = {"name_taken": "name", "reserved_key": "extra_config", "invalid_config": "extra_config"}
+
+    name = forms.SlugField(label=_("Name"), max_length=50)
+    model = forms.CharField(
+        label=_("Model"), max_length=200, required=False, help_text=_("Empty for the server's model.")
+    )
+    effort = forms.ChoiceField(
+        label=_("Reasoning effort"),
+        choices=[("", _("The model's default")), *AgentProfile.Effort.choices],
+        required=False,
+    )
+    instructions = forms.CharField(
+        label=_("Instructions"), max_length=32_000, required=False, widget=forms.Textarea({"rows": 6})
+    )
+    capabilities = forms.MultipleChoiceField(
+        label=_("Allowed capabilities"),
+        help_text=_("NAME.* also allows the tools that are added to it later."),
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+    )
+    extra_config = forms.CharField(
+        label=_("Extra configuration, as JSON"),
+        required=False,
+        widget=forms.Textarea({"rows": 4, "spellcheck": "false"}),
+    )
+
+    def __init__(self, request: HttpRequest, profile: AgentProfile) -> None:
+        editable = {key: value for key, value in profile.extra_config.items() if key != RESERVED_KEY}
+        shown = documents.for_review(documents.dumps(editable)) if editable else ""
+        super().__init__(request, initial={**model_to_dict(profile), "extra_config": shown})
+        existing = granting.selectable(profile.tenant_id)
+        gone = [(code, _("%s (no longer exists)") % code) for code in profile.capabilities if code not in existing]
+        self.offer("capabilities", [*zip(existing, existing, strict=True), *gone])
+
+    def clean_extra_config(self) -> Json:
+        try:
+            return documents.parse_object((self.cleaned_data["extra_config"] or "{}").encode())
+        except Refusal as refusal:
+            raise forms.ValidationError(refusal.message) from None
+
+
+@admin.register(AgentProfile)
+class ProfileAdmin(HubAdmin):
+    list_display = ["name", "model", "effort", "tools", "tenant"]
+
+    @display(description=_("allowed capabilities"))
+    def tools(self, profile: AgentProfile) -> str:
+        return Truncator(", ".join(profile.capabilities)).chars(120)
+
+    def new(self, request: HttpRequest, by: Caller) -> HttpResponse:
+        return self.detail(request, AgentProfile(tenant_id=by.tenant_id), by)
+
+    def detail(self, request: HttpRequest, obj: AgentProfile, by: Caller) -> HttpResponse:
+        form = ProfileForm(request, obj)
+        reserved = RESERVED_KEY in obj.extra_config and documents.dumps(obj.reserved_tools)
+        if form.is_valid():
+            with form.showing_refusal():
+                changed = copy(obj)
+                vars(changed).update(form.cleaned_data)
+                granting.save_profile(changed, by=by)
+                messages.success(request, _("The profile is saved."))
+                return self.to_list()
+        return self.page(request, "profile", obj, form=form, reserved=reserved)
+
+
+class GroupForm(HubForm):
+    faults = {"name_taken": "name"}
+
+    name = forms.SlugField(label=_("Name"), max_length=50)
+    members = forms.MultipleChoiceField(label=_("Members"), required=False, widget=forms.CheckboxSelectMultiple)
+
+
+@admin.register(Group)
+class GroupAdmin(HubAdmin):
+    list_display = ["name", "member_list", "tenant"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet:
+        return super().get_queryset(request).prefetch_related("members")
+
+    @display(description=_("members"))
+    def member_list(self, group: Group) -> str:
+        return Truncator(", ".join(group.usernames)).chars(120)
+
+    def new(self, request: HttpRequest, by: Caller) -> HttpResponse:
+        return self.detail(request, Group(tenant_id=by.tenant_id), by)
+
+    def detail(self, request: HttpRequest, obj: Group, by: Caller) -> HttpResponse:
+        form = GroupForm(request, initial={"name": obj.name, "members": obj.usernames if obj.pk else []})
+        form.offer("members", list(granting.members_of(by.tenant_id).values_list("username", "username")))
+        if form.is_valid():
+            with form.showing_refusal():
+                changed = copy(obj)
+                changed.name = form.cleaned_data["name"]
+                granting.save_group(changed, form.cleaned_data["members"], by=by)
+                messages.success(request, _("The group is saved."))
+                return self.to_list()
+        return self.page(request, "form", obj, form=form)
+
+
+class GrantForm(HubForm):
+    capability = forms.ChoiceField(
+        label=_("Tool"), help_text=_("NAME.* is all of an upstream, with the tools that are accepted later.")
+    )
+    holder = forms.ChoiceField(label=_("To"))
+    expires_at = ExpiryField()
+
+    def __init__(self, request: HttpRequest, by: Caller, initial: dict[str, Any]) -> None:
+        super().__init__(request, initial=initial)
+        kinds: dict[Any, QuerySet] = {
+            _("Groups"): Group.objects.filter(tenant_id=by.tenant_id),
+            _("Agent profiles"): AgentProfile.objects.filter(tenant_id=by.tenant_id),
+            _("Tokens"): tokens_of(by).order_by("name"),
+        }
+        self.holders = {"everyone": None} | {label_of(row): row for rows in kinds.values() for row in rows}
+        listed = [(kind, [(label_of(row), row.name) for row in rows]) for kind, rows in kinds.items() if rows]
+        self.offer("holder", [("", "---------"), ("everyone", _("Every member")), *listed])
+        self.offer("capability", [("", "---------"), *((code, code) for code in granting.selectable(by.tenant_id))])
+
+
+@admin.register(Grant)
+class GrantAdmin(HubAdmin):
+    list_display = ["capability", "held_by", "in_force", "expires_at", "tenant"]
+    list_select_related = ["tenant", "token", "group", "profile"]
+    search_fields = ["capability", "token__name", "group__name", "profile__name"]
+
+    @display(description=_("holder"))
+    def held_by(self, given: Grant) -> object:
+        held = given.token or given.group or given.profile
+        return f"{held._meta.verbose_name} {held}" if held else _("every member")
+
+    @display(description=_("in force"), boolean=True)
+    def in_force(self, given: Grant) -> bool:
+        return given.expires_at is None or given.expires_at > clock.now()
+
+    def new(self, request: HttpRequest, by: Caller) -> HttpResponse:
+        form = GrantForm(request, by, {"capability": request.GET.get("capability")})
+        if form.is_valid():
+            with form.showing_refusal():
+                given = form.cleaned_data
+                granting.grant(
+                    given["capability"], form.holders[given["holder"]], by=by, expires_at=given["expires_at"]
+                )
+                messages.success(request, _("The tool is granted."))
+                return self.to_list()
+        return self.page(request, "form", None, form=form, submit=_("Grant"))
+
+    def detail(self, request: HttpRequest, obj: Grant, by: Caller) -> HttpResponse:
+        if "withdraw" in request.POST:
+            granting.withdraw(obj, by=by)
+            messages.success(request, _("The grant is withdrawn."))
+            return self.to_list()
+        return self.page(request, "grant", obj, holder=self.held_by(obj))

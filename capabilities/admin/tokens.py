@@ -1,0 +1,116 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.utils.translation import gettext_lazy as _
+from unfold.decorators import display
+
+from capabilities.admin.base import ExpiryField, HubAdmin, HubForm, own_or_managed, reporting_refusal
+from capabilities.granting import find_member, members_of
+from capabilities.oauth.consent_page import SCOPE_LABELS
+from samovar.core import scopes, tokens
+from samovar.core.clients import CLIENTS, mcp_url, snippet_for
+from samovar.core.identity import Caller
+from samovar.core.models import Role, Token
+
+_SCOPES = {**SCOPE_LABELS, scopes.ADMIN: _("Manage this tenant"), scopes.OPERATOR: _("Manage the machine")}
+
+
+class TokenForm(HubForm):
+    faults = {
+        "name_taken": "name",
+        "unknown_scope": "more_scopes",
+        "beyond_user_rights": "scopes",
+        "forbidden": "more_scopes",
+    }
+
+    name = forms.CharField(label=_("Name"), max_length=100, help_text=_("Where it will be used, such as ann-laptop."))
+    scopes = forms.MultipleChoiceField(label=_("Scopes"), required=False, widget=forms.CheckboxSelectMultiple)
+    more_scopes = forms.CharField(
+        label=_("Narrower scopes"),
+        required=False,
+        help_text=_("Such as capability:invoke:capability.ping, with spaces between."),
+    )
+    user = forms.ChoiceField(
+        label=_("Acts as"), required=False, help_text=_("It never has more rights than this user.")
+    )
+    org = forms.CharField(label=_("Organisation"), max_length=100, required=False)
+    rate = forms.IntegerField(label=_("Calls a minute"), min_value=1, max_value=2**31 - 1, required=False)
+    expires_at = ExpiryField()
+    portable_names = forms.BooleanField(
+        label=_("Tool names without dots"),
+        help_text=_("Claude Desktop, claude.ai and Copilot CLI need this."),
+        required=False,
+    )
+
+    def __init__(self, request: HttpRequest, by: Caller) -> None:
+        initial = {"scopes": [scopes.ALL_CAPABILITIES, scopes.MEMORY_READ], "user": request.user.get_username()}
+        super().__init__(request, initial=initial)
+        self.offer("scopes", [(scope, f"{label} ({scope})") for scope, label in _SCOPES.items() if by.has(scope)])
+        if by.has(scopes.ADMIN):
+            names = members_of(by.tenant_id).values_list("username", "username")
+            self.offer("user", [("", _("No user: a service")), *names])
+        else:
+            for name in ("user", "org", "rate"):
+                del self.fields[name]
+
+    def clean(self) -> dict[str, Any]:
+        given = self.cleaned_data
+        given["scopes"] = [*given.get("scopes", ()), *given.pop("more_scopes", "").replace(",", " ").split()]
+        if not given["scopes"]:
+            self.add_error("scopes", _("Choose at least one scope."))
+        return given
+
+
+@admin.register(Token)
+class TokenAdmin(HubAdmin):
+    view_role = Role.MEMBER
+    list_display = ["name", "user", "scope_list", "kind", "expires_at", "tenant"]
+    list_select_related = ["tenant", "user"]
+    search_fields = ["name", "user__username"]
+    ordering = ["-pk"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet:
+        return own_or_managed(super().get_queryset(request), request).filter(revoked_at=None, binding__isnull=True)
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return self.has_view_permission(request)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    @display(description=_("scopes"))
+    def scope_list(self, token: Token) -> str:
+        return " ".join(token.scopes)
+
+    @display(description=_("kind"))
+    def kind(self, token: Token) -> object:
+        return "OAuth" if token.oauth_client else _("token")
+
+    def new(self, request: HttpRequest, by: Caller) -> HttpResponse:
+        form = TokenForm(request, by)
+        if form.is_valid():
+            with form.showing_refusal():
+                given = form.cleaned_data
+                username = given.pop("user", request.user.get_username())
+                user = find_member(username, by=by) if username else None
+                return self._show(request, *tokens.create_token(**given, user=user, by=by))
+        return self.page(request, "form", None, form=form, submit=_("Create the token"))
+
+    def detail(self, request: HttpRequest, obj: Token, by: Caller) -> HttpResponse:
+        with reporting_refusal(request):
+            if "rotate" in request.POST:
+                return self._show(request, *tokens.rotate_token(obj.name, by=by))
+            if "revoke" in request.POST:
+                tokens.revoke_token(obj.name, by=by)
+                messages.success(request, _("The token is revoked."))
+                return self.to_list()
+        return self._show(request, obj, "")
+
+    def _show(self, request: HttpRequest, token: Token, secret: str) -> HttpResponse:
+        """The secret is in this one response, and never in a session or a cookie."""
+        return self.page(
+            request, "token", token, secret=secret, url=mcp_url(), snippets=list(map(snippet_for, CLIENTS))
+        )

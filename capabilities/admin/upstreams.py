@@ -1,0 +1,164 @@
+import re
+from copy import copy
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.core.paginator import Paginator
+from django.db.models import Case, Count, F, Q, QuerySet, When
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern, path
+from django.utils.translation import gettext_lazy as _
+from unfold.decorators import display
+
+from capabilities.admin.base import HubAdmin, HubForm, reporting_refusal
+from capabilities.kernel.definitions import Risk
+from capabilities.models import Upstream, UpstreamTool
+from capabilities.upstreams import actions
+from capabilities.upstreams.refresh import refresh
+from samovar.core import scopes
+from samovar.core.identity import Caller
+
+TOOLS_ON_A_PAGE = 100
+
+
+class UpstreamForm(HubForm):
+    faults = {
+        "name_taken": "name",
+        **dict.fromkeys(["host_not_allowed", "invalid_address"], "url"),
+        **dict.fromkeys(["invalid_header", "invalid_variable", "operator_only"], "secrets"),
+    }
+
+    name = forms.CharField(label=_("Name"), max_length=32, help_text=_("Its tools are called NAME.tool."))
+    url = forms.CharField(label=_("URL"), max_length=2000, required=False, help_text=_("Its Streamable HTTP endpoint."))
+    command = forms.CharField(
+        label=_("Or a command"),
+        max_length=10_000,
+        required=False,
+        help_text=_("A stdio server. It runs as Samovar's own user."),
+    )
+    secrets = forms.CharField(
+        label=_("Credentials"),
+        help_text=_(
+            "One on each line: “Authorization: Bearer …” for a URL, or “API_KEY=…” for a command. "
+            "They are not shown again."
+        ),
+        max_length=50_000,
+        required=False,
+        widget=forms.Textarea({"rows": 3, "autocomplete": "off", "spellcheck": "false"}),
+    )
+    timeout = forms.IntegerField(label=_("Seconds for a call"), min_value=1, max_value=600)
+
+    def __init__(self, request: HttpRequest, upstream: Upstream, by: Caller) -> None:
+        super().__init__(request, initial={"timeout": upstream.timeout})
+        if upstream.pk:
+            del self.fields["name"]
+        if not by.has(scopes.OPERATOR):
+            del self.fields["command"]
+
+    def clean_secrets(self) -> dict[str, str] | None:
+        lines = [
+            re.split("[:=]", line, maxsplit=1) for line in self.cleaned_data["secrets"].splitlines() if line.strip()
+        ]
+        if any(len(line) != 2 for line in lines):
+            raise forms.ValidationError(_("Each line needs a name and a value."))
+        return dict(lines) or None
+
+
+@admin.register(Upstream)
+class UpstreamAdmin(HubAdmin):
+    list_display = ["name", "shown_address", "enabled", "served", "to_review", "error", "refreshed_at", "tenant"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet:
+        usable, accepted = (
+            Q(tools__enabled=True, tools__problem=""),
+            Q(tools__accepted_digest=F("tools__offered_digest")),
+        )
+        return (
+            super()
+            .get_queryset(request)
+            .annotate(
+                serving=Count("tools", filter=usable & accepted & Q(enabled=True)),
+                waiting=Count("tools", filter=usable) - Count("tools", filter=usable & accepted),
+            )
+            .order_by("name")
+        )
+
+    @display(description=_("address"))
+    def shown_address(self, upstream: Upstream) -> str:
+        return upstream.address
+
+    @display(description=_("tools served"))
+    def served(self, upstream: Any) -> int:
+        return upstream.serving
+
+    @display(description=_("to review"))
+    def to_review(self, upstream: Any) -> int:
+        return upstream.waiting
+
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(self.settings_view)
+        return [path("<int:object_id>/settings/", view, name="capabilities_upstream_settings"), *super().get_urls()]
+
+    def new(self, request: HttpRequest, by: Caller) -> HttpResponse:
+        return self._edit(request, Upstream(), by)
+
+    def settings_view(self, request: HttpRequest, object_id: int) -> HttpResponse:
+        if (upstream := self.get_object(request, str(object_id))) is None:
+            raise Http404
+        return self._edit(request, upstream, self.caller(request, upstream))
+
+    def _edit(self, request: HttpRequest, upstream: Upstream, by: Caller) -> HttpResponse:
+        form = UpstreamForm(request, upstream, by)
+        if form.is_valid():
+            with form.showing_refusal():
+                given = form.cleaned_data
+                changed = copy(upstream) if upstream.pk else actions.new_upstream(given.pop("name"), by=by)
+                actions.prepare(changed, by=by, **given)
+                return self.to_detail(actions.save(changed, by=by))
+        note = (
+            _("What you leave empty stays as it is. A new address needs its credentials anew.") if upstream.pk else ""
+        )
+        return self.page(request, "form", upstream, form=form, note=note, submit=_("Save and read its tools"))
+
+    def detail(self, request: HttpRequest, obj: Upstream, by: Caller) -> HttpResponse:
+        if request.method == "POST":
+            with reporting_refusal(request):
+                self._act(request, obj, by)
+            return redirect(request.get_full_path())
+        first = Case(When(Q(enabled=True, problem="") & ~Q(accepted_digest=F("offered_digest")), then=0), default=1)
+        tools = Paginator(obj.tools.order_by(first, "code", "pk"), TOOLS_ON_A_PAGE).get_page(request.GET.get("page"))
+        first_time = not obj.tools.exclude(accepted="").exists()
+        return self.page(request, "upstream", obj, tools=tools, risks=list(map(str, Risk)), first_time=first_time)
+
+    def _act(self, request: HttpRequest, upstream: Upstream, by: Caller) -> None:
+        posted = request.POST
+        if "enable" in posted:
+            actions.enable(upstream, by=by)
+            messages.success(request, _("Its tools are served. Members who are not admins need a grant."))
+        elif "disable" in posted:
+            actions.disable(upstream, by=by)
+        elif "refresh" in posted and not refresh(upstream).error:
+            messages.success(request, _("Its tools were read."))
+        elif "accept" in posted:
+            actions.accept(_as_reviewed(upstream, posted["accept"].split()), by=by)
+            messages.success(request, _("Accepted."))
+        elif "adjust" in posted:
+            for tool in upstream.tools.defer("offered", "accepted"):
+                wanted = (posted.get(f"risk-{tool.pk}"), f"enabled-{tool.pk}" in posted)
+                if wanted[0] in list(Risk) and wanted != (tool.risk, tool.enabled):
+                    actions.adjust(tool, by=by, risk=wanted[0], enabled=wanted[1])
+            messages.success(request, _("The tools are saved."))
+
+    def delete_model(self, request: HttpRequest, obj: Upstream) -> None:
+        actions.remove(obj, by=self.caller(request, obj))
+
+
+def _as_reviewed(upstream: Upstream, shown: list[str]) -> list[UpstreamTool]:
+    """The tools, each with the digest of the version that the page showed as ``id:digest``."""
+    digests = {pk: digest for pk, _colon, digest in (each.partition(":") for each in shown) if digest.isalnum()}
+    tools = [tool for tool in upstream.tools.defer("offered", "accepted") if str(tool.pk) in digests]
+    for tool in tools:
+        tool.offered_digest = digests[str(tool.pk)]
+    return tools

@@ -1,0 +1,73 @@
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from drf_spectacular.utils import extend_schema, extend_schema_field
+from rest_framework import mixins, serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from capabilities.api.catalogue import ResultSerializer, result_body
+from capabilities.approvals import decisions
+from capabilities.models import Approval
+from samovar.core.api.base import CamelCase, CamelCaseModel, TenantViewSet
+
+
+class ApprovalSerializer(CamelCaseModel):
+    id = serializers.UUIDField(source="uuid")
+
+    class Meta:
+        model = Approval
+        fields = [
+            *("id", "state", "capability", "client", "task_id", "created_at", "expires_at"),
+            *("decided_by", "decided_at", "reason", "settled_at"),
+        ]
+
+
+class ApprovalDetailSerializer(ApprovalSerializer):
+    arguments = serializers.SerializerMethodField()
+    result = serializers.SerializerMethodField()
+
+    class Meta(ApprovalSerializer.Meta):
+        fields = [*ApprovalSerializer.Meta.fields, "arguments", "result"]
+
+    def get_arguments(self, approval: Approval) -> dict[str, Any]:
+        return msgspec.json.decode(approval.arguments)
+
+    @extend_schema_field(ResultSerializer(allow_null=True))
+    def get_result(self, approval: Approval) -> dict[str, Any] | None:
+        return result_body(outcome) if (outcome := approval.outcome) else None
+
+
+class VerdictSerializer(CamelCase):
+    reason = serializers.CharField(default="", allow_blank=True, max_length=2000, help_text="Shown to whoever asked.")
+
+
+class ApprovalViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, TenantViewSet):
+    """HIGH-risk calls, for the admins who decide them. Whoever asked reads theirs with capability.approval.get."""
+
+    queryset = Approval.objects.defer("arguments", "result")
+    filterset_fields = ["state", "capability"]
+    lookup_field = "uuid"
+    lookup_value_regex = "[0-9a-fA-F-]{36}"
+
+    def get_serializer_class(self) -> type[ApprovalSerializer]:
+        return ApprovalSerializer if self.action == "list" else ApprovalDetailSerializer
+
+    @extend_schema(request=VerdictSerializer)
+    @action(["POST"], detail=True)
+    def approve(self, request: Request, uuid: str) -> Response:
+        """Say yes, and run the call. 409 if it no longer waits."""
+        return self._decide(decisions.approve)
+
+    @extend_schema(request=VerdictSerializer)
+    @action(["POST"], detail=True)
+    def reject(self, request: Request, uuid: str) -> Response:
+        """Say no. 409 if it no longer waits."""
+        return self._decide(decisions.reject)
+
+    def _decide(self, verb: Callable[..., Approval]) -> Response:
+        approval, given = self.get_object(), VerdictSerializer(data=self.request.data)
+        given.is_valid(raise_exception=True)
+        return Response(ApprovalDetailSerializer(verb(approval, by=self.caller, **given.validated_data)).data)

@@ -1,0 +1,98 @@
+from typing import Any
+
+from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins, serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from capabilities.granting import find_member
+from samovar.core import scopes as scope_rules
+from samovar.core import tokens
+from samovar.core.api.base import CamelCase, CamelCaseModel, TenantViewSet
+from samovar.core.clients import CLIENTS, snippet_for
+from samovar.core.models import Token
+
+
+class TokenSerializer(CamelCaseModel):
+    user = serializers.CharField(required=False, allow_null=True, help_text="The username of whom it acts for.")
+    scopes = serializers.ListField(child=serializers.CharField(), min_length=1, max_length=1000)
+    rate = serializers.IntegerField(required=False, allow_null=True, min_value=1, max_value=2**31 - 1)
+
+    class Meta:
+        model = Token
+        fields = [
+            "id",
+            "name",
+            "user",
+            "org",
+            "scopes",
+            "rate",
+            "portable_names",
+            "oauth_client",
+            "created_at",
+            "expires_at",
+        ]
+
+
+class SnippetSerializer(CamelCase):
+    client = serializers.CharField()
+    file = serializers.CharField()
+    text = serializers.CharField()
+
+
+class IssuedTokenSerializer(TokenSerializer):
+    secret = serializers.CharField(help_text="Shown this once.")
+    snippets = SnippetSerializer(many=True)
+
+    class Meta(TokenSerializer.Meta):
+        fields = [*TokenSerializer.Meta.fields, "secret", "snippets"]
+
+
+class RotationSerializer(CamelCase):
+    expires_at = serializers.DateTimeField(required=False)
+
+
+class TokenViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.DestroyModelMixin, TenantViewSet):
+    """Tokens that are not revoked: the tenant's for an admin, their own for a signed-in member."""
+
+    queryset = Token.objects.all()
+    serializer_class = TokenSerializer
+    read_scope = write_scope = ""
+
+    def get_queryset(self) -> QuerySet:
+        if getattr(self, "swagger_fake_view", False):
+            return Token.objects.none()
+        if self.caller.token_id:
+            self.caller.require(scope_rules.ADMIN)
+        return tokens.tokens_of(self.caller).select_related("user")
+
+    @extend_schema(responses={201: IssuedTokenSerializer})
+    def create(self, request: Request) -> Response:
+        if self.caller.token_id:
+            self.caller.require(scope_rules.ADMIN)
+        given = TokenSerializer(data=request.data)
+        given.is_valid(raise_exception=True)
+        options = given.validated_data
+        if options.get("user"):
+            options["user"] = find_member(options["user"], by=self.caller)
+        elif not self.caller.has(scope_rules.ADMIN):
+            options["user"] = request.user
+        return _issued(*tokens.create_token(**options, by=self.caller), status=201)
+
+    @extend_schema(request=RotationSerializer, responses=IssuedTokenSerializer)
+    @action(["POST"], detail=True)
+    def rotate(self, request: Request, pk: str) -> Response:
+        """A new secret. The old one stops working; scopes and grants stay."""
+        token, given = self.get_object(), RotationSerializer(data=request.data)
+        given.is_valid(raise_exception=True)
+        return _issued(*tokens.rotate_token(token.name, by=self.caller, **given.validated_data), status=200)
+
+    def perform_destroy(self, instance: Any) -> None:
+        tokens.revoke_token(instance.name, by=self.caller)
+
+
+def _issued(token: Token, secret: str, status: int) -> Response:
+    body = {**TokenSerializer(token).data, "secret": secret, "snippets": [snippet_for(c)._asdict() for c in CLIENTS]}
+    return Response(body, status, headers={"Cache-Control": "no-store"})

@@ -1,0 +1,136 @@
+from typing import Any
+
+from django_filters import rest_framework as filters
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins, serializers, viewsets
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from capabilities.models import Upstream, UpstreamTool
+from capabilities.upstreams import actions
+from capabilities.upstreams.refresh import refresh
+from samovar.core.api.base import CamelCase, CamelCaseModel, TenantViewSet
+
+
+class UpstreamSerializer(CamelCaseModel):
+    address = serializers.CharField(read_only=True, help_text="The URL or command, without what may hold a key.")
+    url = serializers.CharField(write_only=True, required=False, max_length=2000)
+    command = serializers.CharField(write_only=True, required=False, max_length=10_000, help_text="Operator only.")
+    credentials = serializers.DictField(
+        source="secrets",
+        child=serializers.CharField(max_length=10_000),
+        write_only=True,
+        required=False,
+        help_text="Headers for a URL, or variables for a command. They are dropped when the address changes.",
+    )
+
+    class Meta:
+        model = Upstream
+        fields = [
+            "id",
+            "name",
+            "address",
+            "url",
+            "command",
+            "credentials",
+            "timeout",
+            "enabled",
+            "refreshed_at",
+            "error",
+        ]
+        read_only_fields = ["enabled"]
+
+
+class UpstreamViewSet(TenantViewSet, viewsets.ModelViewSet):
+    """Other MCP servers. Saving one reads its tools; nothing is served until it is enabled."""
+
+    queryset = Upstream.objects.all()
+    serializer_class = UpstreamSerializer
+    http_method_names = ["get", "post", "patch", "delete", "head", "options"]
+
+    def perform_create(self, serializer: Any) -> None:
+        serializer.instance = actions.new_upstream(serializer.validated_data["name"], by=self.caller)
+        self.perform_update(serializer)
+
+    def perform_update(self, serializer: Any) -> None:
+        upstream, given = serializer.instance, serializer.validated_data
+        if given.pop("name", upstream.name) != upstream.name:
+            raise serializers.ValidationError({"name": ["It cannot be changed: its tools are named after it."]})
+        actions.prepare(upstream, by=self.caller, **given)
+        actions.save(upstream, by=self.caller)
+
+    def perform_destroy(self, instance: Any) -> None:
+        actions.remove(instance, by=self.caller)
+
+    @extend_schema(request=None)
+    @action(["POST"], detail=True)
+    def enable(self, request: Request, pk: str) -> Response:
+        """Serve it. The first time, that accepts its tools as they were last read."""
+        actions.enable(upstream := self.get_object(), by=self.caller)
+        return Response(UpstreamSerializer(upstream).data)
+
+    @extend_schema(request=None)
+    @action(["POST"], detail=True)
+    def disable(self, request: Request, pk: str) -> Response:
+        """Stop serving its tools."""
+        actions.disable(upstream := self.get_object(), by=self.caller)
+        return Response(UpstreamSerializer(upstream).data)
+
+    @extend_schema(request=None)
+    @action(["POST"], detail=True)
+    def refresh(self, request: Request, pk: str) -> Response:
+        """Read its tools now. A failure is in `error`."""
+        return Response(UpstreamSerializer(refresh(self.get_object())).data)
+
+
+class UpstreamToolSerializer(CamelCaseModel):
+    upstream = serializers.CharField(read_only=True)
+    state = serializers.ChoiceField(UpstreamTool.State.choices, read_only=True)
+    diff = serializers.CharField(read_only=True, help_text="What accepting would change.")
+
+    class Meta:
+        model = UpstreamTool
+        fields = [
+            "id",
+            "upstream",
+            "code",
+            "remote_name",
+            "state",
+            "problem",
+            "enabled",
+            "risk",
+            "offered_digest",
+            "diff",
+        ]
+        read_only_fields = ["code", "remote_name", "problem", "offered_digest"]
+
+
+class AcceptanceSerializer(CamelCase):
+    offered_digest = serializers.CharField(help_text="Of the version that was reviewed.")
+
+
+class UpstreamToolFilter(filters.FilterSet):
+    upstream = filters.CharFilter("upstream__name")
+
+
+class UpstreamToolViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.UpdateModelMixin, TenantViewSet):
+    """Every tool that an upstream offers, served or not."""
+
+    queryset = UpstreamTool.objects.prefetch_related("upstream")
+    serializer_class = UpstreamToolSerializer
+    filterset_class = UpstreamToolFilter
+    http_method_names = ["get", "post", "patch", "head", "options"]
+
+    def perform_update(self, serializer: Any) -> None:
+        actions.adjust(serializer.instance, by=self.caller, **serializer.validated_data)
+
+    @extend_schema(request=AcceptanceSerializer)
+    @action(["POST"], detail=True)
+    def accept(self, request: Request, pk: str) -> Response:
+        """Serve a new or changed tool. 409 if it has changed again since."""
+        tool, given = self.get_object(), AcceptanceSerializer(data=request.data)
+        given.is_valid(raise_exception=True)
+        tool.offered_digest = given.validated_data["offered_digest"]
+        actions.accept([tool], by=self.caller)
+        return Response(UpstreamToolSerializer(self.get_object()).data)

@@ -1,0 +1,136 @@
+"""Giving and taking back: grants, and the groups and profiles that hold them."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from django.db import models, transaction
+from django.db.models import Q, QuerySet
+
+from capabilities.kernel import names
+from capabilities.kernel.documents import dumps, is_too_deep
+from capabilities.kernel.registry import registry
+from capabilities.models import AgentProfile, Grant, Group, Upstream, UpstreamTool
+from samovar.core import scopes
+from samovar.core.audit import audit
+from samovar.core.errors import Conflict, NotFound, SamovarError
+from samovar.core.expiry import check_future
+from samovar.core.identity import Caller
+from samovar.core.models import Membership, Tenant, Token, User
+from samovar.core.tokens import find_token
+
+#: None stands for every member of the tenant.
+Holder = Token | Group | AgentProfile | None
+
+
+def selectable(tenant: Tenant | int) -> list[str]:
+    """What a grant or a profile can name: each tool that exists in the tenant, and ``prefix.*`` for each family."""
+    slug = (tenant if isinstance(tenant, Tenant) else Tenant.objects.get(pk=tenant)).slug
+    own = [each.code for each in registry if not each.tenants or slug in each.tenants]
+    remote = UpstreamTool.objects.filter(tenant=tenant, problem="").values_list("code", flat=True)
+    upstreams = Upstream.objects.filter(tenant=tenant).values_list("name", flat=True)
+    return sorted({s for code in (*own, *remote) for s in names.selectors(code)} | {f"{n}.*" for n in upstreams})
+
+
+def check_selectable(selectors: Iterable[str], tenant: Tenant | int) -> None:
+    if unknown := sorted(set(selectors).difference(selectable(tenant))):
+        raise SamovarError(
+            "unknown_capability",
+            f"There is no tool named {unknown[0]!r}.",
+            hint="Name one from `samovar capabilities list`, or all of an upstream as NAME.*.",
+        )
+
+
+@transaction.atomic
+def grant(capability: str, holder: Holder, *, by: Caller, expires_at: datetime | None = None) -> Grant:
+    """Granting the same again sets the new expiry."""
+    by.require(scopes.ADMIN)
+    if Upstream.objects.filter(tenant_id=by.tenant_id, name=capability).exists():
+        capability += ".*"
+    check_selectable([capability], by.tenant_id)
+    check_future(expires_at)
+    if holder is not None and holder.tenant_id != by.tenant_id:
+        raise NotFound("holder_not_found", "The holder belongs to another tenant.")
+    kind = {Token: "token", Group: "group", AgentProfile: "profile"}
+    held = {"everyone": True} if holder is None else {kind[type(holder)]: holder}
+    same = {"tenant_id": by.tenant_id, "capability": capability, **held}
+    given = Grant.objects.filter(**same).first() or Grant(**same)
+    given.expires_at = expires_at
+    given.save()
+    audit("grant.given", given, by=by, capability=capability, holder=given.holder)
+    return given
+
+
+@transaction.atomic
+def withdraw(given: Grant, *, by: Caller) -> None:
+    by.require(scopes.ADMIN)
+    audit("grant.withdrawn", given, by=by, capability=given.capability, holder=given.holder)
+    given.delete()
+
+
+def members_of(tenant_id: int) -> QuerySet[User]:
+    members = Membership.objects.filter(tenant_id=tenant_id).values("user")
+    return User.objects.filter(Q(pk__in=members) | Q(is_superuser=True)).order_by("username")
+
+
+def find_member(username: str, *, by: Caller) -> User:
+    """One answer for a stranger and for nobody, so that it tells nothing of other tenants' people."""
+    if user := members_of(by.tenant_id).filter(username=username).first():
+        return user
+    raise SamovarError("not_a_member", f"The tenant has no member named {username!r}.", hint="See `samovar user list`.")
+
+
+@transaction.atomic
+def save_group(group: Group, usernames: Iterable[str], *, by: Caller) -> Group:
+    by.require(scopes.ADMIN)
+    members = [find_member(username, by=by) for username in set(usernames)]
+    save_checked(group)
+    group.members.set(members)
+    audit("group.saved", group, by=by, members=sorted(user.username for user in members))
+    return group
+
+
+@transaction.atomic
+def save_profile(profile: AgentProfile, *, by: Caller) -> AgentProfile:
+    """A tool that has gone may stay on a profile, but none can be added that does not exist."""
+    by.require(scopes.ADMIN)
+    stored = AgentProfile.objects.filter(pk=profile.pk).first() or AgentProfile()
+    check_selectable(set(profile.capabilities).difference(stored.capabilities), by.tenant_id)
+    profile.capabilities = sorted(set(profile.capabilities))
+    if is_too_deep(profile.extra_config) or "\\u0000" in dumps(profile.extra_config):
+        raise SamovarError("invalid_config", "The extra configuration is nested too deeply, or holds a NUL character.")
+    profile.keep_reserved(stored.extra_config)
+    save_checked(profile)
+    audit("profile.saved", profile, by=by, capabilities=profile.capabilities)
+    return profile
+
+
+def save_checked(row: models.Model) -> None:
+    try:
+        row.full_clean()
+    except ValidationError as error:
+        field, messages = next(iter(error.message_dict.items()))
+        if field == NON_FIELD_ERRORS:
+            raise Conflict("name_taken", messages[0]) from None
+        raise SamovarError(f"invalid_{field}", f"The {field} is not valid. {messages[0]}") from None
+    row.save()
+
+
+def find_holder(token: str | None, group: str | None, profile: str | None, *, by: Caller) -> Holder:
+    if token is not None:
+        return find_token(token, by=by)
+    if group is not None:
+        return find_group(group, by=by)
+    return None if profile is None else find_profile(profile, by=by)
+
+
+def find_group(name: str, *, by: Caller) -> Group:
+    if group := Group.objects.filter(tenant_id=by.tenant_id, name=name).first():
+        return group
+    raise NotFound("group_not_found", f"There is no group named {name!r}.", hint="Make it with `samovar grant group`.")
+
+
+def find_profile(name: str, *, by: Caller) -> AgentProfile:
+    if profile := AgentProfile.objects.filter(tenant_id=by.tenant_id, name=name).first():
+        return profile
+    raise NotFound("profile_not_found", f"There is no profile named {name!r}.", hint="See `samovar profile list`.")

@@ -1,0 +1,58 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from capabilities.approvals import decisions
+from capabilities.approvals.states import end_overdue
+from capabilities.kernel.documents import for_review
+from capabilities.models import Approval
+from samovar.core.management.base import CommandGroup, add_json_option, add_tenant_option, operator_in, printable
+
+
+class Command(CommandGroup):
+    help = "See and decide the HIGH-risk calls that wait for a person."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        waiting = self.subcommand(parser, "list", self.waiting)
+        add_json_option(waiting)
+        show = self.subcommand(parser, "show", self.show)
+        approve = self.subcommand(parser, "approve", self.approve)
+        reject = self.subcommand(parser, "reject", self.reject)
+        for each in (show, approve, reject):
+            each.add_argument("approval_id", metavar="ID")
+        for each in (approve, reject):
+            each.add_argument("--reason", default="", help="shown to whoever asked")
+        for each in (waiting, show, approve, reject):
+            add_tenant_option(each)
+
+    def waiting(self, tenant: str, as_json: bool, **options: Any) -> None:
+        """List the calls that wait."""
+        pending = Approval.objects.filter(tenant_id=operator_in(tenant).tenant_id, state=Approval.State.PENDING)
+        end_overdue(pending)
+        rows = pending.order_by("pk").values_list("uuid", "capability", "client", "expires_at")
+        if as_json:
+            self.print_json([dict(zip(("id", "capability", "client", "expiresAt"), row, strict=True)) for row in rows])
+        else:
+            self.print_table(["ID", "TOOL", "ASKED BY", "EXPIRES"], [(*row, f"{end:%F %R}") for *row, end in rows])
+
+    def show(self, approval_id: str, tenant: str, **options: Any) -> None:
+        """Print a call's arguments, and its result if it has run."""
+        approval = decisions.find_approval(approval_id, by=operator_in(tenant))
+        self.stdout.write(printable(f"{approval}: {approval.state}"))
+        for document in filter(None, [approval.arguments, approval.result]):
+            self.stdout.write(for_review(document))
+
+    def approve(self, approval_id: str, tenant: str, reason: str, **options: Any) -> None:
+        """Say yes, run the call, and print its result."""
+        by = operator_in(tenant)
+        approval = decisions.approve(decisions.find_approval(approval_id, by=by), by=by, reason=reason)
+        if approval.outcome:
+            self.print_json(approval.outcome.as_json())
+            self.say(f"Approved. The call {approval.state}.")
+        else:
+            self.say("Approved. The call has no result yet: the server will see it through.")
+
+    def reject(self, approval_id: str, tenant: str, reason: str, **options: Any) -> None:
+        """Say no."""
+        by = operator_in(tenant)
+        decisions.reject(decisions.find_approval(approval_id, by=by), by=by, reason=reason)
+        self.say("Rejected.")

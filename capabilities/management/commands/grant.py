@@ -1,0 +1,65 @@
+from argparse import ArgumentParser
+from datetime import datetime
+from typing import Any
+
+from capabilities import granting
+from capabilities.models import Grant, Group
+from samovar.core.errors import NotFound
+from samovar.core.expiry import expiry
+from samovar.core.management.base import CommandGroup, add_json_option, add_tenant_option, operator_in, positive
+
+
+class Command(CommandGroup):
+    help = "Grant a tool, or all of an upstream, to a token, a group, an agent profile or every member."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        add = self.subcommand(parser, "add", self.add)
+        add.add_argument("capability", metavar="TOOL", help="a tool's name, or an upstream's")
+        holder = add.add_mutually_exclusive_group(required=True)
+        for kind in ("token", "group", "profile"):
+            holder.add_argument(f"--{kind}", metavar="NAME")
+        holder.add_argument("--everyone", action="store_true", help="every member of the tenant")
+        add.add_argument("--expires", type=expiry, metavar="WHEN", help="a span such as 30d, or a date")
+        show = self.subcommand(parser, "list", self.show)
+        add_json_option(show)
+        remove = self.subcommand(parser, "remove", self.remove)
+        remove.add_argument("number", type=positive, metavar="ID")
+        group = self.subcommand(parser, "group", self.group)
+        group.add_argument("name")
+        group.add_argument("users", nargs="*", metavar="USER")
+        for each in (add, show, remove, group):
+            add_tenant_option(each)
+
+    def add(self, capability: str, tenant: str, expires: datetime | None, **options: Any) -> None:
+        """Grant a tool. Granting it again sets the new expiry."""
+        by = operator_in(tenant)
+        holder = granting.find_holder(options["token"], options["group"], options["profile"], by=by)
+        self.say(f"Granted {granting.grant(capability, holder, by=by, expires_at=expires)}.")
+
+    def show(self, tenant: str, as_json: bool, **options: Any) -> None:
+        """List the grants."""
+        grants = Grant.objects.filter(tenant_id=operator_in(tenant).tenant_id).select_related(
+            "token", "group", "profile"
+        )
+        rows = [(each.pk, each.capability, each.holder, each.expires_at) for each in grants.order_by("pk")]
+        if as_json:
+            self.print_json([dict(zip(("id", "capability", "holder", "expiresAt"), row, strict=True)) for row in rows])
+        else:
+            self.print_table(
+                ["ID", "TOOL", "HOLDER", "EXPIRES"], [(*row, end and f"{end:%F %R}") for *row, end in rows]
+            )
+
+    def remove(self, number: int, tenant: str, **options: Any) -> None:
+        """Withdraw a grant, with effect on the next call."""
+        by = operator_in(tenant)
+        if (given := Grant.objects.filter(tenant_id=by.tenant_id, pk=number).first()) is None:
+            raise NotFound("grant_not_found", f"There is no grant {number}.", hint="See `samovar grant list`.")
+        granting.withdraw(given, by=by)
+        self.say(f"Withdrew {given}.")
+
+    def group(self, name: str, users: list[str], tenant: str, **options: Any) -> None:
+        """Make a group of exactly these members."""
+        by = operator_in(tenant)
+        key: dict[str, Any] = {"tenant_id": by.tenant_id, "name": name}
+        granting.save_group(Group.objects.filter(**key).first() or Group(**key), users, by=by)
+        self.say(f"The group {name} is now: {', '.join(users) or 'empty'}.")

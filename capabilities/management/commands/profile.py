@@ -1,0 +1,45 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from capabilities.granting import save_profile
+from capabilities.models import AgentProfile
+from samovar.core.management.base import CommandGroup, add_json_option, add_tenant_option, operator_in
+
+_FIELDS = ("model", "effort", "instructions", "capabilities")
+
+
+class Command(CommandGroup):
+    help = "Set and list agent profiles: how the bot works in a repository, and which tools it gets."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        change = self.subcommand(parser, "set", self.change)
+        change.add_argument("name")
+        change.add_argument("--model", metavar="M")
+        change.add_argument("--effort", type=str.lower, choices=["", *AgentProfile.Effort.values])
+        change.add_argument("--instructions", metavar="TEXT")
+        change.add_argument(
+            "--allow", action="extend", nargs="*", dest="capabilities", metavar="TOOL", help="all its tools, or NAME.*"
+        )
+        show = self.subcommand(parser, "list", self.show)
+        add_json_option(show)
+        for each in (change, show):
+            add_tenant_option(each)
+
+    def change(self, name: str, tenant: str, **options: Any) -> None:
+        """Make a profile, or change the parts of it that are given."""
+        by = operator_in(tenant, create=True)
+        key: dict[str, Any] = {"tenant_id": by.tenant_id, "name": name}
+        profile = AgentProfile.objects.filter(**key).first() or AgentProfile(**key)
+        for field in _FIELDS:
+            if options[field] is not None:
+                setattr(profile, field, options[field])
+        self.say(f"Saved the profile {save_profile(profile, by=by)}.")
+
+    def show(self, tenant: str, as_json: bool, **options: Any) -> None:
+        """List the profiles."""
+        profiles = AgentProfile.objects.filter(tenant_id=operator_in(tenant).tenant_id)
+        if as_json:
+            self.print_json(list(profiles.values("name", *_FIELDS)))
+        else:
+            rows = [(each.name, each.model, each.effort, " ".join(each.capabilities)) for each in profiles]
+            self.print_table(["NAME", "MODEL", "EFFORT", "TOOLS"], rows)

@@ -1,0 +1,220 @@
+import os
+import shlex
+import shutil
+from argparse import ArgumentParser
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from capabilities import granting
+from capabilities.kernel.definitions import Risk
+from capabilities.models import Upstream, UpstreamTool
+from capabilities.upstreams import actions, client_config
+from capabilities.upstreams.refresh import refresh
+from samovar.core.errors import NotFound, SamovarError
+from samovar.core.identity import Caller
+from samovar.core.management.base import (
+    CommandGroup,
+    add_json_option,
+    add_tenant_option,
+    ask_secret,
+    operator_in,
+    positive,
+    printable,
+)
+
+
+class Command(CommandGroup):
+    help = "Put other MCP servers behind the hub."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        add = self.subcommand(parser, "add", self.add)
+        change = self.subcommand(parser, "set", self.change)
+        from_file = self.subcommand(parser, "import", self.from_file)
+        overview = self.subcommand(parser, "list", self.overview)
+        show = self.subcommand(parser, "show", self.show)
+        enable = self.subcommand(parser, "enable", self.enable)
+        accept = self.subcommand(parser, "accept", self.accept)
+        tool = self.subcommand(parser, "tool", self.tool)
+        plain = [self.subcommand(parser, verb, getattr(self, verb)) for verb in ("refresh", "disable", "remove")]
+        for each in (add, change, show, enable, accept, *plain):
+            each.add_argument("name")
+        for each in (add, change):
+            each.add_argument("url", nargs="?", default="", metavar="URL", help="its Streamable HTTP endpoint")
+            each.add_argument("--command", default="", metavar="LINE", help="or: the command line of a stdio server")
+            each.add_argument(
+                "--bearer", action="store_true", help="send a token: asked for, or SAMOVAR_UPSTREAM_TOKEN"
+            )
+            each.add_argument("--header", action="append", default=[], metavar="NAME", help="its value is asked for")
+            each.add_argument("--env", action="append", default=[], metavar="NAME", help="pass on this variable")
+            each.add_argument("--timeout", type=positive, metavar="SECONDS", help="for a call (default: 30)")
+        from_file.add_argument("file", type=Path, metavar="FILE")
+        enable.add_argument("--everyone", action="store_true", help="also grant it to every member")
+        accept.add_argument("tools", nargs="*", metavar="TOOL", help="these alone")
+        tool.add_argument("code", metavar="NAME.TOOL")
+        tool.add_argument(
+            "--risk", type=str.upper, choices=list(map(str, Risk)), help="a HIGH-risk call needs approval"
+        )
+        tool.add_argument("--on", action="store_const", const=True, dest="enabled", help="serve it")
+        tool.add_argument("--off", action="store_const", const=False, dest="enabled", help="do not serve it")
+        for each in (overview, show):
+            add_json_option(each)
+        for each in (add, change, from_file, overview, show, enable, accept, tool, *plain):
+            add_tenant_option(each)
+
+    def add(self, name: str, tenant: str, **options: Any) -> None:
+        """Add a server and read its tools. Nothing is served until it is enabled."""
+        by = operator_in(tenant, create=True)
+        self._configure(actions.new_upstream(name, by=by), by, **options)
+        self.say(f"See it with `samovar upstream show {name}`, and serve it with `samovar upstream enable {name}`.")
+
+    def change(self, name: str, tenant: str, **options: Any) -> None:
+        """Change a server's address, credentials or timeout. A new address needs its credentials anew."""
+        self._configure(*_find(name, tenant), **options)
+
+    def from_file(self, file: Path, tenant: str, **options: Any) -> None:
+        """Add the servers of a client's mcp.json. Its commands are run, to read their tools."""
+        by, skipped = operator_in(tenant, create=True), []
+        try:
+            with file.open("rb") as source:
+                entries = client_config.entries_in(source.read(client_config.MAX_BYTES + 1))
+        except OSError as error:
+            raise SamovarError("unreadable_file", f"{file} cannot be read: {error.strerror}.") from None
+        for key, entry in entries.items():
+            try:
+                server = client_config.server_from(key, entry, os.environ)
+                if Upstream.objects.filter(tenant_id=by.tenant_id, name=server.name).exists():
+                    self.say(printable(f"Left out {key}: an upstream named {server.name} exists."))
+                    continue
+                upstream = actions.new_upstream(server.name, by=by)
+                actions.prepare(
+                    upstream, by=by, url=server.url, command=_pinned(server.command), secrets=server.secrets
+                )
+                self._report(actions.save(upstream, by=by))
+            except SamovarError as error:
+                skipped.append(printable(key))
+                self.say(printable(f"Left out {key}. {error}"))
+        if skipped:
+            raise SamovarError("partly_imported", f"Not imported: {', '.join(skipped)}.", hint="The reasons are above.")
+        self.say("Serve each with `samovar upstream enable NAME`.")
+
+    def overview(self, tenant: str, as_json: bool, **options: Any) -> None:
+        """List the servers."""
+        upstreams = Upstream.objects.filter(tenant_id=operator_in(tenant).tenant_id)
+        rows = [(each.name, each.enabled, each.address, _tally(each), each.error) for each in upstreams]
+        if as_json:
+            keys = ("name", "enabled", "address", "tools", "error")
+            self.print_json([dict(zip(keys, row, strict=True)) for row in rows])
+        else:
+            table = [(name, "yes" if enabled else "no", *rest) for name, enabled, *rest in rows]
+            self.print_table(["NAME", "ENABLED", "ADDRESS", "TOOLS", "ERROR"], table)
+
+    def show(self, name: str, tenant: str, as_json: bool, **options: Any) -> None:
+        """List a server's tools, why any cannot be served, and the diff of each that waits for review."""
+        upstream, _ = _find(name, tenant)
+        tools = list(upstream.tools.all())
+        if as_json:
+            keys = ("code", "state", "risk", "problem", "diff")
+            self.print_json([{key: getattr(tool, key) for key in keys} for tool in tools])
+            return
+        self.print_table(["TOOL", "STATE", "RISK", "PROBLEM"], [(t.code, t.state, t.risk, t.problem) for t in tools])
+        for tool in upstream.tools.awaiting_review():
+            self.stdout.write(f"\n{tool.code}\n{tool.diff}")
+
+    def enable(self, name: str, tenant: str, everyone: bool, **options: Any) -> None:
+        """Serve a server's tools, as NAME.tool."""
+        upstream, by = _find(name, tenant)
+        actions.enable(upstream, by=by)
+        self._report(upstream)
+        if everyone:
+            granting.grant(name, None, by=by)
+        else:
+            self.say(f"Members who are not admins need a grant: `samovar grant add {name} --everyone`, or --group.")
+
+    def accept(self, name: str, tools: list[str], tenant: str, **options: Any) -> None:
+        """Serve new and changed tools as they are now offered, and print what changed."""
+        upstream, by = _find(name, tenant)
+        codes = [tool if tool.startswith(f"{name}.") else f"{name}.{tool}" for tool in tools]
+        chosen = [_find_tool(code, by) for code in codes] or list(upstream.tools.awaiting_review())
+        actions.accept(chosen, by=by)
+        for tool in chosen:
+            self.stdout.write(f"{tool.code}\n{tool.diff}")
+        self._report(upstream)
+
+    def tool(self, code: str, risk: str | None, enabled: bool | None, tenant: str, **options: Any) -> None:
+        """Set one tool's risk, or switch it off or on."""
+        by = operator_in(tenant)
+        actions.adjust(tool := _find_tool(code, by), by=by, enabled=enabled, risk=risk)
+        self.say(f"{tool}: {tool.state}, risk {tool.risk}.")
+
+    def refresh(self, name: str, tenant: str, **options: Any) -> None:
+        """Read a server's tools now. The server does so every five minutes."""
+        upstream = refresh(_find(name, tenant)[0])
+        if upstream.error:
+            raise SamovarError("upstream_failed", upstream.error, hint="Mend it, or see `samovar upstream set --help`.")
+        self._report(upstream)
+
+    def disable(self, name: str, tenant: str, **options: Any) -> None:
+        """Stop serving a server's tools."""
+        upstream, by = _find(name, tenant)
+        actions.disable(upstream, by=by)
+        self.say(f"Disabled {name}.")
+
+    def remove(self, name: str, tenant: str, **options: Any) -> None:
+        """Forget a server, with its credentials and grants."""
+        upstream, by = _find(name, tenant)
+        actions.remove(upstream, by=by)
+        self.say(f"Removed {name}.")
+
+    def _configure(self, upstream: Upstream, by: Caller, url: str, command: str, **options: Any) -> None:
+        actions.prepare(upstream, by=by, url=url.strip(), command=_pinned(command), timeout=options["timeout"])
+        if (upstream.url and options["env"]) or (upstream.command and (options["bearer"] or options["header"])):
+            raise SamovarError("invalid_option", "--bearer and --header go with a URL, and --env with a command.")
+        secrets = {name: _ask(name, name) for name in options["env"]}
+        secrets |= {name: _ask(name, name.upper().replace("-", "_")) for name in options["header"]}
+        if options["bearer"]:
+            secrets["Authorization"] = f"Bearer {_ask('Token', 'SAMOVAR_UPSTREAM_TOKEN')}"
+        if secrets:
+            actions.prepare(upstream, by=by, url=upstream.url, command=upstream.command, secrets=secrets)
+        self._report(actions.save(upstream, by=by))
+
+    def _report(self, upstream: Upstream) -> None:
+        self.say(f"warning: {upstream.error}" if upstream.error else f"{upstream}: {_tally(upstream)}.")
+        for tool in upstream.tools.exclude(problem=""):
+            self.say(f"  {tool} cannot be served: {tool.problem}.")
+
+
+def _find(name: str, tenant: str) -> tuple[Upstream, Caller]:
+    by = operator_in(tenant)
+    return actions.find_upstream(name, by=by), by
+
+
+def _find_tool(code: str, by: Caller) -> UpstreamTool:
+    if tool := UpstreamTool.objects.filter(tenant_id=by.tenant_id, code=code).order_by("problem").first():
+        return tool
+    raise NotFound("tool_not_found", f"No upstream has a tool {code!r}.", hint="See `samovar upstream show NAME`.")
+
+
+def _tally(upstream: Upstream) -> str:
+    states = Counter(tool.state for tool in upstream.tools.all())
+    return ", ".join(f"{count} {state}" for state, count in sorted(states.items())) or "no tools"
+
+
+def _ask(name: str, variable: str) -> str:
+    if not name.replace("-", "_").isidentifier():
+        raise SamovarError(
+            "invalid_option", "Give the name alone.", hint="Its value is asked for: others can read a command line."
+        )
+    if value := ask_secret(name, variable):
+        return value
+    raise SamovarError("missing_secret", f"No value was given for {name}.", hint=f"Type it, pipe it or set {variable}.")
+
+
+def _pinned(command: str) -> str:
+    """With the program's full path: the server may have another PATH and folder than this shell."""
+    try:
+        program, *arguments = shlex.split(command)
+    except ValueError:
+        return command
+    found = shutil.which(Path(program).expanduser() if program.startswith("~") else program)
+    return shlex.join([str(Path(found).absolute()) if found else program, *arguments])

@@ -1,0 +1,63 @@
+"""Registering a client. That gives it no rights: it has none until a user consents."""
+
+from collections.abc import Sequence
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from oauth2_provider.models import Application
+
+from capabilities.oauth.consents import new_secret, unused_clients
+from samovar.core.errors import SamovarError
+from samovar.core.identity import digest_of
+
+MAX_REDIRECT_URIS = 20
+#: Anybody may register, so beyond this many unused clients the oldest make room.
+MAX_UNUSED = 1000
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+def register_client(
+    name: str, redirect_uris: Sequence[str], *, confidential: bool, by_itself: bool
+) -> tuple[Application, str]:
+    """The client and its secret, which only a confidential one needs."""
+    if not (0 < len(redirect_uris) <= MAX_REDIRECT_URIS and all(map(_is_safe, redirect_uris))):
+        raise _bad_redirect()
+    secret = new_secret()
+    client = Application(
+        name="".join(filter(str.isprintable, name)).strip()[:100] or "MCP client",
+        redirect_uris=" ".join(redirect_uris),
+        client_type=Application.CLIENT_CONFIDENTIAL if confidential else Application.CLIENT_PUBLIC,
+        authorization_grant_type=Application.GRANT_AUTHORIZATION_CODE,
+        client_secret=digest_of(secret),
+        hash_client_secret=False,
+        registration_source=Application.RegistrationSource.DCR if by_itself else Application.RegistrationSource.MANUAL,
+    )
+    try:
+        client.full_clean()
+    except ValidationError:
+        raise _bad_redirect() from None
+    client.save()
+    Application.objects.filter(
+        pk__in=list(unused_clients().order_by("-pk").values_list("pk", flat=True)[MAX_UNUSED:])
+    ).delete()
+    return client, secret if confidential else ""
+
+
+def _is_safe(uri: str) -> bool:
+    if not (uri.isascii() and uri.isprintable()) or set(uri) & set(" \\#*"):
+        return False
+    try:
+        parts = urlsplit(uri)
+    except ValueError:
+        return False
+    return "@" not in parts.netloc and (parts.scheme != "http" or parts.hostname in _LOOPBACK)
+
+
+def _bad_redirect() -> SamovarError:
+    schemes = ", ".join(settings.OAUTH2_PROVIDER["ALLOWED_REDIRECT_URI_SCHEMES"])
+    return SamovarError(
+        "invalid_redirect_uri",
+        f"Give 1 to {MAX_REDIRECT_URIS} redirect URIs, without wildcards or fragments.",
+        hint=f"The schemes are {schemes}; http is for the client's own machine only.",
+    )

@@ -1,0 +1,157 @@
+"""What a client talks to: metadata, registration, tokens and revocation."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Literal
+
+import msgspec
+from django.conf import settings
+from django.core.exceptions import SuspiciousOperation
+from django.db import transaction
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllowed, JsonResponse
+from django.urls import reverse
+from django.views.decorators.csrf import csrf_exempt
+from oauth2_provider.views import RevokeTokenView, TokenView
+
+from capabilities.kernel.execution import OUTAGES
+from capabilities.oauth.addresses import audience, issuer
+from capabilities.oauth.clients import register_client
+from samovar.core.bodies import read_body
+from samovar.core.errors import SamovarError
+
+MAX_REGISTRATION_BYTES = 16 * 1024
+GRANT_TYPES = ["authorization_code", "refresh_token"]
+AUTH_METHODS = ["none", "client_secret_basic", "client_secret_post"]
+
+_View = Callable[[HttpRequest], HttpResponse]
+
+
+def _endpoint(method: str) -> Callable[[_View], _View]:
+    """Exists along with ``/mcp``. It trusts no cookie, so a client in a web page of any origin may use it."""
+
+    def decorate(view: _View) -> _View:
+        @csrf_exempt
+        @wraps(view)
+        def serve(request: HttpRequest) -> HttpResponse:
+            if not settings.MCP_ENABLED:
+                raise Http404
+            try:
+                if request.method == method:
+                    response = view(request)
+                else:
+                    response = HttpResponse() if request.method == "OPTIONS" else HttpResponseNotAllowed([method])
+            except OUTAGES:
+                response = _error("temporarily_unavailable", "The database is not available.", 503)
+            response["Access-Control-Allow-Origin"] = "*"
+            response["Access-Control-Allow-Headers"] = "Authorization, Content-Type, MCP-Protocol-Version"
+            response["Cache-Control"] = "no-store"
+            return response
+
+        return serve
+
+    return decorate
+
+
+def _error(code: str, description: str, status: int = 400) -> JsonResponse:
+    return JsonResponse({"error": code, "error_description": description}, status=status)
+
+
+@_endpoint("GET")
+def resource_metadata(request: HttpRequest) -> HttpResponse:
+    """RFC 9728."""
+    return JsonResponse(
+        {
+            "resource": audience(request),
+            "resource_name": settings.MCP_SERVER_NAME,
+            "authorization_servers": [issuer(request)],
+            "scopes_supported": list(settings.OAUTH2_PROVIDER["SCOPES"]),
+            "bearer_methods_supported": ["header"],
+        }
+    )
+
+
+@_endpoint("GET")
+def server_metadata(request: HttpRequest) -> HttpResponse:
+    """RFC 8414."""
+    names = ["authorization", "token", "revocation", *(["registration"] if settings.OAUTH_REGISTRATION else [])]
+    return JsonResponse(
+        {
+            "issuer": issuer(request),
+            **{f"{name}_endpoint": issuer(request) + reverse(f"oauth-{name}") for name in names},
+            "scopes_supported": list(settings.OAUTH2_PROVIDER["SCOPES"]),
+            "response_types_supported": ["code"],
+            "grant_types_supported": GRANT_TYPES,
+            "code_challenge_methods_supported": ["S256"],
+            "token_endpoint_auth_methods_supported": AUTH_METHODS,
+            "revocation_endpoint_auth_methods_supported": AUTH_METHODS,
+            "authorization_response_iss_parameter_supported": True,
+        }
+    )
+
+
+class _Registration(msgspec.Struct):
+    redirect_uris: list[str] = []
+    client_name: str | None = None
+    grant_types: list[str] | None = None
+    token_endpoint_auth_method: Literal["none", "client_secret_basic", "client_secret_post"] | None = None
+
+
+@_endpoint("POST")
+def registration(request: HttpRequest) -> HttpResponse:
+    """RFC 7591. The toolkit's own view would register any grant type, and hand out a token that never expires."""
+    if not settings.OAUTH_REGISTRATION:
+        return _error("access_denied", "Only the operator registers clients here.", 403)
+    try:
+        asked = msgspec.json.decode(read_body(request, MAX_REGISTRATION_BYTES), type=_Registration)
+    except (ValueError, RecursionError, SamovarError):
+        return _error("invalid_client_metadata", "Send RFC 7591 metadata as a JSON object of at most 16 KiB.")
+    if "authorization_code" not in (asked.grant_types or GRANT_TYPES):
+        return _error("invalid_client_metadata", "The only grant is authorization_code, with refresh_token.")
+    method = asked.token_endpoint_auth_method or "client_secret_basic"
+    try:
+        client, secret = register_client(
+            asked.client_name or "", asked.redirect_uris, confidential=method != "none", by_itself=True
+        )
+    except SamovarError as error:
+        return _error(error.code, str(error))
+    registered: dict[str, Any] = {
+        "client_id": client.client_id,
+        "client_id_issued_at": int(client.created.timestamp()),
+        "client_name": client.name,
+        "redirect_uris": asked.redirect_uris,
+        "grant_types": GRANT_TYPES,
+        "response_types": ["code"],
+        "token_endpoint_auth_method": method,
+    }
+    return JsonResponse(
+        registered | ({"client_secret": secret, "client_secret_expires_at": 0} if secret else {}), status=201
+    )
+
+
+@_endpoint("POST")
+def token(request: HttpRequest) -> HttpResponse:
+    if request.POST.get("grant_type") not in GRANT_TYPES:
+        return _error("unsupported_grant_type", "Send a form whose grant_type is authorization_code or refresh_token.")
+    return _by_toolkit(TokenView, request)
+
+
+@_endpoint("POST")
+def revocation(request: HttpRequest) -> HttpResponse:
+    return _by_toolkit(RevokeTokenView, request)
+
+
+def _by_toolkit(view: Any, request: HttpRequest) -> HttpResponse:
+    try:
+        if not has_nul(request):
+            with transaction.atomic():
+                response = view.as_view()(request)
+            response["Content-Type"] = "application/json"  # It leaves this out on some errors.
+            return response
+    except (ValueError, SuspiciousOperation):
+        pass  # How oauthlib refuses a query that is badly encoded.
+    return _error("invalid_request", "The request is malformed.")
+
+
+def has_nul(request: HttpRequest) -> bool:
+    """The toolkit would pass it to the database, and PostgreSQL refuses it."""
+    return any("\0" in value for value in (*request.GET.values(), *request.POST.values()))

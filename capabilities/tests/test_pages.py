@@ -1,0 +1,175 @@
+import re
+from html import unescape
+
+import pytest
+from django.db import connection
+from django.test import Client
+from django.test.utils import CaptureQueriesContext
+
+from capabilities import calls, granting
+from capabilities.models import AgentProfile, Approval, CallRecord, Grant, Group, Upstream, UpstreamTool
+from capabilities.tests.scripted import tool
+from samovar.core.identity import caller_for_token
+from samovar.core.models import Token
+
+HUB = "/admin/capabilities"
+MARKUP = "<img src=x>"
+
+
+@pytest.fixture
+def browser(member):
+    def sign_in(name, **options):
+        client = Client()
+        client.force_login(member(name, **options))
+        return client
+
+    return sign_in
+
+
+@pytest.fixture
+def admin(browser):
+    return browser("boss", role="admin")
+
+
+def test_a_member_makes_a_token_and_sees_its_secret_once(browser, mcp):
+    ann, foreign = browser("ann"), mcp("admin").token
+    made = ann.post(
+        "/admin/core/token/add/", {"name": "laptop", "scopes": "capability:*", "expires_at": 7, "org": "eu"}
+    )
+    [secret] = re.findall(r"smv_[\w-]+", made.text)
+    caller = caller_for_token(secret)
+    assert (caller.is_member, caller.org, "bearer_token_env_var" in made.text) == (True, "", True)
+    assert "no-store" in made["Cache-Control"]
+    assert "smv_" not in ann.get(f"/admin/core/token/{caller.token_id}/change/").text
+    assert ann.post(f"/admin/core/token/{foreign.pk}/change/", {"rotate": ""}).status_code == 404
+
+    refused = ann.post("/admin/core/token/add/", {"name": "typed name", "more_scopes": "admin"})
+    assert (list(refused.context["form"].errors), "typed name" in refused.text) == (["more_scopes"], True)
+
+
+def test_the_catalogue_shows_markup_as_text_tries_a_call_and_views_as_a_token(admin, behind_hub, mcp, browser):
+    behind_hub("crm", tool("echo", MARKUP))
+    assert "crm.echo" in (shown := admin.get(f"{HUB}/catalogue/").text) and MARKUP not in shown
+    tried = admin.post(f"{HUB}/catalogue/crm.echo/", {"arguments": f'{{"a": "{MARKUP}"}}'})
+    assert (tried.context["result"].data, MARKUP in tried.text) == ({"a": MARKUP}, False)
+    assert "not valid JSON" in admin.post(f"{HUB}/catalogue/crm.echo/", {"arguments": "{"}).text
+
+    narrow = mcp("capability:discover:crm.echo").token
+    assert "but none allows a call" in admin.get(f"{HUB}/catalogue/", {"token": narrow.pk}).text
+    ann = browser("ann")
+    assert "crm.echo" not in ann.get(f"{HUB}/catalogue/", {"token": narrow.pk}).text
+    assert ann.post(f"{HUB}/catalogue/crm.echo/", {"arguments": "{}"}).status_code == 404
+
+
+def test_a_profile_offers_only_what_exists_and_keeps_reserved_tools(admin, tenant):
+    reserved = {"mcpTools": ["database", "http"], "temperature": 1}
+    profile = AgentProfile.objects.create(tenant=tenant, name="old", extra_config=reserved)
+    path = f"{HUB}/agentprofile/{profile.pk}/change/"
+    page = admin.get(path)
+    assert "Reserved" in page.text and '["database","http"]' in unescape(page.text)
+    offered = [code for code, _ in page.context["form"].fields["capabilities"].choices]
+    assert "capability.ping" in offered and "database" not in offered
+
+    for change in ({"capabilities": "database"}, {"extra_config": '{"mcpTools": ["code"]}'}):
+        assert list(admin.post(path, {"name": "old", **change}).context["form"].errors) == list(change)
+    admin.post(path, {"name": "old", "capabilities": "capability.ping", "extra_config": '{"temperature": 0}'})
+    profile.refresh_from_db()
+    assert (profile.capabilities, profile.extra_config) == (["capability.ping"], {**reserved, "temperature": 0})
+
+
+def test_from_a_new_upstream_to_an_approved_call(admin, browser, scripted, settings, mcp, member):
+    upstream = scripted(tool("echo", "Echoes."))
+    form = {"name": "crm", "url": upstream.url, "timeout": 30, "secrets": "X-Key: upstream-secret-1\r\n\r\n"}
+    assert list(admin.post(f"{HUB}/upstream/add/", form).context["form"].errors) == ["url"]
+    settings.UPSTREAM_ALLOWED_HOSTS = [upstream.host]
+    path = admin.post(f"{HUB}/upstream/add/", form)["Location"]
+    admin.post(path, {"enable": ""})
+
+    upstream.tools = [tool("echo", MARKUP)]
+    held = admin.post(path, {"refresh": ""}, follow=True).text
+    assert "hub-added" in held and MARKUP not in held
+    assert "upstream-secret-1" not in held + admin.get(path.replace("change", "settings")).text
+    admin.post(path, {"accept": re.search(r'name="accept" value="([^"]+)"', held)[1]})
+    echo = UpstreamTool.objects.served().get()
+    admin.post(path, {"adjust": "", f"risk-{echo.pk}": "HIGH", f"enabled-{echo.pk}": "on"})
+
+    ann = browser("ann")
+    admin.post(f"{HUB}/group/add/", {"name": "sales", "members": "ann"})
+    admin.post(f"{HUB}/grant/add/", {"capability": "crm.*", "holder": f"group:{Group.objects.get().pk}"})
+    assert mcp("capability:*", user=member("ann")).outcome("crm.echo", to=MARKUP) == "PENDING_APPROVAL"
+
+    request = f"{HUB}/approval/{Approval.objects.get().pk}/change/"
+    assert "&lt;img src=x&gt;" in admin.get(request).text
+    assert browser("bob").get(request).status_code == 404
+    ann.post(request, {"approve": ""})
+    assert Approval.objects.get().state == "pending"
+    admin.post(request, {"approve": "", "reason": "Fine."})
+    assert (Approval.objects.get().state, len(upstream.received("tools/call"))) == ("succeeded", 1)
+    assert upstream.received("tools/call")[0][1]["X-Key"] == "upstream-secret-1"
+
+
+@pytest.fixture
+def fill(behind_hub, command, mcp, operator, member):
+    """Adds a row to every list."""
+
+    def add(name):
+        behind_hub(name)
+        command("upstream", "tool", f"{name}.echo", "--risk", "HIGH")
+        command("profile", "set", name)
+        command("grant", "group", name, member(name))
+        for holder in (Group.objects.get(name=name), AgentProfile.objects.get(name=name), mcp("admin").token):
+            granting.grant(name, holder, by=operator)
+        calls.invoke(operator, f"{name}.echo", {})
+
+    return add
+
+
+MODELS = [Token, AgentProfile, Group, Grant, Upstream, Approval, CallRecord]
+
+
+def list_of(model):
+    return f"/admin/{model._meta.app_label}/{model._meta.model_name}/"
+
+
+def test_each_list_takes_a_fixed_number_of_queries(admin, api, fill):
+    rest = api("admin")
+    names = [
+        "capabilities",
+        "tokens",
+        "profiles",
+        "groups",
+        "grants",
+        "upstreams",
+        "upstream-tools",
+        "approvals",
+        "calls",
+    ]
+    lists = [*((admin, list_of(model)) for model in MODELS), (admin, f"{HUB}/catalogue/")]
+    lists += [(rest, f"/api/v1/{name}/") for name in names]
+
+    def count(client, path):
+        assert client.get(path).status_code == 200
+        with CaptureQueriesContext(connection) as queries:
+            client.get(path)
+        assert not [each for each in queries if "COUNT(" in each["sql"] and "callrecord" in each["sql"]]
+        return len(queries)
+
+    fill("first")
+    before = {path: count(client, path) for client, path in lists}
+    fill("second")
+    fill("third")
+    assert {path: count(client, path) for client, path in lists} == before
+
+
+def test_another_tenants_admin_sees_none_of_it(browser, admin, fill):
+    fill("private")
+    stranger = browser("eve", role="admin", tenant="other")
+    for model in MODELS:
+        detail = f"{list_of(model)}{model.objects.first().pk}/change/"
+        assert admin.get(detail).status_code == 200
+        assert stranger.get(detail).status_code in (302, 404)
+        assert "private" not in stranger.get(list_of(model)).text + stranger.get(f"{list_of(model)}add/").text
+    assert stranger.get(f"{HUB}/upstream/{Upstream.objects.get().pk}/settings/").status_code == 404
+    assert stranger.get("/admin/oauth2_provider/application/").status_code == 403
+    assert admin.post(f"{HUB}/upstream/{Upstream.objects.get().pk}/delete/", {"post": "yes"}).status_code == 302
+    assert not Grant.objects.exists()

@@ -1,0 +1,133 @@
+"""What an admin does with upstreams."""
+
+import json
+import shlex
+from collections.abc import Iterable
+
+from django.db import transaction
+from django.db.models import F
+
+from capabilities.granting import save_checked
+from capabilities.kernel.definitions import Risk
+from capabilities.kernel.registry import registry
+from capabilities.models import Grant, Upstream, UpstreamTool
+from capabilities.upstreams import target as rules
+from capabilities.upstreams.refresh import refresh
+from samovar.core import scopes
+from samovar.core.audit import audit
+from samovar.core.errors import Conflict, Forbidden, NotFound, SamovarError
+from samovar.core.identity import Caller
+
+
+def find_upstream(name: str, *, by: Caller) -> Upstream:
+    if upstream := Upstream.objects.filter(tenant_id=by.tenant_id, name=name).first():
+        return upstream
+    raise NotFound("upstream_not_found", f"There is no upstream named {name!r}.", hint="See `samovar upstream list`.")
+
+
+def new_upstream(name: str, *, by: Caller) -> Upstream:
+    """Not saved yet: ``configure`` does that."""
+    if name in registry.namespaces:
+        raise Conflict("name_taken", f"Samovar's own tools are named {name}.*.", hint="Choose another name.")
+    if Upstream.objects.filter(tenant_id=by.tenant_id, name=name).exists():
+        raise Conflict("name_taken", f"An upstream named {name!r} exists.", hint="Choose another name, or change it.")
+    return Upstream(tenant_id=by.tenant_id, name=name)
+
+
+def prepare(
+    upstream: Upstream,
+    *,
+    by: Caller,
+    url: str = "",
+    command: str = "",
+    secrets: dict[str, str] | None = None,
+    timeout: int | None = None,
+) -> None:
+    """Check and apply what is given, without saving. Credentials never follow an upstream to a new address."""
+    by.require(scopes.ADMIN)
+    if bool(url) == bool(command) and (url or not upstream.pk):
+        raise SamovarError("invalid_address", "An upstream has either a URL or a command.")
+    if (command or (upstream.command and secrets is not None)) and not by.has(scopes.OPERATOR):
+        raise Forbidden("operator_only", "Only the operator may set a command, or its variables.")
+    if (url or command) and (url, command) != (upstream.url, upstream.command):
+        rules.check_url(url) if url else _check_command(command)
+        upstream.url, upstream.command, upstream.credentials = url, command, ""
+        upstream.set_by_operator = by.has(scopes.OPERATOR)
+        rules.Target.of(upstream).check_allowed()
+    if secrets is not None:
+        secrets = {name.strip(): value.strip() for name, value in secrets.items()}
+        (rules.check_headers if upstream.url else rules.check_environment)(secrets)
+        upstream.credentials = json.dumps(secrets) if secrets else ""
+    upstream.timeout = timeout or upstream.timeout
+
+
+def save(upstream: Upstream, *, by: Caller) -> Upstream:
+    """Save what was prepared, and read the upstream's tools. One that does not answer is kept, with its error."""
+    action = "upstream.changed" if upstream.pk else "upstream.added"
+    with transaction.atomic():
+        save_checked(upstream)
+        audit(action, upstream, by=by, name=upstream.name, address=upstream.address)
+    transaction.on_commit(lambda: refresh(upstream))
+    return upstream
+
+
+def _check_command(command: str) -> None:
+    try:
+        valid = shlex.split(command) and "\0" not in command
+    except ValueError:
+        valid = False
+    if not valid:
+        raise SamovarError("invalid_command", "The command is empty, or has a quote that is not closed.")
+
+
+def enable(upstream: Upstream, *, by: Caller) -> None:
+    """Serve it. The first time, that accepts its tools as they were last read; later ones are accepted one by one."""
+    by.require(scopes.ADMIN)
+    if (upstream.error or not upstream.refreshed_at) and refresh(upstream).error:
+        raise Conflict("upstream_failed", upstream.error, hint="Mend that, then enable it again.")
+    with transaction.atomic():
+        if not upstream.tools.exclude(accepted="").exists():
+            accept(upstream.tools.awaiting_review(), by=by)
+        _switch(upstream, True, by)
+
+
+@transaction.atomic
+def disable(upstream: Upstream, *, by: Caller) -> None:
+    by.require(scopes.ADMIN)
+    _switch(upstream, False, by)
+
+
+def _switch(upstream: Upstream, enabled: bool, by: Caller) -> None:
+    upstream.enabled = enabled
+    upstream.save(update_fields=["enabled"])
+    audit("upstream.enabled" if enabled else "upstream.disabled", upstream, by=by, name=upstream.name)
+
+
+@transaction.atomic
+def remove(upstream: Upstream, *, by: Caller) -> None:
+    """Its grants go with it, so that they do not pass to another server that later takes its name."""
+    by.require(scopes.ADMIN)
+    audit("upstream.removed", upstream, by=by, name=upstream.name)
+    Grant.objects.filter(tenant_id=upstream.tenant_id, capability__startswith=f"{upstream.name}.").delete()
+    upstream.delete()
+
+
+@transaction.atomic
+def accept(tools: Iterable[UpstreamTool], *, by: Caller) -> None:
+    """Accept each tool as of its ``offered_digest``: the version that the admin was shown, and no later one."""
+    by.require(scopes.ADMIN)
+    for tool in list(tools):
+        if tool.problem:
+            raise Conflict("unservable", f"{tool} cannot be served: {tool.problem}.")
+        reviewed = UpstreamTool.objects.filter(pk=tool.pk, offered_digest=tool.offered_digest)
+        if not reviewed.update(accepted=F("offered"), accepted_digest=F("offered_digest")):
+            raise Conflict("changed_again", f"{tool} has changed again.", hint="Review it once more.")
+        audit("upstream.tool_accepted", tool, by=by, capability=tool.code, digest=tool.offered_digest)
+
+
+@transaction.atomic
+def adjust(tool: UpstreamTool, *, by: Caller, enabled: bool | None = None, risk: str | None = None) -> None:
+    by.require(scopes.ADMIN)
+    tool.enabled, tool.risk = tool.enabled if enabled is None else enabled, Risk(risk or tool.risk).value
+    tool.save(update_fields=["enabled", "risk"])
+    audit("upstream.tool_adjusted", tool, by=by, capability=tool.code, enabled=tool.enabled, risk=tool.risk)

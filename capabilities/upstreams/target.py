@@ -1,0 +1,99 @@
+"""Where an upstream is, and whether the server may go there."""
+
+import re
+import shlex
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from django.conf import settings
+
+from capabilities.models import Upstream
+from samovar.core.errors import Forbidden, SamovarError
+from samovar.core.masking import MASK, mask
+
+# So plain that no two parsers can disagree on the host.
+_URL = re.compile(r"https?://([a-z0-9_.-]+|\[[0-9a-f:.]+\])(:[0-9]{1,5})?([/?][!-\[\]-~]*)?", re.IGNORECASE | re.ASCII)
+_HEADER_NAME = re.compile(r"[A-Za-z0-9_-]+")
+_VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+# These would choose another site at the same address, or change how messages are framed.
+_OUR_HEADERS = {"host", "content-length", "transfer-encoding", "connection", "upgrade", "accept-encoding"}
+
+
+@dataclass(frozen=True)
+class Target:
+    """All that a connection needs. Two equal targets may share one."""
+
+    upstream_id: int
+    name: str
+    timeout: int
+    set_by_operator: bool
+    url: str = field(repr=False)
+    command: tuple[str, ...] = field(repr=False)
+    secrets: tuple[tuple[str, str], ...] = field(repr=False)
+
+    @classmethod
+    def of(cls, upstream: Upstream) -> "Target":
+        reach = (upstream.url, tuple(shlex.split(upstream.command)), tuple(upstream.secrets.items()))
+        return cls(upstream.pk, upstream.name, upstream.timeout, upstream.set_by_operator, *reach)
+
+    def check_allowed(self) -> None:
+        """Asked when the address is set, and again for each connection: the operator's list may have shrunk."""
+        if self.set_by_operator:
+            return
+        if self.command:
+            raise Forbidden("operator_only", "Only the operator may make the server run a command.")
+        if not _is_listed(self.url):
+            raise Forbidden(
+                "host_not_allowed",
+                f"The operator has not allowed upstreams at {urlsplit(self.url).netloc}.",
+                hint="Ask them to add it to SAMOVAR_UPSTREAM_ALLOWED_HOSTS.",
+            )
+
+    def scrub(self, text: str) -> str:
+        """An upstream's complaint, without the credentials that it may quote."""
+        query = [pair.partition("=")[2] for pair in urlsplit(self.url).query.split("&")]
+        for secret in (*(word for _, value in self.secrets for word in value.split()), *query):
+            if len(secret) >= 8:
+                text = text.replace(secret, MASK)
+        return mask(text)
+
+
+def check_url(url: str) -> None:
+    try:
+        valid = _URL.fullmatch(url) and urlsplit(url).port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise SamovarError(
+            "invalid_url",
+            "An upstream's URL is http:// or https://, a host and a path.",
+            hint="Give credentials as a header, not before the host.",
+        )
+
+
+def check_headers(headers: dict[str, str]) -> None:
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name):
+            raise SamovarError("invalid_header", "A header's name is letters, digits, - and _.")
+        if name.lower() in _OUR_HEADERS:
+            raise SamovarError("invalid_header", f"The header {name} cannot be set.")
+        if not (value.isascii() and value.isprintable()):
+            raise SamovarError("invalid_header", f"The value of {name} must be one line of ASCII.")
+
+
+def check_environment(variables: dict[str, str]) -> None:
+    if not all(_VARIABLE_NAME.fullmatch(name) and "\0" not in value for name, value in variables.items()):
+        raise SamovarError("invalid_variable", "A variable's name is letters, digits and _, and its value is text.")
+
+
+def _is_listed(url: str) -> bool:
+    """An entry without a port allows only the scheme's own: other services live on the other ports."""
+    parts = urlsplit(url)
+    usual = 443 if parts.scheme == "https" else 80
+    host, port = parts.hostname or "", parts.port or usual
+    for entry in settings.UPSTREAM_ALLOWED_HOSTS:
+        allowed = urlsplit(entry if "://" in entry else f"//{entry}")
+        name = allowed.hostname or ""
+        if (host == name or (name.startswith("*.") and host.endswith(name[1:]))) and port == (allowed.port or usual):
+            return allowed.scheme in ("", parts.scheme)
+    return False
