@@ -1,31 +1,39 @@
 """The call log: who called what and how it ended, never with what or to what result.
 
-Calls over MCP are written in batches, a moment later, so that none waits for the database's write lock. A process
+Calls to ``/mcp`` are written in batches, a moment later, so that none waits for the database's write lock. A process
 that is killed loses that moment. Writes do not depend on it: each has an audit row before its effect.
 """
 
-import atexit
 import hashlib
 import logging
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
-from datetime import datetime, timedelta
-from functools import cache
+from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
 
 from django.conf import settings
 from django.db import Error, connection, transaction
+from django.db.models import Q, Sum
+from django.db.models.functions import TruncDate
 
 from capabilities.kernel import clock
-from capabilities.models import CallRecord
+from capabilities.models import CallRecord, CallTotal
 
 logger = logging.getLogger(__name__)
 
 BATCH_SECONDS = 0.2
 _BACKLOG = 100_000
 _PRUNED_AT_ONCE = 5000
+_TOTALS_KEPT_FOR = timedelta(days=400)
+
+_ADD_TO_TOTAL = """
+    INSERT INTO capabilities_calltotal AS t (tenant_id, hour, capability, outcome, calls, duration_ms)
+    VALUES (%s, %s, %s, %s, %s, %s)
+    ON CONFLICT (tenant_id, hour, capability, outcome)
+    DO UPDATE SET calls = t.calls + excluded.calls, duration_ms = t.duration_ms + excluded.duration_ms
+"""
 
 
 class Entry(NamedTuple):
@@ -44,7 +52,7 @@ class Entry(NamedTuple):
 
 
 _waiting: deque[Entry] = deque(maxlen=_BACKLOG)
-_arrived = threading.Event()
+_batching = threading.Event()
 _flushing = threading.Lock()
 
 
@@ -59,11 +67,8 @@ def record(entry: Entry) -> None:
         _insert([entry])
         return
     _waiting.append(entry)
-    if entry.door != "mcp":
+    if entry.door != "mcp" or not _batching.is_set():
         flush()
-    elif not _arrived.is_set():
-        _start_writer()
-        _arrived.set()
 
 
 def flush() -> None:
@@ -83,27 +88,45 @@ def _insert(entries: Sequence[Entry]) -> None:
     # Building model instances for `bulk_create` would cost about as much as serving the calls.
     columns, values = ", ".join(Entry._fields), ", ".join(["%s"] * len(Entry._fields))
     adapt = connection.ops.adapt_datetimefield_value
+    durations = defaultdict(list)
+    for entry in entries:
+        hour = entry.created_at.replace(minute=0, second=0, microsecond=0)
+        durations[entry.tenant_id, hour, entry.capability, entry.outcome].append(entry.duration_ms)
+    # In one order, so that two processes cannot each hold a row that the other waits for.
+    totals = [(key[0], adapt(key[1]), *key[2:], len(each), sum(each)) for key, each in sorted(durations.items())]
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.executemany(
             f"INSERT INTO {CallRecord._meta.db_table} ({columns}) VALUES ({values})",
             [(adapt(entry.created_at), *entry[1:]) for entry in entries],
         )
+        cursor.executemany(_ADD_TO_TOTAL, totals)
 
 
-@cache
-def _start_writer() -> None:
-    atexit.register(flush)
-    threading.Thread(target=_write_batches, name="call-log", daemon=True).start()
+def start_batching() -> None:
+    """For a web worker. The writer is no daemon, so a worker that is asked to stop writes its last batch."""
+    if not _batching.is_set():
+        _batching.set()
+        threading.Thread(target=_write_batches, name="call-log", daemon=False).start()
 
 
 def _write_batches() -> None:
-    while _waiting or _arrived.wait():
-        time.sleep(BATCH_SECONDS)
-        _arrived.clear()
+    main = threading.main_thread()
+    while main.is_alive():
+        main.join(BATCH_SECONDS)
         flush()
 
 
+def daily_totals(tenant_id: int, days: int) -> list[tuple[date, int, int]]:
+    """The calls and the failures of each of the last days that had any. It reads the totals, and not the log."""
+    since = datetime.combine(clock.now().date() - timedelta(days=days - 1), datetime.min.time(), UTC)
+    failed = ~Q(outcome__in=["SUCCESS", "PENDING_APPROVAL"])
+    by_day = CallTotal.objects.filter(tenant_id=tenant_id, hour__gte=since).values(day=TruncDate("hour"))
+    sums = by_day.annotate(made=Sum("calls"), failed=Sum("calls", filter=failed, default=0)).order_by("day")
+    return [(row["day"], row["made"], row["failed"]) for row in sums]
+
+
 def prune() -> None:
+    CallTotal.objects.filter(hour__lt=clock.now() - _TOTALS_KEPT_FOR).delete()
     old = CallRecord.objects.filter(created_at__lt=clock.now() - timedelta(days=settings.CALL_LOG_DAYS))
     while CallRecord.objects.filter(pk__in=old.values("pk")[:_PRUNED_AT_ONCE]).delete()[0]:
         time.sleep(0.01)  # lets other writers have SQLite's one lock

@@ -8,6 +8,7 @@ from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 
+from capabilities import calllog
 from capabilities.kernel import documents
 from capabilities.kernel.errors import ErrorCode, Refusal
 from capabilities.mcp import messages
@@ -42,6 +43,12 @@ def endpoint(request: HttpRequest) -> HttpResponse:
     if reply.retry_after:
         headers["Retry-After"] = str(reply.retry_after)
     return HttpResponse(reply.body, "application/json", reply.status, charset="utf-8", headers=headers)
+
+
+def bare_endpoint(request: HttpRequest) -> HttpResponse:
+    """The same view, as a web worker serves it."""
+    calllog.start_batching()
+    return endpoint(request)
 
 
 def _answer(request: HttpRequest, headers: dict[str, str]) -> Reply:

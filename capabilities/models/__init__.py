@@ -1,5 +1,5 @@
 from capabilities.models.approvals import Approval
-from capabilities.models.calls import CallRecord, IdempotentCall, RateWindow
+from capabilities.models.calls import CallRecord, CallTotal, IdempotentCall, RateWindow
 from capabilities.models.grants import Grant, Group
 from capabilities.models.profiles import AgentProfile
 from capabilities.models.upstreams import Upstream, UpstreamTool
@@ -8,6 +8,7 @@ __all__ = [
     "AgentProfile",
     "Approval",
     "CallRecord",
+    "CallTotal",
     "Grant",
     "Group",
     "IdempotentCall",

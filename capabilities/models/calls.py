@@ -52,6 +52,25 @@ class CallRecord(models.Model):
         return self.request_id
 
 
+class CallTotal(models.Model):
+    """The log, summed by the hour as it is written. Charts read this, whose size does not grow with traffic."""
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+", db_index=False, db_constraint=False)
+    hour = models.DateTimeField()
+    capability = models.CharField(max_length=128, blank=True)
+    outcome = models.CharField(max_length=32)
+    calls = models.BigIntegerField()
+    duration_ms = models.FloatField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["tenant", "hour", "capability", "outcome"], name="one_total_per_hour")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.capability} at {self.hour}"
+
+
 class RateWindow(models.Model):
     """How much of its current minute a caller has used, on all processes together."""
 

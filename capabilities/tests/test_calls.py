@@ -70,7 +70,6 @@ def test_a_slow_executor_times_out_and_cannot_take_every_thread(mcp, offer, sett
     finally:
         release.set()
     until(lambda: client.outcome("slow") == "SUCCESS")
-    calllog.flush()
 
 
 def test_a_full_lane_that_moves_is_waited_for(settings, monkeypatch):
@@ -167,10 +166,12 @@ class TestWrites:
         assert self.add(client, "k")["structuredContent"] == {"count": 1}
 
 
-def test_beat_prunes_the_log(mcp, clock):
-    client = mcp("capability:*")
-    client.call("capability.ping")
+def test_beat_prunes_the_log_and_its_totals_stay(mcp, clock, tenant):
+    client, first_day = mcp("capability:*"), clock.now.date()
+    for name in ("capability.ping", "capability.ping", "absent"):
+        client.call(name)
     clock.advance(days=30, seconds=1)
     kept = client.call("capability.ping")["_meta"]["requestId"]
     tasks.prune()
     assert CallRecord.objects.get().request_id == kept
+    assert calllog.daily_totals(tenant.pk, 40) == [(first_day, 3, 1), (clock.now.date(), 1, 0)]

@@ -21,7 +21,7 @@ MCP_ALLOWED_ORIGINS = env.words(
     "SAMOVAR_MCP_ALLOWED_ORIGINS", "Web origins, beside Samovar's own, whose pages may call `/mcp`."
 )
 #: Paths that take a bearer token and no cookie. They are served without middleware, by these views.
-BARE_VIEWS = {"/mcp": "capabilities.mcp.http.endpoint", "/mcp/": "capabilities.mcp.http.endpoint"}
+BARE_VIEWS = dict.fromkeys(["/mcp", "/mcp/"], "capabilities.mcp.http.bare_endpoint")
 
 CAPABILITY_PAGE_SIZE = env.number(
     "SAMOVAR_CAPABILITY_PAGE_SIZE", 1000, "Tools on a page of `tools/list`. Many clients read one page only.", minimum=1
