@@ -1,1 +1,20 @@
 """Session search."""
+
+from samovar.settings import env
+from samovar.settings.base import HOME
+
+CODEX_HOME = env.path(
+    "SAMOVAR_CODEX_HOME",
+    HOME / "codex",
+    "The CODEX_HOME whose config.toml and login choose the model.",
+    shown="`codex` in the home",
+)
+
+MEMORY_INDEX_BYTES = env.number(
+    "SAMOVAR_MEMORY_INDEX_BYTES",
+    2**30,
+    "How much text each tenant's search index holds before its oldest events leave it. 0 is no limit.",
+)
+SERVER_URL = env.read(
+    "SAMOVAR_URL", "", "The server that `sessions push`, `sessions show` and `search` talk to.", env.web_address
+)

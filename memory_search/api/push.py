@@ -1,0 +1,79 @@
+"""The routes of a push. Bodies are decoded straight into typed values: they are large, and checked in C."""
+
+from typing import Any, TypeVar
+
+import msgspec
+from drf_spectacular.utils import extend_schema, inline_serializer
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from memory_search import receiving
+from memory_search.events import Event
+from memory_search.wire import PUSH_BYTES, Asked, Cursors, Push
+from samovar.core import scopes
+from samovar.core.api.base import CallerMixin
+from samovar.core.bodies import read_body
+from samovar.core.errors import SamovarError
+
+T = TypeVar("T")
+
+
+def _schema(kind: type) -> dict[str, Any]:
+    """The JSON Schema of a wire type, in one piece and in the dialect of OpenAPI 3.0."""
+    (top,), parts = msgspec.json.schema_components([kind], ref_template="{name}")
+
+    def inlined(node: Any) -> Any:
+        if isinstance(node, list):
+            return [inlined(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        if "$ref" in node:
+            return inlined(parts[node["$ref"]])
+        if "prefixItems" in node:
+            return {"type": "array", "items": {}, "description": f"[{', '.join(Event.__struct_encode_fields__)}]"}
+        if {"type": "null"} in node.get("anyOf", ()):
+            return {**inlined(node["anyOf"][0]), "nullable": True}
+        if "contentEncoding" in node:
+            return {"type": "string", "format": "byte"}
+        return {key: inlined(value) for key, value in node.items() if key not in ("pattern", "default") and value != []}
+
+    return inlined(top)
+
+
+class PushingView(CallerMixin, APIView):
+    read_scope = write_scope = scopes.MEMORY_WRITE
+
+    def body(self, kind: type[T]) -> T:
+        try:
+            return msgspec.json.decode(read_body(self.request._request, PUSH_BYTES), type=kind)
+        except msgspec.ValidationError as error:
+            raise SamovarError("invalid_push", f"The push is not valid, so nothing was stored: {error}.") from None
+        except (ValueError, RecursionError, OSError):
+            message = "The push was cut short or is not JSON, so nothing was stored."
+            raise SamovarError("push_cut", message, hint="Push again.", retryable=True) from None
+
+
+class PushView(PushingView):
+    @extend_schema(
+        responses=inline_serializer("PushTerms", {"repositories": serializers.ListField(child=serializers.CharField())})
+    )
+    def get(self, request: Request) -> Response:
+        """The git remotes of the tenant's repositories, whose sessions a push sends by default."""
+        return Response({"repositories": receiving.repositories(by=self.caller)})
+
+    @extend_schema(
+        request={"application/json": _schema(Push)},
+        responses=inline_serializer("Pushed", {"ok": serializers.BooleanField(), "stored": serializers.IntegerField()}),
+    )
+    def post(self, request: Request) -> Response:
+        """Archive batches of events, all or none. At most 16 MiB."""
+        return Response({"ok": True, "stored": receiving.receive(self.body(Push), by=self.caller)})
+
+
+class CursorsView(PushingView):
+    @extend_schema(request={"application/json": _schema(Asked)}, responses={200: _schema(Cursors)})
+    def post(self, request: Request) -> Response:
+        """Where the archive is in each of these sessions."""
+        return Response(msgspec.to_builtins(Cursors(receiving.negotiate(self.body(Asked), by=self.caller))))

@@ -1,0 +1,90 @@
+"""Session search on a server."""
+
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+import msgspec
+
+from samovar.core.errors import SamovarError
+from samovar.core.outbound import tls_context
+
+
+class HttpRemote:
+    def __init__(self, url: str, token: str) -> None:
+        if not token or not token.isascii() or not token.isprintable():
+            hint = "Put a token in SAMOVAR_TOKEN, with the scope memory:read to search and memory:write to push."
+            raise SamovarError("no_token", f"There is no usable token for {url}.", hint=hint)
+        self.url = url
+        self._client = httpx.Client(
+            base_url=f"{url}/api/v1/memory/",
+            headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
+            verify=tls_context(),
+            timeout=httpx.Timeout(120, connect=10),
+        )
+
+    def call(self, method: str, route: str, body: Any = None, query: Mapping[str, Any] | None = None) -> Any:
+        """The answer's JSON. A refusal is raised with the server's own code, sentence and hint."""
+        content = None if body is None else msgspec.json.encode(body)
+        try:
+            response = self._client.request(method, route, content=content, params=query)
+        except httpx.HTTPError as error:
+            message = f"{self.url} did not answer: {str(error).rstrip('.') or type(error).__name__}."
+            hint = "Check SAMOVAR_URL, and that the server is running."
+            raise SamovarError("unreachable", message, hint=hint, retryable=True) from None
+        if response.status_code == 204:
+            return None
+        try:
+            answer = msgspec.json.decode(response.content)
+        except ValueError:
+            answer = None
+        if response.is_success and isinstance(answer, dict):
+            return answer
+        raise self._refusal(response.status_code, answer)
+
+    def _refusal(self, status: int, answer: Any) -> SamovarError:
+        retryable = status in (408, 429) or status >= 500
+        if isinstance(answer, dict) and "errorCode" in answer:
+            code, message, hint = (str(answer.get(key, "")) for key in ("errorCode", "message", "hint"))
+            return SamovarError(code, message, hint=hint, retryable=retryable or code in ("out_of_order", "push_cut"))
+        if status == 413:
+            hint = "Let the proxy in front of Samovar take bodies of 16 MiB."
+            return SamovarError("body_too_large", f"{self.url} refused the size of the request.", hint=hint)
+        message = f"{self.url} answered with status {status}, and not as Samovar does."
+        return SamovarError("not_samovar", message, hint="Check SAMOVAR_URL.", retryable=retryable)
+
+    def search(self, args: Mapping[str, Any]) -> Any:
+        return self.call("GET", "search/", query=args)
+
+    def status(self) -> Any:
+        return self.call("GET", "status/")
+
+    def reindex(self) -> Any:
+        return self.call("POST", "reindex/")
+
+    def set_db_path(self, args: Mapping[str, Any]) -> Any:
+        return self.call("POST", "db-path/", args)
+
+    def sessions(self, args: Mapping[str, Any]) -> list[dict[str, Any]]:
+        found: list[dict[str, Any]] = []
+        query = dict(args)
+        while True:
+            page = self.call("GET", "sessions/", query=query)
+            found += page["results"]
+            if not page["next"] or len(found) >= args["limit"]:
+                return found[: args["limit"]]
+            query["cursor"] = httpx.URL(page["next"]).params["cursor"]
+
+    def transcript(self, reference: str, window: Mapping[str, int]) -> dict[str, Any]:
+        return self.call("GET", _session(reference), query=window)
+
+    def share(self, reference: str, audiences: list[str], repository: str) -> dict[str, Any]:
+        return self.call("POST", f"{_session(reference)}share/", {"sharedWith": audiences, "repository": repository})
+
+    def remove(self, reference: str) -> None:
+        self.call("DELETE", _session(reference))
+
+
+def _session(reference: str) -> str:
+    return f"sessions/{quote(reference.replace('/', '_'), safe='')}/"

@@ -1,0 +1,137 @@
+"""Sending a machine's sessions to a server. The server keeps the cursors, so a push needs no record of its own."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+from django.conf import settings
+
+from memory_search.client.http import HttpRemote
+from memory_search.events import Batch, mark_of
+from memory_search.readers.base import UnreadableLog
+from memory_search.readers.folders import Found, cause_of, find_logs
+from memory_search.readers.logs import Key, Log, open_log, weight_of
+from memory_search.wire import PUSH_SESSIONS, Asked, Audience, Cursors, Name, Push, Standing
+from samovar.core.errors import SamovarError
+from samovar.home import write_private
+
+#: In characters. JSON takes at most six bytes for one, which keeps a request well inside the server's limit.
+_REQUEST_WEIGHT = 2**19
+
+Share = list[Audience] | None
+
+
+class ShareRules:
+    """What ``--share`` said of each folder, for one server. The rule of the nearest folder holds."""
+
+    def __init__(self, server: str) -> None:
+        self._file = settings.HOME / "push-rules.json"
+        try:
+            saved = self._file.read_bytes() if self._file.exists() else b"{}"
+            self._servers = msgspec.json.decode(saved, type=dict[str, dict[str, list[Audience]]])
+        except (OSError, ValueError) as error:
+            hint = "Delete it, and give --share again."
+            raise SamovarError("invalid_rules", f"{self._file} cannot be read: {error}.", hint=hint) from None
+        self._rules = self._servers.setdefault(server, {})
+
+    def set(self, root: Path, share: list[Audience]) -> None:
+        for folder in [folder for folder in self._rules if Path(folder).is_relative_to(root)]:
+            del self._rules[folder]
+        self._rules[str(root)] = share
+
+    def save(self) -> None:
+        write_private(self._file, json.dumps(self._servers, indent=2))
+
+    def of(self, path: Path) -> Share:
+        return next((self._rules[str(folder)] for folder in (path, *path.parents) if str(folder) in self._rules), None)
+
+
+@dataclass
+class Outcome:
+    #: The new events of each session, and its title.
+    events: Counter[Key] = field(default_factory=Counter)
+    titles: dict[Key, str] = field(default_factory=dict)
+    logs: int = 0
+    elsewhere: int = 0
+    removed: int = 0
+    problems: dict[Path, str] = field(default_factory=dict)
+
+
+@dataclass
+class Pusher:
+    remote: HttpRemote
+    rules: ShareRules
+    everything: bool = False
+    dry_run: bool = False
+    report: Callable[[str], None] = lambda progress: None
+    _done: dict[str, str] = field(default_factory=dict)
+
+    def push(self, roots: Iterable[Path], *, revive: bool = False) -> Outcome:
+        """Send what has changed since this pusher last looked."""
+        outcome = Outcome()
+        files = [file for root in roots for file in find_logs(root) if self._done.get(file.path) != file.signature]
+        if not files:
+            return outcome
+        repositories = set(self.remote.call("GET", "push/")["repositories"])
+        for start in range(0, len(files), PUSH_SESSIONS):
+            some = files[start : start + PUSH_SESSIONS]
+            by_rule = defaultdict(list)
+            for log in filter(None, (_open(file, outcome) for file in some)):
+                outcome.logs += 1
+                if self.everything or repositories.intersection(log.remotes):
+                    share = self.rules.of(log.path)
+                    by_rule[None if share is None else tuple(share)].append(log)
+                else:
+                    outcome.elsewhere += 1
+            for rule, logs in by_rule.items():
+                self._send(logs, None if rule is None else list(rule), revive, outcome, len(files))
+            self._done |= {file.path: file.signature for file in some}
+        return outcome
+
+    def _send(self, logs: list[Log], share: Share, revive: bool, outcome: Outcome, total: int) -> None:
+        names = [Name(log.reader.tool, key[1]) for log in logs for key in (log.key, log.own_key)]
+        asked = Asked(names) if self.dry_run else Asked(names, share, revive)
+        known = msgspec.convert(self.remote.call("POST", "push/cursors/", asked), Cursors).sessions
+        cursors = {(each.tool, each.id): each.cursor for each in known if each.standing == Standing.OURS}
+        refused = {(each.tool, each.id): each.standing for each in known if each.standing != Standing.OURS}
+        batches: list[Batch] = []
+        weight = 0
+        for log in logs:
+            if standing := refused.get(log.key):
+                outcome.removed += standing == Standing.REMOVED
+                if standing == Standing.TAKEN:
+                    outcome.problems[log.path] = "the server has this session from someone else"
+                continue
+            try:
+                for batch in log.batches(cursors):
+                    if batch.facts.corrupt:
+                        outcome.problems[log.path] = f"corrupt records were skipped ({'; '.join(batch.facts.problems)})"
+                    if batch.follows != mark_of(batch.cursor):
+                        batches.append(batch)
+                        weight += weight_of(batch)
+                    if weight > _REQUEST_WEIGHT or len(batches) == PUSH_SESSIONS:
+                        self._post(batches, share, outcome, total)
+                        batches, weight = [], 0
+            except OSError as error:
+                outcome.problems[log.path] = cause_of(error)
+        if batches:
+            self._post(batches, share, outcome, total)
+
+    def _post(self, batches: list[Batch], share: Share, outcome: Outcome, total: int) -> None:
+        if not self.dry_run:
+            self.remote.call("POST", "push/", Push(batches, share))
+        for batch in batches:
+            outcome.events[batch.tool, batch.id] += len(batch.events)
+            outcome.titles[batch.tool, batch.id] = batch.facts.title
+        self.report(f"{outcome.events.total():,} events of {len(outcome.events):,} sessions, from {total:,} logs")
+
+
+def _open(file: Found, outcome: Outcome) -> Log | None:
+    try:
+        return open_log(Path(file.path))
+    except UnreadableLog as error:
+        outcome.problems[Path(file.path)] = str(error)
+        return None

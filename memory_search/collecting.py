@@ -1,0 +1,200 @@
+"""Noticing which of this machine's logs have changed, and reading them into the archive."""
+
+import hashlib
+import logging
+import os
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from datetime import timedelta
+from pathlib import Path
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import F, Q, QuerySet
+from django.utils import timezone
+
+from memory_search import archive
+from memory_search.archive import Origin, Sharing
+from memory_search.events import Batch
+from memory_search.locks import exclusive
+from memory_search.models import SOURCE, Forgotten, LogFile, Session, Source
+from memory_search.readers.base import UnreadableLog
+from memory_search.readers.folders import Found, cause_of, find_logs, look_at
+from memory_search.readers.logs import Key, Log, open_log, weight_of
+from samovar.celery import stopping
+from samovar.core.errors import Conflict
+from samovar.core.models import AgentLog
+
+logger = logging.getLogger(__name__)
+
+#: The bot announces a log when a turn starts and when it ends. In between it is watched for this long.
+TURN_WATCHED = timedelta(hours=12)
+
+_FILES_AT_ONCE = 128
+_WEIGHT_AT_ONCE = 2**22
+
+
+def scan() -> None:
+    """Note every log of this machine that is new or has changed."""
+    for source in Source.objects.filter(host=settings.HOST_ID):
+        scan_source(source)
+    _scan_agent_logs()
+
+
+def scan_source(source: Source) -> None:
+    found = {_storable(file.path): file for file in find_logs(Path(source.path))}
+    listing = hashlib.blake2b(repr(sorted(found.values())).encode(), digest_size=16).hexdigest()
+    if listing == source.listing:
+        return
+    rows = {path: (pk, seen) for pk, path, seen in source.files.values_list("pk", "path", "seen")}
+    changed = [
+        LogFile(tenant_id=source.tenant_id, host=source.host, source=source, path=path, **_sight(file))
+        for path, file in found.items()
+        if path not in rows or rows[path][1] != file.signature
+    ]
+    with transaction.atomic():
+        if Source.objects.filter(pk=source.pk).update(listing=listing):
+            LogFile.objects.filter(pk__in=[pk for path, (pk, _) in rows.items() if path not in found]).delete()
+            LogFile.objects.bulk_create(
+                changed, 500, update_conflicts=True, unique_fields=["source", "path"], update_fields=["seen", "size"]
+            )
+    source.listing = listing
+
+
+def _scan_agent_logs() -> None:
+    unseen = Q(file=None) | Q(updated_at__gt=F("file__announced_at"))
+    logs = AgentLog.objects.filter(unseen | Q(updated_at__gt=timezone.now() - TURN_WATCHED), host=settings.HOST_ID)
+    for pk, tenant_id, path, updated_at, seen in logs.values_list("pk", "tenant", "path", "updated_at", "file__seen"):
+        file = look_at(path)
+        now = f"{file.signature} {updated_at.isoformat()}"
+        if now != seen:
+            where = {"tenant_id": tenant_id, "host": settings.HOST_ID, "path": path}
+            sight = {"seen": now, "size": file.size, "announced_at": updated_at}
+            LogFile.objects.update_or_create(agent_log_id=pk, defaults=where | sight)
+
+
+def _sight(file: Found) -> dict[str, object]:
+    return {"seen": file.signature, "size": file.size}
+
+
+def _storable(path: str) -> str:
+    return os.fsencode(path).decode(errors="replace")
+
+
+def unread() -> QuerySet[LogFile]:
+    return LogFile.objects.filter(~Q(read=F("seen")))
+
+
+def collect(seconds: float, *, wait: bool = False) -> bool:
+    """Read changed logs for about ``seconds``, and say whether more is left.
+
+    The least behind go first, so that a line of a live session does not wait for a large import.
+    """
+    waiting = unread().filter(host=settings.HOST_ID)
+    if not waiting.exists():
+        return False
+    deadline = time.monotonic() + seconds
+    with exclusive("collect", wait=wait) as ours:
+        if not ours:
+            return False
+        rows = waiting.prefetch_related("source", "agent_log").order_by(F("size") - F("offset"), "pk")
+        while files := list(rows[:_FILES_AT_ONCE]):
+            tenants = defaultdict(list)
+            for file in files:
+                tenants[file.tenant_id].append(file)
+            for tenant_id, its_files in tenants.items():
+                _Pass(tenant_id, lambda: time.monotonic() > deadline).read(its_files)
+            if stopping.is_set() or time.monotonic() > deadline:
+                return True
+    return False
+
+
+class _Pass:
+    """Some files of one tenant. Their batches are stored together, as a transaction costs more than a small log."""
+
+    def __init__(self, tenant_id: int, is_late: Callable[[], bool]) -> None:
+        self.tenant_id, self.is_late = tenant_id, is_late
+        self.deliveries: list[tuple[Batch, Origin]] = []
+        self.files: list[LogFile] = []
+        self.weight = 0
+
+    def read(self, files: list[LogFile]) -> None:
+        logs = [(file, self._open(file)) for file in files]
+        cursors, keepers, forgotten = self._archived(log for _, log in logs if log)
+        try:
+            for file, log in logs:
+                origin = _origin(file)
+                if log and keepers.setdefault(log.key, origin.keeper) != origin.keeper:
+                    cursors.setdefault(log.own_key, b"")
+                if log is None or (*(log.own_key if log.own_key in cursors else log.key), origin.keeper) in forgotten:
+                    file.read, file.offset = file.seen, file.size
+                else:
+                    self._read(file, log, origin, cursors)
+                self.files.append(file)
+                if stopping.is_set() or self.is_late():
+                    break
+            self._store()
+        except Conflict as error:
+            logger.info("another machine read the same log first; going on from there (%s)", error.code)
+
+    def _open(self, file: LogFile) -> Log | None:
+        log, file.error = None, ""
+        try:
+            log = open_log(Path(file.path))
+        except UnreadableLog as error:
+            file.error = str(error)
+        file.recognised, file.torn = log is not None, not log and not file.error and file.size > 0
+        return log
+
+    def _archived(self, logs: Iterable[Log]) -> tuple[dict[Key, bytes], dict[Key, str], set[tuple[str, str, str]]]:
+        ids = [key[1] for log in logs for key in (log.key, log.own_key)]
+        rows = list(
+            Session.objects.filter(tenant_id=self.tenant_id, native_id__in=ids).values_list(
+                "tool", "native_id", "cursor", "keeper"
+            )
+        )
+        removed = Forgotten.objects.filter(tenant_id=self.tenant_id, native_id__in=ids)
+        return (
+            {(tool, name): bytes(cursor) for tool, name, cursor, _ in rows},
+            {(tool, name): keeper for tool, name, _, keeper in rows},
+            set(removed.values_list("tool", "native_id", "keeper")),
+        )
+
+    def _read(self, file: LogFile, log: Log, origin: Origin, cursors: dict[Key, bytes]) -> None:
+        try:
+            for batch in log.batches(cursors):
+                self.deliveries.append((batch, origin))
+                self.weight += weight_of(batch)
+                if self.weight > _WEIGHT_AT_ONCE:
+                    self._store()
+                    # To go on inside a zstd frame means unpacking it again from its start.
+                    if stopping.is_set() or (self.is_late() and not log.position.skip):
+                        file.offset = log.position.offset
+                        return
+        except OSError as error:
+            file.error = cause_of(error)
+        file.read, file.offset, file.torn = file.seen, file.size, log.torn
+
+    def _store(self) -> None:
+        if self.deliveries:
+            archive.store(self.tenant_id, self.deliveries)
+        # A crash just here only means that these files are looked at again, and nothing new is found in them.
+        with transaction.atomic():
+            kept = set(LogFile.objects.filter(pk__in=[file.pk for file in self.files]).values_list("pk", flat=True))
+            LogFile.objects.bulk_create(
+                [file for file in self.files if file.pk in kept],
+                update_conflicts=True,
+                unique_fields=["id"],
+                update_fields=["read", "offset", "recognised", "torn", "error"],
+            )
+        self.deliveries, self.files, self.weight = [], [], 0
+
+
+def _origin(file: LogFile) -> Origin:
+    if file.agent_log:
+        return Origin.of_bot(file.agent_log)
+    source = file.source
+    assert source is not None
+    sharing = Sharing(source.shared_with_tenant, source.shared_with_project)
+    return Origin(SOURCE, sharing, source_id=source.pk, keep_shadowed=source.keep_shadowed)

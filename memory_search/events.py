@@ -1,0 +1,98 @@
+"""What every log is read into, whichever tool wrote it. These values are archived, and travel in a push."""
+
+import hashlib
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from samovar.core.masking import mask
+
+Tool = Literal["dsh", "claude-code", "codex"]
+Role = Literal["user", "assistant", "tool", "other"]
+Surface = Literal["current", "shadowed", "log-only"]
+
+USER = "user/message"
+ASSISTANT = "assistant/message"
+TOOL_CALL = "tool/call"
+TOOL_RESULT = "tool/result"
+TURN_END = "turn/end"
+SUMMARY = "compaction/summary"
+SPEECH = (USER, ASSISTANT, SUMMARY)
+ROLES: dict[str, Role] = {USER: "user", ASSISTANT: "assistant", TOOL_CALL: "tool", TOOL_RESULT: "tool"}
+
+ARCHIVED_CHARACTERS = 65_536
+TITLE_CHARACTERS = 120
+NAME_CHARACTERS = 200
+PATH_CHARACTERS = 4096
+GAP = "\n…\n"
+LAST_SEQ = 2**31 - 1
+LAST_TIME = 4_102_444_800_000  # the year 2100
+
+Seq = Annotated[int, Meta(ge=0, le=LAST_SEQ)]
+Name = Annotated[str, Meta(max_length=NAME_CHARACTERS)]
+SessionId = Annotated[str, Meta(min_length=1, max_length=NAME_CHARACTERS, pattern=r"^[^\x00-\x1f/]+\Z")]
+
+
+class Event(Struct, array_like=True, gc=False):
+    seq: Seq
+    type: Name
+    time: Annotated[int, Meta(ge=0, le=LAST_TIME)]
+    text: str
+    anchor_key: Name | None = None
+    surface: Surface = "current"
+    #: The same in every copy of a message, so that one that a fork repeats is found once.
+    origin: Name | None = None
+    clipped: bool = False
+
+
+class Facts(Struct, rename="camel"):
+    """What a log says about its session."""
+
+    title: str = ""
+    cwd: str = ""
+    branch: str = ""
+    parent: str = ""
+    remotes: Annotated[list[Name], Meta(max_length=20)] = []
+    corrupt: Seq = 0
+    #: The first few of the ``corrupt`` records, each with its line and cause.
+    problems: Annotated[list[str], Meta(max_length=20)] = []
+
+
+class Batch(Struct, rename="camel"):
+    """The next events of one session. It names the cursor it follows, so it applies once and in order."""
+
+    tool: Tool
+    id: SessionId
+    follows: str
+    #: Where reading goes on. The archive keeps it for the reader and never looks inside.
+    cursor: bytes
+    #: The log was replaced: drop what is archived of it.
+    restart: bool = False
+    facts: Facts = field(default_factory=Facts)
+    events: list[Event] = []
+    shadowed: list[Seq] = []
+    last_seq: Annotated[int, Meta(ge=-1, le=LAST_SEQ)] = -1
+
+
+def mark_of(cursor: bytes) -> str:
+    return hashlib.blake2b(cursor, digest_size=16).hexdigest() if cursor else ""
+
+
+def clip(text: str, limit: int) -> str:
+    """At most ``limit`` characters: the head and the tail, where commands and verdicts are."""
+    if len(text) <= limit:
+        return text
+    tail = (limit - len(GAP)) // 2
+    return text[: limit - len(GAP) - tail] + GAP + text[-tail:]
+
+
+def make_safe(event: Event) -> None:
+    """Mask, then clip: the other order could leave half of a secret."""
+    event.text = mask(event.text)
+    if len(event.text) > ARCHIVED_CHARACTERS:
+        event.text, event.clipped = clip(event.text, ARCHIVED_CHARACTERS), True
+
+
+def one_line(text: str, limit: int = TITLE_CHARACTERS) -> str:
+    line = " ".join(mask(text[:ARCHIVED_CHARACTERS]).replace("\0", " ").split())
+    return line if len(line) <= limit else f"{line[: limit - 1]}…"

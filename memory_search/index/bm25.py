@@ -1,0 +1,152 @@
+"""BM25 for sessions and for messages, over an index that records only which documents have a token.
+
+A session's term frequency is the number of its messages with the term, which the ids alone tell. Only a shortlist of
+messages is read, for their true frequencies. The ids read for each term are capped, so a question costs about the
+same in any size of index.
+"""
+
+import heapq
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from memory_search.events import SPEECH
+from memory_search.index.corpus import Corpus
+from memory_search.index.records import BUCKET_SHIFT, SLOT_MASK, SLOT_SHIFT, Doc, Filters
+from memory_search.index.store import Scope, Store
+from memory_search.index.terms import terms_of
+from memory_search.index.tokenizer import token_text
+
+K1 = 1.2
+SESSION_B = 0.75
+MESSAGE_B = 0.4
+#: What people and agents said tells more than a log or a file that happens to hold the words.
+TOOL_WEIGHT = 0.7
+
+IDS_PER_QUESTION = 16_384
+LEAST_IDS_PER_TERM = 1024
+_TOGETHER = 256
+_LEAST_SESSIONS = 20
+_READ_PER_SESSION = 4
+
+
+@dataclass
+class Evidence:
+    sessions: dict[int, float] = field(default_factory=dict)
+    messages: dict[Doc, float] = field(default_factory=dict)
+    #: The words to highlight, by document id.
+    words: dict[int, set[str]] = field(default_factory=dict)
+    #: More matched than was scored.
+    partial: bool = False
+
+
+@dataclass
+class _Term:
+    tokens: list[str]
+    ids: list[int]
+    #: It has more matches than ``ids``, which are the newest.
+    common: bool
+    weight: float
+
+
+def retrieve(store: Store, corpus: Corpus, question: str, filters: Filters, limit: int) -> Evidence:
+    scope = Scope(corpus.slots, filters)
+    terms = _look_up(store, corpus, scope, question)
+    sessions = _score_sessions(corpus, terms)
+    guesses = _guess_messages(store, scope, terms)
+    shortlist, left_out = _shortlist(sessions, guesses, limit)
+    evidence = Evidence(sessions, partial=left_out or any(term.common for term in terms))
+    _score_messages(store.docs(shortlist), corpus, terms, evidence)
+    return evidence
+
+
+def _idf(matching: float, total: int) -> float:
+    return math.log(1 + (max(total - matching, 0) + 0.5) / (matching + 0.5))
+
+
+def _look_up(store: Store, corpus: Corpus, scope: Scope, question: str) -> list[_Term]:
+    asked = terms_of(question)
+    known = set(store.known(token for tokens in asked for token in tokens))
+    groups = [present for tokens in asked if (present := [token for token in tokens if token in known])]
+    terms = []
+    for tokens in groups:
+        cap = max(LEAST_IDS_PER_TERM, IDS_PER_QUESTION // len(groups))
+        if ids := store.matching([tokens], scope, cap):
+            matching = _estimate(ids, corpus) if len(ids) == cap else len(ids)
+            terms.append(_Term(tokens, ids, len(ids) == cap, _idf(matching, corpus.docs)))
+    return terms
+
+
+def _estimate(newest: list[int], corpus: Corpus) -> float:
+    """How many documents have a term, judged by how far back its newest matches reach."""
+    reached = newest[-1] >> BUCKET_SHIFT
+    return len(newest) * corpus.docs / max(corpus.docs_since(reached), len(newest))
+
+
+def _score_sessions(corpus: Corpus, terms: list[_Term]) -> dict[int, float]:
+    """A common term is left out: its older matches are unknown, and it is in most sessions anyway."""
+    scores: dict[int, float] = defaultdict(float)
+    states = corpus.sessions
+    base, per_byte = K1 * (1 - SESSION_B), K1 * SESSION_B * len(states) / (corpus.size or 1)
+    for term in terms:
+        if not term.common:
+            counts = Counter([doc >> SLOT_SHIFT & SLOT_MASK for doc in term.ids])
+            weight = _idf(len(counts), len(states))
+            for slot, count in counts.items():
+                scores[slot] += weight * count / (count + base + per_byte * states[slot].size)
+    return scores
+
+
+def _guess_messages(store: Store, scope: Scope, terms: list[_Term]) -> dict[int, float]:
+    """The weight of the terms that each message is known to have."""
+    common = sorted((term for term in terms if term.common), key=lambda term: -term.weight)
+    having = {id(term): set(term.ids[:_TOGETHER]) for term in common}
+    # However old it is, a message that has several common terms together may be the one that is meant.
+    for count in range(2, min(len(common), 4) + 1):
+        ids = store.matching([term.tokens for term in common[:count]], scope, _TOGETHER)
+        for term in common[:count]:
+            having[id(term)].update(ids)
+        if len(ids) < _TOGETHER:
+            break
+    guesses: dict[int, float] = {}
+    for term in terms:
+        ids, weight = list(having.get(id(term), term.ids)), term.weight
+        again = {doc: guesses[doc] + weight for doc in guesses.keys() & ids}
+        guesses |= dict.fromkeys(ids, weight)
+        guesses |= again
+    return guesses
+
+
+def _shortlist(sessions: dict[int, float], guesses: dict[int, float], limit: int) -> tuple[list[int], bool]:
+    """The messages that are worth reading, and whether any session was left out."""
+    by_promise = sorted(guesses, key=guesses.__getitem__)
+    slots = [doc >> SLOT_SHIFT & SLOT_MASK for doc in by_promise]
+    best = dict(zip(slots, by_promise, strict=True))
+    top_session = max(sessions.values(), default=0) or 1
+    top_message = max(guesses.values(), default=0) or 1
+    promise = {slot: sessions.get(slot, 0) / top_session + guesses[doc] / top_message for slot, doc in best.items()}
+    order = heapq.nlargest(max(_LEAST_SESSIONS, limit), promise, key=promise.__getitem__)
+    chosen: dict[int, list[int]] = {slot: [] for slot in order}
+    for slot, doc in zip(reversed(slots), reversed(by_promise), strict=True):
+        if slot in chosen:
+            chosen[slot].append(doc)
+    shortlist: list[int] = []
+    for place, docs in enumerate(chosen.values()):
+        if place >= _LEAST_SESSIONS and len(shortlist) > 2 * limit:
+            return shortlist, True
+        shortlist += docs[:_READ_PER_SESSION]
+    return shortlist, len(chosen) < len(best)
+
+
+def _score_messages(docs: list[Doc], corpus: Corpus, terms: list[_Term], evidence: Evidence) -> None:
+    wanted = {token for term in terms for token in term.tokens}
+    usual = corpus.size / (corpus.docs or 1)
+    for doc in docs:
+        counts = Counter(filter(wanted.__contains__, token_text(doc.text).split()))
+        damping = K1 * (1 - MESSAGE_B + MESSAGE_B * doc.size / usual)
+        score = 0.0
+        for term in terms:
+            if count := sum([counts[token] for token in term.tokens if token in counts]):
+                score += term.weight * count / (count + damping)
+        evidence.messages[doc] = score * (1 if doc.type in SPEECH else TOOL_WEIGHT)
+        evidence.words[doc.id] = set(counts)

@@ -1,0 +1,195 @@
+"""The index's storage in an SQLite file, through apsw: Python's own SQLite is often too old for the schema."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import apsw
+import msgspec
+
+from memory_search.events import LAST_SEQ, ROLES
+from memory_search.index import schema
+from memory_search.index.records import (
+    BUCKET_SHIFT,
+    SEQ_MASK,
+    SLOT_MASK,
+    SLOT_SHIFT,
+    Doc,
+    Entry,
+    SessionState,
+    doc_id,
+)
+from memory_search.index.store import IndexDamaged, IndexUnavailable, Query, Scope
+from memory_search.index.tokenizer import token_text
+
+_BUSY_MS = 60_000
+_ENTRY = "id, slot, time, size, truncated"
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except (apsw.CorruptError, apsw.NotADBError) as error:
+        raise IndexDamaged(str(error)) from error
+    except (apsw.CantOpenError, apsw.FullError, apsw.IOError, apsw.ReadOnlyError, apsw.BusyError, OSError) as error:
+        raise IndexUnavailable(str(error)) from error
+
+
+class SqliteStore:
+    explained = staticmethod(explained)
+
+    def __init__(self, path: str | Path) -> None:
+        with explained():
+            if path != ":memory:":
+                Path(path).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                if not Path(path).exists():
+                    Path(path).touch(mode=0o600)
+            self.db: Any = apsw.Connection(str(path))
+            self.db.set_busy_timeout(_BUSY_MS)
+            if not schema.is_current(self.db):
+                self.db.pragma("page_size", 16384)
+                self.db.pragma("journal_mode", "wal")
+            self.db.pragma("synchronous", "normal")
+            self.db.pragma("secure_delete", "on")
+            self.db.pragma("journal_size_limit", 2**25)
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        with explained(), self.db:
+            yield
+
+    def begin(self) -> None:
+        with explained():
+            self.db.execute("BEGIN IMMEDIATE")
+
+    def commit(self) -> None:
+        self.db.execute("COMMIT")
+
+    def rollback(self) -> None:
+        if self.db.in_transaction:
+            self.db.execute("ROLLBACK")
+
+    def close(self) -> None:
+        self.db.close()
+
+    def copy_to(self, path: Path) -> None:
+        with explained():
+            path.touch(mode=0o600)
+            copy = apsw.Connection(str(path))
+            try:
+                with copy.backup("main", self.db, "main") as backup:
+                    backup.step()
+            finally:
+                copy.close()
+
+    def erase_deleted(self) -> None:
+        """FTS5 only marks a deleted row, and the write-ahead log keeps old pages."""
+        with explained():
+            self.db.execute("INSERT INTO ftsevents (ftsevents) VALUES ('optimize')")
+            # With one segment left there is nothing to merge, so one that FTS5 has only marked is rewritten here.
+            self.db.execute("INSERT INTO ftsevents (ftsevents, rank) VALUES ('merge', -1000000)")
+            with suppress(apsw.BusyError):
+                self.db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+
+    def note(self, key: str) -> str:
+        return self.db.execute("SELECT value FROM notes WHERE key = ?", [key]).get or ""
+
+    def set_note(self, key: str, value: str) -> None:
+        self.db.execute("REPLACE INTO notes VALUES (?, ?)", [key, value])
+
+    def states(self) -> list[SessionState]:
+        return [SessionState(*row) for row in self.db.execute("SELECT * FROM session_state")]
+
+    def state(self, session_id: str) -> SessionState | None:
+        row = self.db.execute("SELECT * FROM session_state WHERE session_id = ?", [session_id]).get
+        return SessionState(*row) if row else None
+
+    def state_in(self, slot: int) -> SessionState:
+        return SessionState(*self.db.execute("SELECT * FROM session_state WHERE slot = ?", [slot]).get)
+
+    def free_slot(self) -> int:
+        slot = self.db.execute("SELECT coalesce(max(slot), 0) + 1 FROM session_state").get
+        if slot > SLOT_MASK:
+            gap = "SELECT min(slot) - 1 FROM session_state WHERE slot > 1 AND slot - 1 NOT IN"
+            slot = self.db.execute(f"{gap} (SELECT slot FROM session_state)").get
+        if slot is None:
+            raise IndexUnavailable(f"an index holds at most {SLOT_MASK:,} sessions")
+        return slot
+
+    def save_state(self, state: SessionState) -> None:
+        self.db.execute("REPLACE INTO session_state VALUES (?,?,?,?,?,?,?,?,?,?,?)", msgspec.structs.astuple(state))
+
+    def delete_state(self, state: SessionState) -> None:
+        self.db.execute("DELETE FROM session_state WHERE slot = ?", [state.slot])
+
+    def size(self) -> int:
+        return self.db.execute("SELECT coalesce(sum(size), 0) FROM session_state").get
+
+    def insert(self, docs: list[Doc]) -> None:
+        docs = sorted(docs)  # FTS5 writes a new segment whenever an id is lower than the one before
+        self.db.executemany("INSERT INTO docs VALUES (?,?,?,?,?,?,?,?,?,?,?)", docs)
+        tokens = ((doc.id, token_text(doc.text)) for doc in docs)
+        self.db.executemany("INSERT INTO ftsevents (rowid, tokens) VALUES (?, ?)", tokens)
+
+    def delete(self, ids: list[int]) -> None:
+        rows = [(doc,) for doc in sorted(ids)]
+        self.db.executemany("DELETE FROM docs WHERE id = ?", rows)
+        self.db.executemany("DELETE FROM ftsevents WHERE rowid = ?", rows)
+
+    def entries(self, slot: int, seqs: list[int] | None = None) -> list[Entry]:
+        query = f"SELECT {_ENTRY} FROM docs WHERE slot = ?"
+        if seqs is None:
+            return [Entry(*row) for row in self.db.execute(f"{query} LIMIT 16384", [slot])]
+        rows = self.db.execute(f"{query} AND seq IN (SELECT value FROM json_each(?))", [slot, _json(seqs)])
+        return [Entry(*row) for row in rows]
+
+    def oldest(self, count: int) -> list[Entry]:
+        last = self.db.execute("SELECT max(id) FROM (SELECT id FROM docs ORDER BY id LIMIT ?)", [count]).get or 0
+        query = f"SELECT {_ENTRY} FROM docs WHERE id <= ? ORDER BY time, id LIMIT ?"
+        return [Entry(*row) for row in self.db.execute(query, [last | (1 << BUCKET_SHIFT) - 1, count])]
+
+    def matching(self, query: Query, scope: Scope, count: int, below: int | None = None) -> list[int]:
+        slots, filters = scope
+        words = " AND ".join(f"""("{'" OR "'.join(group)}")""" for group in query)
+        by_id: dict[str, Any] = {"ftsevents MATCH ?": words}
+        by_doc: dict[str, Any] = {}
+        if slots is not None:
+            by_id[f"substr(?, (f.rowid >> {SLOT_SHIFT} & {SLOT_MASK}) + 1, 1) = x'01'"] = slots
+        if filters.since is not None:
+            by_id["f.rowid >= ?"], by_doc["time >= ?"] = doc_id(filters.since, 0, 0), filters.since
+        if filters.until is not None:
+            by_doc["time < ?"] = filters.until
+            latest = doc_id(filters.until, SLOT_MASK, LAST_SEQ | SEQ_MASK)
+            below = latest if below is None else min(below, latest)
+        if below is not None:
+            by_id["f.rowid < ?"] = below
+        if filters.surface != "all":
+            by_doc["surface = ?"] = filters.surface
+        if filters.role:
+            kinds = [kind for kind, role in ROLES.items() if filters.role in (role, "other")]
+            by_doc[f"type {'NOT ' * (filters.role == 'other')}IN (SELECT value FROM json_each(?))"] = _json(kinds)
+        tables = "ftsevents f CROSS JOIN docs ON docs.id = f.rowid" if by_doc else "ftsevents f"
+        where = by_id | by_doc
+        ids = f"SELECT f.rowid AS id FROM {tables} WHERE {' AND '.join(where)} ORDER BY f.rowid DESC LIMIT ?"
+        # One JSON value crosses into Python several times faster than a row for each id.
+        found = self.db.execute(f"SELECT json_group_array(id) FROM ({ids})", [*where.values(), count]).get
+        return sorted(msgspec.json.decode(found), reverse=True)
+
+    def known(self, tokens: Iterable[str]) -> list[str]:
+        probe = """SELECT 1 FROM ftsevents WHERE ftsevents MATCH '"' || value || '"'"""
+        rows = self.db.execute(f"SELECT value FROM json_each(?) WHERE EXISTS ({probe})", [_json(list(tokens))])
+        return [token for (token,) in rows]
+
+    def newest_first(self, ids: list[int]) -> list[int]:
+        query = "SELECT docs.id FROM json_each(?) CROSS JOIN docs ON docs.id = value ORDER BY time DESC, seq DESC, 1"
+        return [doc for (doc,) in self.db.execute(query, [_json(ids)])]
+
+    def docs(self, ids: list[int]) -> list[Doc]:
+        rows = self.db.execute("SELECT docs.* FROM json_each(?) CROSS JOIN docs ON docs.id = value", [_json(ids)])
+        return list(map(Doc._make, rows))
+
+
+def _json(values: list[Any]) -> str:
+    return msgspec.json.encode(values).decode()

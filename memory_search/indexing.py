@@ -1,0 +1,213 @@
+"""Deriving this machine's index from the archive. Every machine does so for itself, at its own pace."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import nullcontext
+from typing import NamedTuple
+
+from django.conf import settings
+from django.db.models import Q
+
+from memory_search import indexes
+from memory_search.archive import changing, events_in
+from memory_search.index.indexer import SearchIndex
+from memory_search.index.records import IndexRecord, SessionState
+from memory_search.locks import exclusive
+from memory_search.models import Archive, Chunk, Session
+from samovar.celery import stopping
+from samovar.core import scopes
+from samovar.core.audit import audit
+from samovar.core.identity import Caller
+from samovar.core.models import Worker
+
+_SESSIONS_AT_ONCE = 256
+_BYTES_AT_ONCE = 2**22
+_A_FEW_EVENTS = 32
+
+
+class _Followed(NamedTuple):
+    """The archive as it was when the index last took all of it in."""
+
+    identity: str = ""
+    revision: str = "0"
+    access: str = ""
+    reindexed: str = "0"
+
+
+class _Behind(NamedTuple):
+    pk: int
+    key: str
+    revision: int
+    build: int
+    last_seq: int
+    last_time: int
+    keep_shadowed: bool
+    #: The last seq that the index has; -1 also if it is to be rebuilt.
+    indexed: int = -1
+
+
+def is_followed() -> bool:
+    """Whether a worker on this machine keeps its logs and indexes up to date."""
+    return Worker.objects.alive().filter(host=settings.HOST_ID, queue="jobs").exists()
+
+
+def is_current(index: SearchIndex, archive: Archive) -> bool:
+    return index.note("followed") == str(archive)
+
+
+def changes_behind(index: SearchIndex, archive: Archive) -> int:
+    followed = _Followed(*index.note("followed").split())
+    if followed.identity != archive.identity:
+        return archive.revision + 1
+    return 0 if is_current(index, archive) else abs(archive.revision - int(followed.revision))
+
+
+def lag(tenant_id: int) -> int:
+    """The number of sessions that this machine's index is behind in."""
+    archive = Archive.objects.filter(tenant_id=tenant_id).first()
+    if archive is None:
+        return 0
+    with indexes.opened(tenant_id) as index:
+        return 0 if is_current(index, archive) else len(_behind(index, archive))
+
+
+def catch_up(tenant_id: int, seconds: float, *, wait: bool = False, in_passing: bool = False) -> bool:
+    """Index for about ``seconds``, and say whether more is left.
+
+    ``in_passing`` is for a search that finds the index behind: it does nothing that could take long.
+    """
+    archive = Archive.objects.filter(tenant_id=tenant_id).first()
+    if archive is None:
+        return False
+    with indexes.opened(tenant_id) as index:
+        degraded = index.degraded
+        if is_current(index, archive) and not index.note("erase"):
+            return False
+    deadline = time.monotonic() + seconds
+    lock = nullcontext(True) if degraded else exclusive(f"index-{tenant_id}", wait=wait)
+    with lock as ours, indexes.opened(tenant_id) as index, index.store.reading() if degraded else nullcontext():
+        if not ours:
+            return False
+        archive.refresh_from_db()
+        if not _drop_removed(index, archive, in_passing=in_passing):
+            return True
+        behind = _behind(index, archive)
+        for work in _plan(behind):
+            _index(index, work)
+            if stopping.is_set() or time.monotonic() > deadline:
+                return True
+        index.set_note("followed", str(archive))
+        if index.note("erase") and not in_passing:
+            index.store.erase_deleted()
+            index.set_note("erase", "")
+    return False
+
+
+def reindex(*, by: Caller) -> None:
+    """Have every machine index the tenant's sessions again. Each stays searchable until its own turn."""
+    by.require(scopes.ADMIN)
+    with changing(by.tenant_id) as archive:
+        archive.reindexed += 1
+        audit("memory.reindexed", archive, by=by)
+
+
+def _followed(index: SearchIndex, archive: Archive) -> _Followed:
+    followed = _Followed(*index.note("followed").split())
+    is_ours = followed.identity == archive.identity and int(followed.revision) <= archive.revision
+    return followed if is_ours and followed.reindexed == str(archive.reindexed) else _Followed()
+
+
+def _drop_removed(index: SearchIndex, archive: Archive, *, in_passing: bool) -> bool:
+    """Also marks every session dirty after a ``reindex``. False if there is too much of it to do in passing."""
+    asked_again = index.note("reindexed") != f"{archive.identity} {archive.reindexed}"
+    if _followed(index, archive).access == archive.access and not asked_again:
+        return True
+    held = set(index.list_session_ids())
+    gone = held - set(Session.objects.filter(tenant_id=archive.tenant_id).values_list("key", flat=True))
+    if in_passing and gone and index.status(gone).indexed_docs > 10_000:
+        return False
+    if gone or asked_again:
+        with index.batch():
+            for key in gone:
+                index.remove_session(key)
+            for key in held - gone if asked_again else ():
+                index.mark_session_dirty(key)
+            index.set_note("reindexed", f"{archive.identity} {archive.reindexed}")
+            if gone:
+                index.set_note("erase", "due")
+    return True
+
+
+def _behind(index: SearchIndex, archive: Archive) -> list[_Behind]:
+    """Live sessions first, then the newest: what people look for is there soonest."""
+    asked_again = index.note("reindexed") != f"{archive.identity} {archive.reindexed}"
+    changed = Session.objects.filter(tenant_id=archive.tenant_id, revision__gt=_followed(index, archive).revision)
+    with index.store.reading():
+        states = {state.session_id: state for state in index.store.states()}
+    behind = []
+    for row in changed.values_list(*_Behind._fields[:-1]):
+        session = _Behind(*row)
+        state = states.get(session.key) or SessionState(0, session.key, dirty=True)
+        if state.dirty or asked_again or state.build != session.build or state.revision > session.revision:
+            behind.append(session)
+        elif state.revision != session.revision:
+            behind.append(session._replace(indexed=state.max_seq))
+    return sorted(behind, key=lambda session: (session.last_seq - session.indexed > _A_FEW_EVENTS, -session.last_time))
+
+
+class _Work(NamedTuple):
+    session: _Behind
+    chunks: list[int]
+    first: bool
+    last: bool
+
+
+def _plan(behind: list[_Behind]) -> Iterator[list[_Work]]:
+    """The work, in parts that each make one batch of the index: many small sessions, or a piece of a large one."""
+    part: list[_Work] = []
+    size = 0
+    for start in range(0, len(behind), _SESSIONS_AT_ONCE):
+        sessions = behind[start : start + _SESSIONS_AT_ONCE]
+        wanted = Q(session__in=[session.pk for session in sessions if session.indexed < 0])
+        for session in sessions:
+            if session.indexed >= 0:
+                wanted |= Q(session=session.pk, last_seq__gt=session.indexed)
+        chunks = defaultdict(list)
+        for owner, *chunk in Chunk.objects.filter(wanted).order_by("last_seq").values_list("session", "pk", "size"):
+            chunks[owner].append(chunk)
+        for session in sessions:
+            work = _Work(session, [], first=True, last=False)
+            for pk, chunk_size in chunks[session.pk]:
+                if size > _BYTES_AT_ONCE:
+                    yield [*part, work] if work.chunks else part
+                    part, size, work = [], 0, _Work(session, [], first=work.first and not work.chunks, last=False)
+                work.chunks.append(pk)
+                size += chunk_size
+            part.append(work._replace(last=True))
+    if part:
+        yield part
+
+
+def _index(index: SearchIndex, part: list[_Work]) -> None:
+    data = dict(Chunk.objects.filter(pk__in=[pk for work in part for pk in work.chunks]).values_list("pk", "data"))
+    compacted = Session.objects.filter(pk__in=[work.session.pk for work in part if work.session.build])
+    shadows = dict(compacted.values_list("pk", "shadowed"))
+    records, reached = [], []
+    for session, chunks, _, _ in part:
+        shadowed, seq = set(shadows.get(session.pk, ())), session.indexed
+        for event in (event for pk in chunks if pk in data for event in events_in(data[pk])):
+            if event.seq > seq:
+                seq = event.seq
+                surface = "shadowed" if seq in shadowed else event.surface
+                if surface != "shadowed" or session.keep_shadowed:
+                    fields = (seq, event.type, event.time, surface, event.text, event.anchor_key, event.origin)
+                    records.append(IndexRecord(session.key, *fields))
+        reached.append(seq)
+    with index.batch():
+        index.upsert_records([], [work.session.key for work in part if work.first and work.session.indexed < 0])
+        index.upsert_records(records)
+        for (session, _, _, last), seq in zip(part, reached, strict=True):
+            done = {"revision": session.revision} if last else {}
+            watermark = max(seq, session.last_seq) if last else seq
+            index.advance_session_watermark(session.key, watermark, build=session.build, **done)

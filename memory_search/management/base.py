@@ -1,0 +1,84 @@
+"""What ``search`` and ``sessions`` share: whom they talk to, and how they write to a terminal."""
+
+import os
+import re
+import time
+from argparse import ArgumentParser
+from typing import Any
+
+from django.conf import settings
+
+from memory_search.client.remote import Remote
+from memory_search.models import ToolName
+from samovar.core.identity import Caller, caller_for_user
+from samovar.core.management.base import SamovarCommand, add_tenant_option, operator_in
+from samovar.core.people import find_tenant, find_user
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_STYLES = {"bold": "1", "faint": "2", "match": "1;33"}
+_PROGRESS_SECONDS = 1
+
+
+def add_audience_options(parser: ArgumentParser) -> None:
+    add_tenant_option(parser)
+    parser.add_argument("--user", metavar="U", help="act as this user, whose pushed sessions are theirs alone")
+    parser.add_argument("--local", action="store_true", help="use this machine's home though SAMOVAR_URL is set")
+
+
+def add_session_filters(parser: ArgumentParser) -> None:
+    tools = {"claude": "claude-code"}
+    parser.add_argument("--tool", type=lambda name: tools.get(name.lower(), name.lower()), choices=ToolName.values)
+    parser.add_argument("--project", type=typed, metavar="P", help="owner/name, or a working folder or its last name")
+
+
+def typed(text: str) -> str:
+    """An argument may hold bytes that are not text."""
+    return text.encode(errors="replace").decode()
+
+
+def harmless(text: str) -> str:
+    """Text of several lines that cannot command a terminal."""
+    return _CONTROL.sub(" ", text)
+
+
+class MemoryCommand(SamovarCommand):
+    """Talks to the server at SAMOVAR_URL if there is one, and then needs no database."""
+
+    _reported_at = 0.0
+
+    def needs_database(self, options: dict[str, Any]) -> bool:
+        return not settings.SERVER_URL or options.get("local", True)
+
+    def caller(self, options: dict[str, Any]) -> Caller:
+        if options.get("user"):
+            return caller_for_user(find_user(options["user"]), find_tenant(options["tenant"]))
+        return operator_in(options["tenant"])
+
+    def server(self) -> Any:
+        from memory_search.client.http import HttpRemote
+
+        return HttpRemote(settings.SERVER_URL, os.environ.get("SAMOVAR_TOKEN", "").strip())
+
+    def remote(self, options: dict[str, Any], *, refresh: bool = False) -> Remote:
+        """With ``refresh``, the logs are read first if no worker is doing so."""
+        if not self.needs_database(options):
+            return self.server()
+        from memory_search import collecting, indexing, sources
+        from memory_search.local import LocalRemote
+
+        caller = self.caller(options)
+        if refresh and not indexing.is_followed():
+            collecting.scan()
+            sources.bring_up_to_date(caller.tenant_id, self.progress)
+        return LocalRemote(caller)
+
+    def progress(self, message: str) -> None:
+        if time.monotonic() - self._reported_at >= _PROGRESS_SECONDS:
+            self._reported_at = time.monotonic()
+            self.say(message)
+
+    def styled(self, text: str, style: str) -> str:
+        """Without colours, a match is set in guillemets."""
+        if os.environ.get("FORCE_COLOR") or (self.stdout.isatty() and not os.environ.get("NO_COLOR")):
+            return f"\x1b[{_STYLES[style]}m{text}\x1b[0m"
+        return f"«{text}»" if style == "match" else text

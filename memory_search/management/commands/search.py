@@ -1,0 +1,73 @@
+import re
+from argparse import ArgumentParser
+from typing import Any
+
+from memory_search.client.remote import Hit, SearchResult, call_remote, normalize_search
+from memory_search.client.view import group_hits, role_of, snippet_view
+from memory_search.management.base import MemoryCommand, add_audience_options, add_session_filters, harmless, typed
+from memory_search.moments import shown
+from samovar.core.errors import SamovarError
+from samovar.core.management.base import add_json_option, positive, printable
+
+_ASKED = ("mode", "limit", "tool", "project", "role", "session", "since", "until", "surface")
+_SNIPPET_CHARACTERS = 240
+
+
+class Command(MemoryCommand):
+    help = "Search agent sessions, in Chinese or English: here, or on the server at SAMOVAR_URL."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("query", nargs="+", type=typed, help="text, never syntax; put -- before one like --force")
+        parser.add_argument(
+            "--mode",
+            choices=["literal", "ranked"],
+            default="literal",
+            help="literal: every word, newest first (the default); ranked: a question, best sessions first",
+        )
+        parser.add_argument("--limit", type=positive, metavar="N", help="100 hits, or 30 when ranked; at most 200")
+        add_session_filters(parser)
+        parser.add_argument("--role", type=str.lower, choices=["user", "assistant", "tool", "other"])
+        parser.add_argument("--session", type=typed, metavar="ID", help="a session's id, or the start of it")
+        parser.add_argument("--since", type=typed, metavar="DATE", help="a day (UTC), an ISO time, or 12h, 7d, 4w")
+        parser.add_argument("--until", type=typed, metavar="DATE", help="the same; a day is included")
+        parser.add_argument("--surface", choices=["all", "current", "shadowed", "log-only"], help="dsh's, of an event")
+        add_audience_options(parser)
+        add_json_option(parser)
+
+    def handle(self, *args: Any, query: list[str], as_json: bool, **options: Any) -> None:
+        asked = {"query": " ".join(query), **{name: options[name] for name in _ASKED if options[name]}}
+        payload = call_remote(self.remote(options, refresh=True), "search", asked)
+        result = normalize_search(payload)
+        if not result.ok:
+            raise SamovarError(result.error_code, result.error)
+        if as_json:
+            self.print_json(payload)
+            return
+        for group in group_hits(result.hits, ranked=options["mode"] == "ranked"):
+            first = group.hits[0]
+            about = "  ".join(filter(None, [first.tool, first.project or first.cwd, group.session_id, first.url]))
+            self.stdout.write(self.styled(printable(group.title), "bold"))
+            self.stdout.write(self.styled(printable(about), "faint"))
+            for hit in group.hits:
+                self._print_hit(hit)
+            self.stdout.write("")
+        self._conclude(result)
+
+    def _print_hit(self, hit: Hit) -> None:
+        parts = snippet_view(hit).shortened(_SNIPPET_CHARACTERS).parts()
+        line = "".join(self.styled(harmless(text), "match") if match else harmless(text) for text, match in parts)
+        label = f"#{hit.seq} {shown(hit.time)} {role_of(hit)}{' (head and tail only)' * hit.text_truncated}"
+        self.stdout.write(f"  {self.styled(label, 'faint')}  " + re.sub(r"\s+", " ", line).strip())
+
+    def _conclude(self, result: SearchResult) -> None:
+        if result.hits:
+            first = result.hits[0]
+            self.say(f"To read around a hit: samovar sessions show {printable(first.session_id)} --seq {first.seq}")
+        else:
+            self.say(f"No hits. {printable(result.hint)}".strip())
+        if result.truncated:
+            self.say("More may match. Add a word or a filter, or raise --limit.")
+        if result.catching_up:
+            self.say("The index is still catching up, so recent events may be missing.")
+        if result.coverage_since:
+            self.say(f"Events before {shown(result.coverage_since)} have left the index, to keep it in its budget.")

@@ -1,0 +1,271 @@
+import sys
+import time
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+
+from memory_search import access, sharing, sources
+from memory_search.archive import Sharing
+from memory_search.client.remote import call_remote, normalize_status
+from memory_search.management.base import MemoryCommand, add_audience_options, add_session_filters, harmless, typed
+from memory_search.management.reports import describe_push, describe_status
+from memory_search.models import Source, Widening
+from memory_search.moments import shown
+from memory_search.readers.folders import checked_root, default_folders, no_logs
+from memory_search.transcripts import MOST_EVENTS
+from samovar.core.errors import NotFound, SamovarError
+from samovar.core.management.base import (
+    CommandGroup,
+    add_json_option,
+    add_tenant_option,
+    operator_in,
+    positive,
+    printable,
+)
+
+WATCH_SECONDS = 2
+LONGEST_PAUSE = 60
+_WHO = "tenant (its people), repository (its agents), both with a comma between, or none"
+
+
+def audiences(value: str) -> list[str]:
+    named = sorted(set(value.lower().replace(",", " ").split()))
+    if named != ["none"] and not (named and {"tenant", "repository"}.issuperset(named)):
+        raise ArgumentTypeError(f"must be {_WHO}")
+    return [name for name in named if name != "none"]
+
+
+def count(value: str) -> int:
+    return 0 if value == "0" else positive(value)
+
+
+class Command(MemoryCommand, CommandGroup):
+    help = "Add, push, list, read, share and forget agent sessions, and look after their index."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        add = self.subcommand(parser, "add", self.add)
+        add.add_argument("path", nargs="?", help="a log or a folder (default: offers each tool's own folder)")
+        add.add_argument("--keep-shadowed", action=BooleanOptionalAction, help="index what dsh compacted away")
+        add.add_argument("--share", type=audiences, metavar="WHO", help=f"{_WHO} (default: tenant)")
+        add.add_argument("--yes", action="store_true", help="add the tools' own folders without asking")
+        add_tenant_option(add)
+
+        push = self.subcommand(parser, "push", self.push)
+        push.add_argument("path", nargs="?", help="a log or a folder (default: each tool's own folder)")
+        push.add_argument("--watch", action="store_true", help="go on sending as the logs grow")
+        push.add_argument("--dry-run", action="store_true", help="list what would be sent")
+        push.add_argument("--all", action="store_true", dest="everything", help="not only the server's repositories")
+        push.add_argument(
+            "--share", type=audiences, nargs="?", const=["tenant"], metavar="WHO", help=f"from now on: {_WHO}"
+        )
+
+        listing = self.subcommand(parser, "list", self.listing)
+        listing.add_argument("--limit", type=positive, default=50, metavar="N", help="(default: %(default)s)")
+        add_session_filters(listing)
+
+        show = self.subcommand(parser, "show", self.show)
+        show.add_argument("session", type=typed, help="its id, or the start of it")
+        show.add_argument("--seq", type=count, metavar="N", help="the hit to read around (default: the start)")
+        show.add_argument("--before", type=count, default=5, metavar="N", help="events before it (default: 5)")
+        show.add_argument("--after", type=count, default=20, metavar="N", help="events after it (default: 20)")
+
+        share = self.subcommand(parser, "share", self.share)
+        share.add_argument("session", type=typed)
+        share.add_argument("who", type=audiences, help=_WHO)
+        share.add_argument("--repo", type=typed, default="", metavar="O/R", help="the repository that it is about")
+
+        remove = self.subcommand(parser, "remove", self.remove)
+        remove.add_argument("what", type=typed, help="a session's id, or the path of a folder that was added")
+
+        widen = self.subcommand(parser, "widen", self.widen)
+        widen.add_argument("repo", type=typed, metavar="O/R")
+        widen.add_argument("reach", type=typed, help="another repository, `tenant` for all that it shares, or `none`")
+        add_tenant_option(widen)
+
+        status = self.subcommand(parser, "status", self.status)
+        reindex = self.subcommand(parser, "reindex", self.reindex)
+        move = self.subcommand(parser, "move-index", self.move_index)
+        move.add_argument("path", nargs="?", default="", help="a new file or a folder (default: back into the home)")
+        for each in (listing, show, share, remove, status, reindex, move):
+            add_audience_options(each)
+        for each in (listing, show, status):
+            add_json_option(each)
+
+    def needs_database(self, options: dict[str, Any]) -> bool:
+        return options.get("subcommand") != "push" and super().needs_database(options)
+
+    def add(self, path: str | None, tenant: str, keep_shadowed: bool | None, **options: Any) -> None:
+        """Follow a log or a folder of logs on this machine, and return once it is indexed."""
+        roots = [checked_root(path)] if path else self._offer(options["yes"])
+        by = operator_in(tenant, create=True)
+        chosen = None if options["share"] is None else Sharing.of(options["share"])
+        added = []
+        for root in roots:
+            try:
+                added.append(sources.add_source(root, by=by, keep_shadowed=keep_shadowed, sharing=chosen))
+            except NotFound as error:
+                if root == roots[-1] and not added:
+                    raise
+                self.say(error.message)
+        sources.bring_up_to_date(by.tenant_id, self.progress)
+        for line in describe_status(normalize_status(self.remote({"tenant": tenant}).status()), brief=True):
+            self.say(line)
+
+    def _offer(self, agreed: bool) -> list[Path]:
+        folders = self._default_folders()
+        if agreed:
+            return folders
+        chosen = []
+        for folder in folders:
+            self.stderr.write(f"Add {folder}? [Y/n] ", style_func=str, ending="" if sys.stdin.isatty() else "\n")
+            self.stderr.flush()
+            if (answer := sys.stdin.readline()) and answer.strip().lower() in ("", "y", "yes"):
+                chosen.append(folder)
+        if not chosen:
+            raise SamovarError("nothing_added", "Nothing was added.", hint="Give a path, or --yes for all of these.")
+        return chosen
+
+    def _default_folders(self) -> list[Path]:
+        if folders := default_folders():
+            return folders
+        message = "None of ~/.dsh/sessions, ~/.claude/projects and ~/.codex is on this machine."
+        raise NotFound("no_logs", message, hint="Give the path of a folder of logs.")
+
+    def push(self, path: str | None, watch: bool, dry_run: bool, everything: bool, **options: Any) -> None:
+        """Send this machine's new events, masked, to the server at SAMOVAR_URL, as the holder of SAMOVAR_TOKEN."""
+        from memory_search.client.push import Pusher, ShareRules
+
+        if not settings.SERVER_URL:
+            hint = "Set SAMOVAR_URL to its address, and SAMOVAR_TOKEN to a token with the scope memory:write."
+            raise SamovarError("no_server", "There is no server to push to.", hint=hint)
+        roots = [checked_root(path)] if path else self._default_folders()
+        rules = ShareRules(settings.SERVER_URL)
+        pusher = Pusher(self.server(), rules, everything, dry_run, self.progress)
+        if options["share"] is not None and not dry_run:
+            for root in roots:
+                rules.set(root, options["share"])
+            rules.save()
+        first, pause = True, WATCH_SECONDS
+        while True:
+            try:
+                outcome = pusher.push(roots, revive=first and roots[0].is_file())
+            except SamovarError as error:
+                if not (watch and error.retryable):
+                    raise
+                pause = min(pause * 2, LONGEST_PAUSE)
+                self.say(f"{printable(error.message)} Trying again in {pause} s.")
+            else:
+                if not outcome.logs and not watch:
+                    raise no_logs(roots[0], "; ".join(list(outcome.problems.values())[:3]))
+                if dry_run and outcome.events:
+                    rows = [(*key, events, outcome.titles[key]) for key, events in outcome.events.items()]
+                    self.print_table(["TOOL", "SESSION", "EVENTS", "TITLE"], rows)
+                if first or outcome.events.total():
+                    for line in describe_push(outcome, dry_run, [rules.of(root) for root in roots] if first else []):
+                        self.say(line)
+                first, pause = False, WATCH_SECONDS
+            if not watch or dry_run:
+                return
+            time.sleep(pause)
+
+    def listing(self, as_json: bool, **options: Any) -> None:
+        """List sessions, the latest first."""
+        asked = {name: options[name] for name in ("limit", "tool", "project") if options[name]}
+        found = self.remote(options, refresh=True).sessions(asked)
+        if as_json:
+            self.print_json({"ok": True, "sessions": found})
+            return
+        self.print_table(
+            ["SESSION", "TOOL", "LAST", "EVENTS", "SHARED", "PROJECT", "TITLE"],
+            [
+                (
+                    *(each["id"], each["tool"], shown(each["lastTime"]), each["eventCount"]),
+                    *(",".join(each["sharedWith"]), each["project"] or each["cwd"], each["title"][:60]),
+                )
+                for each in found
+            ],
+        )
+        if len(found) == options["limit"]:
+            self.say("There may be more: raise --limit.")
+
+    def show(self, session: str, seq: int | None, before: int, after: int, as_json: bool, **options: Any) -> None:
+        """Print the conversation around a hit, and the command that resumes it in its own tool."""
+        window = {"seq": seq or 0, "before": min(before, MOST_EVENTS), "after": min(after, MOST_EVENTS)}
+        transcript = self.remote(options).transcript(session, window)
+        if as_json:
+            self.print_json(transcript)
+            return
+        about = transcript["session"]
+        self.stdout.write(self.styled(printable(about["title"]), "bold"))
+        facts = ("id", "tool", "project", "cwd", "branch", "parent", "url", "resumeCommand")
+        for name in filter(about.get, facts):
+            self.stdout.write(f"{name.removesuffix('Command'):8} {printable(about[name])}")
+        for event in transcript["events"]:
+            notes = " (compacted away)" * (event["surface"] == "shadowed") + " (head and tail)" * event["textTruncated"]
+            label = printable(f"#{event['seq']} {shown(event['time'])} {event['type']}{notes}")
+            self.stdout.write("\n" + self.styled(label, "match" if event["seq"] == seq else "faint"))
+            self.stdout.write(harmless(event["text"]))
+        if transcript["later"] is not None:
+            self.say(f"\nTo read on: samovar sessions show {about['id']} --seq {transcript['later']} --before 0")
+
+    def share(self, session: str, who: list[str], repo: str, **options: Any) -> None:
+        """Say who sees one session. No standing rule changes that afterwards."""
+        about = self.remote(options).share(session, who, repo)
+        self.say(f"{about['id']} is shared with: {', '.join(about['sharedWith']) or 'nobody'}.")
+
+    def remove(self, what: str, **options: Any) -> None:
+        """Forget a session, or a log folder with all its sessions. The logs themselves are not touched."""
+        if not self.needs_database(options):
+            self.server().remove(what)
+            self.say("Forgot the session.")
+            return
+        by = self.caller(options)
+        paths = {what, str(Path(what).expanduser().resolve())}
+        if followed := list(Source.objects.filter(tenant_id=by.tenant_id, path__in=paths)):
+            here = [source for source in followed if source.host == settings.HOST_ID]
+            removed = sum(sharing.remove_source(source, by=by) for source in here or followed)
+            message = f"Forgot {followed[0].path} and its {removed:,} sessions."
+        elif "/" in what:
+            hint = "`samovar sessions status` lists those that were. To forget one session, give its id."
+            raise NotFound("source_not_found", f"{what} was not added as a log folder.", hint=hint)
+        else:
+            self.remote(options).remove(what)
+            message = "Forgot the session. Its log is not read again, unless that very file is added."
+        sources.bring_up_to_date(by.tenant_id, self.progress)
+        self.say(message)
+
+    def widen(self, repo: str, reach: str, tenant: str, **options: Any) -> None:
+        """Let a repository's agents recall more than its own sessions. They may quote all that they recall."""
+        by = operator_in(tenant)
+        project = access.find_project(repo, by.tenant_id)
+        if reach == "none":
+            for widening in Widening.objects.filter(project=project):
+                sharing.narrow(widening, by=by)
+        else:
+            sharing.widen(project, None if reach == "tenant" else access.find_project(reach, by.tenant_id), by=by)
+        reaches = [str(w.reaches or "all that the tenant shares") for w in Widening.objects.filter(project=project)]
+        self.say(f"The agents of {project} recall: {', '.join(['its own sessions', *reaches])}.")
+
+    def status(self, as_json: bool, **options: Any) -> None:
+        """Say what is indexed, what is waiting, and what could not be read."""
+        payload = call_remote(self.remote(options), "status")
+        if as_json:
+            self.print_json(payload)
+        else:
+            self.stdout.write("\n".join(describe_status(normalize_status(payload))))
+
+    def reindex(self, **options: Any) -> None:
+        """Build the index again from the archive, on every machine. Search goes on meanwhile."""
+        call_remote(self.remote(options), "reindex")
+        if self.needs_database(options):
+            sources.bring_up_to_date(self.caller(options).tenant_id, self.progress)
+        for line in describe_status(normalize_status(call_remote(self.remote(options), "status")), brief=True):
+            self.say(line)
+
+    def move_index(self, path: str, **options: Any) -> None:
+        """Move the tenant's index file on this machine, such as to a larger disk."""
+        target = str(Path(path).expanduser().absolute()) if path and self.needs_database(options) else path
+        moved = normalize_status(call_remote(self.remote(options), "setDbPath", {"path": target}))
+        self.say(f"The index is at {moved.db_path}.")

@@ -1,0 +1,113 @@
+"""The interface of a log format, and helpers for records whose fields may be missing or of any type."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from msgspec import Struct, field
+
+from memory_search.events import LAST_TIME, NAME_CHARACTERS, Event, Facts, Tool
+
+Record = dict[str, Any]
+
+# What JavaScript's trim removes. Python's strip differs in U+FEFF, U+0085 and U+001C to U+001F.
+_BLANKS = "\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(map(chr, range(0x2000, 0x200B)))
+_NAMED_PROBLEMS = 5
+
+
+class UnreadableLog(Exception):
+    """Nothing of this file can be read. The message says why."""
+
+
+class CorruptRecord(Exception):
+    """One record cannot be read. The message says why, without quoting it."""
+
+
+class Reader(Struct, kw_only=True):
+    """Turns one log's records into events. Its fields are its whole state, which is saved between passes."""
+
+    tool: ClassVar[Tool]
+
+    id: str
+    facts: Facts = field(default_factory=Facts)
+    seq: int = -1
+    time: int = 0
+    #: The events that a compaction has replaced since the last batch.
+    shadowed: list[int] = []
+
+    @classmethod
+    def default_folder(cls) -> Path:
+        raise NotImplementedError
+
+    @classmethod
+    def recognise(cls, record: Record, path: Path) -> Self | None:
+        """A reader for the log at ``path``, if ``record`` is of this format."""
+        raise NotImplementedError
+
+    @classmethod
+    def resume_command(cls, session_id: str, parent: str) -> list[str]:
+        raise NotImplementedError
+
+    def read(self, record: Record) -> Sequence[Event]:
+        raise NotImplementedError
+
+    def title(self, path: Path) -> str:
+        """The best title so far, which some tools keep in a file beside the log."""
+        return self.facts.title
+
+    def complain(self, line: int, cause: str) -> None:
+        self.facts.corrupt += 1
+        if len(self.facts.problems) < _NAMED_PROBLEMS:
+            self.facts.problems.append(f"line {line}: {cause}")
+
+    def event(self, kind: str, text: str, anchor_key: str | None = None, origin: str | None = None) -> Event:
+        """The next event, for formats that do not number their own."""
+        self.seq += 1
+        return Event(self.seq, kind, self.time, text, anchor_key and anchor_key[:NAME_CHARACTERS], "current", origin)
+
+    def note_time(self, value: Any) -> None:
+        """A record with no usable time takes that of the one before."""
+        try:
+            if isinstance(value, str):
+                moment = datetime.fromisoformat(value)
+                value = round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000)
+            if 0 <= value <= LAST_TIME:
+                self.time = int(value)
+        except (TypeError, ValueError, OverflowError):
+            pass
+
+
+def join_text(parts: Iterable[Any]) -> str:
+    return "\n".join([text for part in parts if isinstance(part, str) and (text := part.strip(_BLANKS))])
+
+
+def dig(value: Any, *keys: str) -> Any:
+    for key in keys:
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
+    return value
+
+
+def string(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def objects(value: Any) -> list[Record]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def argument_text(value: Any, name: str = "") -> str:
+    """A tool's arguments as lines of ``name: value``. As JSON, an escaped line end would join two words."""
+    if isinstance(value, dict):
+        return join_text([argument_text(item, key) for key, item in value.items()])
+    if isinstance(value, list):
+        value = join_text([argument_text(item) for item in value])
+    if value is None or value == "":
+        return ""
+    return f"{name}: {value}" if name else str(value)
+
+
+def stem_of(path: Path) -> str:
+    return path.name[: path.name.lower().rfind(".jsonl")] if ".jsonl" in path.name.lower() else path.stem

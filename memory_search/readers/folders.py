@@ -1,0 +1,135 @@
+"""Finding the logs under a path, and the repository that a working folder belongs to."""
+
+import os
+import re
+import subprocess
+import time
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from django.conf import settings
+
+from memory_search.readers import READERS
+from samovar.core.errors import NotFound, SamovarError
+from samovar.core.remotes import remote_key
+
+_SUFFIXES = (".jsonl", ".jsonl.zst", ".jsonl.zstd")
+_NOT_TRANSCRIPTS = ("history.jsonl", "journal.jsonl", "session_index.jsonl")
+_NOT_ENTERED = (".git", "node_modules")
+_GENERATION = re.compile(r"(?P<log>.*?)(?:(?<=^session)\.v(?P<format>\d{1,9}))?\.jsonl(?P<packed>\.zstd?)?", re.S)
+_REMOTES_KEPT_SECONDS = 60
+
+
+class Found(NamedTuple):
+    path: str
+    size: int = 0
+    modified: int = 0
+    error: str = ""
+
+    @property
+    def signature(self) -> str:
+        return self.error or f"{self.size}:{self.modified}"
+
+
+def default_folders() -> list[Path]:
+    """The tools' own folders, where they exist on this machine."""
+    folders = [reader.default_folder().resolve() for reader in READERS.values()]
+    return [folder for folder in folders if folder.is_dir() and not _is_the_bots(folder)]
+
+
+def checked_root(path: str | Path) -> Path:
+    """``path`` in full, once it is clear that logs may be read from it."""
+    root = Path(os.path.realpath(Path(path).expanduser()))
+    if _is_the_bots(root):
+        raise SamovarError(
+            "bot_home_refused",
+            f"{root} is in the bot's Codex home, which mixes the sessions of all tenants.",
+            hint="The bot's sessions are indexed by themselves, each in its own tenant.",
+        )
+    if not os.path.lexists(root):
+        raise NotFound("path_not_found", f"There is no file or folder at {root}.", hint="Check the path.")
+    return root
+
+
+def no_logs(root: Path, cause: str = "") -> NotFound:
+    return NotFound(
+        "no_logs",
+        f"There are no session logs in {root}{f': {cause}' if cause else ''}.",
+        hint="Give a folder of dsh, Claude Code or Codex logs, such as ~/.claude/projects, or no path at all.",
+    )
+
+
+def find_logs(root: Path) -> list[Found]:
+    """The files that may be logs. Of several generations or packings of one log, only the one that counts."""
+    return list(_walk(str(root))) if root.is_dir() else [look_at(str(root))]
+
+
+def look_at(path: str) -> Found:
+    try:
+        status = os.stat(path)  # noqa: PTH116 (a sweep does this for every log, and a Path would double its cost)
+    except OSError as error:
+        return Found(path, error=cause_of(error))
+    return Found(path, status.st_size, max(status.st_mtime_ns, status.st_ctime_ns))
+
+
+def cause_of(error: OSError) -> str:
+    return f"it cannot be read ({error.strerror or type(error).__name__})"
+
+
+def supersedes(new: Path, old: Path) -> bool:
+    (log, rank), (old_log, old_rank) = _generation(new.name), _generation(old.name)
+    return new.parent == old.parent and log == old_log and rank > old_rank
+
+
+def _walk(root: str) -> Iterator[Found]:
+    folders, bots = [root], str(settings.CODEX_HOME)
+    while folders:
+        folder, logs = folders.pop(), dict[str, tuple[tuple[int, bool], str]]()
+        try:
+            with os.scandir(folder) as entries:
+                for entry in entries:
+                    if entry.is_dir(follow_symlinks=False):
+                        if entry.name not in _NOT_ENTERED and entry.path != bots:
+                            folders.append(entry.path)
+                    elif _may_be_log(entry):
+                        log, rank = _generation(entry.name)
+                        logs[log] = max(logs.get(log, (rank, "")), (rank, entry.path))
+        except OSError as error:
+            yield Found(folder, error=cause_of(error))
+        yield from (look_at(path) for _, path in logs.values())
+
+
+def _may_be_log(entry: os.DirEntry[str]) -> bool:
+    name = entry.name.lower()
+    if not name.endswith(_SUFFIXES) or name in _NOT_TRANSCRIPTS or name.startswith("._"):
+        return False
+    return not (entry.is_symlink() and _is_the_bots(Path(os.path.realpath(entry.path))))
+
+
+def _generation(name: str) -> tuple[str, tuple[int, bool]]:
+    parts = _GENERATION.fullmatch(name)
+    return (parts["log"], (int(parts["format"] or 0), not parts["packed"])) if parts else (name, (0, True))
+
+
+def _is_the_bots(path: Path) -> bool:
+    return path.is_relative_to(settings.CODEX_HOME)
+
+
+def remotes_of(cwd: str) -> tuple[str, ...]:
+    """The git remotes of a working folder on this machine, ``origin`` first."""
+    return _remotes(cwd, int(time.monotonic() / _REMOTES_KEPT_SECONDS))
+
+
+@lru_cache(maxsize=1024)
+def _remotes(cwd: str, period: int) -> tuple[str, ...]:
+    try:
+        if not Path(cwd).is_absolute() or not Path(cwd).is_dir():
+            return ()
+        command = ["git", "-C", cwd, "config", "--local", "--get-regexp", r"^remote\..*\.url$"]
+        listed = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", timeout=10).stdout
+    except (OSError, ValueError, subprocess.TimeoutExpired):
+        return ()
+    lines = sorted(listed.splitlines(), key=lambda line: not line.startswith("remote.origin.url "))
+    return tuple(filter(None, (remote_key(line.partition(" ")[2]) for line in lines)))

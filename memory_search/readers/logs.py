@@ -1,0 +1,197 @@
+"""One log file, read into batches that are masked and ready for the archive."""
+
+import copy
+import hashlib
+import os
+from collections.abc import Iterator, MutableMapping
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice, zip_longest
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+import zstandard
+
+from memory_search.events import NAME_CHARACTERS, Batch, Event, Facts, make_safe, mark_of, one_line
+from memory_search.readers import READERS, AnyReader
+from memory_search.readers.base import CorruptRecord, UnreadableLog
+from memory_search.readers.folders import cause_of, remotes_of, supersedes
+from memory_search.readers.lines import Lines, Position, Replaced, fingerprint, is_blank, parse
+
+BATCH_CHARACTERS = 2**19
+BATCH_BYTES_READ = 2**24
+_EVENT_OVERHEAD = 100
+_OPENING_LINES = 100
+
+Key = tuple[str, str]
+
+
+class Cursor(msgspec.Struct, array_like=True):
+    path: bytes
+    position: Position
+    fingerprint: int
+    reader: AnyReader
+
+    def pack(self) -> bytes:
+        return zstandard.compress(msgspec.msgpack.encode(self), 1)
+
+    @staticmethod
+    def unpack(packed: bytes) -> "Cursor | None":
+        try:
+            return msgspec.msgpack.decode(zstandard.decompress(packed), type=Cursor)
+        except (zstandard.ZstdError, msgspec.DecodeError):
+            return None
+
+
+@dataclass
+class Log:
+    path: Path
+    #: In its first state; each reading works on a copy.
+    reader: AnyReader
+    #: What the first records say, which is enough to tell the repository.
+    opening: Facts
+    position: Position
+    torn: bool = False
+
+    @property
+    def key(self) -> Key:
+        return self.reader.tool, one_line(_printable(self.reader.id), NAME_CHARACTERS - 10) or "unnamed"
+
+    @property
+    def own_key(self) -> Key:
+        """The key for this file if another, with other content, has the same id."""
+        tool, name = self.key
+        return tool, f"{name}~{hashlib.sha256(os.fsencode(self.path)).hexdigest()[:8]}"
+
+    @property
+    def remotes(self) -> list[str]:
+        return _remotes(self.opening)
+
+    def batches(self, cursors: MutableMapping[Key, bytes]) -> Iterator[Batch]:
+        """What is new since the session's entry in ``cursors``, which is kept up to date."""
+        key = self.own_key if self.own_key in cursors else self.key
+        cursor = Cursor.unpack(cursors[key]) if key in cursors else None
+        with self.path.open("rb") as file:
+            if cursor and _continues(file, cursor):
+                with suppress(Replaced):
+                    yield from self._read(file, key, cursor, cursors, restart=False)
+                    return
+            other = Path(os.fsdecode(cursor.path)) if cursor else self.path
+            if other != self.path and other.is_file() and not supersedes(self.path, other):
+                longer = _longer_copy(self.path, other)
+                if longer == other:
+                    return
+                key = key if longer else self.own_key
+            start = Cursor(b"", Position(), 0, copy.deepcopy(self.reader))
+            yield from self._read(file, key, start, cursors, restart=key in cursors)
+
+    def _read(
+        self, file: BinaryIO, key: Key, cursor: Cursor, cursors: MutableMapping[Key, bytes], *, restart: bool
+    ) -> Iterator[Batch]:
+        reader, self.position = cursor.reader, cursor.position
+        lines = Lines(file, cursor.position)
+        for events in _events(lines, reader):
+            shadowed, reader.shadowed = reader.shadowed, []
+            facts = msgspec.structs.replace(
+                reader.facts,
+                title=reader.title(self.path),
+                remotes=_remotes(reader.facts),
+                problems=list(reader.facts.problems),
+            )
+            cursor.path, cursor.fingerprint = os.fsencode(self.path), fingerprint(file, cursor.position.offset)
+            follows, cursors[key] = mark_of(cursors.get(key, b"")), cursor.pack()
+            self.torn = lines.torn
+            tool = reader.tool
+            yield Batch(tool, key[1], follows, cursors[key], restart, facts, events, shadowed, reader.seq)
+            restart = False
+
+
+def open_log(path: Path) -> Log | None:
+    """The log at ``path``, whose format is told by its content; None while it has no whole record."""
+    try:
+        if path.is_dir():
+            os.scandir(path).close()  # for the reason why it could not be listed
+        if path.exists() and not path.is_file():
+            raise UnreadableLog("it is not a regular file")
+        return _open(path)
+    except OSError as error:
+        raise UnreadableLog(cause_of(error)) from None
+
+
+def _open(path: Path) -> Log | None:
+    blank, trial, cause = None, None, ""
+    with path.open("rb") as file:
+        if file.read(2) in (b"\xff\xfe", b"\xfe\xff"):
+            raise UnreadableLog("it is UTF-16, and a log is UTF-8")
+        lines = (line for line in Lines(file, Position()) if isinstance(line, CorruptRecord) or not is_blank(line))
+        for line in islice(lines, _OPENING_LINES):
+            cause = "it is not a dsh, Claude Code or Codex log"
+            with suppress(CorruptRecord, RecursionError):
+                if isinstance(line, CorruptRecord):
+                    raise line
+                record = parse(line)
+                if trial is None:
+                    blank = next(filter(None, (kind.recognise(record, path) for kind in READERS.values())), None)
+                    trial = copy.deepcopy(blank)
+                if trial is not None:
+                    trial.read(record)
+                    if trial.facts.cwd:
+                        break
+    if blank is not None and trial is not None:
+        return Log(path, blank, trial.facts, Position())
+    if cause:
+        raise UnreadableLog(cause)
+    return None
+
+
+def weight_of(batch: Batch) -> int:
+    return len(batch.cursor) + 1000 + sum([len(event.text) + _EVENT_OVERHEAD for event in batch.events])
+
+
+def _events(lines: Lines, reader: AnyReader) -> Iterator[list[Event]]:
+    """Lists of events with text. The last one, which may be empty, comes once the file is read to its end."""
+    events: list[Event] = []
+    characters = read = 0
+    for line in lines:
+        try:
+            if isinstance(line, CorruptRecord):
+                raise line
+            if is_blank(line):
+                continue
+            read += len(line)
+            for event in reader.read(parse(line)):
+                if event.text:
+                    make_safe(event)
+                    events.append(event)
+                    characters += len(event.text) + _EVENT_OVERHEAD
+        except CorruptRecord as error:
+            reader.complain(lines.position.line, str(error))
+        except RecursionError:
+            reader.complain(lines.position.line, "it is nested too deeply")
+        if characters >= BATCH_CHARACTERS or read >= BATCH_BYTES_READ:
+            yield events
+            events, characters, read = [], 0, 0
+    yield events
+
+
+def _continues(file: BinaryIO, cursor: Cursor) -> bool:
+    offset = cursor.position.offset
+    return file.seek(0, os.SEEK_END) >= offset and fingerprint(file, offset) == cursor.fingerprint
+
+
+def _longer_copy(new: Path, known: Path) -> Path | None:
+    """Whichever of two files holds all of the other, or None if they differ."""
+    with new.open("rb") as first, known.open("rb") as second:
+        for ours, theirs in zip_longest(Lines(first, Position()), Lines(second, Position())):
+            if ours != theirs:
+                return known if ours is None else new if theirs is None else None
+    return known
+
+
+def _remotes(facts: Facts) -> list[str]:
+    return [remote[:NAME_CHARACTERS] for remote in dict.fromkeys([*facts.remotes, *remotes_of(facts.cwd)])][:20]
+
+
+def _printable(name: str) -> str:
+    return "".join(character if character.isprintable() and character != "/" else "_" for character in name)

@@ -1,0 +1,127 @@
+"""Searching as a caller: who may see what, the filters, and what a hit says of its session."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from django.db.models import Q
+from django.urls import reverse
+
+from memory_search import access, indexes, indexing
+from memory_search.index.records import Filters, SearchHit
+from memory_search.index.tokenizer import tokenize
+from memory_search.models import Archive, Session
+from memory_search.moments import parse_moment
+from memory_search.recent import Recent
+from samovar.core import scopes
+from samovar.core.address import public_url
+from samovar.core.errors import SamovarError
+from samovar.core.identity import Caller
+
+LONGEST_QUERY = 2000
+RANKED_LIMIT = 30
+#: A search that finds its index this few changes behind takes them in itself, and so sees what was just written.
+_SMALL_LAG = 3
+_IN_PASSING_SECONDS = 0.2
+
+_ALLOWED = Recent[tuple[str, str], frozenset[str]](32)
+
+
+@dataclass(frozen=True)
+class Question:
+    query: str
+    mode: str = "literal"
+    limit: int | None = None
+    tool: str = ""
+    project: str = ""
+    role: str = ""
+    session: str = ""
+    since: str = ""
+    until: str = ""
+    surface: str = "all"
+
+
+def search(question: Question, *, by: Caller) -> dict[str, Any]:
+    by.require(scopes.MEMORY_READ)
+    if len(question.query) > LONGEST_QUERY:
+        message = f"The query has {len(question.query):,} characters, and the limit is {LONGEST_QUERY:,}."
+        raise SamovarError("query_too_long", message, hint="Ask with its most telling words.")
+    since, until = parse_moment(question.since), parse_moment(question.until, end=True)
+    rule = access.rule_for(by) & _narrowed(question, by)
+    result: dict[str, Any] = {"ok": True, "hits": [], "truncated": False, "catchingUp": False, "coverageSince": None}
+    if archive := Archive.objects.filter(tenant_id=by.tenant_id).first():
+        keep_up(archive)
+        allowed = allowed_keys(archive, rule)
+        filters = Filters(allowed, question.role or None, question.surface, since, until)
+        limit = question.limit or (RANKED_LIMIT if question.mode == "ranked" else None)
+        with indexes.opened(by.tenant_id) as index:
+            result["catchingUp"] = not indexing.is_current(index, archive)
+            matches = index.search(question.query, limit=limit, mode=question.mode, filters=filters)
+            result["coverageSince"] = index.coverage_since(allowed)
+        result |= {"hits": _described(matches.hits, rule), "truncated": matches.truncated}
+    return result | {"hint": "" if result["hits"] else _hint(question, archive)}
+
+
+def allowed_keys(archive: Archive, rule: Q) -> frozenset[str]:
+    """The database decides, on every search: the archive's stamp changes with anything that could change this."""
+    sessions = Session.objects.filter(rule)
+    return _ALLOWED.get((archive.access, repr(rule)), lambda: frozenset(sessions.values_list("key", flat=True)))
+
+
+def keep_up(archive: Archive) -> None:
+    with indexes.opened(archive.tenant_id) as index:
+        changes, degraded = indexing.changes_behind(index, archive), index.degraded
+    if changes and (changes <= _SMALL_LAG or degraded or not indexing.is_followed()):
+        indexing.catch_up(archive.tenant_id, _IN_PASSING_SECONDS, in_passing=True)
+        archive.refresh_from_db()
+
+
+def transcript_url(session_pk: int) -> str:
+    return reverse("admin:memory_search_session_change", args=[session_pk])
+
+
+def _narrowed(question: Question, by: Caller) -> Q:
+    rule = access.narrowed(question.tool, question.project)
+    if question.session:
+        rule &= Q(pk=access.find_session(question.session, access.visible_to(by)).pk)
+    elif by.binding:
+        # The task's own thread holds the very question, and would always come first.
+        task = by.binding.task_id
+        rule &= ~Q(labels__has_key="taskId") | ~(Q(labels__taskId=task) | Q(labels__taskId=str(task)))
+    return rule
+
+
+def _described(hits: list[SearchHit], rule: Q) -> list[dict[str, Any]]:
+    if not hits:
+        return []
+    rows = Session.objects.filter(rule, key__in={hit.session_id for hit in hits}).values_list(
+        "key", "pk", "native_id", "title", "tool", "project__name", "cwd", "url", "labels"
+    )
+    before, _, after = f"{public_url()}{transcript_url(0)}".rpartition("/0/")
+    sessions = {
+        key: {
+            "sessionId": native_id,
+            "sessionTitle": title or native_id[:8],
+            "tool": tool,
+            "project": project or "",
+            "cwd": cwd,
+            "url": url,
+            "pullRequestUrl": labels.get("pullRequestUrl") or "",
+            "transcriptUrl": f"{before}/{pk}/{after}",
+        }
+        for key, pk, native_id, title, tool, project, cwd, url, labels in rows
+    }
+    described = [hit | sessions[hit["sessionId"]] for hit in msgspec.to_builtins(hits) if hit["sessionId"] in sessions]
+    for hit in described:
+        hit["transcriptUrl"] += f"?seq={hit['seq']}#e{hit['seq']}"
+    return described
+
+
+def _hint(question: Question, archive: Archive | None) -> str:
+    if archive is None:
+        return "No sessions are archived yet. Add some with `samovar sessions add`."
+    if not tokenize(question.query):
+        return "A query needs a letter or a digit."
+    if question.mode == "literal":
+        return "No message has all of these words. Ranked mode (--mode ranked) needs only some of them."
+    return ""

@@ -1,0 +1,109 @@
+"""Changing who sees a session, widening a repository's recall, and forgetting."""
+
+from django.db import connection, transaction
+from django.db.models import Q, QuerySet
+
+from memory_search import access
+from memory_search.archive import Sharing, changing, project_for
+from memory_search.models import Chunk, Forgotten, LogFile, Session, Source, Widening
+from memory_search.tasks import hurry
+from samovar.core import scopes
+from samovar.core.audit import audit
+from samovar.core.errors import Forbidden, SamovarError
+from samovar.core.identity import Caller
+from samovar.core.models import Project
+
+
+def may_share(session: Session, by: Caller) -> bool:
+    """A pushed session is its owner's to share. The others are the admins'."""
+    if by.binding or by.tenant_id != session.tenant_id:
+        return False
+    if session.pushed:
+        return session.keeper == access.keeper_of(by) and by.has(scopes.MEMORY_WRITE)
+    return by.has(scopes.ADMIN)
+
+
+def may_remove(session: Session, by: Caller) -> bool:
+    return may_share(session, by) or (by.has(scopes.ADMIN) and not by.binding and by.tenant_id == session.tenant_id)
+
+
+def manageable_by(caller: Caller) -> QuerySet[Session]:
+    """An admin may remove a session whose id they are given, though they cannot read it."""
+    everything = caller.has(scopes.ADMIN) and not caller.binding
+    return Session.objects.filter(Q(tenant_id=caller.tenant_id) if everything else access.rule_for(caller))
+
+
+def share(session: Session, sharing: Sharing, *, by: Caller, repository: str = "") -> None:
+    if not may_share(session, by):
+        raise Forbidden("forbidden", "Only its owner may share a pushed session, and only an admin any other.")
+    if repository:
+        session.project = access.find_project(repository, by.tenant_id)
+    if sharing.project and session.project_id is None:
+        raise SamovarError("no_repository", "The session belongs to no connected repository.", hint="Name one.")
+    session.shared_with_tenant, session.shared_with_project, session.chosen = *sharing, True
+    with changing(by.tenant_id, access=True):
+        Session.objects.filter(pk=session.pk).update(project=session.project_id, chosen=True, **sharing.fields)
+        audit("memory.shared", session, by=by, audiences=sharing.audiences, project=session.project_id)
+
+
+def remove_session(session: Session, *, by: Caller) -> None:
+    """Delete it from the archive, which hides it everywhere at once. Each machine then erases it from its index."""
+    if not may_remove(session, by):
+        raise Forbidden("forbidden", "Only its owner or an admin may remove a session.")
+    with changing(by.tenant_id, access=True):
+        audit("memory.removed", session, by=by)
+        names = {name: getattr(session, name) for name in ("tenant_id", "tool", "native_id", "keeper")}
+        Forgotten.objects.get_or_create(**names)
+        _delete(Session.objects.filter(pk=session.pk))
+
+
+def remove_source(source: Source, *, by: Caller) -> int:
+    """Stop following it and forget its sessions, whose number this gives. The logs themselves are never touched."""
+    by.require(scopes.OPERATOR)
+    with changing(source.tenant_id, access=True):
+        audit("memory.source_removed", source, by=by, path=source.path)
+        count = source.sessions.count()
+        _delete(source.sessions.all())
+        paths = source.files.values("path")
+        LogFile.objects.filter(tenant_id=source.tenant_id, path__in=paths).update(read="")  # another source has it too
+        source.delete()
+    return count
+
+
+def _delete(sessions: QuerySet[Session]) -> None:
+    Chunk.objects.filter(session__in=sessions).delete()
+    sessions.only("pk").delete()
+    transaction.on_commit(_empty_write_ahead_log)
+    hurry()
+
+
+def _empty_write_ahead_log() -> None:
+    if connection.vendor == "sqlite" and not connection.in_atomic_block:
+        with connection.cursor() as cursor:
+            cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+@transaction.atomic
+def widen(project: Project, reaches: Project | None, *, by: Caller) -> Widening:
+    """Let ``project``'s agents recall what those of ``reaches`` do, or else all that is shared with the tenant."""
+    by.require(scopes.ADMIN)
+    if {project.tenant_id, (reaches or project).tenant_id} != {by.tenant_id}:
+        raise Forbidden("forbidden", "Recall cannot be widened beyond the tenant.")
+    widening, _ = Widening.objects.get_or_create(tenant_id=by.tenant_id, project=project, reaches=reaches)
+    audit("memory.widened", widening, by=by, project=project.name, reaches=reaches.name if reaches else None)
+    return widening
+
+
+@transaction.atomic
+def narrow(widening: Widening, *, by: Caller) -> None:
+    by.require(scopes.ADMIN)
+    audit("memory.narrowed", widening, by=by, project=widening.project.name)
+    widening.delete()
+
+
+def adopt_sessions(project: Project) -> None:
+    """A repository that is connected later still gets the sessions about it."""
+    orphans = Session.objects.filter(tenant_id=project.tenant_id, project=None).values_list("pk", "remotes")
+    if its := [pk for pk, remotes in orphans if project_for(remotes, {project.remote: project.pk})]:
+        with changing(project.tenant_id, access=True):
+            Session.objects.filter(pk__in=its).update(project=project)

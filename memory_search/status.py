@@ -1,0 +1,103 @@
+"""What is searchable, what is not yet, and what never will be, with the reason for each."""
+
+from typing import Any
+
+import msgspec
+from django.conf import settings
+from django.db.models import Count, F, Q, Sum
+
+from memory_search import access, collecting, indexes, indexing
+from memory_search.models import Archive, LogFile, Session, Source
+from memory_search.readers.logs import Cursor
+from memory_search.search import allowed_keys, keep_up
+from samovar.core import scopes
+from samovar.core.identity import Caller
+from samovar.core.models import Worker
+
+NAMED_PROBLEMS = 100
+
+
+def status(*, by: Caller) -> dict[str, Any]:
+    """Counts are of the sessions that the caller sees. Files are named to admins, the index's path to the operator."""
+    by.require(scopes.MEMORY_READ)
+    sources = list(Source.objects.filter(tenant_id=by.tenant_id).annotate(session_count=Count("sessions")))
+    followed = set(Worker.objects.alive().filter(queue="jobs").values_list("host", flat=True))
+    if settings.HOST_ID not in followed:
+        collecting.scan()
+    rule = access.rule_for(by)
+    if archive := Archive.objects.filter(tenant_id=by.tenant_id).first():
+        keep_up(archive)
+    with indexes.opened(by.tenant_id) as index:
+        state = index.status(allowed_keys(archive, rule) if archive else frozenset())
+        catching_up = archive is not None and not indexing.is_current(index, archive)
+
+    sessions = Session.objects.filter(rule)
+    totals = sessions.aggregate(count=Count("pk"), events=Sum("event_count", default=0), bad=Sum("corrupt", default=0))
+    files = LogFile.objects.filter(tenant_id=by.tenant_id)
+    unread = collecting.unread().filter(tenant_id=by.tenant_id)
+    waiting = unread.aggregate(files=Count("pk"), bytes=Sum(F("size") - F("offset"), default=0))
+    faults = files.aggregate(unreadable=Count("pk", filter=~Q(error="")), torn=Count("pk", filter=Q(torn=True)))
+    stranded = [source for source in sources if source.host not in (*followed, settings.HOST_ID)]
+
+    manages = by.has(scopes.ADMIN) and not by.binding
+    problems = [
+        _problem("corrupt", session.native_id, _damage(session), _file_of(session) if manages else "")
+        for session in sessions.filter(corrupt__gt=0).defer("shadowed").order_by("-corrupt")[:NAMED_PROBLEMS]
+    ]
+    if manages:
+        faulty = files.filter(~Q(error="") | Q(torn=True)).order_by("torn", "path")[:NAMED_PROBLEMS]
+        problems += [
+            _problem("unreadable", "", file.error, file.path)
+            if file.error
+            else _problem("torn", "", "its last record is unfinished, and waits for the rest", file.path)
+            for file in faulty
+        ]
+        problems += [_problem("unfollowed", "", f"no worker is running on {s.host}", s.path) for s in stranded]
+
+    building = state.building or catching_up or waiting["files"] > 0
+    flawed = totals["bad"] or faults["unreadable"] or faults["torn"] or stranded or state.pruned_docs
+    operates = by.has(scopes.OPERATOR)
+    return {
+        "ok": True,
+        **msgspec.to_builtins(state),
+        "building": building,
+        "complete": not building and not flawed,
+        "catchingUp": catching_up,
+        "sessionsBehind": indexing.lag(by.tenant_id) if catching_up else 0,
+        "archivedSessions": totals["count"],
+        "archivedEvents": totals["events"],
+        "pendingFiles": waiting["files"],
+        "pendingBytes": max(waiting["bytes"], 0),
+        "corruptRecords": totals["bad"],
+        "unreadableFiles": faults["unreadable"],
+        "tornFiles": faults["torn"],
+        "problems": problems,
+        "sources": [_source(source, source.session_count, followed) for source in sources if manages],
+        "host": settings.HOST_ID,
+        "dbPath": str(indexes.path_of(by.tenant_id)) if operates else None,
+        "defaultDbPath": str(indexes.default_path(by.tenant_id)) if operates else None,
+    }
+
+
+def _problem(kind: str, session: str, message: str, path: str) -> dict[str, str]:
+    return {"kind": kind, "sessionId": session, "path": path, "message": message}
+
+
+def _damage(session: Session) -> str:
+    records = "1 corrupt record was" if session.corrupt == 1 else f"{session.corrupt:,} corrupt records were"
+    return f"{records} skipped ({'; '.join(session.problems)})"
+
+
+def _file_of(session: Session) -> str:
+    cursor = None if session.pushed else Cursor.unpack(bytes(session.cursor))
+    return cursor.path.decode(errors="replace") if cursor else ""
+
+
+def _source(source: Source, sessions: int, followed: set[str]) -> dict[str, Any]:
+    return {
+        "id": source.pk,
+        "path": source.path,
+        "host": source.host,
+        "sessions": sessions,
+        "followed": source.host in followed,
+    }

@@ -1,0 +1,40 @@
+"""Archiving and indexing in the background. A job works for a short while and then asks for another turn."""
+
+import logging
+
+from django.conf import settings
+
+from memory_search import collecting, indexing
+from memory_search.locks import exclusive
+from memory_search.models import Archive
+from samovar.celery import app, periodic, stopping, wake
+from samovar.core.errors import SamovarError
+
+logger = logging.getLogger(__name__)
+
+SWEEP_SECONDS = 2
+TURN_SECONDS = 0.5
+
+
+@periodic(SWEEP_SECONDS, every_host=True)
+def sweep() -> None:
+    with exclusive("scan", wait=False) as ours:
+        if ours:
+            collecting.scan()
+    advance()
+
+
+@app.task
+def advance() -> None:
+    more = collecting.collect(TURN_SECONDS)
+    for tenant_id in Archive.objects.values_list("tenant", flat=True):
+        try:
+            more |= indexing.catch_up(tenant_id, TURN_SECONDS)
+        except SamovarError as error:
+            logger.error("tenant %s: %s", tenant_id, error.message)
+    if more and not stopping.is_set():
+        hurry()
+
+
+def hurry() -> None:
+    wake(advance, host=settings.HOST_ID)

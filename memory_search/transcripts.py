@@ -1,0 +1,52 @@
+"""Reading a session from the archive, a window at a time, at the same cost in any size of session."""
+
+import shlex
+from dataclasses import dataclass
+
+from memory_search.archive import events_in
+from memory_search.events import Event
+from memory_search.models import BOT, Session
+from memory_search.readers import READERS
+
+MOST_EVENTS = 200
+
+
+@dataclass(frozen=True)
+class Window:
+    events: list[Event]
+    #: The seq of the event just before these, and just after; None at the session's ends.
+    earlier: int | None
+    later: int | None
+
+
+def read_window(session: Session, seq: int = 0, *, before: int = 5, after: int = 20) -> Window:
+    """The event at ``seq``, or the next one that has text, with its neighbours."""
+    chunks = session.chunks.values_list("last_seq", "data")
+    events: list[Event] = []
+    last = seq - 1
+    while sum(event.seq >= seq for event in events) <= after + 1:
+        if not (chunk := chunks.filter(last_seq__gt=last).order_by("last_seq").first()):
+            break
+        last = chunk[0]
+        events += events_in(chunk[1])
+    while (at := sum(event.seq < seq for event in events)) <= before:
+        if not (chunk := chunks.filter(last_seq__lt=events[0].seq if events else seq).order_by("last_seq").last()):
+            break
+        events = events_in(chunk[1]) + events
+    start, end = max(at - before, 0), at + after + 1
+    shadowed = set(session.shadowed) if session.build else set()
+    for event in events[start:end]:
+        if event.seq in shadowed:
+            event.surface = "shadowed"
+    return Window(
+        events[start:end], events[start - 1].seq if start else None, events[end].seq if end < len(events) else None
+    )
+
+
+def resume_command(session: Session) -> str:
+    """For a POSIX shell on the machine that has the log. The bot's threads go on through a mention instead."""
+    name = session.native_id.partition("~")[0]
+    if session.keeper == BOT or name.startswith("-") or session.parent.startswith("-"):
+        return ""
+    command = shlex.join(READERS[session.tool].resume_command(name, session.parent))
+    return f"cd {shlex.quote(session.cwd)} && {command}" if session.cwd else command

@@ -1,0 +1,48 @@
+"""What a push sends and is told, and its limits. Both sides use these."""
+
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from memory_search.events import Batch, SessionId, Tool
+
+PUSH_BYTES = 16 * 2**20
+PUSH_SESSIONS = 200
+
+Audience = Literal["tenant", "repository"]
+
+
+class Standing(StrEnum):
+    OURS = "ours"
+    TAKEN = "taken"
+    REMOVED = "removed"
+
+
+class Name(Struct):
+    tool: Tool
+    id: SessionId
+
+
+class Asked(Struct):
+    sessions: Annotated[list[Name], Meta(max_length=2 * PUSH_SESSIONS)]
+    #: The standing rule for these sessions, if there is one.
+    share: list[Audience] | None = None
+    #: Take them again though they were removed.
+    revive: bool = False
+
+
+class Known(Struct):
+    tool: str
+    id: str
+    standing: Standing
+    cursor: bytes = b""
+
+
+class Cursors(Struct):
+    sessions: list[Known]
+
+
+class Push(Struct):
+    batches: Annotated[list[Batch], Meta(max_length=PUSH_SESSIONS)]
+    share: list[Audience] | None = None
