@@ -1,6 +1,7 @@
 """Bringing the database up to date, so that no command needs a ``migrate`` before it."""
 
 import pkgutil
+from importlib import import_module
 from pathlib import Path
 
 from django.apps import apps
@@ -19,11 +20,9 @@ def prepare_database() -> None:
 
 def _shipped() -> set[tuple[str, str]]:
     """Migrations by file name. Importing them, as Django's loader does, would slow every command."""
-    return {
-        (app.label, module.name)
-        for app in apps.get_app_configs()
-        for module in pkgutil.iter_modules([str(Path(app.path, "migrations"))])
-    }
+    folders = {app.label: [str(Path(app.path, "migrations"))] for app in apps.get_app_configs()}
+    folders |= {label: list(import_module(name).__path__) for label, name in settings.MIGRATION_MODULES.items()}
+    return {(label, module.name) for label, paths in folders.items() for module in pkgutil.iter_modules(paths)}
 
 
 def _applied() -> set[tuple[str, str]]:

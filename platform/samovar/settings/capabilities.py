@@ -47,6 +47,12 @@ UPSTREAM_ALLOWED_HOSTS = env.words(
 OAUTH_REGISTRATION = env.flag(
     "SAMOVAR_OAUTH_REGISTRATION", True, "Let MCP clients register themselves. Without it, use `samovar mcp register`."
 )
+MIGRATION_MODULES = {"oauth2_provider": "capabilities.oauth.migrations"}
+# The toolkit's own models. `makemigrations` needs them named.
+OAUTH2_PROVIDER_APPLICATION_MODEL = "oauth2_provider.Application"
+OAUTH2_PROVIDER_ACCESS_TOKEN_MODEL = "oauth2_provider.AccessToken"
+OAUTH2_PROVIDER_REFRESH_TOKEN_MODEL = "oauth2_provider.RefreshToken"
+OAUTH2_PROVIDER_ID_TOKEN_MODEL = "oauth2_provider.IDToken"
 _SCOPES = ["capability:*", "memory:read", "memory:write"]
 OAUTH2_PROVIDER: dict[str, Any] = {
     "OAUTH2_VALIDATOR_CLASS": "capabilities.oauth.validator.Validator",
