@@ -1,3 +1,9 @@
-from django.urls import URLPattern, URLResolver
+from django.urls import include, path
 
-urlpatterns: list[URLPattern | URLResolver] = []
+from gitea_agent.api.views import router
+from gitea_agent.intake.webhook import webhook
+
+urlpatterns = [
+    path("hooks/gitea/<uuid:key>/", webhook, name="gitea-webhook"),
+    path("api/v1/gitea/", include(router.urls)),
+]

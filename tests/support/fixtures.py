@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import pytest
 from rest_framework.test import APIClient
 
+from tests.support.gitea import Gitea
 from tests.support.model import ScriptedModel
 from tests.support.server import Installation
 
@@ -90,3 +91,13 @@ def model():
     scripted = ScriptedModel()
     yield scripted
     scripted.close()
+
+
+@pytest.fixture(scope="session")
+def gitea():
+    """A real Gitea. Mark a test that uses it with ``needs("gitea")``."""
+    server = Gitea()
+    try:
+        yield server.start()
+    finally:
+        server.close()

@@ -1,1 +1,39 @@
-"""The Gitea agent."""
+"""The Gitea agent. What differs between repositories is set on each repository instead."""
+
+import shlex
+
+from samovar.settings import env
+from samovar.settings.base import HOME
+
+CODEX_HOME = env.path(
+    "SAMOVAR_CODEX_HOME",
+    HOME / "codex",
+    "The CODEX_HOME whose config.toml and login choose the model.",
+    shown="`codex` in the home",
+)
+GITEA_MCP_COMMAND: list[str] = env.read(
+    "SAMOVAR_GITEA_MCP_COMMAND",
+    [],
+    "The official gitea-mcp, such as `gitea-mcp -t stdio`, in place of Samovar's own tools.",
+    shlex.split,
+)
+
+MAX_TURNS = env.number("SAMOVAR_MAX_TURNS", 0, "How many tasks may run at once, on all machines. 0 is no limit.")
+START_SECONDS = env.number("SAMOVAR_START_SECONDS", 60, "How long Codex and its tools may take to start.", minimum=1)
+STALL_SECONDS = env.number("SAMOVAR_STALL_SECONDS", 600, "How long a turn may go without any progress.", minimum=1)
+SETUP_SECONDS = env.number("SAMOVAR_SETUP_SECONDS", 1800, "How long a repository's set-up may take.", minimum=1)
+GIT_SECONDS = env.number("SAMOVAR_GIT_SECONDS", 1800, "How long one git command may take.", minimum=1)
+GITEA_SECONDS = env.number("SAMOVAR_GITEA_SECONDS", 30, "How long to wait for an answer from Gitea.", minimum=1)
+LEASE_SECONDS = env.number(
+    "SAMOVAR_LEASE_SECONDS", 60, "How long a silent worker keeps its task before another takes it.", minimum=3
+)
+RETRY_SECONDS = env.number("SAMOVAR_RETRY_SECONDS", 5, "The pause before a first retry. It doubles, up to ten minutes.")
+POLL_SECONDS = env.number(
+    "SAMOVAR_POLL_SECONDS", 60, "How often to ask Gitea for requests that no webhook brought.", minimum=1
+)
+
+ATTACHMENT_MB = env.number("SAMOVAR_ATTACHMENT_MB", 20, "The largest attachment that is fetched for the agent, in MB.")
+WORKSPACE_GB = env.number(
+    "SAMOVAR_WORKSPACE_GB", 50, "Above this many GB of checkouts on a machine, the idlest clean ones are removed."
+)
+DELIVERY_DAYS = env.number("SAMOVAR_DELIVERY_DAYS", 30, "How long the record of a delivery is kept.", minimum=1)

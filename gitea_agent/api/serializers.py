@@ -1,0 +1,141 @@
+from typing import Any
+
+from rest_framework import serializers
+
+from capabilities.models import AgentProfile
+from gitea_agent import controls, reports
+from gitea_agent.models import Delivery, Effect, Instance, Repository, Step, Task, TenantBudget, Turn, Way
+from samovar.core.api.audit import AuditEventSerializer
+from samovar.core.api.base import CamelCase, CamelCaseModel
+
+
+class TaskSerializer(CamelCaseModel):
+    repository = serializers.CharField(source="repository.name")
+    thread_id = serializers.CharField(source="conversation.thread_id")
+    url = serializers.CharField()
+    error_code = serializers.SerializerMethodField()
+    message = serializers.SerializerMethodField()
+    hint = serializers.SerializerMethodField()
+
+    class Meta:
+        model = Task
+        fields = [
+            *("id", "state", "repository", "number", "is_pull", "title", "url", "way", "requester", "follows"),
+            *("thread_id", "error_code", "message", "hint", "error_detail", "pull_request_url", "tokens", "retries"),
+            *("created_at", "finished_at"),
+        ]
+
+    def get_error_code(self, task: Task) -> str | None:
+        return task.error_code or None
+
+    def get_message(self, task: Task) -> str:
+        return reports.error_of(task)[0]
+
+    def get_hint(self, task: Task) -> str:
+        return reports.error_of(task)[1]
+
+
+class DeliverySerializer(CamelCaseModel):
+    delivery_id = serializers.CharField(source="key")
+    repository = serializers.CharField(source="repository_name")
+    explanation = serializers.CharField(source="get_reason_display")
+
+    class Meta:
+        model = Delivery
+        fields = [
+            *("id", "delivery_id", "event", "action", "repository", "number", "sender"),
+            *("outcome", "reason", "explanation", "task", "created_at"),
+        ]
+
+
+class TurnSerializer(CamelCaseModel):
+    class Meta:
+        model = Turn
+        fields = ["kind", "thread_id", "turn_id", "status", "tokens", "started_at", "ended_at"]
+
+
+class StepSerializer(CamelCaseModel):
+    class Meta:
+        model = Step
+        fields = ["id", "kind", "title", "text", "failed", "created_at"]
+
+
+class EffectSerializer(CamelCaseModel):
+    class Meta:
+        model = Effect
+        fields = ["kind", "state", "tries", "remote_id", "url", "created_at"]
+
+
+class ReportSerializer(CamelCase):
+    task = TaskSerializer()
+    why_waiting = serializers.CharField()
+    deliveries = DeliverySerializer(many=True)
+    turns = TurnSerializer(many=True)
+    effects = EffectSerializer(many=True)
+    timeline = AuditEventSerializer(many=True)
+    diff = serializers.CharField(source="task.diff")
+
+
+class OwnProfile(serializers.SlugRelatedField):
+    def get_queryset(self) -> Any:
+        request = self.context.get("request")
+        return AgentProfile.objects.filter(tenant=getattr(getattr(request, "auth", None), "tenant_id", 0))
+
+
+def _words(**options: Any) -> serializers.ListField:
+    return serializers.ListField(
+        child=serializers.CharField(max_length=4096), max_length=500, required=False, **options
+    )
+
+
+class RepositorySerializer(CamelCaseModel):
+    profile = OwnProfile(slug_field="name", allow_null=True, required=False)
+    ways = serializers.ListField(child=serializers.ChoiceField(Way.choices), max_length=50, required=False)
+    allowed_users = _words()
+    setup_inputs = _words()
+    readable_paths = _words()
+    domains = _words()
+    environment = _words()
+
+    class Meta:
+        model = Repository
+        read_only_fields = ["id", "name", "url", "status", "connected_at", "polled_at"]
+        fields = [*read_only_fields, *Repository.ADMIN_SETTINGS, *Repository.OPERATOR_SETTINGS]
+
+
+class BudgetSerializer(CamelCaseModel):
+    class Meta:
+        model = TenantBudget
+        fields = ["daily_tasks", "daily_tokens"]
+
+
+class ControlSerializer(CamelCase):
+    reason = serializers.CharField(max_length=controls.LONGEST_REASON)
+    idempotency_key = serializers.CharField(
+        max_length=controls.LONGEST_KEY, help_text="Or the Idempotency-Key header. A repeat does nothing more."
+    )
+
+
+class OutcomeSerializer(CamelCase):
+    ok = serializers.BooleanField()
+    state = serializers.CharField(help_text="The state, status or outcome that the target has now.")
+    new_task_id = serializers.IntegerField(allow_null=True)
+
+
+class ConnectSerializer(CamelCase):
+    url = serializers.CharField(max_length=500)
+    token = serializers.CharField(max_length=512, default="", write_only=True)
+    repositories = serializers.ListField(child=serializers.CharField(max_length=255), max_length=100, default=list)
+    organisation = serializers.CharField(max_length=255, default="")
+    public_url = serializers.CharField(max_length=500, default="", source="address")
+    language = serializers.ChoiceField(Instance.Language.choices, required=False)
+    webhooks = serializers.BooleanField(default=True)
+
+
+class ConnectionSerializer(CamelCase):
+    webhook_url = serializers.CharField()
+    secret = serializers.CharField(source="instance.hook_secret")
+    hook_created = serializers.BooleanField()
+    test_delivery = serializers.CharField(help_text="arrived, lost, no_server or untested")
+    bot = serializers.CharField(source="instance.bot_login")
+    repositories = serializers.ListField(child=serializers.CharField())

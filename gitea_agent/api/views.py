@@ -1,0 +1,131 @@
+from collections.abc import Callable
+from typing import Any
+
+from django_filters import rest_framework as filters
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.routers import SimpleRouter
+
+from gitea_agent import configuring, connecting, controls, reports
+from gitea_agent.api import serializers
+from gitea_agent.models import Delivery, Repository, Step, Task, TenantBudget
+from samovar.core.api.base import TenantViewSet
+
+
+def control_route(name: str) -> Callable[..., Response]:
+    def route(self: TenantViewSet, request: Request, pk: str) -> Response:
+        target, header = self.get_object(), request.headers.get("Idempotency-Key")
+        data = {"idempotencyKey": header, **request.data} if header and isinstance(request.data, dict) else request.data
+        form = serializers.ControlSerializer(data=data)
+        form.is_valid(raise_exception=True)
+        given = form.validated_data
+        started = controls.control(name, target, by=self.caller, reason=given["reason"], key=given["idempotency_key"])
+        return Response({"ok": True, "state": controls.state_of(target), "newTaskId": started and started.pk})
+
+    route.__name__, route.__doc__ = name, str(controls.DESCRIPTIONS[name])
+    described = extend_schema(request=serializers.ControlSerializer, responses=serializers.OutcomeSerializer)
+    return described(action(detail=True, methods=["post"], filter_backends=[])(route))
+
+
+class Readable(mixins.ListModelMixin, mixins.RetrieveModelMixin, TenantViewSet):
+    pass
+
+
+class TaskFilter(filters.FilterSet):
+    repository = filters.CharFilter("repository__name", "iexact")
+
+    class Meta:
+        model = Task
+        fields = ["state", "number"]
+
+
+class TaskViewSet(Readable):
+    """Requests to the bot, newest first."""
+
+    queryset = Task.objects.select_related("repository", "conversation").defer("context", "diff", "trigger")
+    serializer_class = serializers.TaskSerializer
+    filterset_class = TaskFilter
+
+    cancel = control_route("cancel")
+    abort = control_route("abort")
+    retry = control_route("retry")
+    unblock = control_route("unblock")
+    release = control_route("release")
+
+    @extend_schema(responses=serializers.ReportSerializer)
+    @action(detail=True, filter_backends=[])
+    def report(self, request: Request, pk: str) -> Response:
+        """The chain of delivery, task, thread, turn and comment."""
+        return Response(serializers.ReportSerializer(reports.chain(self.get_object())).data)
+
+    @extend_schema(responses=serializers.StepSerializer(many=True))
+    @action(detail=True, filter_backends=[])
+    def steps(self, request: Request, pk: str) -> Response:
+        """The messages, commands and edits of the task's turns, newest first."""
+        page = self.paginate_queryset(Step.objects.filter(turn__task=self.get_object()))
+        return self.get_paginated_response(serializers.StepSerializer(page, many=True).data)
+
+
+class DeliveryFilter(filters.FilterSet):
+    repository = filters.CharFilter("repository_name", "iexact")
+
+    class Meta:
+        model = Delivery
+        fields = ["outcome", "number"]
+
+
+class DeliveryViewSet(Readable):
+    """What came from Gitea, and why it did or did not start a task."""
+
+    queryset = Delivery.objects.all()
+    serializer_class = serializers.DeliverySerializer
+    filterset_class = DeliveryFilter
+
+    admit = control_route("admit")
+    dismiss = control_route("dismiss")
+
+
+class RepositoryViewSet(Readable):
+    """Connected repositories. Their set-up, paths, domains and environment are the operator's to change."""
+
+    queryset = Repository.objects.select_related("profile")
+    serializer_class = serializers.RepositorySerializer
+
+    pause = control_route("pause")
+    resume = control_route("resume")
+    disable = control_route("disable")
+
+    def partial_update(self, request: Request, pk: str) -> Response:
+        repository = self.get_object()
+        configuring.configure(repository, _valid(self.get_serializer(data=request.data, partial=True)), by=self.caller)
+        return Response(self.get_serializer(repository).data)
+
+    @extend_schema(request=serializers.ConnectSerializer, responses=serializers.ConnectionSerializer)
+    @action(detail=False, methods=["post"])
+    def connect(self, request: Request) -> Response:
+        """Connect repositories of a Gitea. For the operator."""
+        connection = connecting.connect(**_valid(serializers.ConnectSerializer(data=request.data)), by=self.caller)
+        return Response(serializers.ConnectionSerializer(connection).data)
+
+    @extend_schema(request=serializers.BudgetSerializer, responses=serializers.BudgetSerializer)
+    @action(detail=False, methods=["get", "patch"], pagination_class=None)
+    def budget(self, request: Request) -> Response:
+        """The daily caps on all of the tenant's repositories together. Only the operator changes them."""
+        if request.method == "PATCH":
+            configuring.set_tenant_budget(_valid(serializers.BudgetSerializer(data=request.data)), by=self.caller)
+        budget = TenantBudget.objects.filter(tenant=self.caller.tenant_id).first() or TenantBudget()
+        return Response(serializers.BudgetSerializer(budget).data)
+
+
+def _valid(form: Any) -> dict[str, Any]:
+    form.is_valid(raise_exception=True)
+    return dict(form.validated_data)
+
+
+router = SimpleRouter()
+router.register("tasks", TaskViewSet)
+router.register("deliveries", DeliveryViewSet)
+router.register("repositories", RepositoryViewSet)

@@ -1,0 +1,77 @@
+"""How much a conversation, a repository and a tenant may still spend. A day is a UTC day."""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from django.db.models import QuerySet, Sum
+from django.utils import timezone
+
+from gitea_agent.failures import Failure
+from gitea_agent.models import Conversation, Repository, Task, TenantBudget, Turn
+
+
+class Cap(NamedTuple):
+    code: str
+    limits: Repository | TenantBudget
+    tasks: QuerySet[Task]
+
+
+class Allowance(NamedTuple):
+    tokens: int
+    code: str  # of the budget that ends first
+
+
+def spent(conversation: Conversation) -> Failure | None:
+    """The budget that leaves no room for another task, if there is one."""
+    repository = conversation.repository
+    if _last_hour(conversation).count() >= repository.hourly_runs:
+        return Failure("budget_hourly_runs")
+    for cap in _daily_caps(repository):
+        most = cap.limits.daily_tasks
+        if most is not None and cap.tasks.filter(created_at__gte=_midnight()).count() >= most:
+            return Failure(cap.code)
+    return next((Failure(each.code) for each in _daily_allowances(repository) if each.tokens <= 0), None)
+
+
+def period_of(failure: Failure, conversation: Conversation) -> str:
+    """Stays the same for as long as that budget stays spent, so that it is announced once."""
+    if failure.code == "budget_hourly_runs":
+        return str(conversation.tasks.order_by("-pk").values_list("pk", flat=True).first())
+    return _midnight().date().isoformat()
+
+
+def allowance(task: Task) -> Allowance | None:
+    """How many more tokens the task may use. None is no limit."""
+    limits = _daily_allowances(task.repository)
+    if task.repository.task_tokens is not None:
+        limits.append(Allowance(task.repository.task_tokens - task.tokens, "budget_task_tokens"))
+    return min(limits, default=None)
+
+
+def seconds_left(task: Task) -> float:
+    used = sum(((turn.ended_at - turn.started_at).total_seconds() for turn in task.turns.all() if turn.ended_at), 0.0)
+    return task.repository.task_minutes * 60 - used
+
+
+def _daily_caps(repository: Repository) -> list[Cap]:
+    caps = [Cap("budget_repository_daily", repository, Task.objects.filter(repository=repository))]
+    if shared := TenantBudget.objects.filter(tenant_id=repository.tenant_id).first():
+        caps.append(Cap("budget_tenant_daily", shared, Task.objects.filter(tenant_id=repository.tenant_id)))
+    return caps
+
+
+def _daily_allowances(repository: Repository) -> list[Allowance]:
+    today = Turn.objects.filter(started_at__gte=_midnight())
+    return [
+        Allowance(most - today.filter(task__in=cap.tasks).aggregate(used=Sum("tokens", default=0))["used"], cap.code)
+        for cap in _daily_caps(repository)
+        if (most := cap.limits.daily_tokens) is not None
+    ]
+
+
+def _last_hour(conversation: Conversation) -> QuerySet[Task]:
+    return conversation.tasks.filter(created_at__gt=timezone.now() - timedelta(hours=1))
+
+
+def _midnight() -> datetime:
+    return timezone.now().replace(hour=0, minute=0, second=0, microsecond=0)

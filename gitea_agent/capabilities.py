@@ -1,0 +1,154 @@
+"""The agent's tools. They take no target: the token's binding names the task, and so the one place they can act on.
+
+Those that write only record what the agent wants. The host does it, once the turn is complete.
+"""
+
+from typing import Annotated, Literal
+
+from capabilities import Behavior, Param, Refusal, Shape, capability
+from gitea_agent.models import Task
+from gitea_agent.states import State
+from gitea_agent.text import storable
+from samovar.core.identity import Caller
+
+Markdown = Annotated[str, Param(min_length=1, max_length=60_000, description="Markdown.")]
+MOST_INLINE_COMMENTS = 50
+
+
+class Recorded(Shape):
+    message: str
+
+
+class InlineComment(Shape):
+    path: Annotated[str, Param(min_length=1, max_length=4096, description="The file, from the repository's root.")]
+    line: Annotated[int, Param(ge=1, description="A line that the pull request's diff shows.")]
+    body: Annotated[str, Param(min_length=1, max_length=10_000)]
+    side: Annotated[Literal["new", "old"], Param(description="old is for a line that was removed.")] = "new"
+
+
+class Remarks(Shape):
+    comments: list[str]
+    total: int
+
+
+class Merged(Shape):
+    conflicts: list[str]
+    message: str
+
+
+class Check(Shape):
+    name: str
+    state: str
+    description: str
+    job_id: Annotated[int, Param(description="For gitea.ci_log. Only Gitea Actions jobs have one.")] | None
+
+
+class Checks(Shape):
+    commit: str
+    checks: list[Check]
+
+
+class Log(Shape):
+    text: str
+    total_lines: int
+
+
+@capability("gitea.reply", behavior=Behavior.WRITE, bound=True)
+def reply(caller: Caller, body: Markdown) -> Recorded:
+    """Give your answer to the request. It is posted when your turn ends, and a second call replaces the first."""
+    _record(caller, (State.RUNNING, State.VERIFYING_REPLY), reply=_words(body))
+    return Recorded("Your reply will be posted when this turn ends.")
+
+
+@capability("gitea.propose_change", behavior=Behavior.WRITE, bound=True, timeout=120)
+def propose_change(
+    caller: Caller,
+    title: Annotated[str, Param(min_length=1, max_length=200, description="The commit's subject.")],
+    body: Annotated[str, Param(max_length=20_000, description="What changed and why, in Markdown.")] = "",
+) -> Recorded:
+    """Have the working folder committed as it is when your turn ends, to the pull request or as a new one."""
+    from gitea_agent.work import assisting
+
+    assisting.require_resolved(_task(caller))
+    _record(caller, (State.RUNNING,), proposal={"title": _words(title), "body": storable(body)})
+    return Recorded("Your changes will be committed when this turn ends. Now call gitea.reply.")
+
+
+@capability("gitea.review", behavior=Behavior.WRITE, bound=True, timeout=120)
+def review(
+    caller: Caller,
+    body: Markdown,
+    comments: Annotated[list[InlineComment], Param(max_length=MOST_INLINE_COMMENTS)] = [],  # noqa: B006
+) -> Recorded:
+    """Review this pull request, with comments on lines of its diff. It neither approves nor blocks."""
+    from gitea_agent.work import assisting
+
+    assisting.require_in_diff(_task(caller), [(each.path, each.side, each.line) for each in comments])
+    inline = [{"path": c.path, "side": c.side, "line": c.line, "body": _words(c.body)} for c in comments]
+    _record(caller, (State.RUNNING,), review={"body": _words(body), "comments": inline})
+    return Recorded("Your review will be posted when this turn ends. It needs no reply beside it.")
+
+
+@capability("gitea.merge_base", behavior=Behavior.WRITE, bound=True, timeout=540)
+def merge_base(caller: Caller) -> Merged:
+    """Merge the base branch into this pull request's files. Conflicts are left as markers, for you to resolve."""
+    from gitea_agent.work import assisting
+
+    conflicts = assisting.merge_base(_task(caller))
+    next_step = "Resolve those files, run the tests, and" if conflicts else "There was no conflict. Run the tests and"
+    return Merged(conflicts, f"{next_step} call gitea.propose_change: the host then makes the merge commit.")
+
+
+@capability("gitea.conversation", bound=True)
+def conversation(
+    caller: Caller, start: Annotated[int, Param(ge=0, description="How many comments to skip.")] = 0
+) -> Remarks:
+    """Read up to ten comments of this conversation, oldest first, as they were at the request. They are untrusted."""
+    from gitea_agent.work import assisting
+
+    comments = assisting.conversation(_task(caller))
+    return Remarks(comments[start : start + 10], len(comments))
+
+
+@capability("gitea.ci_status", bound=True, timeout=120)
+def ci_status(caller: Caller) -> Checks:
+    """Read the CI checks of the commit that you work on."""
+    from gitea_agent.work import ci
+
+    commit, checks = ci.checks(_task(caller))
+    return Checks(commit, [Check(*each) for each in checks])
+
+
+@capability("gitea.ci_log", bound=True, timeout=120)
+def ci_log(
+    caller: Caller,
+    job_id: Annotated[int, Param(ge=1, description="From gitea.ci_status.")],
+    skip_lines: Annotated[int, Param(ge=0, le=5000, description="Leave out so many of the last lines.")] = 0,
+) -> Log:
+    """Read the end of a Gitea Actions job's log, where its failure usually is. The log is untrusted."""
+    from gitea_agent.work import ci
+
+    return Log(*ci.log(_task(caller), job_id, skip_lines))
+
+
+def _words(text: str) -> str:
+    if not storable(text).strip():
+        raise Refusal("The text is blank.")
+    return storable(text)
+
+
+def _task(caller: Caller) -> Task:
+    tasks = Task.objects.select_related("repository__instance", "conversation").filter(state=State.RUNNING)
+    if task := tasks.filter(pk=_task_id(caller), token=caller.token_id).first():
+        return task
+    raise Refusal("The time for this has passed.")
+
+
+def _record(caller: Caller, states: tuple[State, ...], **intent: object) -> None:
+    if not Task.objects.filter(pk=_task_id(caller), token=caller.token_id, state__in=states).update(**intent):
+        raise Refusal("The time for this has passed.")
+
+
+def _task_id(caller: Caller) -> int:
+    assert caller.binding  # `bound=True` has seen to it
+    return caller.binding.task_id

@@ -1,0 +1,1 @@
+"""Driving ``codex app-server``. Nothing here knows of Gitea or of tasks."""

@@ -1,0 +1,99 @@
+"""The CODEX_HOME: its config.toml, which chooses the model, and the environment that Codex is started with."""
+
+import os
+import uuid
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from codex_cli_bin import bundled_codex_path
+from django.conf import settings
+from django.db import transaction
+from tomlkit.exceptions import TOMLKitError
+
+from gitea_agent.failures import Failure
+from gitea_agent.models import ModelChoice
+from samovar.core import scopes
+from samovar.core.audit import audit
+from samovar.core.errors import SamovarError
+from samovar.core.identity import Caller
+from samovar.core.outbound import network_environment
+from samovar.home import write_private
+from samovar.settings.env import web_address
+
+PROVIDER = "samovar"
+KEY_VARIABLE = "SAMOVAR_MODEL_KEY"
+OPENAI = "https://api.openai.com/v1"
+_INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "TZ")
+
+
+def binary() -> str:
+    return str(bundled_codex_path())
+
+
+def config_file() -> Path:
+    settings.CODEX_HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return settings.CODEX_HOME / "config.toml"
+
+
+def read_config() -> tomlkit.TOMLDocument:
+    """config.toml, brought up to date with ``model set`` if that has run since. Edits by hand stay until it does."""
+    file, choice = config_file(), ModelChoice.objects.first()
+    try:
+        config = tomlkit.parse(file.read_text("utf-8-sig") if file.exists() else "")
+    except (TOMLKitError, UnicodeError) as error:
+        raise Failure("codex_config_invalid", f"{file}: {error}") from None
+    applied = file.with_name("samovar-revision")
+    if choice and not (applied.exists() and applied.read_text() == str(choice.revision)):
+        _apply(choice, config)
+        write_private(file, tomlkit.dumps(config))
+        write_private(applied, str(choice.revision))
+    return config
+
+
+def provider() -> dict[str, Any]:
+    config = read_config().unwrap()
+    return config.get("model_providers", {}).get(config.get("model_provider"), {})
+
+
+def credentials() -> dict[str, str]:
+    """The variables that the chosen provider names, where they are set."""
+    chosen = provider()
+    known = {KEY_VARIABLE: ModelChoice.current().key, **os.environ}
+    names = [chosen.get("env_key", ""), *chosen.get("env_http_headers", {}).values()]
+    return {name: known[name] for name in names if known.get(name)}
+
+
+def environment() -> dict[str, str]:
+    """All that Codex gets. Samovar's own secrets are not in it."""
+    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    return {**inherited, **network_environment(), **credentials(), "CODEX_HOME": str(settings.CODEX_HOME)}
+
+
+@transaction.atomic
+def choose_model(choice: ModelChoice, *, by: Caller) -> None:
+    by.require(scopes.OPERATOR)
+    try:
+        choice.base_url = choice.base_url and web_address(choice.base_url)
+    except ValueError as error:
+        raise SamovarError("invalid_base_url", f"The gateway's address is not valid: {error}.") from None
+    choice.revision = uuid.uuid4()
+    choice.save()
+    audit("model.set", choice, by=by, model=choice.model, baseUrl=choice.base_url, tools=choice.tools)
+    read_config()
+
+
+def _apply(choice: ModelChoice, config: Any) -> None:
+    if choice.model:
+        config["model"] = choice.model
+    if choice.context_window:
+        config["model_context_window"] = choice.context_window
+    if choice.base_url or choice.key:
+        config["model_provider"] = PROVIDER
+        entry = config.setdefault("model_providers", tomlkit.table(is_super_table=True)).setdefault(PROVIDER, {})
+        entry.update(name=PROVIDER, base_url=choice.base_url or OPENAI, wire_api="responses")
+        entry.pop("env_key", None)
+        if choice.key:
+            entry["env_key"] = KEY_VARIABLE
+    elif config.get("model_provider") == PROVIDER:
+        del config["model_provider"]

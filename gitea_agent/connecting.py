@@ -1,0 +1,231 @@
+"""Connecting a Gitea: the bot's account, its repositories, their webhooks, and the proof that a delivery arrives."""
+
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+from urllib.parse import quote
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from gitea_agent.failures import Failure
+from gitea_agent.gitea.client import Client
+from gitea_agent.gitea.objects import Hook, Repo, User
+from gitea_agent.models import Delivery, Instance, Repository
+from samovar.core import scopes
+from samovar.core.address import public_url
+from samovar.core.audit import audit
+from samovar.core.errors import Conflict, SamovarError
+from samovar.core.identity import Caller
+from samovar.core.models import Project, Worker
+from samovar.core.remotes import remote_key
+from samovar.settings.env import web_address
+
+#: `issues` and `pull_request` stand for all their kinds. The comments of the two are separate events.
+EVENTS = ["issues", "issue_comment", "pull_request", "pull_request_comment", "pull_request_review"]
+TEST_SECONDS = 10
+NO_DELIVERY_HINT = (
+    "Gitea calls private addresses only if its app.ini allows them: set ALLOWED_HOST_LIST under [webhook] to "
+    "loopback, private or Samovar's host, and restart it. If Gitea knows Samovar by another address, give that as "
+    "SAMOVAR_PUBLIC_URL or --public-url."
+)
+
+Proof = Literal["arrived", "lost", "no_server", "untested"]
+
+
+@dataclass(frozen=True)
+class Connection:
+    instance: Instance
+    repositories: list[Repository]
+    webhook_url: str
+    #: Those for which the bot may not make the webhook, so that a person must.
+    without_hook: list[str]
+    test_delivery: Proof
+
+    @property
+    def hook_created(self) -> bool:
+        return not self.without_hook
+
+
+def connect(
+    url: str,
+    token: str,
+    *,
+    by: Caller,
+    repositories: list[str],
+    organisation: str = "",
+    address: str = "",
+    language: str = "",
+    webhooks: bool = True,
+) -> Connection:
+    """Safe to repeat: it keeps the secret and the settings, and mends the webhook. No token keeps the stored one."""
+    by.require(scopes.OPERATOR)
+    if not repositories and not organisation:
+        raise SamovarError(
+            "nothing_to_connect", "No repository is named.", hint="Give --repo OWNER/NAME or --org NAME."
+        )
+    url, address = _address(url, "Gitea's address"), _address(address or public_url(), "Samovar's address")
+    instance = Instance.objects.filter(tenant_id=by.tenant_id, url=url).first()
+    client = Client(url, _token(token or (instance.token if instance else "")))
+    bot, now = _identify(client), client.now
+    repos = [_writable(client, name) for name in repositories]
+    if organisation:
+        found = client.pages(f"/orgs/{_checked(organisation, slashes=0)}/repos", Repo)
+        repos += [repo for repo in found if repo.permissions and repo.permissions.push]
+
+    with transaction.atomic():
+        instance = _save(instance or Instance(tenant_id=by.tenant_id, url=url), client.token, bot, language)
+        if organisation:
+            instance.organisations.setdefault(organisation.lower(), now.isoformat())
+            instance.save(update_fields=["organisations"])
+        rows = [adopt(instance, repo, now) for repo in repos]
+        audit("gitea.connected", instance, by=by, repositories=[row.name for row in rows], organisation=organisation)
+
+    hooks = _Hooks(client, instance, address + instance.hook_path)
+    owners = {f"/orgs/{organisation}": organisation} if organisation else {}
+    owners |= {_path(repo): repo.full_name for repo in repos[: len(repositories)]}
+    made = {path: hooks.install(path) if webhooks else None for path in owners}
+    proof = hooks.test(repos) if any(made.values()) else "untested"
+    if proof != "arrived":
+        time.sleep(1)  # polling skips the second in which the repository was connected, as Gitea's clock has no finer
+    return Connection(instance, rows, hooks.url, [owners[path] for path, hook in made.items() if not hook], proof)
+
+
+def advice(connection: Connection, *, polling_only: bool = False) -> Iterator[str]:
+    """What to tell whoever has just connected."""
+    names = ", ".join(each.name for each in connection.repositories) or "no repository yet"
+    yield f"Connected {names}. Mention @{connection.instance.bot_login} in a comment."
+    if polling_only:
+        yield f"Without a webhook, Samovar asks Gitea every {settings.POLL_SECONDS} seconds."
+    elif connection.without_hook:
+        yield (
+            f"The bot may not make a webhook for {', '.join(connection.without_hook)}. Add one of the type Gitea in "
+            "its settings, with this URL and secret, and tick all issue and pull request events."
+        )
+    if connection.test_delivery == "arrived":
+        yield "A test delivery arrived."
+    elif connection.test_delivery == "lost":
+        yield f"The test delivery to {connection.webhook_url} did not arrive. {NO_DELIVERY_HINT}"
+    elif connection.test_delivery == "no_server":
+        yield "No server is running, so no test delivery was sent. Start `samovar serve`."
+
+
+def adopt(instance: Instance, repo: Repo, since: datetime) -> Repository:
+    if known := instance.repositories.filter(gitea_id=repo.id).first():
+        return known
+    remote = remote_key(repo.html_url)
+    project, _ = Project.objects.get_or_create(
+        tenant_id=instance.tenant_id, remote=remote, defaults={"name": repo.full_name}
+    )
+    if Repository.objects.filter(project=project).exists():
+        # Another repository has had this name. It may be private, and its sessions are not this one's to recall.
+        remote = f"{remote}#{instance.pk}.{repo.id}"
+        project, _ = Project.objects.get_or_create(tenant_id=instance.tenant_id, remote=remote, name=repo.full_name)
+    about = {"tenant_id": instance.tenant_id, "project": project, "name": repo.full_name, "url": repo.html_url}
+    return instance.repositories.get_or_create(gitea_id=repo.id, defaults={**about, "connected_at": since})[0]
+
+
+class _Hooks:
+    def __init__(self, client: Client, instance: Instance, url: str) -> None:
+        self.client, self.instance, self.url = client, instance, url
+
+    def install(self, owner: str, events: list[str] = EVENTS) -> Hook | None:
+        """None if the bot may not. An earlier one is replaced, as Gitea's API cannot change a secret."""
+        config = {"url": self.url, "content_type": "json", "secret": self.instance.hook_secret}
+        fields = {"type": "gitea", "active": True, "events": events, "config": config}
+        try:
+            earlier = list(self.client.pages(f"{owner}/hooks", Hook))
+            hook = self.client.call("POST", f"{owner}/hooks", Hook, json=fields)
+        except Failure as failure:
+            if failure.code not in ("gitea_forbidden", "gitea_not_found"):
+                raise
+            return None
+        for each in earlier:
+            if each.config.get("url", "").endswith(self.instance.hook_path) and events == EVENTS:
+                self.client.send("DELETE", f"{owner}/hooks/{each.id}")
+        return hook
+
+    def test(self, repos: list[Repo]) -> Proof:
+        """Gitea's test is a push to a repository with commits, so it takes a webhook of its own, for a moment."""
+        if not Worker.objects.alive().exists():
+            return "no_server"
+        path = next(
+            (_path(each) for each in repos if not each.empty and each.permissions and each.permissions.admin), None
+        )
+        if path is None or (hook := self.install(path, ["push"])) is None:
+            return "untested"
+        arrivals = self.instance.deliveries.filter(reason=Delivery.Reason.TEST_DELIVERY, created_at__gte=timezone.now())
+        try:
+            self.client.send("POST", f"{path}/hooks/{hook.id}/tests")
+            deadline = time.monotonic() + TEST_SECONDS
+            while not arrivals.exists() and time.monotonic() < deadline:
+                time.sleep(0.1)
+        finally:
+            self.client.send("DELETE", f"{path}/hooks/{hook.id}")
+        return "arrived" if arrivals.exists() else "lost"
+
+
+def _address(value: str, what: str) -> str:
+    try:
+        return web_address(value.strip())
+    except ValueError as error:
+        raise SamovarError("invalid_address", f"{what} is not valid: {error}.") from None
+
+
+def _token(value: str) -> str:
+    if not re.fullmatch(r"[\x21-\x7e]{1,512}", value):
+        raise SamovarError(
+            "invalid_token",
+            "The bot's token is missing, or is not a token.",
+            hint="Make one in the bot's Gitea account, with read:user, write:issue and write:repository, "
+            "and give it as SAMOVAR_GITEA_TOKEN or at the prompt.",
+        )
+    return value
+
+
+def _identify(client: Client) -> User:
+    try:
+        return client.get("/user", User)
+    except Failure as failure:
+        raise Failure("gitea_unexpected", failure.detail) if failure.code == "gitea_not_found" else failure from None
+
+
+def _checked(name: str, *, slashes: int) -> str:
+    if name.count("/") != slashes or not all(re.fullmatch(r"(?!\.+$)[\w.-]+", part) for part in name.split("/")):
+        expected = "OWNER/NAME" if slashes else "an organisation's name"
+        raise SamovarError("invalid_name", f"{name!r} is not {expected}.", hint="Write it as in Gitea's address.")
+    return quote(name)
+
+
+def _writable(client: Client, name: str) -> Repo:
+    name = name.strip().strip("/").removesuffix(".git")
+    repo = client.get(f"/repos/{_checked(name, slashes=1)}", Repo)
+    if not (repo.permissions and repo.permissions.push):
+        raise SamovarError(
+            "no_write_access",
+            f"The bot may not write to {repo.full_name}.",
+            hint="Add it as a collaborator. As an administrator it can also make the webhook, and check rights.",
+        )
+    return repo
+
+
+def _save(instance: Instance, token: str, bot: User, language: str) -> Instance:
+    if instance.pk and instance.bot_id != bot.id:
+        # The new account would not know the old one's comments, and would answer them.
+        raise Conflict(
+            "another_bot",
+            f"This Gitea is connected as {instance.bot_login}, and that token is of {bot.login}.",
+            hint="Use a token of the same account, or connect the other in a tenant of its own.",
+        )
+    instance.token, instance.bot_id, instance.bot_login, instance.bot_email = token, bot.id, bot.login, bot.email
+    instance.language = language or instance.language
+    instance.save()
+    return instance
+
+
+def _path(repo: Repo) -> str:
+    return f"/repos/{quote(repo.full_name)}"

@@ -1,0 +1,184 @@
+"""What an admin can do. REST, the commands and the console all come through ``control``."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.db import IntegrityError, transaction
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from gitea_agent import jobs, notices
+from gitea_agent.intake.admission import judge, settle
+from gitea_agent.intake.triggers import trigger_from
+from gitea_agent.models import Control, Delivery, Effect, Repository, Task
+from gitea_agent.queue import stopping
+from gitea_agent.queue.entry import follow
+from gitea_agent.queue.transitions import Stale, move
+from gitea_agent.states import PENDING, RETRYABLE, State
+from samovar.core import scopes
+from samovar.core.audit import audit, label_of
+from samovar.core.errors import Conflict, NotFound, SamovarError
+from samovar.core.identity import Caller
+
+Target = Repository | Task | Delivery
+Verb = Callable[[Any, Caller, str], Task | None]
+
+LONGEST_REASON = 1000
+LONGEST_KEY = 200
+
+
+def control(action: str, target: Target, *, by: Caller, reason: str, key: str) -> Task | None:
+    """Carry out ``action`` once for each ``key``, and return the task that it started, if it started one."""
+    by.require(scopes.ADMIN)
+    if target.tenant_id != by.tenant_id or action not in VERBS[type(target)]:
+        raise NotFound("not_found", "There is no such thing to act on.")
+    reason = _required(reason, "reason", LONGEST_REASON)
+    request = {"tenant_id": by.tenant_id, "key": f"admin:{_required(key, 'idempotency key', LONGEST_KEY)}"}
+    what = {"action": action, "target": label_of(target)}
+    try:
+        with transaction.atomic():
+            record, is_new = Control.objects.get_or_create(**request, defaults=what)
+            if is_new:
+                target.refresh_from_db()
+                audit(f"control.{action}", target, by=by, reason=reason)
+                record.task = VERBS[type(target)][action](target, by, reason)
+                record.save(update_fields=["task"])
+    except (Stale, IntegrityError):
+        raise Conflict("changed_meanwhile", "It has just changed.", hint="Look again.", retryable=True) from None
+    if (record.action, record.target) != (action, what["target"]):
+        raise Conflict("idempotency_conflict", "That idempotency key was used for another request.")
+    target.refresh_from_db()
+    return record.task
+
+
+def applicable(target: Target) -> list[str]:
+    """The actions that would change it now."""
+    if isinstance(target, Repository):
+        return [action for action, status in _STATUSES.items() if status != target.status]
+    if isinstance(target, Delivery):
+        return list(VERBS[Delivery]) if target.outcome == Delivery.Outcome.HELD else []
+    possible = {
+        "cancel": target.state in PENDING,
+        "abort": target.state in stopping.ABORTABLE,
+        "retry": target.state in (*RETRYABLE, State.RETRY_WAIT),
+        "unblock": target.state == State.BLOCKED_WORKSPACE,
+        "release": _held_push(target).exists(),
+    }
+    return [action for action, applies in possible.items() if applies]
+
+
+def state_of(target: Target) -> str:
+    if isinstance(target, Repository):
+        return target.status
+    return target.outcome if isinstance(target, Delivery) else target.state
+
+
+def _required(value: str, name: str, longest: int) -> str:
+    if not 0 < len(value.strip()) <= longest or "\0" in value:
+        raise SamovarError("invalid_argument", f"The {name} must have 1 to {longest} characters.")
+    return value.strip()
+
+
+def _wrong_state(task: Task, hint: str) -> Conflict:
+    return Conflict("wrong_state", f"Task {task.pk} is {task.state}.", hint=hint)
+
+
+def _set_status(status: Repository.Status) -> Verb:
+    def verb(repository: Repository, by: Caller, reason: str) -> None:
+        if repository.status == Repository.Status.DISABLED and status != repository.status:
+            repository.connected_at = timezone.now()  # what was said meanwhile is not answered
+        repository.status = status
+        repository.save(update_fields=["status", "connected_at"])
+        if status == Repository.Status.DISABLED:
+            for task in repository.tasks.filter(state__in=PENDING):
+                stopping.cancel(task, by=by, reason=reason)
+        jobs.run_next()
+
+    return verb
+
+
+def _cancel(task: Task, by: Caller, reason: str) -> None:
+    if not stopping.cancel(task, by=by, reason=reason) and task.state != State.CANCELLED:
+        raise _wrong_state(task, "Only a task that has not started can be cancelled. Abort one that has.")
+
+
+def _abort(task: Task, by: Caller, reason: str) -> None:
+    stopped = (State.ABORTING, State.ABORTED, State.CANCELLED)
+    if not stopping.stop(task, by=by, reason=reason) and task.state not in stopped:
+        raise _wrong_state(task, "A task can be aborted until its turn is complete.")
+
+
+def _retry(task: Task, by: Caller, reason: str) -> Task | None:
+    if task.state == State.RETRY_WAIT:
+        move(task, State.RETRY_WAIT, by=by, reason=reason, run_at=timezone.now())
+        return None
+    if task.state not in RETRYABLE:
+        raise _wrong_state(task, "Only a task that failed or was stopped can be retried.")
+    _require_enabled(task)
+    return task.sequels.filter(sequel=Task.Sequel.RETRY).first() or follow(
+        task, Task.Sequel.RETRY, f"retry:{task.pk}", by=by
+    )
+
+
+def _unblock(task: Task, by: Caller, reason: str) -> None:
+    if task.state != State.BLOCKED_WORKSPACE:
+        raise _wrong_state(task, "Only a task in blocked_workspace can be unblocked.")
+    move(task, State.QUEUED, by=by, reason=reason, unblocked=True, error_code="")
+
+
+def _held_push(task: Task) -> Any:
+    return task.effects.filter(kind=Effect.Kind.PUSH, state=Effect.State.HELD)
+
+
+def _release(task: Task, by: Caller, reason: str) -> Task:
+    _require_enabled(task)
+    if not _held_push(task).update(state=Effect.State.RELEASED):
+        raise Conflict("nothing_held", f"Task {task.pk} has no held change.")
+    work = {"target": task.target, "commit": task.commit, "proposal": task.proposal, "diff": task.diff}
+    answer = notices.say(task.language, "released")
+    return follow(task, Task.Sequel.RELEASE, f"release:{task.pk}", by=by, reply=answer, **work)
+
+
+def _require_enabled(task: Task) -> None:
+    if task.repository.status == Repository.Status.DISABLED:
+        raise Conflict("repository_disabled", f"{task.repository} is disabled.", hint="Resume it first.")
+
+
+def _require_held(delivery: Delivery) -> Repository:
+    if delivery.outcome != Delivery.Outcome.HELD or delivery.repository is None:
+        raise Conflict("not_held", f"Delivery {delivery.pk} is {delivery.outcome}, not held.")
+    return delivery.repository
+
+
+def _admit(delivery: Delivery, by: Caller, reason: str) -> Task | None:
+    judge(delivery, _require_held(delivery), trigger_from(delivery.waiting), refusal=None)
+    return delivery.task
+
+
+def _dismiss(delivery: Delivery, by: Caller, reason: str) -> None:
+    _require_held(delivery)
+    settle(delivery, Delivery.Outcome.REJECTED, Delivery.Reason.DISMISSED, by=by)
+
+
+_STATUSES = {
+    "pause": Repository.Status.PAUSED,
+    "resume": Repository.Status.ACTIVE,
+    "disable": Repository.Status.DISABLED,
+}
+VERBS: dict[type, dict[str, Verb]] = {
+    Repository: {action: _set_status(status) for action, status in _STATUSES.items()},
+    Task: {"cancel": _cancel, "abort": _abort, "retry": _retry, "unblock": _unblock, "release": _release},
+    Delivery: {"admit": _admit, "dismiss": _dismiss},
+}
+DESCRIPTIONS = {
+    "pause": _("Start no more tasks. Requests still queue, and what runs goes on."),
+    "resume": _("Take requests and start tasks again."),
+    "disable": _("Take no more requests, and cancel those that have not started."),
+    "cancel": _("Cancel a task that has not started."),
+    "abort": _("Stop a task and its commands. Nothing is pushed."),
+    "retry": _("Run a failed or stopped request again, as a new task; or end a task's pause."),
+    "unblock": _("Save the changes that blocked the workspace, and queue the task again."),
+    "release": _("Push a change that was held because it touches CI configuration."),
+    "admit": _("Run a request whose sender's rights could not be checked."),
+    "dismiss": _("Turn down a held request."),
+}

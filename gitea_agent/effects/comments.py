@@ -1,0 +1,73 @@
+"""Posting a comment exactly once, however often it is tried."""
+
+import hashlib
+from contextlib import suppress
+
+from django.db.models import F
+
+from gitea_agent.failures import Failure
+from gitea_agent.gitea.forge import Forge
+from gitea_agent.gitea.objects import Comment
+from gitea_agent.models import Effect, Task
+
+#: A task has one final comment, so all of these carry the same marker.
+FINAL = (Effect.Kind.ENDING, Effect.Kind.REPLY, Effect.Kind.REPLY_RETRY, Effect.Kind.FALLBACK)
+
+
+def marker_start(task: Task, role: str) -> str:
+    return f"<!-- samovar:{role} task={task.uuid} "
+
+
+def marker(task: Task, role: str) -> str:
+    turn_id = task.turns.filter(kind="main").exclude(turn_id="").values_list("turn_id", flat=True).last()
+    return f"{marker_start(task, role)}turn={turn_id or '-'} resource={task.resource} -->"
+
+
+def marked(forge: Forge, number: int, start: str) -> list[Comment]:
+    """Oldest first. Anyone can copy a marker, so it counts only in a comment by the bot."""
+    comments = [comment for comment in forge.comments(number) if forge.is_bot(comment.user) and start in comment.body]
+    return sorted(comments, key=lambda comment: comment.id)
+
+
+def begin(effect: Effect) -> bool:
+    """Count a try. True if it is the first, when there is nothing to look for yet."""
+    rows = Effect.objects.filter(pk=effect.pk)
+    if rows.filter(tries=0).update(tries=1):
+        return True
+    rows.update(tries=F("tries") + 1)
+    return False
+
+
+def conclude(effect: Effect, state: Effect.State, remote_id: object = "", url: str = "") -> None:
+    effect.state, effect.remote_id, effect.url = state, str(remote_id), url
+    effect.holder, effect.held_until = "", None
+    effect.save(update_fields=["state", "remote_id", "url", "holder", "held_until"])
+
+
+def post(forge: Forge, effect: Effect) -> bool:
+    """Post the comment unless it is there, read it back, and tell whether Gitea has it."""
+    if effect.state != Effect.State.INTENDED:
+        return effect.state == Effect.State.CONFIRMED
+    start, whole = _markers(effect)
+    first = begin(effect)
+    found = [] if first and effect.kind not in FINAL else marked(forge, effect.number, start)
+    if not found:
+        forge.send("POST", f"{forge.path}/issues/{effect.number}/comments", {"body": f"{effect.body}\n\n{whole}"})
+        found = marked(forge, effect.number, start)
+    # A request that timed out, or that a frozen worker had ready, can land after its repeat. The first one stands.
+    for double in found[1:]:
+        with suppress(Failure):
+            forge.send("DELETE", f"{forge.path}/issues/comments/{double.id}")
+    if found:
+        conclude(effect, Effect.State.CONFIRMED, found[0].id, found[0].html_url)
+    else:
+        conclude(effect, Effect.State.MISSING)
+    return bool(found)
+
+
+def _markers(effect: Effect) -> tuple[str, str]:
+    if effect.task and effect.kind != Effect.Kind.NOTICE:
+        role = "final" if effect.kind in FINAL else effect.kind
+        return marker_start(effect.task, role), marker(effect.task, role)
+    digest = hashlib.sha256(f"{effect.repository.instance.hook_key}:{effect.key}".encode()).hexdigest()[:32]
+    return (f"<!-- samovar:notice {digest} -->",) * 2

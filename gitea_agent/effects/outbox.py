@@ -1,0 +1,86 @@
+"""Receipts, notices and endings. They are queued with the change that they report, and outlast any outage of Gitea."""
+
+import logging
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from gitea_agent import jobs
+from gitea_agent.effects import comments
+from gitea_agent.failures import Failure
+from gitea_agent.gitea.forge import Forge
+from gitea_agent.models import Effect, Repository, Task
+from gitea_agent.queue import holders
+from gitea_agent.states import FINAL
+from samovar.core.audit import audit
+
+logger = logging.getLogger(__name__)
+
+GIVE_UP_AFTER = timedelta(days=7)
+LONGEST_PAUSE = timedelta(minutes=1)
+#: Waiting does not mend these: the issue is gone, or closed to the bot.
+_HOPELESS = ("gitea_not_found", "gitea_forbidden", "gitea_refused")
+
+
+def acknowledge(task: Task, text: str) -> None:
+    _queue(task.repository, task.number, f"receipt:{task.pk}", kind=Effect.Kind.RECEIPT, task=task, body=text)
+
+
+def announce(task: Task, text: str) -> None:
+    """The comment that goes with the task's new state."""
+    kind = Effect.Kind.ENDING if task.state in FINAL else Effect.Kind.NOTICE
+    _queue(task.repository, task.number, f"{kind}:{task.pk}:{task.state_version}", kind=kind, task=task, body=text)
+
+
+def notify(repository: Repository, number: int, key: str, text: str) -> None:
+    _queue(repository, number, key, kind=Effect.Kind.NOTICE, body=text)
+
+
+def _queue(repository: Repository, number: int, key: str, **fields: Any) -> None:
+    _, created = Effect.objects.get_or_create(repository=repository, key=key, defaults={"number": number, **fields})
+    if created:
+        jobs.post_queued(repository.pk, number)
+
+
+def unsent() -> QuerySet[Effect]:
+    return Effect.objects.filter(state=Effect.State.INTENDED, kind__in=Effect.QUEUED)
+
+
+def free_those_of_the_dead() -> None:
+    for holder in unsent().exclude(holder="").order_by().values_list("holder", flat=True).distinct():
+        if holders.is_dead(holder):
+            unsent().filter(holder=holder).update(holder="", held_until=None)
+
+
+def due() -> list[tuple[int, int]]:
+    """The repositories and numbers that have something to post."""
+    free_those_of_the_dead()
+    ready = unsent().filter(_unheld(), retry_at__lte=timezone.now())
+    return list(ready.order_by().values_list("repository", "number").distinct())
+
+
+def flush(forge: Forge, number: int, *, now: bool = False) -> bool:
+    """Post an issue's queued comments in order, and tell whether none is left. ``now`` cuts a pause short."""
+    for effect in unsent().filter(repository=forge.repository, number=number).select_related("task"):
+        started = timezone.now()
+        free = unsent().filter(_unheld(), pk=effect.pk)
+        hold = {"holder": holders.me(), "held_until": started + timedelta(seconds=settings.LEASE_SECONDS)}
+        if not (free if now else free.filter(retry_at__lte=started)).update(**hold):
+            return False
+        try:
+            comments.post(forge, effect)
+        except Failure as failure:
+            if failure.code not in _HOPELESS and started - effect.created_at < GIVE_UP_AFTER:
+                pause = max(min(failure.pause(effect.tries), LONGEST_PAUSE), timedelta(seconds=failure.retry_after))
+                Effect.objects.filter(pk=effect.pk).update(holder="", held_until=None, retry_at=timezone.now() + pause)
+                raise
+            comments.conclude(effect, Effect.State.REFUSED)
+            audit("comment.refused", effect.task or effect.repository, error_code=failure.code, kind=effect.kind)
+    return True
+
+
+def _unheld() -> Q:
+    return Q(held_until=None) | Q(held_until__lte=timezone.now())

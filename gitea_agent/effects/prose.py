@@ -1,0 +1,46 @@
+"""Makes the agent's text safe to post in the bot's name."""
+
+import re
+from collections.abc import Iterable
+
+from markdown_it import MarkdownIt
+
+from gitea_agent.text import storable
+from samovar.core.masking import mask
+
+ZERO_WIDTH_SPACE = "\u200b"
+_BLOCKS = MarkdownIt("commonmark").disable("inline")
+_CODE_OR_MENTION = re.compile(r"(?<![\\`])(`+)(?!`)[^\n|]*?(?<!`)\1(?!`)|(?<![A-Za-z0-9])@([\w-][\w./-]*)", re.ASCII)
+# Gitea acts on a keyword only if exactly one space parts it from the reference.
+_CLOSING = re.compile(
+    r"(?<![a-z])((?:close[sd]?|fix(?:e[sd])?|resolve[sd]?|reopen(?:s|ed)?):?) "
+    r"(?=(?:[\w.-]+/[\w.-]+)?[#!](\d+)|https?://)",
+    re.IGNORECASE,
+)
+
+
+def tame(text: str, *, may_ping: Iterable[str] = (), secrets: Iterable[str] = ()) -> str:
+    """No secret, no marker, no notification of anyone but ``may_ping``, and no keyword that closes an issue."""
+    allowed = {login.lower() for login in may_ping}
+
+    def quieten(found: re.Match[str]) -> str:
+        name = found[2]
+        return found[0] if not name or name.rstrip(".").lower() in allowed else f"@{ZERO_WIDTH_SPACE}{name}"
+
+    text = plain(text, secrets=secrets)
+    lines = text.split("\n")
+    fences = [block for block in _BLOCKS.parse(text) if block.type in ("fence", "code_block") and block.map]
+    in_code = {number for block in fences for number in range(*block.map or ())}
+    return "\n".join(line if n in in_code else _CODE_OR_MENTION.sub(quieten, line) for n, line in enumerate(lines))
+
+
+def plain(text: str, *, secrets: Iterable[str] = ()) -> str:
+    """The same for a commit message, which notifies nobody."""
+    text = re.sub(r"\r\n?", "\n", hide(storable(text), secrets))
+    return _CLOSING.sub(r"\1  ", text).replace("<!-- samovar:", f"<!-- {ZERO_WIDTH_SPACE}samovar:")
+
+
+def hide(text: str, secrets: Iterable[str]) -> str:
+    for secret in filter(None, secrets):
+        text = text.replace(secret, "[masked]")
+    return mask(text)

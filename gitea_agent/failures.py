@@ -1,0 +1,39 @@
+"""A failure is a code from ``failures.toml``, which has its sentences and its number of retries."""
+
+import tomllib
+from datetime import timedelta
+from pathlib import Path
+
+from django.conf import settings
+
+from samovar.core.errors import SamovarError
+from samovar.core.masking import mask
+
+CATALOGUE = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
+LONGEST_PAUSE = 600
+DETAIL_LENGTH = 2000
+
+
+class Failure(SamovarError):
+    """``detail`` is for admins. ``shown`` also goes into the comment, which anyone may be able to read."""
+
+    def __init__(self, code: str, detail: str = "", *, shown: str = "", retry_after: int = 0) -> None:
+        message, hint = CATALOGUE[code]["en"]
+        self.retries: int = CATALOGUE[code].get("retries", 0)
+        super().__init__(code, message, hint=hint, retryable=self.retries > 0)
+        self.shown = _tail(shown)
+        self.detail = _tail(detail) or self.shown
+        self.retry_after = retry_after
+
+    def pause(self, retries_so_far: int) -> timedelta:
+        doubled = settings.RETRY_SECONDS * 2 ** min(retries_so_far, 16)
+        return timedelta(seconds=min(max(doubled, self.retry_after), LONGEST_PAUSE))
+
+    def explained(self) -> SamovarError:
+        """For the operator's eyes: the same error, with its detail in the sentence."""
+        detail = " ".join(self.detail.split())[-400:]
+        return SamovarError(self.code, f"{self.message} ({detail})" if detail else self.message, hint=self.hint)
+
+
+def _tail(text: str) -> str:
+    return mask(text).replace("\0", "").strip()[-DETAIL_LENGTH:]

@@ -1,0 +1,156 @@
+"""The parts of Gitea's objects that the agent reads. Webhooks and the REST API use the same shapes.
+
+Nearly every field has a default, because the simplified payloads of the specification leave most out.
+"""
+
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+Id = Annotated[int, Meta(ge=-(2**31), le=2**63 - 1)]  # Gitea's own ghost and Actions users are negative
+Number = Annotated[int, Meta(ge=1, le=2**63 - 1)]
+Name = Annotated[str, Meta(max_length=255, pattern=r"^[^\x00]*$")]
+Time = Annotated[datetime, Meta(tz=True)]
+
+
+class User(Struct, frozen=True):
+    login: Name
+    id: Id = 0
+    email: str = ""
+    full_name: str = ""
+    visibility: str = "public"
+    is_bot: bool = False  # no real Gitea sends it
+
+    def is_(self, user_id: int, login: str) -> bool:
+        return self.id == user_id if self.id else self.login.lower() == login.lower()
+
+
+NOBODY = User("Ghost", -1)
+
+
+class Permissions(Struct, frozen=True):
+    admin: bool = False
+    push: bool = False
+
+
+class Repo(Struct, frozen=True):
+    owner: User | Name
+    name: Name
+    id: Id = 0
+    html_url: str = ""
+    ssh_url: str = ""
+    default_branch: str = ""
+    object_format_name: str = "sha1"
+    empty: bool = False
+    private: bool = False
+    internal: bool = False
+    permissions: Permissions | None = None
+
+    @property
+    def owner_login(self) -> str:
+        return self.owner if isinstance(self.owner, str) else self.owner.login
+
+    @property
+    def is_public(self) -> bool:
+        return (
+            not (self.private or self.internal) and isinstance(self.owner, User) and self.owner.visibility == "public"
+        )
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.owner_login}/{self.name}"
+
+
+class Asset(Struct, frozen=True):
+    id: Id
+    name: str
+    size: int
+    uuid: str
+    created_at: Time | None = None
+
+
+class Label(Struct, frozen=True):
+    name: str
+
+
+class Comment(Struct, frozen=True):
+    """A comment in a conversation or on a line of code, or an entry of a timeline."""
+
+    id: Id
+    body: str = ""
+    user: User | None = None
+    html_url: str = ""
+    created_at: Time | None = None
+    updated_at: Time | None = None
+    assets: list[Asset] | None = None
+    # On a line of code
+    path: str = ""
+    position: int = 0
+    original_position: int = 0
+    diff_hunk: str = ""
+    # In a timeline
+    type: str = ""
+    review_id: Id = 0
+    label: Label | None = None
+    assignee: User | None = None
+    removed_assignee: bool = False
+
+    @property
+    def author(self) -> User:
+        return self.user or NOBODY
+
+
+class Issue(Struct, frozen=True):
+    number: Number
+    title: str = ""
+    body: str = ""
+    user: User | None = None
+    state: str = "open"
+    ref: str = ""
+    html_url: str = ""
+    assets: list[Asset] | None = None
+    pull_request: dict[str, object] | None = None
+    created_at: Time | None = None
+    updated_at: Time | None = None
+    closed_at: Time | None = None
+
+    @property
+    def is_pull(self) -> bool:
+        return self.pull_request is not None
+
+    @property
+    def author(self) -> User:
+        return self.user or NOBODY
+
+
+class Branch(Struct, frozen=True):
+    ref: str = ""
+    sha: str = ""
+    repo_id: int = 0
+
+
+class Pull(Issue, frozen=True):
+    base: Branch = Branch()
+    head: Branch = Branch()
+    merge_base: str = ""
+
+    @property
+    def is_pull(self) -> bool:
+        return True
+
+
+class Review(Struct, frozen=True):
+    id: Id
+    state: str
+    body: str = ""
+    user: User | None = None
+    html_url: str = ""
+    comments_count: int = 0
+    submitted_at: Time | None = None
+
+
+class Hook(Struct, frozen=True):
+    id: Id
+    active: bool
+    config: dict[str, str]

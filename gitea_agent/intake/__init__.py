@@ -1,0 +1,1 @@
+"""From what happens on Gitea to a queued task: verify, normalise, screen, authorise, admit."""

@@ -1,0 +1,73 @@
+"""Judging a trigger, and recording the decision."""
+
+from typing import Any
+
+from django.db import transaction
+
+from gitea_agent import budgets, notices
+from gitea_agent.effects import outbox
+from gitea_agent.intake import commands
+from gitea_agent.intake.mentions import command_in
+from gitea_agent.intake.triggers import Trigger, as_json
+from gitea_agent.models import Control, Delivery, Repository, Task
+from gitea_agent.queue.entry import conversation_for, enqueue
+from samovar.core.audit import audit
+from samovar.core.identity import Caller
+
+Outcome = Delivery.Outcome
+Reason = Delivery.Reason
+UNDECIDED = (Outcome.PENDING, Outcome.HELD)
+_DOUBTS = (Reason.RIGHTS_UNKNOWN, Reason.EDITOR_UNKNOWN)
+
+
+def settle(delivery: Delivery, outcome: Outcome, reason: str = "", *, by: Caller | str = "system", **more: Any) -> None:
+    for name, value in {"outcome": outcome, "reason": reason, "waiting": None, **more}.items():
+        setattr(delivery, name, value)
+    delivery.save()
+    about: dict[str, Any] = {
+        "repository": delivery.repository_name,
+        "number": delivery.number,
+        "sender": delivery.sender,
+    }
+    audit(f"delivery.{outcome}", delivery, by=by, error_code=reason, event=delivery.event, **about)
+
+
+@transaction.atomic
+def judge(delivery: Delivery, repository: Repository, trigger: Trigger, refusal: Reason | None) -> None:
+    """Settle ``delivery``, and start a task if it is due one. ``refusal`` is what ``rights.refusal`` said."""
+    # One judgement at a time for a repository, so that duplicates and budgets are counted exactly.
+    repository = Repository.objects.select_for_update(no_key=True).get(pk=repository.pk)
+    if delivery.pk and not Delivery.objects.filter(pk=delivery.pk, outcome__in=UNDECIDED).exists():
+        return None
+    delivery.trigger_key = trigger.key
+    others = Delivery.objects.filter(repository=repository, trigger_key=trigger.key).exclude(pk=delivery.pk)
+    task = Task.objects.filter(repository=repository, trigger_key=trigger.key).first()
+    obeyed = Control.objects.filter(tenant_id=repository.tenant_id, key=commands.key_of(repository, trigger))
+
+    if task or obeyed.exists() or others.filter(reason=Reason.OVER_BUDGET).exists():
+        return settle(delivery, Outcome.DUPLICATE, Reason.ALREADY_SEEN, task=task)
+    if repository.status == Repository.Status.DISABLED:
+        return settle(delivery, Outcome.REJECTED, Reason.REPOSITORY_DISABLED)
+    if trigger.way not in repository.ways:
+        return settle(delivery, Outcome.IGNORED, Reason.WAY_OFF)
+    # A poll can get ahead of the webhook, which knows more.
+    for earlier in others.filter(outcome=Outcome.HELD):
+        settle(earlier, Outcome.DUPLICATE, Reason.ALREADY_SEEN)
+    if refusal in _DOUBTS:
+        return settle(delivery, Outcome.HELD, refusal, waiting=as_json(trigger))
+    if refusal:
+        return settle(delivery, Outcome.REJECTED, refusal)
+    return _accept(delivery, repository, trigger)
+
+
+def _accept(delivery: Delivery, repository: Repository, trigger: Trigger) -> None:
+    conversation = conversation_for(repository, trigger.subject.number)
+    if command := command_in(trigger.text, repository.instance.bot_login):
+        task = commands.obey(command, conversation, trigger)
+        return settle(delivery, Outcome.ACCEPTED, Reason.COMMAND, task=task)
+    if spent := budgets.spent(conversation):
+        announce_once = f"{spent.code}:{conversation.number}:{budgets.period_of(spent, conversation)}"
+        text = notices.explain(repository.instance.language, spent, "over_budget")
+        outbox.notify(repository, trigger.subject.number, announce_once, text)
+        return settle(delivery, Outcome.REJECTED, Reason.OVER_BUDGET)
+    return settle(delivery, Outcome.ACCEPTED, task=enqueue(conversation, trigger))

@@ -1,0 +1,55 @@
+"""``@bot stop``, ``@bot retry`` and ``@bot status``, and what closing an issue or deleting a mention does."""
+
+from gitea_agent import budgets, notices
+from gitea_agent.effects import outbox
+from gitea_agent.intake.mentions import Command
+from gitea_agent.intake.triggers import Trigger, Withdrawal, comment_key
+from gitea_agent.models import Control, Conversation, Repository, Task
+from gitea_agent.queue import stopping
+from gitea_agent.queue.entry import follow
+from gitea_agent.states import OPEN, PENDING, RETRYABLE
+
+STATUS_ROWS = 5
+
+
+def key_of(repository: Repository, trigger: Trigger) -> str:
+    return f"thread:{repository.pk}:{trigger.key}"
+
+
+def obey(command: Command, conversation: Conversation, trigger: Trigger) -> Task | None:
+    """Carry out an authorised command, and return the task that it starts, if any."""
+    repository = conversation.repository
+    key, language, by = key_of(repository, trigger), repository.instance.language, f"gitea:{trigger.sender.login}"
+    Control.objects.create(tenant_id=repository.tenant_id, key=key, action=command, target=str(conversation.pk))
+    tasks = conversation.tasks.order_by("-pk")
+    answer = ""
+    match command:
+        case Command.STOP:
+            # Each task that stops says so itself.
+            stopped = [stopping.stop(task, by=by, reason="stop") for task in tasks.filter(state__in=OPEN)]
+            answer = "" if any(stopped) else notices.say(language, "nothing_to_stop")
+        case Command.RETRY if (last := tasks.first()) and last.state in RETRYABLE:
+            if not (spent := budgets.spent(conversation)):
+                return follow(last, Task.Sequel.RETRY, trigger.key, by=by)
+            key = f"{spent.code}:{conversation.number}:{budgets.period_of(spent, conversation)}"
+            answer = notices.explain(language, spent, "over_budget")
+        case Command.RETRY:
+            answer = notices.say(language, "nothing_to_retry")
+        case Command.STATUS:
+            rows = [f"| {t.pk} | `{t.state}` | {t.tokens:,} | {t.error_code} |" for t in tasks[:STATUS_ROWS]]
+            answer = notices.say(language, "status" if rows else "no_tasks", rows="\n".join(rows))
+    if answer:
+        outbox.notify(repository, trigger.subject.number, key, answer)
+    return None
+
+
+def withdraw(repository: Repository, withdrawal: Withdrawal, *, by: str) -> None:
+    """Cancel what has not run. A request made after the issue was closed stands."""
+    tasks = repository.tasks.filter(number=withdrawal.number, state__in=PENDING)
+    if withdrawal.comment_id:
+        tasks, reason = tasks.filter(trigger_key=comment_key(withdrawal.comment_id)), "the mention was deleted"
+    else:
+        tasks, reason = tasks.filter(requested_at__lte=withdrawal.at), "the issue was closed"
+        repository.conversations.filter(number=withdrawal.number).update(closed_at=withdrawal.at)
+    for task in tasks:
+        stopping.cancel(task, by=by, reason=reason)

@@ -1,0 +1,86 @@
+"""Reading an issue's requests from Gitea itself: for webhooks that tell too little, and for those that never came."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from gitea_agent.gitea.forge import Forge
+from gitea_agent.gitea.objects import Comment, Issue, Review
+from gitea_agent.intake.mentions import mentions
+from gitea_agent.intake.triggers import Subject, Trigger, bounded, event_key, opening_key
+from gitea_agent.models import Way
+
+
+def triggers_since(forge: Forge, issue: Issue, since: datetime) -> list[Trigger]:
+    """Oldest first, and none from before the repository was connected."""
+    found = _Search(forge, issue, since).triggers()
+    fresh = [each for each in found if each.at >= since and each.at > forge.repository.connected_at]
+    return sorted((each for each in fresh if not forge.is_bot(each.sender)), key=lambda each: each.at)
+
+
+def quote_inline(comment: Comment) -> str:
+    return f"{comment.path}, line {comment.position or comment.original_position}:\n{comment.body}"
+
+
+class _Search:
+    def __init__(self, forge: Forge, issue: Issue, since: datetime) -> None:
+        self.forge, self.issue, self.since = forge, issue, since
+        self.repository = forge.repository
+        self.bot = self.repository.instance.bot_login
+        self.subject = Subject.of(issue, forge.pull(issue.number) if issue.is_pull else None)
+
+    def triggers(self) -> Iterator[Trigger]:
+        issue = self.issue
+        if issue.created_at and mentions(issue.body, self.bot):
+            yield Trigger(opening_key(issue.number), Way.OPENED, self.subject, issue.author, issue.created_at)
+        timeline = self.forge.timeline(issue.number, self.since)
+        for entry in timeline:
+            if entry.type == "comment" and mentions(entry.body, self.bot):
+                yield from self._comment(entry, Way.COMMENT)
+            elif entry.created_at and (way := self._way_of(entry)):
+                yield Trigger(event_key(entry, issue), way, self.subject, entry.author, entry.created_at)
+        if issue.is_pull:
+            submissions = {entry.review_id: entry for entry in timeline if entry.type == "review"}
+            for review in self.forge.reviews(issue.number):
+                if review.state not in ("PENDING", "REQUEST_REVIEW"):
+                    yield from self._review(review, submissions.get(review.id))
+
+    def _way_of(self, entry: Comment) -> Way | None:
+        if entry.type == "label":
+            added, name = entry.body == "1", entry.label.name if entry.label else None
+            return Way.LABEL if added and name and name.casefold() == self.repository.label.casefold() else None
+        if self.forge.is_bot(entry.assignee) and not entry.removed_assignee:
+            return {"assignees": Way.ASSIGNMENT, "review_request": Way.REVIEW_REQUEST}.get(entry.type)
+        return None
+
+    def _comment(self, comment: Comment, way: Way) -> Iterator[Trigger]:
+        if comment.created_at and comment.updated_at and comment.created_at > self.repository.connected_at:
+            unedited = comment.updated_at == comment.created_at
+            yield Trigger.of_comment(comment, self.subject, way, at=comment.updated_at, sender_known=unedited)
+
+    def _review(self, review: Review, submission: Comment | None) -> Iterator[Trigger]:
+        """A review's comments are those it was submitted with, and then the replies to them, whose ids are higher."""
+        comments = self.forge.inline_comments(self.issue.number, review)
+        own = [comment for comment in comments if submission and comment.id < submission.id]
+        if submission and submission.created_at:
+            addressed = any(mentions(text, self.bot) for text in (review.body, *(each.body for each in own)))
+            on_own_pull = review.state == "REQUEST_CHANGES" and self.forge.is_bot(self.issue.user)
+            if addressed or on_own_pull:
+                text = bounded("\n\n".join([review.body, *map(quote_inline, own)]).strip())
+                way = Way.CHANGES_REQUESTED if on_own_pull else Way.REVIEW
+                if addressed and way not in self.repository.ways:
+                    way = Way.REVIEW
+                sender, at = submission.author, submission.created_at
+                yield Trigger(
+                    f"review:{review.id}", way, self.subject, sender, at, text, assets=submission.assets or []
+                )
+        for reply in comments[len(own) :]:
+            if mentions(reply.body, self.bot):
+                # The reviewer's own comments look like replies once the submission is too old to be listed.
+                if not self._came_with(review, reply):
+                    yield from self._comment(reply, Way.COMMENT)
+            elif self.forge.is_bot(review.user):
+                yield from self._comment(reply, Way.CODE_REPLY)
+
+    def _came_with(self, review: Review, comment: Comment) -> bool:
+        by_reviewer = review.user is not None and comment.author.id == review.user.id
+        return by_reviewer and comment.created_at is not None and comment.created_at < self.since

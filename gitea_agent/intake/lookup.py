@@ -1,0 +1,83 @@
+"""Finishing a pending delivery, with what only Gitea's API can tell."""
+
+from datetime import timedelta
+
+import msgspec
+from django.utils import timezone
+
+from gitea_agent.failures import Failure
+from gitea_agent.gitea.forge import Forge
+from gitea_agent.intake import rights
+from gitea_agent.intake.admission import judge, settle
+from gitea_agent.intake.discovery import triggers_since
+from gitea_agent.intake.triggers import Lead, Trigger
+from gitea_agent.models import Delivery
+
+Outcome, Reason = Delivery.Outcome, Delivery.Reason
+AGAIN_AFTER = timedelta(seconds=15)
+
+
+def due() -> list[int]:
+    pending = Delivery.objects.filter(outcome=Outcome.PENDING, retry_at__lte=timezone.now())
+    return list(pending.order_by("pk").values_list("pk", flat=True))
+
+
+def look_up(delivery_id: int) -> None:
+    now = timezone.now()
+    pending = Delivery.objects.filter(pk=delivery_id, outcome=Outcome.PENDING)
+    if not pending.filter(retry_at__lte=now).update(retry_at=now + AGAIN_AFTER):
+        return
+    delivery = Delivery.objects.select_related("repository__instance").get(pk=delivery_id)
+    assert delivery.repository
+    try:
+        _finish(delivery, Forge(delivery.repository))
+    except Failure as failure:
+        if not failure.retryable:
+            settle(delivery, Outcome.REJECTED, Reason.GITEA_REFUSED)
+
+
+def consider(forge: Forge, trigger: Trigger, event: str) -> None:
+    """Judge a trigger that has no delivery of its own."""
+    repository = forge.repository
+    refusal = rights.refusal(repository, trigger, forge)
+    delivery, _ = Delivery.objects.get_or_create(
+        instance=repository.instance,
+        key=f"{repository.pk}:{trigger.key}",
+        defaults={
+            "tenant_id": repository.tenant_id,
+            "event": event,
+            "action": trigger.way,
+            "repository": repository,
+            "repository_name": repository.name,
+            "number": trigger.subject.number,
+            "sender": trigger.sender.login,
+            "waiting": msgspec.to_builtins(trigger),
+        },
+    )
+    judge(delivery, repository, trigger, refusal)
+
+
+def unjudged(forge: Forge, triggers: list[Trigger]) -> list[Trigger]:
+    keys = [trigger.key for trigger in triggers]
+    repository = forge.repository
+    judged = {
+        *repository.deliveries.filter(trigger_key__in=keys).values_list("trigger_key", flat=True),
+        *repository.tasks.filter(trigger_key__in=keys).values_list("trigger_key", flat=True),
+    }
+    return [trigger for trigger in triggers if trigger.key not in judged]
+
+
+def _finish(delivery: Delivery, forge: Forge) -> None:
+    waiting = msgspec.convert(delivery.waiting, Trigger | Lead)
+    triggers = [waiting]
+    if isinstance(waiting, Lead):
+        found = triggers_since(forge, forge.issue(waiting.number), waiting.at)
+        found = [each for each in found if each.way in waiting.ways and each.sender.id == waiting.sender.id]
+        if not found:
+            return settle(delivery, Outcome.IGNORED, Reason.NOT_FOR_THE_BOT)
+        if not (triggers := unjudged(forge, found)):
+            return settle(delivery, Outcome.DUPLICATE, Reason.ALREADY_SEEN)
+    *earlier, last = triggers
+    for trigger in earlier:
+        consider(forge, trigger, delivery.event)
+    return judge(delivery, forge.repository, last, rights.refusal(forge.repository, last, forge))

@@ -1,0 +1,44 @@
+import logging
+from uuid import UUID
+
+from django.db import InterfaceError, OperationalError
+from django.http import HttpRequest, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
+from django.views.decorators.http import require_POST
+
+from gitea_agent.intake.payloads import read_hook
+from gitea_agent.intake.receiving import receive
+from gitea_agent.models import Delivery, Instance
+from samovar.core.api.errors import Unavailable, error_body
+from samovar.core.bodies import read_body
+from samovar.core.errors import NotFound, SamovarError
+
+logger = logging.getLogger(__name__)
+
+#: Real deliveries have 5 to 20 kB, and Gitea repeats an issue's body in each.
+LARGEST_BODY = 4 * 2**20
+
+
+@csrf_exempt
+@require_POST
+def webhook(request: HttpRequest, key: UUID) -> JsonResponse:
+    try:
+        return _answer(request, key)
+    except SamovarError as refusal:
+        error = refusal
+    except (OperationalError, InterfaceError):
+        error = Unavailable()
+    # Only the log hears of it: whoever cannot sign must not be able to write a row.
+    logger.warning("a webhook was refused: %s", error.code)
+    return JsonResponse(error_body(error), status=error.status)
+
+
+def _answer(request: HttpRequest, key: UUID) -> JsonResponse:
+    body = read_body(request, LARGEST_BODY)
+    if (instance := Instance.objects.filter(hook_key=key).first()) is None:
+        raise NotFound("unknown_webhook", "No Gitea is connected here.", hint="Run `samovar gitea connect`.")
+    delivery, is_new = receive(instance, read_hook(request.headers, body, instance.hook_secret))
+    outcome = delivery.outcome if is_new else Delivery.Outcome.DUPLICATE
+    # Gitea shows this answer in the webhook's history, where people look first.
+    answer = {"ok": True, "outcome": outcome, "reason": delivery.reason, "taskId": delivery.task_id}
+    return JsonResponse(answer, status=202 if outcome in ("accepted", "pending") else 200)

@@ -1,0 +1,34 @@
+"""Waking the workers. Jobs go by name, so that the web process need not import what they do."""
+
+from typing import Any
+
+from django.conf import settings
+
+from samovar.celery import app, wake
+from samovar.core.models import Worker
+
+
+def look_up(delivery_id: int) -> None:
+    wake(_job("look_up"), delivery_id)
+
+
+def post_queued(repository_id: int, number: int) -> None:
+    wake(_job("post_queued"), repository_id, number)
+
+
+def run_next(host: str = "") -> None:
+    """On ``host`` if it is alive, since it has the workspace."""
+    alive = host and Worker.objects.alive().filter(host=host, queue="turns").exists()
+    wake(_job("run_next"), host=host if alive else "", queue="turns")
+
+
+def resume_decided() -> None:
+    wake(_job("resume_decided"))
+
+
+def stock_spare(repository_id: int) -> None:
+    wake(_job("stock_spare"), repository_id, host=settings.HOST_ID, queue="turns")
+
+
+def _job(name: str) -> Any:
+    return app.signature(f"gitea_agent.tasks.{name}")

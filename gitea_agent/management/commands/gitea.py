@@ -1,0 +1,215 @@
+import uuid
+from argparse import ArgumentParser
+from functools import partial
+from typing import Any
+
+from django.db.models import Model
+
+from capabilities.models import AgentProfile
+from gitea_agent import configuring, connecting, controls, reports
+from gitea_agent.api import serializers
+from gitea_agent.failures import Failure
+from gitea_agent.intake import polling
+from gitea_agent.models import Delivery, Instance, Repository, Task
+from gitea_agent.states import State
+from samovar.core.errors import NotFound, SamovarError
+from samovar.core.identity import Caller
+from samovar.core.management.base import (
+    CommandGroup,
+    add_json_option,
+    add_tenant_option,
+    ask_secret,
+    operator_in,
+    positive,
+    printable,
+)
+
+SETTINGS = (*Repository.ADMIN_SETTINGS, *Repository.OPERATOR_SETTINGS)
+
+
+class Command(CommandGroup):
+    help = "Connect Gitea, see what the bot does, and control it."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        connect = self.add(parser, "connect", self.connect)
+        connect.add_argument("url", metavar="URL", help="Gitea's address, with any sub-path")
+        connect.add_argument("--repo", action="append", default=[], metavar="O/R", help="a repository; may repeat")
+        connect.add_argument("--org", default="", metavar="O", help="all repositories of an organisation, by one hook")
+        connect.add_argument("--public-url", default="", metavar="U", help="the address at which Gitea reaches Samovar")
+        connect.add_argument("--language", choices=Instance.Language.values, help="of the notices (at first: zh)")
+        connect.add_argument("--no-webhook", action="store_true", help="Gitea cannot reach Samovar: only poll")
+
+        self.add(parser, "repos", self.repos)
+        change = self.add(parser, "set", self.set)
+        change.add_argument("repo", metavar="O/R")
+        change.add_argument("pairs", nargs="*", metavar="NAME=VALUE", help="repeat a list's name for each of its items")
+        budget = self.add(parser, "budget", self.budget)
+        budget.add_argument("pairs", nargs="*", metavar="NAME=VALUE", help="daily_tasks or daily_tokens")
+
+        for name, lister in (("tasks", self.tasks), ("deliveries", self.deliveries)):
+            listing = self.add(parser, name, lister)
+            listing.add_argument("--repo", metavar="O/R", help="of this repository alone")
+            listing.add_argument("--limit", type=positive, default=20, metavar="N", help="how many (default: 20)")
+            if name == "tasks":
+                listing.add_argument("--state", choices=State.values, metavar="S", help="in this state alone")
+        self.add(parser, "report", self.report).add_argument("task", type=positive, metavar="TASK")
+        self.add(parser, "poll", self.poll)
+
+        for kind, verbs in controls.VERBS.items():
+            for action in verbs:
+                handler = partial(self.control, action, kind)
+                handler.__doc__ = str(controls.DESCRIPTIONS[action])
+                verb = self.add(parser, action, handler)
+                named: dict[str, Any] = {"metavar": kind.__name__.upper(), "type": positive}
+                verb.add_argument("target", **({"metavar": "O/R"} if kind is Repository else named))
+                verb.add_argument("--reason", required=True, help="why, for the audit trail")
+                verb.add_argument("--idempotency-key", metavar="K", help="a repeat with the same key does nothing more")
+
+    def add(self, parser: ArgumentParser, name: str, handler: Any) -> ArgumentParser:
+        child = self.subcommand(parser, name, handler)
+        add_tenant_option(child)
+        add_json_option(child)
+        return child
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        by = operator_in(options["tenant"], create=options["subcommand"] == "connect")
+        try:
+            super().handle(*args, by=by, **options)
+        except Failure as failure:
+            raise failure.explained() from None
+
+    def connect(self, by: Caller, url: str, repo: list[str], org: str, as_json: bool, **options: Any) -> None:
+        """Connect repositories. The bot's token comes from SAMOVAR_GITEA_TOKEN or a prompt."""
+        connection = connecting.connect(
+            url,
+            ask_secret("The bot's Gitea token", "SAMOVAR_GITEA_TOKEN"),
+            by=by,
+            repositories=repo,
+            organisation=org,
+            address=options["public_url"],
+            language=options["language"] or "",
+            webhooks=not options["no_webhook"],
+        )
+        if as_json:
+            self.print_json(serializers.ConnectionSerializer(connection).data)
+        elif connection.without_hook and not options["no_webhook"]:
+            self.stdout.write(f"URL     {connection.webhook_url}\nSecret  {connection.instance.hook_secret}")
+        for line in connecting.advice(connection, polling_only=options["no_webhook"]):
+            self.say(line)
+
+    def repos(self, by: Caller, as_json: bool, **options: Any) -> None:
+        """List the connected repositories."""
+        rows = Repository.objects.filter(tenant=by.tenant_id).select_related("instance", "profile")
+        if as_json:
+            return self.print_json(serializers.RepositorySerializer(rows, many=True).data)
+        table = [(row.pk, row.name, row.status, row.instance.bot_login, row.profile, row.instance) for row in rows]
+        return self.print_table(["ID", "REPOSITORY", "STATUS", "BOT", "PROFILE", "GITEA"], table)
+
+    def set(self, by: Caller, repo: str, pairs: list[str], as_json: bool, **options: Any) -> None:
+        """Show a repository's settings, or change some. An empty value clears one."""
+        repository = configuring.find_repository(repo, by=by)
+        if changes := _parse(pairs, Repository, SETTINGS, by):
+            configuring.configure(repository, changes, by=by)
+        if as_json:
+            return self.print_json(serializers.RepositorySerializer(repository).data)
+        values = [(name, getattr(repository, name)) for name in changes or SETTINGS]
+        return self.print_table(["SETTING", "VALUE"], [(n, " ".join(v) if type(v) is list else v) for n, v in values])
+
+    def budget(self, by: Caller, pairs: list[str], as_json: bool, **options: Any) -> None:
+        """Show or change the daily caps on all of a tenant's repositories together."""
+        names = ("daily_tasks", "daily_tokens")
+        budget = configuring.set_tenant_budget(_parse(pairs, Repository, names, by), by=by)
+        if as_json:
+            return self.print_json(serializers.BudgetSerializer(budget).data)
+        return self.print_table(["SETTING", "VALUE"], [(name, getattr(budget, name)) for name in names])
+
+    def tasks(self, by: Caller, repo: str | None, state: str | None, limit: int, as_json: bool, **options: Any) -> None:
+        """List tasks, newest first."""
+        rows = _newest(Task, by, repo).filter(**({"state": state} if state else {}))
+        rows = rows.select_related("repository", "conversation")[:limit]
+        if as_json:
+            return self.print_json(serializers.TaskSerializer(rows, many=True).data)
+        table = [
+            (t.pk, t.state, t.resource, t.requester, t.tokens, reports.why_waiting(t) or t.error_code) for t in rows
+        ]
+        return self.print_table(["ID", "STATE", "ON", "BY", "TOKENS", "NOTE"], table)
+
+    def deliveries(self, by: Caller, repo: str | None, limit: int, as_json: bool, **options: Any) -> None:
+        """List what came from Gitea, and why it did or did not start a task."""
+        rows = _newest(Delivery, by, repo)[:limit]
+        if as_json:
+            return self.print_json(serializers.DeliverySerializer(rows, many=True).data)
+        table = [
+            (d.pk, d.event, d.repository_name, d.number, d.sender, d.outcome, d.task_id, d.get_reason_display())
+            for d in rows
+        ]
+        return self.print_table(["ID", "EVENT", "REPOSITORY", "#", "BY", "OUTCOME", "TASK", "WHY"], table)
+
+    def report(self, by: Caller, task: int, as_json: bool, **options: Any) -> None:
+        """Show a task's chain of delivery, thread, turns and comments."""
+        found = _find(Task, task, by)
+        chain = reports.chain(found)
+        if as_json:
+            return self.print_json(serializers.ReportSerializer(chain).data)
+        lines = [
+            *(f"delivery  {each.key}  {each.event}  {each.outcome}" for each in chain["deliveries"]),
+            f"task      {found.pk}  {found.state}  {found.resource}  {found.error_code}",
+            *(
+                f"thread    {each.thread_id}  turn {each.turn_id}  {each.kind}  {each.status}"
+                for each in chain["turns"]
+            ),
+            *(f"{each.kind:9} {each.state}  {each.url or each.remote_id}" for each in chain["effects"]),
+            *filter(None, [chain["why_waiting"], *reports.error_of(found), found.error_detail]),
+        ]
+        return self.stdout.write("\n".join(printable(line).rstrip() for line in lines))
+
+    def poll(self, by: Caller, **options: Any) -> None:
+        """Ask Gitea now for requests that no webhook brought."""
+        for instance in Instance.objects.filter(tenant=by.tenant_id):
+            if failures := polling.poll_instance(instance):
+                raise failures[0]
+
+    def control(self, action: str, kind: type[Model], by: Caller, target: Any, reason: str, **options: Any) -> None:
+        found = configuring.find_repository(target, by=by) if kind is Repository else _find(kind, target, by)
+        started = controls.control(
+            action, found, by=by, reason=reason, key=options["idempotency_key"] or uuid.uuid4().hex
+        )
+        if options["as_json"]:
+            self.print_json({"ok": True, "state": controls.state_of(found), "newTaskId": started and started.pk})
+        self.say(f"Queued {started}." if started else f"{found} is now {controls.state_of(found)}.")
+
+
+def _newest(kind: Any, by: Caller, repo: str | None = None) -> Any:
+    rows = kind.objects.filter(tenant=by.tenant_id).order_by("-pk")
+    return rows.filter(repository=configuring.find_repository(repo, by=by)) if repo else rows
+
+
+def _find(kind: Any, pk: int, by: Caller) -> Any:
+    if found := _newest(kind, by).filter(pk=pk).first():
+        return found
+    raise NotFound("not_found", f"There is no {kind.__name__.lower()} {pk} in the tenant {by.tenant}.")
+
+
+def _parse(pairs: list[str], model: type[Model], names: tuple[str, ...], by: Caller) -> dict[str, Any]:
+    """Text as typed. The model's fields turn it into numbers, and check it."""
+    changes: dict[str, Any] = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        name = name.lower().replace("-", "_")
+        if name not in names or not equals:
+            raise SamovarError(
+                "unknown_setting", f"{pair!r} is not NAME=VALUE.", hint=f"The names: {', '.join(names)}."
+            )
+        field: Any = model._meta.get_field(name)
+        if field.get_internal_type() == "JSONField":
+            items = [value] if name == "environment" else value.split(",")
+            changes.setdefault(name, []).extend(filter(None, map(str.strip, items)))
+        elif field.get_internal_type() == "BooleanField":
+            changes[name] = {"yes": True, "on": True, "no": False, "off": False}.get(value.lower(), value.title())
+        elif name == "profile" and value:
+            changes[name] = AgentProfile.objects.filter(tenant=by.tenant_id, name=value).first()
+            if changes[name] is None:
+                raise NotFound("profile_not_found", f"There is no profile {value!r}.", hint="See `samovar profile`.")
+        else:
+            changes[name] = value or (None if field.null else "")
+    return changes

@@ -1,0 +1,67 @@
+import os
+import subprocess
+import sys
+from argparse import ArgumentParser
+from typing import Any
+
+from gitea_agent.codex import home
+from gitea_agent.models import ModelChoice
+from samovar.core.errors import SamovarError
+from samovar.core.management.base import CommandGroup, add_json_option, ask_secret, operator_in, positive
+from samovar.core.models import Tenant
+
+
+class Command(CommandGroup):
+    help = "Choose the model that the bot works with."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        login = self.subcommand(parser, "login", self.login)
+        login.add_argument("--api-key", action="store_true", help="with an OpenAI API key instead, which is asked for")
+        choose = self.subcommand(parser, "set", self.set)
+        choose.add_argument("--model", metavar="M", help="the model's name")
+        choose.add_argument("--base-url", metavar="U", help="a gateway that speaks the Responses API; empty for none")
+        choose.add_argument("--context-window", type=positive, metavar="N", help="in tokens, if Codex does not know it")
+        choose.add_argument(
+            "--tools", choices=ModelChoice.Tools.values, help="functions, if the gateway drops MCP tools"
+        )
+        add_json_option(self.subcommand(parser, "show", self.show))
+
+    def login(self, api_key: bool, **options: Any) -> None:
+        """Sign in to Codex with a ChatGPT account, by a code that you enter in any browser."""
+        key = ask_secret("The API key", home.KEY_VARIABLE) if api_key else None
+        command = [home.binary(), "login", "--with-api-key" if api_key else "--device-auth"]
+        if subprocess.run(command, env=home.environment(), input=key, text=True, stdout=sys.stderr).returncode:
+            raise SamovarError("login_failed", "Codex did not sign in.", hint="Its own message is above.")
+        choice = ModelChoice.current()
+        if choice.base_url or choice.key:
+            choice.base_url = choice.key = ""
+            home.choose_model(choice, by=operator_in(Tenant.DEFAULT))
+        self.say("Check it with `samovar doctor model`.")
+
+    def set(self, **options: Any) -> None:
+        """Choose a model or a gateway. A gateway's key comes from SAMOVAR_MODEL_KEY or a prompt."""
+        choice = ModelChoice.current()
+        former = choice.base_url
+        for name in ("model", "base_url", "context_window", "tools"):
+            if options[name] is not None:
+                setattr(choice, name, options[name])
+        if options["base_url"] or os.environ.get(home.KEY_VARIABLE):
+            # One gateway's key is never sent to another.
+            kept = choice.key if choice.base_url.rstrip("/") == former else ""
+            choice.key = ask_secret("The gateway's API key (empty for none)", home.KEY_VARIABLE) or kept
+        elif options["base_url"] == "":
+            choice.key = ""
+        home.choose_model(choice, by=operator_in(Tenant.DEFAULT))
+        self.say("Saved. Check it with `samovar doctor model`.")
+
+    def show(self, as_json: bool, **options: Any) -> None:
+        """Show the model in use."""
+        config = home.read_config().unwrap()
+        shown = {
+            "model": config.get("model"),
+            "baseUrl": home.provider().get("base_url"),
+            "contextWindow": config.get("model_context_window"),
+            "tools": ModelChoice.current().tools,
+            "config": str(home.config_file()),
+        }
+        return self.print_json(shown) if as_json else self.print_table(["SETTING", "VALUE"], shown.items())

@@ -1,0 +1,21 @@
+from gitea_agent.models.connections import Instance, Repository, SeenRight, TenantBudget, Way
+from gitea_agent.models.deliveries import Delivery
+from gitea_agent.models.effects import Control, Effect
+from gitea_agent.models.model import ModelChoice
+from gitea_agent.models.tasks import Conversation, Step, Task, Turn
+
+__all__ = [
+    "Control",
+    "Conversation",
+    "Delivery",
+    "Effect",
+    "Instance",
+    "ModelChoice",
+    "Repository",
+    "SeenRight",
+    "Step",
+    "Task",
+    "TenantBudget",
+    "Turn",
+    "Way",
+]

@@ -1,0 +1,187 @@
+import secrets
+import uuid
+
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+from django.urls import reverse
+from django.utils.translation import gettext_lazy as _
+
+from capabilities.models import AgentProfile
+from gitea_agent import validators
+from samovar.core.encryption import EncryptedTextField
+from samovar.core.models import Project, Tenant
+
+
+def new_webhook_secret() -> str:
+    return secrets.token_hex(32)
+
+
+class Instance(models.Model):
+    """A Gitea, and the bot's account on it."""
+
+    class Language(models.TextChoices):
+        CHINESE = "zh", "中文"
+        ENGLISH = "en", "English"
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+", verbose_name=_("tenant"))
+    url = models.CharField(_("address"), max_length=500, help_text=_("Where Samovar reaches it."))
+    token = EncryptedTextField(_("bot token"))
+    bot_id = models.BigIntegerField()
+    bot_login = models.CharField(_("bot"), max_length=255)
+    bot_email = models.CharField(max_length=255, blank=True)
+    hook_key = models.UUIDField(default=uuid.uuid4, unique=True, editable=False)
+    hook_secret = EncryptedTextField(default=new_webhook_secret, editable=False)
+    language = models.CharField(_("language of notices"), max_length=2, choices=Language, default=Language.CHINESE)
+    #: Organisations whose every repository is served, in lower case, each with the time it was connected.
+    organisations = models.JSONField(_("organisations"), default=dict, blank=True, editable=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["tenant", "url"], name="one_instance_per_address")]
+        verbose_name = _("Gitea server")
+        verbose_name_plural = _("Gitea servers")
+
+    def __str__(self) -> str:
+        return self.url
+
+    @property
+    def hook_path(self) -> str:
+        return reverse("gitea-webhook", args=[self.hook_key])
+
+
+class Way(models.TextChoices):
+    """The ways in which a person can start a task."""
+
+    COMMENT = "comment", _("a mention in a comment")
+    OPENED = "opened", _("a mention in a new issue or pull request")
+    EDIT = "edit", _("a mention added by an edit")
+    ASSIGNMENT = "assignment", _("assigning the bot")
+    LABEL = "label", _("adding the label")
+    REVIEW_REQUEST = "review_request", _("asking the bot for a review")
+    REVIEW = "review", _("a mention in a review or an inline comment")
+    CHANGES_REQUESTED = "changes_requested", _("requesting changes on the bot's pull request")
+    CODE_REPLY = "code_reply", _("a reply to the bot in a code thread")
+
+
+def all_ways() -> list[str]:
+    return list(Way.values)
+
+
+class Repository(models.Model):
+    class Status(models.TextChoices):
+        ACTIVE = "active", _("active")
+        PAUSED = "paused", _("paused")  # takes requests, and starts none
+        DISABLED = "disabled", _("disabled")  # takes none
+
+    #: What a tenant's admin may set, and what only the machine's owner may.
+    ADMIN_SETTINGS = (
+        *("profile", "ways", "label", "allowed_users", "writers_allowed", "parallel"),
+        *("task_tokens", "task_minutes", "hourly_runs", "daily_tasks", "daily_tokens"),
+    )
+    OPERATOR_SETTINGS = ("setup_command", "setup_inputs", "readable_paths", "domains", "environment")
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+", verbose_name=_("tenant"))
+    instance = models.ForeignKey(Instance, models.CASCADE, related_name="repositories", verbose_name=_("Gitea server"))
+    project = models.ForeignKey(Project, models.RESTRICT, related_name="+", verbose_name=_("project"))
+    #: Names the repository for good: its name can change, and pass to another.
+    gitea_id = models.BigIntegerField()
+    name = models.CharField(_("repository"), max_length=255)
+    url = models.CharField(_("address"), max_length=500, blank=True)
+    status = models.CharField(_("status"), max_length=16, choices=Status, default=Status.ACTIVE)
+    # Both by Gitea's clock. Nothing from before the first is ever answered.
+    connected_at = models.DateTimeField(_("connected"))
+    polled_at = models.DateTimeField(_("last polled"), null=True, blank=True)
+
+    profile = models.ForeignKey(
+        AgentProfile, models.RESTRICT, null=True, blank=True, related_name="+", verbose_name=_("agent profile")
+    )
+    ways = models.JSONField(_("ways in"), default=all_ways, blank=True, validators=[validators.OneOf(Way.values)])
+    label = models.CharField(_("label"), max_length=100, blank=True, help_text=_("Adding this label starts a task."))
+    allowed_users = models.JSONField(
+        _("allow-list"),
+        default=list,
+        blank=True,
+        validators=[validators.logins],
+        help_text=_("Logins that may start a task, whatever their rights."),
+    )
+    writers_allowed = models.BooleanField(_("whoever may write code may start a task"), default=True)
+    parallel = models.PositiveSmallIntegerField(
+        _("conversations at once"), default=1, validators=[MinValueValidator(1), MaxValueValidator(64)]
+    )
+
+    task_tokens = models.PositiveBigIntegerField(_("tokens a task"), null=True, blank=True)
+    task_minutes = models.PositiveIntegerField(_("minutes a task"), default=60, validators=[MinValueValidator(1)])
+    hourly_runs = models.PositiveIntegerField(_("runs a conversation an hour"), default=20)
+    daily_tasks = models.PositiveIntegerField(_("tasks a day"), null=True, blank=True)
+    daily_tokens = models.PositiveBigIntegerField(_("tokens a day"), null=True, blank=True)
+
+    setup_command = models.TextField(
+        _("set-up command"), blank=True, help_text=_("Installs dependencies. Runs in the sandbox, on the base branch.")
+    )
+    setup_inputs = models.JSONField(
+        _("set-up inputs"),
+        default=list,
+        blank=True,
+        validators=[validators.patterns],
+        help_text=_("Files, besides the usual lock files, whose change repeats the set-up."),
+    )
+    readable_paths = models.JSONField(
+        _("readable paths"),
+        default=list,
+        blank=True,
+        validators=[validators.readable_paths],
+        help_text=_("Toolchains that commands may read. The bin folder of each is put on PATH."),
+    )
+    domains = models.JSONField(
+        _("reachable domains"),
+        default=list,
+        blank=True,
+        validators=[validators.domains],
+        help_text=_("What set-up and commands may connect to, such as *.example.org."),
+    )
+    environment = models.JSONField(
+        _("environment"),
+        default=list,
+        blank=True,
+        validators=[validators.variables],
+        help_text=_("NAME=value, for set-up and commands. The agent can read these, so give no secrets."),
+    )
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["instance", "gitea_id"], name="one_row_per_repository")]
+        ordering = ["name"]
+        verbose_name = _("repository")
+        verbose_name_plural = _("repositories")
+
+    def __str__(self) -> str:
+        return self.name
+
+    def allows(self, login: str) -> bool:
+        return login.lower() in {each.lower() for each in self.allowed_users}
+
+
+class SeenRight(models.Model):
+    """What the last signed comment of a user said of their right to write code."""
+
+    repository = models.ForeignKey(Repository, models.CASCADE, related_name="+")
+    user_id = models.BigIntegerField()
+    may_write = models.BooleanField()
+    seen_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["repository", "user_id"], name="one_right_per_user")]
+
+    def __str__(self) -> str:
+        return f"user {self.user_id} in repository {self.repository_id}"
+
+
+class TenantBudget(models.Model):
+    tenant = models.OneToOneField(Tenant, models.CASCADE, related_name="+", verbose_name=_("tenant"))
+    daily_tasks = models.PositiveIntegerField(_("tasks a day"), null=True, blank=True)
+    daily_tokens = models.PositiveBigIntegerField(_("tokens a day"), null=True, blank=True)
+
+    class Meta:
+        verbose_name = _("tenant budget")
+        verbose_name_plural = _("tenant budgets")
+
+    def __str__(self) -> str:
+        return str(self.tenant)

@@ -1,0 +1,75 @@
+from django.db import models
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from gitea_agent.models.connections import Instance, Repository
+from gitea_agent.models.tasks import Task
+from samovar.core.models import Tenant
+
+
+class Delivery(models.Model):
+    """Something that happened on Gitea, brought by a webhook or found by polling, and what Samovar made of it."""
+
+    class Outcome(models.TextChoices):
+        ACCEPTED = "accepted", _("accepted")
+        DUPLICATE = "duplicate", _("duplicate")
+        IGNORED = "ignored", _("ignored")
+        REJECTED = "rejected", _("rejected")
+        PENDING = "pending", _("being looked up")
+        HELD = "held", _("held for an admin")
+
+    class Reason(models.TextChoices):
+        NO_MENTION = "no_mention", _("The text does not mention the bot.")
+        QUOTED_MENTION = "quoted_mention", _("The bot's name is only in a quote, in code or in a longer name.")
+        OLD_MENTION = "old_mention", _("The mention was there before the edit.")
+        OWN_COMMENT = "own_comment", _("The bot itself did this.")
+        NOT_FOR_THE_BOT = "not_for_the_bot", _("Nothing in it is addressed to the bot.")
+        UNSUPPORTED_EVENT = "unsupported_event", _("This kind of event starts nothing.")
+        TEST_DELIVERY = "test_delivery", _("Gitea's test delivery.")
+        UNKNOWN_REPOSITORY = "unknown_repository", _("The repository is not connected.")
+        REPOSITORY_DISABLED = "repository_disabled", _("The repository is disabled.")
+        WAY_OFF = "way_off", _("This way in is switched off for the repository.")
+        NOT_A_WRITER = "not_a_writer", _("The sender may not write code here, and is not on the allow-list.")
+        NOT_LISTED = "not_listed", _("Only the allow-list may start a task here.")
+        RIGHTS_UNKNOWN = "rights_unknown", _("Gitea does not tell the bot whether the sender may write code.")
+        EDITOR_UNKNOWN = "editor_unknown", _("The comment was edited, and polling does not tell by whom.")
+        ALREADY_SEEN = "already_seen", _("This request has been seen before.")
+        OVER_BUDGET = "over_budget", _("A budget is spent.")
+        COMMAND = "command", _("A command: stop, retry or status.")
+        WITHDRAWN = "withdrawn", _("The issue was closed, or the mention deleted.")
+        DISMISSED = "dismissed", _("An admin dismissed it.")
+        GITEA_REFUSED = "gitea_refused", _("Gitea would not give the details.")
+
+    POLLED = "poll"
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+", verbose_name=_("tenant"))
+    instance = models.ForeignKey(Instance, models.CASCADE, related_name="deliveries")
+    #: Gitea's id of the delivery. A polled one has its trigger's key instead.
+    key = models.CharField(_("delivery id"), max_length=255)
+    event = models.CharField(_("event"), max_length=64)
+    action = models.CharField(_("action"), max_length=64, blank=True)
+    repository = models.ForeignKey(
+        Repository, models.CASCADE, null=True, blank=True, related_name="deliveries", verbose_name=_("repository")
+    )
+    repository_name = models.CharField(_("repository"), max_length=255, blank=True)
+    number = models.PositiveBigIntegerField(_("number"), null=True, blank=True)
+    sender = models.CharField(_("sender"), max_length=255, blank=True)
+    outcome = models.CharField(_("outcome"), max_length=16, choices=Outcome, default=Outcome.PENDING, db_index=True)
+    reason = models.CharField(_("why"), max_length=32, choices=Reason, blank=True)
+    trigger_key = models.CharField(max_length=200, blank=True, db_index=True)
+    #: While it is pending or held: the `Trigger` or `Lead` that is still to be judged.
+    waiting = models.JSONField(null=True, blank=True)
+    retry_at = models.DateTimeField(default=timezone.now)
+    task = models.ForeignKey(
+        Task, models.SET_NULL, null=True, blank=True, related_name="deliveries", verbose_name=_("task")
+    )
+    created_at = models.DateTimeField(_("received"), default=timezone.now, db_index=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["instance", "key"], name="one_row_per_delivery")]
+        indexes = [models.Index(fields=["tenant", "-id"], name="delivery_by_tenant")]
+        verbose_name = _("delivery")
+        verbose_name_plural = _("deliveries")
+
+    def __str__(self) -> str:
+        return f"{_('delivery')} {self.pk}"

@@ -1,0 +1,177 @@
+import uuid
+
+from django.db import models
+from django.db.models import F, Q
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from gitea_agent.models.connections import Repository, Way
+from gitea_agent.states import ACTIVE, State
+from samovar.core.models import Tenant, Token
+
+
+class Conversation(models.Model):
+    """One issue or pull request: one Codex thread, one workspace. A pull request by the bot stays with its issue."""
+
+    repository = models.ForeignKey(Repository, models.CASCADE, related_name="conversations")
+    number = models.PositiveBigIntegerField()
+    thread_id = models.CharField(_("thread"), max_length=128, blank=True)
+    #: Codex counts tokens by thread, so a turn's cost is the difference from this.
+    thread_tokens = models.PositiveBigIntegerField(default=0)
+    #: Names the plain functions that the thread began with, which a resumed thread cannot change.
+    thread_tools = models.CharField(max_length=64, blank=True)
+    #: The machine that has the workspace and the thread.
+    host = models.CharField(max_length=64, blank=True)
+    pull_number = models.PositiveBigIntegerField(null=True, blank=True)
+    closed_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["repository", "number"], name="one_conversation_per_issue")]
+        indexes = [models.Index(fields=["repository", "pull_number"], name="conversation_by_pull")]
+
+    def __str__(self) -> str:
+        return f"{self.repository}#{self.number}"
+
+
+class Task(models.Model):
+    """One request, from its receipt to its one final comment."""
+
+    class Sequel(models.TextChoices):
+        """How a task follows from an earlier one."""
+
+        RETRY = "retry", _("a retry")
+        APPROVAL = "approval", _("the decision on an approval")
+        RELEASE = "release", _("the release of a held change")
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+", verbose_name=_("tenant"))
+    repository = models.ForeignKey(Repository, models.CASCADE, related_name="tasks", verbose_name=_("repository"))
+    conversation = models.ForeignKey(Conversation, models.CASCADE, related_name="tasks")
+    #: In the markers of its comments and commits. Unlike the id, it cannot be guessed or come round again.
+    uuid = models.UUIDField(default=uuid.uuid4, unique=True, editable=False)
+
+    # The request
+    trigger_key = models.CharField(_("trigger"), max_length=200)
+    way = models.CharField(_("started by"), max_length=32, choices=Way)
+    number = models.PositiveBigIntegerField(_("number"))
+    is_pull = models.BooleanField(default=False)
+    title = models.TextField(_("title"), blank=True)
+    requester = models.CharField(_("asked by"), max_length=255)
+    requested_at = models.DateTimeField(_("asked"))
+    trigger = models.JSONField()  # an `intake.triggers.Trigger`
+    context = models.JSONField(null=True, blank=True)  # a list of `work.context.Remark`, frozen once
+    follows = models.ForeignKey("self", models.SET_NULL, null=True, blank=True, related_name="sequels")
+    sequel = models.CharField(max_length=16, choices=Sequel, blank=True)
+
+    # The queue
+    state = models.CharField(_("state"), max_length=32, choices=State, default=State.QUEUED)
+    state_version = models.PositiveIntegerField(default=0)
+    run_at = models.DateTimeField(_("next try"), default=timezone.now)
+    retries = models.PositiveSmallIntegerField(_("retries"), default=0)
+    restarts = models.PositiveSmallIntegerField(default=0)
+    lease = models.UUIDField(null=True, blank=True)
+    lease_expires_at = models.DateTimeField(null=True, blank=True)
+    holder = models.CharField(max_length=128, blank=True)  # see `queue.holders`
+    token = models.ForeignKey(Token, models.SET_NULL, null=True, blank=True, related_name="+")
+    #: Which of the repository's places it holds, of how many; and which of the installation's, if those are limited.
+    slot = models.PositiveSmallIntegerField(default=0)
+    slots = models.PositiveSmallIntegerField(default=1)
+    seat = models.PositiveIntegerField(null=True, blank=True)
+    unblocked = models.BooleanField(default=False)
+
+    # The work, and what the agent asked the host to do with it
+    target = models.JSONField(null=True, blank=True)  # a `work.targets.Target`
+    reply = models.TextField(blank=True)
+    proposal = models.JSONField(null=True, blank=True)
+    review = models.JSONField(null=True, blank=True)
+    last_message = models.TextField(blank=True)
+    commit = models.CharField(max_length=64, blank=True)  # what the turn left in the workspace
+    diff = models.TextField(blank=True)
+    notes = models.JSONField(default=list, blank=True)  # what the host adds to the final comment
+
+    # The outcome
+    error_code = models.CharField(_("error code"), max_length=64, blank=True)
+    error_detail = models.TextField(_("error detail"), blank=True)
+    pull_request_url = models.CharField(_("pull request"), max_length=500, blank=True)
+    tokens = models.PositiveBigIntegerField(_("tokens"), default=0)
+    created_at = models.DateTimeField(_("received"), default=timezone.now)
+    finished_at = models.DateTimeField(_("finished"), null=True, blank=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["repository", "trigger_key"], name="one_task_per_trigger"),
+            models.UniqueConstraint(
+                fields=["repository", "slot"], condition=Q(state__in=ACTIVE), name="one_active_task_per_slot"
+            ),
+            models.CheckConstraint(condition=Q(slot__lt=F("slots")), name="slot_within_the_limit"),
+            models.UniqueConstraint(
+                fields=["conversation"], condition=Q(state__in=ACTIVE), name="one_active_task_per_conversation"
+            ),
+            models.UniqueConstraint(fields=["seat"], condition=Q(state__in=ACTIVE), name="one_active_task_per_seat"),
+        ]
+        indexes = [
+            models.Index(fields=["state", "id"], name="task_by_state"),
+            models.Index(fields=["repository", "state"], name="task_by_repository_state"),
+            models.Index(fields=["conversation", "state"], name="task_by_conversation_state"),
+            models.Index(fields=["tenant", "-id"], name="task_by_tenant"),
+            models.Index(fields=["tenant", "created_at"], name="task_by_day"),
+        ]
+        verbose_name = _("task")
+        verbose_name_plural = _("tasks")
+
+    def __str__(self) -> str:
+        return f"{_('task')} {self.pk}"
+
+    @property
+    def resource(self) -> str:
+        return f"{self.repository.name}#{self.number}"
+
+    @property
+    def url(self) -> str:
+        return f"{self.repository.url}/{'pulls' if self.is_pull else 'issues'}/{self.number}"
+
+    @property
+    def language(self) -> str:
+        return self.repository.instance.language
+
+
+class Turn(models.Model):
+    class Kind(models.TextChoices):
+        MAIN = "main"
+        REPLY_RETRY = "reply_retry"
+
+    task = models.ForeignKey(Task, models.CASCADE, related_name="turns")
+    kind = models.CharField(max_length=16, choices=Kind)
+    thread_id = models.CharField(max_length=128, blank=True, db_index=True)
+    #: Empty until Codex has given one.
+    turn_id = models.CharField(max_length=128, blank=True)
+    status = models.CharField(max_length=32, default="running")
+    tokens = models.PositiveBigIntegerField(default=0)
+    started_at = models.DateTimeField(default=timezone.now)
+    ended_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["task", "turn_id"], condition=~Q(turn_id=""), name="one_row_per_turn"),
+            models.UniqueConstraint(fields=["task"], condition=Q(kind="reply_retry"), name="one_reply_retry_per_task"),
+        ]
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return self.turn_id
+
+
+class Step(models.Model):
+    """A message, command, edit or tool call of a turn, masked and cut short, for the task's page."""
+
+    turn = models.ForeignKey(Turn, models.CASCADE, related_name="steps")
+    kind = models.CharField(max_length=16)
+    title = models.TextField(blank=True)
+    text = models.TextField(blank=True)
+    failed = models.BooleanField(default=False)
+    created_at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return self.title

@@ -1,0 +1,84 @@
+"""Taking the next task. The constraints on the task table decide between workers that want the same place."""
+
+import uuid
+from datetime import timedelta
+from itertools import count
+from typing import Any
+
+from django.conf import settings
+from django.db import IntegrityError, transaction
+from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
+from django.utils import timezone
+
+from gitea_agent.models import Repository, Task
+from gitea_agent.queue import holders
+from gitea_agent.queue.transitions import Stale, move
+from gitea_agent.states import ACTIVE, CLAIMABLE, OPEN, State
+from samovar.core.models import Worker
+
+CANDIDATES = 8
+
+
+def claim() -> Task | None:
+    """The oldest task that may run on this machine now, under a new lease."""
+    for task_id in candidates():
+        try:
+            with transaction.atomic():
+                if task := _take(task_id):
+                    return task
+        except (Stale, IntegrityError):
+            continue
+    return None
+
+
+def candidates() -> list[int]:
+    found = list(_resumable().order_by("pk").values_list("pk", flat=True)[:CANDIDATES])
+    if not settings.MAX_TURNS or _active().count() < settings.MAX_TURNS:
+        for state in CLAIMABLE:  # one at a time, so that the index gives the order
+            found += _startable().filter(state=state).order_by("pk").values_list("pk", flat=True)[:CANDIDATES]
+    return sorted(found)
+
+
+def _active() -> QuerySet[Task]:
+    return Task.objects.filter(state__in=ACTIVE)
+
+
+def _due_here() -> QuerySet[Task]:
+    """A conversation stays on the machine that has its workspace, for as long as that machine is there."""
+    elsewhere = Worker.objects.alive().filter(queue="turns").exclude(host=settings.HOST_ID).values("host")
+    return Task.objects.filter(run_at__lte=timezone.now()).exclude(conversation__host__in=elsewhere)
+
+
+def _resumable() -> QuerySet[Task]:
+    return _due_here().filter(state=State.VERIFYING_REPLY, lease=None)
+
+
+def _startable() -> QuerySet[Task]:
+    busy = _active().values("repository").annotate(taken=Count("pk"))
+    full = busy.filter(taken__gte=F("repository__parallel")).values("repository")
+    before_it = Q(state__in=ACTIVE) | Q(pk__lt=OuterRef("pk"))
+    in_the_way = Task.objects.filter(before_it, state__in=OPEN, conversation=OuterRef("conversation"))
+    startable = _due_here().filter(~Exists(in_the_way), state__in=CLAIMABLE)
+    return startable.filter(repository__status=Repository.Status.ACTIVE).exclude(repository__in=full)
+
+
+def _take(task_id: int) -> Task | None:
+    task = Task.objects.select_related("repository__instance", "conversation").get(pk=task_id)
+    expires_at = timezone.now() + timedelta(seconds=settings.LEASE_SECONDS)
+    lease: dict[str, Any] = {"lease": uuid.uuid4(), "lease_expires_at": expires_at, "holder": holders.me()}
+    if _resumable().filter(pk=task_id).exists():
+        move(task, State.VERIFYING_REPLY, **lease)
+        return task
+    if not _startable().filter(pk=task_id).exists():
+        return None
+    slot = _first_free(_active().filter(repository=task.repository_id), "slot")
+    seat = _first_free(_active(), "seat") if settings.MAX_TURNS else None
+    if seat is not None and seat >= settings.MAX_TURNS:
+        return None
+    move(task, State.PREPARING, slot=slot, slots=task.repository.parallel, seat=seat, **lease)
+    return task
+
+
+def _first_free(tasks: QuerySet[Task], place: str) -> int:
+    taken = set(tasks.values_list(place, flat=True))
+    return next(number for number in count() if number not in taken)

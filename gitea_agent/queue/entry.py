@@ -1,0 +1,63 @@
+"""How a task enters the queue: with its receipt, in one transaction."""
+
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from gitea_agent import jobs, notices
+from gitea_agent.effects import outbox
+from gitea_agent.intake.triggers import Trigger, as_json, trigger_from
+from gitea_agent.models import Conversation, Repository, Task
+from gitea_agent.states import OPEN, State
+from samovar.core.audit import audit
+from samovar.core.identity import Caller
+
+
+def conversation_for(repository: Repository, number: int) -> Conversation:
+    """A pull request that the bot opened belongs to the conversation that made it."""
+    made_it = repository.conversations.filter(pull_number=number).first()
+    return made_it or repository.conversations.get_or_create(number=number)[0]
+
+
+@transaction.atomic
+def enqueue(conversation: Conversation, trigger: Trigger, *, by: Caller | str = "", **fields: Any) -> Task:
+    repository, subject = conversation.repository, trigger.subject
+    receipt = _receipt(conversation)
+    task = Task.objects.create(
+        tenant_id=repository.tenant_id,
+        repository=repository,
+        conversation=conversation,
+        way=trigger.way,
+        number=subject.number,
+        is_pull=subject.is_pull,
+        title=subject.title,
+        requester=trigger.sender.login,
+        trigger=as_json(trigger),
+        **{"trigger_key": trigger.key, "requested_at": trigger.at, **fields},
+    )
+    audit("task.queued", task, by=by or f"gitea:{trigger.sender.login}", way=task.sequel or task.way)
+    outbox.acknowledge(task, receipt)
+    jobs.run_next(conversation.host)
+    return task
+
+
+def follow(task: Task, sequel: Task.Sequel, key: str, *, by: Caller | str, **fields: Any) -> Task:
+    """A new task for the same request, on the same thread."""
+    earlier = {"follows": task, "sequel": sequel, "context": task.context, **fields}
+    trigger = trigger_from(task.trigger)
+    return enqueue(task.conversation, trigger, by=by, trigger_key=key, requested_at=timezone.now(), **earlier)
+
+
+def _receipt(conversation: Conversation) -> str:
+    repository = conversation.repository
+    language = repository.instance.language
+    ahead = repository.tasks.filter(state__in=OPEN)
+    running_first = ahead.exclude(state=State.BLOCKED_WORKSPACE).count()
+    count = running_first if running_first >= repository.parallel else ahead.filter(conversation=conversation).count()
+    lines = [notices.say(language, "received")]
+    if repository.status == Repository.Status.PAUSED:
+        lines.append(notices.say(language, "paused"))
+    elif count:
+        lines.append(notices.say(language, "behind_others", count=count))
+    return "\n\n".join(lines)

@@ -1,0 +1,63 @@
+"""The one function that changes a task's state."""
+
+from typing import Any
+
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+
+from gitea_agent import jobs, notices
+from gitea_agent.effects import outbox
+from gitea_agent.failures import Failure
+from gitea_agent.models import Task
+from gitea_agent.states import ACTIVE, FINAL, TRANSITIONS, State
+from samovar.core.audit import audit
+from samovar.core.identity import Caller
+from samovar.core.models import Token
+
+RELEASED: dict[str, Any] = {"lease": None, "lease_expires_at": None, "holder": "", "token": None}
+
+
+class Stale(Exception):
+    """The task has changed since it was read: someone else has it now."""
+
+
+@transaction.atomic
+def move(task: Task, to: State, *, by: Caller | str = "system", reason: str = "", say: str = "", **fields: Any) -> None:
+    """Change the state, unless the row has changed since ``task`` was read. ``say`` is the comment that goes with it.
+
+    ``to`` may be the present state, for a change of lease or of retry time alone.
+    """
+    if to != task.state and to not in TRANSITIONS.get(State(task.state), {}):
+        raise ValueError(f"a task cannot go from {task.state} to {to}")
+    if to not in ACTIVE:
+        fields |= RELEASED
+    if to in FINAL:
+        fields["finished_at"] = timezone.now()
+    unchanged = Task.objects.filter(pk=task.pk, state_version=task.state_version)
+    token_id = unchanged.values_list("token", flat=True).first()
+    if not unchanged.update(state=to, state_version=F("state_version") + 1, **fields):
+        raise Stale(task.pk)
+    if token_id and "token" in fields:
+        Token.objects.filter(pk=token_id).delete()
+
+    was = task.state
+    for name, value in {"state": to, "state_version": task.state_version + 1, **fields}.items():
+        setattr(task, name, value)
+    audit(f"task.{to}", task, by=by, reason=reason, error_code=fields.get("error_code", ""), was=was)
+    if say:
+        outbox.announce(task, say)
+    if to not in ACTIVE:
+        jobs.run_next(task.conversation.host)
+
+
+def fail(task: Task, failure: Failure) -> None:
+    """Try again later, or end with the one failure comment."""
+    error: dict[str, Any] = {"error_code": failure.code, "error_detail": failure.detail}
+    if task.retries >= failure.retries:
+        move(task, State.FAILED, say=notices.explain(task.language, failure), **error)
+        return
+    # A task whose turn is done keeps its lock, and goes on from there.
+    resumable = task.state == State.VERIFYING_REPLY and failure.code != "work_lost"
+    later: dict[str, Any] = {"retries": task.retries + 1, "run_at": timezone.now() + failure.pause(task.retries)}
+    move(task, State.VERIFYING_REPLY if resumable else State.RETRY_WAIT, **RELEASED, **error, **later)

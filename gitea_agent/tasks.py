@@ -1,0 +1,90 @@
+"""Celery's doors. Each takes ids, and is harmless when it runs twice or late."""
+
+import logging
+from contextlib import suppress
+
+from django.conf import settings
+from filelock import FileLock, Timeout
+
+from gitea_agent import housekeeping, jobs
+from gitea_agent.effects import outbox
+from gitea_agent.failures import Failure
+from gitea_agent.gitea.forge import Forge
+from gitea_agent.intake import lookup, polling
+from gitea_agent.models import Instance, Repository
+from gitea_agent.queue import approvals, claims, recovery
+from gitea_agent.states import PENDING
+from gitea_agent.work import context, runner
+from gitea_agent.workspace import spare
+from samovar.celery import app, periodic, stopping
+
+logger = logging.getLogger(__name__)
+
+SWEEP_SECONDS = 3
+
+
+@app.task
+def run_next() -> None:
+    if not stopping.is_set() and (task := claims.claim()):
+        jobs.run_next()  # there may be more
+        runner.run(task)
+
+
+@app.task
+def post_queued(repository_id: int, number: int) -> None:
+    forge = _forge(repository_id)
+    try:
+        # Comments that were queued while this ran found it holding an earlier one.
+        while outbox.flush(forge, number) and outbox.unsent().filter(repository=repository_id, number=number):
+            pass
+        for task in forge.repository.tasks.filter(number=number, state__in=PENDING, context__isnull=True):
+            context.freeze(forge, task)
+    except Failure as failure:
+        logger.warning("could not post on %s#%s yet: %s", forge.repository, number, failure.code)
+
+
+@app.task
+def look_up(delivery_id: int) -> None:
+    lookup.look_up(delivery_id)
+
+
+@app.task
+def resume_decided() -> None:
+    approvals.resume_decided()
+
+
+@app.task
+def stock_spare(repository_id: int) -> None:
+    spare.stock(_forge(repository_id))
+
+
+@periodic(SWEEP_SECONDS, every_host=True)
+def sweep() -> None:
+    """Makes up for lost messages and dead workers, and ends the pauses of retries."""
+    if not Instance.objects.exists():
+        return
+    recovery.recover_dead_leases()
+    approvals.resume_decided()
+    for repository_id, number in outbox.due():
+        jobs.post_queued(repository_id, number)
+    for delivery_id in lookup.due():
+        jobs.look_up(delivery_id)
+    if claims.candidates():
+        jobs.run_next(settings.HOST_ID)
+
+
+@periodic(settings.POLL_SECONDS)
+def poll() -> None:
+    # A slow Gitea must not fill the worker with polls that wait for it.
+    with suppress(Timeout), FileLock(settings.HOME / "poll.lock", blocking=False):
+        for instance in Instance.objects.all():
+            polling.poll_instance(instance)
+
+
+@periodic(3600, every_host=True)
+def keep_house() -> None:
+    housekeeping.keep_house()
+
+
+def _forge(repository_id: int) -> Forge:
+    return Forge(Repository.objects.select_related("instance").get(pk=repository_id))

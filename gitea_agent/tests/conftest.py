@@ -1,0 +1,22 @@
+import pytest
+
+from tests.support.bot import Bot
+from tests.support.model import ScriptedModel
+
+
+@pytest.fixture(scope="session")
+def bot(installing, gitea):
+    """One running bot for most tests. Each makes a repository or an issue of its own."""
+    model = ScriptedModel()
+    with installing(SAMOVAR_RETRY_SECONDS="0", SAMOVAR_POLL_SECONDS="3600", SAMOVAR_ATTACHMENT_MB="1") as samovar:
+        running = Bot(samovar, gitea, model)
+        samovar.start()
+        yield running
+    model.close()
+
+
+@pytest.fixture
+def own_bot(samovar, gitea, model):
+    """A bot whose server is not started, for a test that sets it up differently or kills it."""
+    samovar.env |= {"SAMOVAR_RETRY_SECONDS": "0"}
+    return Bot(samovar, gitea, model)

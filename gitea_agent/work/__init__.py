@@ -1,0 +1,1 @@
+"""What a worker does with a task: prepare, run a turn, publish, reply."""

@@ -1,0 +1,154 @@
+"""From a claimed task to a workspace that is ready for its turn."""
+
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gitea_agent import notices
+from gitea_agent.codex.peer import kill_tree
+from gitea_agent.codex.sandbox import Sandbox
+from gitea_agent.effects import outbox
+from gitea_agent.gitea.forge import Forge
+from gitea_agent.gitea.objects import Issue
+from gitea_agent.intake.triggers import as_json, trigger_from
+from gitea_agent.models import Conversation, Task
+from gitea_agent.queue.leases import Lease
+from gitea_agent.states import State
+from gitea_agent.work import context, targets
+from gitea_agent.work.targets import Target
+from gitea_agent.workspace import attachments, folders, history, lending, lfs, setup, spare, submodules
+from gitea_agent.workspace.workspace import Workspace
+from samovar.core.audit import audit
+
+
+class Withdrawn(Exception):
+    """The request no longer stands. The argument says why."""
+
+
+class Dirty(Exception):
+    """Something other than a turn has changed the workspace."""
+
+
+@dataclass(frozen=True)
+class Bench:
+    """All that a turn needs."""
+
+    workspace: Workspace
+    target: Target
+    sandbox: Sandbox
+    remarks: list[context.Remark]
+    attached: dict[int, Path]
+    #: Whether an earlier turn's unpushed changes were put aside, rather than left in the files.
+    set_aside: bool
+
+
+def await_receipt(lease: Lease, forge: Forge) -> None:
+    """Another worker may be posting it. Whatever this task says must come after it."""
+    while not outbox.flush(forge, lease.task.number, now=True):
+        lease.check()
+        time.sleep(0.05)
+        outbox.free_those_of_the_dead()
+
+
+def prepare(lease: Lease, forge: Forge, *, was_here: bool) -> Bench:
+    task, workspace = lease.task, Workspace.of(lease.task.conversation)
+    issue = forge.issue(task.number)
+    _require_standing(forge, task, issue)
+    remarks = context.freeze(forge, task)
+    target = targets.choose(lease, forge, issue, workspace.mirror)
+
+    lease.save(target=as_json(target))
+    spare.take(workspace, task.repository_id)
+    with folders.locked(workspace.root):  # housekeeping may be removing it
+        take_over(workspace, forge)
+    if workspace.is_dirty():
+        if not task.unblocked:
+            raise Dirty
+        workspace.save(f"unblocked-{task.pk}")
+    lease.save(unblocked=False)
+    set_aside = _check_out(task, forge, workspace, target, carry=was_here)
+    sandbox = _equip(lease, forge, workspace, target)
+
+    trigger = trigger_from(task.trigger)
+    assets = [*trigger.subject.assets, *trigger.assets, *(asset for remark in remarks for asset in remark.assets)]
+    fetched = attachments.fetch(forge, assets, workspace.attachments)
+    for note in fetched.notes:
+        lease.note(note)
+    return Bench(workspace, target, sandbox, remarks, fetched.files, set_aside)
+
+
+def take_over(workspace: Workspace, forge: Forge) -> None:
+    """End the Codex of a worker that lost its lease, and save what a turn that was cut off left behind."""
+    if (process := workspace.root / "codex.pid").exists():
+        kill_tree(process.read_text())
+        process.unlink()
+    workspace.open(forge.repo.object_format_name)
+    if workspace.record.busy == "turn":
+        workspace.end_turn()
+
+
+def sandbox_of(task: Task, workspace: Workspace, cache: setup.Cache | None, read_only: list[Path]) -> Sandbox:
+    sandbox = setup.sandbox_for(task.repository, workspace.files, workspace.scratch, cache)
+    editable = lending.python_path(workspace, cache) if cache else []
+    return replace(
+        sandbox,
+        readable=[*sandbox.readable, workspace.files / ".git", workspace.attachments, *read_only],
+        variables={**({"PYTHONPATH": ":".join(editable)} if editable else {}), **sandbox.variables},
+    )
+
+
+def _require_standing(forge: Forge, task: Task, issue: Issue) -> None:
+    """With polling alone, no event says that a request was taken back."""
+    if task.sequel or task.turns.exists():
+        return
+    if issue.state == "closed" and issue.closed_at and issue.closed_at > task.requested_at:
+        raise Withdrawn("the issue was closed")
+    comment_id = trigger_from(task.trigger).comment_id
+    if comment_id and not forge.has(f"{forge.path}/issues/comments/{comment_id}"):
+        raise Withdrawn("the mention was deleted")
+    closed_at = issue.closed_at if issue.state == "closed" else None
+    if task.number == task.conversation.number:
+        Conversation.objects.filter(pk=task.conversation_id).update(closed_at=closed_at)
+
+
+def _check_out(task: Task, forge: Forge, workspace: Workspace, target: Target, *, carry: bool) -> bool:
+    record, clean = workspace.record, workspace.tree_of(target.head)
+    known = bool(record.task and workspace.git.resolve(record.head) and workspace.git.has(record.tree))
+    leftovers = known and record.tree not in (workspace.tree_of(record.head), clean)
+    tree = ""
+    if known and carry and _goes_on_from(task, record.task) and (not record.merging or record.head == target.head):
+        tree = workspace.replay(record.tree, made_on=record.head, onto=target.head)
+    if not tree:
+        workspace.remember(task=0, merging="", conflicts=[])
+    lending.take_back(workspace)
+    remote = workspace.git.reaching(forge)
+    workspace.check_out(target.head, tree or clean, through=remote)
+    return leftovers and not tree
+
+
+def _goes_on_from(task: Task, earlier_id: int) -> bool:
+    """Unfinished work stays in the files only for whoever finishes it. Otherwise it might be pushed unasked."""
+    waited = Task.objects.filter(pk=earlier_id, state=State.WAITING_USER)
+    return earlier_id in (task.pk, task.follows_id) or waited.exists()
+
+
+def _equip(lease: Lease, forge: Forge, workspace: Workspace, target: Target) -> Sandbox:
+    task, repository = lease.task, lease.task.repository
+    remote = workspace.git.reaching(forge)
+    if pointers := lfs.fetch_missing(remote):
+        notice = "lfs_missing" if lfs.is_installed() else "lfs_not_installed"
+        lease.note(notices.say(task.language, notice, paths=notices.codes(pointers)))
+    filled = submodules.fill(forge, workspace.git, workspace.files, commit=target.head, declared_in=target.base_commit)
+    for folder in [folder for folder, worked in filled.items() if not worked]:
+        path = notices.code(str(folder.relative_to(workspace.files)))
+        lease.note(notices.say(task.language, "submodule_missing", path=path))
+    history.expose(workspace, target.branch)
+
+    cache = None
+    if repository.setup_command.strip():
+        cache = setup.cache_for(repository, workspace, target.base, target.base_commit)
+        ran = setup.ensure(forge, workspace, cache, target.base_commit, lease.check)
+        audit("task.setup_ran" if ran else "task.setup_cached", task, cache=cache.root.name)
+        lending.lend(workspace, cache)
+    safe = [folder for folder, worked in filled.items() if worked and folders.inside(workspace.files, str(folder))]
+    return sandbox_of(task, workspace, cache, safe)

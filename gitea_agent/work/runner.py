@@ -1,0 +1,114 @@
+"""Carrying a claimed task to its next resting state."""
+
+import logging
+from contextlib import suppress
+
+from django.conf import settings
+from django.db import InterfaceError, OperationalError, transaction
+
+from gitea_agent import jobs, notices
+from gitea_agent.failures import Failure
+from gitea_agent.gitea.forge import Forge
+from gitea_agent.models import Conversation, Task, Turn
+from gitea_agent.queue import approvals
+from gitea_agent.queue.leases import Draining, Lease
+from gitea_agent.queue.recovery import recover
+from gitea_agent.queue.stopping import finish_abort
+from gitea_agent.queue.transitions import Stale, fail, move
+from gitea_agent.states import State
+from gitea_agent.work.preparing import Dirty, Withdrawn, await_receipt, prepare
+from gitea_agent.work.prompts import Prompt
+from gitea_agent.work.publishing import Publisher
+from gitea_agent.work.replying import compose, reply
+from gitea_agent.work.turns import take_turn
+from gitea_agent.workspace import spare
+from gitea_agent.workspace.workspace import Workspace
+
+logger = logging.getLogger(__name__)
+
+_NO_ERROR = {"error_code": "", "error_detail": ""}
+
+
+def run(task: Task) -> None:
+    """An outage of the database ends this with its error: the lease then runs out, and the sweep takes over."""
+    lease = Lease(task)
+    with lease.kept():
+        try:
+            _attempt(lease)
+        except Stale:
+            task.refresh_from_db()
+            if task.lease == lease.id and task.state == State.ABORTING:
+                with suppress(Stale):
+                    finish_abort(task)
+    logger.info("task %s is %s %s", task.pk, task.state, task.error_code)
+
+
+def _attempt(lease: Lease) -> None:
+    task = lease.task
+    try:
+        _advance(lease, Forge(task.repository))
+    except Draining:
+        recover(task, counted=False)
+    except Withdrawn as why:
+        move(task, State.CANCELLED, reason=str(why), say=notices.say(task.language, "cancelled"), **_NO_ERROR)
+    except Dirty:
+        say = notices.say(task.language, "blocked", task=task.pk)
+        move(task, State.BLOCKED_WORKSPACE, say=say, error_code="blocked_workspace")
+    except Failure as failure:
+        fail(task, failure)
+    except (Stale, OperationalError, InterfaceError):
+        raise
+    except Exception as error:
+        lease.confirm()  # an error that comes of having lost the task is none
+        logger.exception("task %s met an unexpected error", task.pk)
+        fail(task, Failure("workspace_error" if isinstance(error, OSError) else "internal_error", repr(error)))
+
+
+def _advance(lease: Lease, forge: Forge) -> None:
+    task = lease.task
+    was_here = task.conversation.host == settings.HOST_ID
+    Conversation.objects.filter(pk=task.conversation_id).update(host=settings.HOST_ID)
+    task.conversation.host = settings.HOST_ID
+    if task.state == State.PREPARING:
+        await_receipt(lease, forge)
+        if task.sequel == Task.Sequel.RELEASE:
+            move(task, State.VERIFYING_REPLY, **_NO_ERROR)
+        else:
+            _work(lease, forge, was_here=was_here)
+    if task.state == State.VERIFYING_REPLY:
+        Publisher(lease, forge).publish()
+        outcome = reply(lease, forge)
+        move(task, outcome, error_code=outcome if outcome == State.FAILED_REPLY else "", error_detail="")
+    if spare.is_wanted(Workspace.of(task.conversation)):
+        jobs.stock_spare(task.repository_id)
+
+
+def _work(lease: Lease, forge: Forge, *, was_here: bool) -> None:
+    task = lease.task
+    # What a turn that was cut off asked for is void: this one may leave other files.
+    lease.save(reply="", proposal=None, review=None, last_message="", commit="", notes=[])
+    bench = prepare(lease, forge, was_here=was_here)
+    lease.check()
+    move(task, State.RUNNING, **_NO_ERROR)
+    question = take_turn(
+        lease,
+        bench.workspace,
+        bench.sandbox,
+        Turn.Kind.MAIN,
+        lambda thread, token: Prompt(task, bench, resumed=thread.resumed, token=token).items(),
+    )
+    if asked := list(approvals.asked_by(task)):
+        calls = notices.codes(each.capability for each in asked)
+        say = "\n\n".join([notices.say(task.language, "approval", calls=calls), compose(task, task.reply or question)])
+        with transaction.atomic():
+            move(task, State.WAITING_USER, say=say.strip(), error_code="approval_needed")
+            jobs.resume_decided()
+    elif question:
+        bot = task.repository.instance.bot_login
+        move(
+            task,
+            State.WAITING_USER,
+            say=notices.say(task.language, "question", question=compose(task, question), bot=bot),
+        )
+    else:
+        move(task, State.VERIFYING_REPLY)

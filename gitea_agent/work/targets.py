@@ -1,0 +1,77 @@
+"""Which commit a task works on, and where its change would go."""
+
+import msgspec
+from msgspec import Struct
+
+from gitea_agent import notices
+from gitea_agent.failures import Failure
+from gitea_agent.gitea.forge import Forge
+from gitea_agent.gitea.objects import Issue, Pull
+from gitea_agent.intake.triggers import trigger_from
+from gitea_agent.models import Task
+from gitea_agent.queue.leases import Lease
+from gitea_agent.workspace.mirror import Mirror
+
+
+class Target(Struct, frozen=True):
+    base: str
+    base_commit: str
+    branch: str
+    head: str
+    #: The pull request of that branch, if it has one yet.
+    pull: int | None = None
+    pull_url: str = ""
+    #: The head that whoever asked saw. The diff in the prompt is of this one.
+    seen_head: str = ""
+    #: The notice that says why nothing can be pushed to the branch, if nothing can.
+    unpushable: str = ""
+
+
+def target_of(task: Task) -> Target:
+    return msgspec.convert(task.target, Target)
+
+
+def choose(lease: Lease, forge: Forge, issue: Issue, mirror: Mirror) -> Target:
+    """Bring the mirror up to date, and find the task's place in it."""
+    task = lease.task
+    number = task.number if task.is_pull else task.conversation.pull_number
+    pull = forge.find(f"{forge.path}/pulls/{number}", Pull) if number else None
+    if pull and not task.is_pull and pull.state != "open":
+        pull = None  # the bot's earlier pull request is done with, so this is new work
+    mirror.fetch(forge, forge.repo, pull=pull.number if pull else None)
+    if not mirror.tip(forge.repo.default_branch):
+        raise Failure("repository_empty")
+    return _of_pull(task, forge, pull, mirror) if pull else _of_issue(lease, forge, issue, mirror)
+
+
+def why_unpushable(forge: Forge, pull: Pull, mirror: Mirror) -> str:
+    if pull.head.repo_id != pull.base.repo_id:
+        return "unpushable_fork"
+    if pull.head.ref == forge.repo.default_branch:
+        return "unpushable_default"
+    return "" if pull.state == "open" and mirror.tip(pull.head.ref) else "unpushable_closed"
+
+
+def _of_issue(lease: Lease, forge: Forge, issue: Issue, mirror: Mirror) -> Target:
+    task = lease.task
+    base = issue.ref.removeprefix("refs/heads/") or forge.repo.default_branch
+    if not mirror.tip(base):
+        lease.note(notices.say(task.language, "branch_missing", branch=notices.code(base)))
+        base = forge.repo.default_branch
+    branch = f"samovar/issue-{task.number}"
+    commit = mirror.tip(base)
+    return Target(base, commit, f"{branch}-{task.pk}" if mirror.tip(branch) else branch, commit)
+
+
+def _of_pull(task: Task, forge: Forge, pull: Pull, mirror: Mirror) -> Target:
+    unpushable = why_unpushable(forge, pull, mirror)
+    latest = mirror.git.resolve(f"refs/pull/{pull.number}/head") if unpushable else mirror.tip(pull.head.ref)
+    if not latest:
+        raise Failure("gitea_unavailable", f"the pull request {pull.number} has no head yet")
+    then = trigger_from(task.trigger).subject.head
+    seen = (then and then.sha and mirror.git.resolve(then.sha)) or latest
+    # Whoever owns a fork can push after the request, and nobody with rights has asked for that code to be run.
+    head = seen if unpushable == "unpushable_fork" else latest
+    base = pull.base.ref if mirror.tip(pull.base.ref) else forge.repo.default_branch
+    branch = f"pull-{pull.number}" if unpushable else pull.head.ref
+    return Target(base, mirror.tip(base), branch, head, pull.number, pull.html_url, seen, unpushable)

@@ -1,0 +1,118 @@
+"""One Codex turn for a task, within its deadlines and budgets."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from django.conf import settings
+from django.db import InterfaceError, OperationalError, close_old_connections, connection
+
+from gitea_agent import budgets, notices
+from gitea_agent.codex import events, tools
+from gitea_agent.codex.peer import Json, identity_of
+from gitea_agent.codex.sandbox import Sandbox
+from gitea_agent.codex.session import Thread, codex
+from gitea_agent.failures import Failure
+from gitea_agent.models import Conversation, Task, Turn
+from gitea_agent.queue.leases import Lease
+from gitea_agent.text import shorten, storable
+from gitea_agent.work import prompts
+from gitea_agent.work.journal import LONGEST_MESSAGE, Journal
+from gitea_agent.work.targets import target_of
+from gitea_agent.workspace import folders
+from gitea_agent.workspace.workspace import Workspace
+from samovar.core.masking import mask
+
+LONGEST_DIFF = 200_000
+REPLY_RETRY_SECONDS = 300
+#: The keys of a profile's ``extraConfig`` that reach Codex. None of them can widen the sandbox or add a tool.
+EXTRA_CONFIG = (
+    *("model_context_window", "model_auto_compact_token_limit", "tool_output_token_limit"),
+    *("model_reasoning_summary", "model_verbosity"),
+)
+
+Compose = Callable[[Thread, str], list[Json]]
+
+
+def take_turn(lease: Lease, workspace: Workspace, sandbox: Sandbox, kind: Turn.Kind, compose: Compose) -> str:
+    """Run the turn, and return the agent's question if it has one. However it ends, what it left is saved."""
+    task = lease.task
+    _require_tokens(task)
+    seconds = budgets.seconds_left(task) if kind == Turn.Kind.MAIN else REPLY_RETRY_SECONDS
+    lease.confirm()
+    journal, status = Journal(task, Turn.objects.create(task=task, kind=kind)), "interrupted"
+    workspace.remember(busy="turn", task=task.pk)
+    try:
+        question = _converse(lease, workspace, sandbox, journal, compose, time.monotonic() + seconds)
+        status = "asked" if question else "completed"
+    except Failure as failure:
+        status = "failed"
+        if failure.code == "model_context_exceeded":
+            Conversation.objects.filter(pk=task.conversation_id).update(thread_id="")
+        raise
+    finally:
+        if not connection.in_atomic_block:
+            close_old_connections()  # the database may have restarted meanwhile
+        journal.end(status)
+        if lease.is_held():
+            _keep(lease, workspace, journal)
+    task.refresh_from_db(fields=["reply", "proposal", "review"])
+    for domain in dict.fromkeys(journal.refused_domains[: notices.MOST_NAMES]):
+        lease.note(notices.say(task.language, "domain_refused", domain=notices.code(domain)))
+    return shorten(storable(question), LONGEST_MESSAGE)
+
+
+def _converse(
+    lease: Lease, workspace: Workspace, sandbox: Sandbox, journal: Journal, compose: Compose, deadline: float
+) -> str:
+    task, conversation, repository = lease.task, lease.task.conversation, lease.task.repository
+    instance, profile = repository.instance, repository.profile
+
+    def watch() -> None:
+        lease.check()
+        if time.monotonic() > deadline:
+            raise Failure("budget_task_time")
+
+    token = lease.mint_token()
+    offered = tools.official(instance.url, instance.token) if settings.GITEA_MCP_COMMAND else tools.hub(token)
+    folders.remove(sandbox.scratch)
+    question = ""
+    with codex(sandbox, watch) as session:
+        (workspace.root / "codex.pid").write_text(identity_of(session.peer.process.pid))
+        session.require_login()
+        extra = {key: value for key, value in (profile.extra_config if profile else {}).items() if key in EXTRA_CONFIG}
+        known = conversation.thread_id if conversation.thread_tools == offered.digest else ""
+        thread = session.open_thread(known, offered, model=profile.model if profile else "", config=extra)
+        rules = prompts.instructions(task, workspace.mirror, target_of(task).base_commit)
+        turn_id = session.start_turn(
+            thread, compose(thread, token), instructions=rules, effort=profile.effort if profile else ""
+        )
+        journal.begin(thread, offered.digest, turn_id)
+        for event in events.follow(session, thread, turn_id, offered):
+            match event:
+                case events.Item(fields):
+                    journal.add(fields)
+                case events.Usage(thread_tokens):
+                    journal.count(thread_tokens)
+                    with suppress(OperationalError, InterfaceError):
+                        _require_tokens(task, least=0)
+                case events.Question(text):
+                    question = text
+    return question
+
+
+def _require_tokens(task: Task, least: int = 1) -> None:
+    if (left := budgets.allowance(task)) and left.tokens < least:
+        raise Failure(left.code)
+
+
+def _keep(lease: Lease, workspace: Workspace, journal: Journal) -> None:
+    """Only the main turn's files and words count: the reply's retry is there to post, not to work."""
+    commit, task = workspace.end_turn(), lease.task
+    kept = {"last_message": journal.last_message} if journal.last_message and not task.last_message else {}
+    if journal.turn.kind == Turn.Kind.MAIN:
+        diff = workspace.diff(workspace.record.head, commit) if commit else ""
+        kept |= {"commit": commit, "diff": mask(shorten(storable(diff), LONGEST_DIFF))}
+    Task.objects.filter(pk=task.pk, lease=lease.id).update(lease=lease.id, **kept)
+    for name, value in kept.items():
+        setattr(task, name, value)

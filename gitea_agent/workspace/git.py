@@ -1,0 +1,137 @@
+"""Running git on the host, with no configuration, hook or attribute but Samovar's own."""
+
+import os
+import subprocess
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from django.conf import settings
+
+from gitea_agent.failures import Failure
+from gitea_agent.gitea.forge import Forge
+from gitea_agent.gitea.objects import Repo
+from samovar.core.outbound import network_environment
+
+#: ``merge-tree --write-tree`` came with it.
+OLDEST_VERSION = (2, 38)
+
+_CONFIG = {
+    "core.hooksPath": os.devnull,
+    "core.fsmonitor": "false",
+    "core.quotePath": "false",
+    "core.attributesFile": os.devnull,
+    "core.excludesFile": os.devnull,
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+    "fetch.unpackLimit": "1",
+    "protocol.allow": "never",
+    "protocol.http.allow": "always",
+    "protocol.https.allow": "always",
+}
+#: Outranks every .gitattributes: a file's bytes go in and out unchanged. Of filters, only LFS is ever defined.
+ATTRIBUTES = "* -text -ident !eol !working-tree-encoding !merge !diff !conflict-marker-size\n"
+_UNTRUSTED_CERTIFICATE = ("certificate verification failed", "SSL certificate problem", "certificate verify failed")
+_TOKEN_REJECTED = ("Authentication failed", "could not read Username", "error: 401")
+
+
+@dataclass(frozen=True)
+class Git:
+    directory: Path
+    files: Path | None = None
+    index: Path | None = None
+    config: dict[str, str] = field(default_factory=dict, repr=False)
+
+    def __call__(self, *arguments: str, input: str = "", **variables: str) -> str:
+        done = self.attempt(*arguments, input=input, **variables)
+        if done.returncode:
+            raise Failure("workspace_error", f"git {arguments[0]}: {done.stderr}")
+        return done.stdout.removesuffix("\n")
+
+    def items(self, *arguments: str, input: str = "") -> list[str]:
+        """For output that ``-z`` has parted."""
+        return self(*arguments, input=input).split("\0")[:-1]
+
+    def has(self, name: str) -> bool:
+        return self.attempt("cat-file", "-e", name).returncode == 0
+
+    def resolve(self, name: str) -> str:
+        """The commit of that name, or "" if there is none."""
+        found = self.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+        return found.stdout.strip()
+
+    def attempt(self, *arguments: str, input: str = "", **variables: str) -> subprocess.CompletedProcess[str]:
+        command = ["git", *arguments]
+        try:
+            done = subprocess.run(
+                command,
+                input=os.fsencode(input),
+                capture_output=True,
+                cwd=self.files or self.directory,
+                env={**self._environment(), **variables},
+                timeout=settings.GIT_SECONDS,
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise Failure("workspace_error", f"git {arguments[0]}: {error}") from None
+        return subprocess.CompletedProcess(command, done.returncode, os.fsdecode(done.stdout), os.fsdecode(done.stderr))
+
+    def init(self, object_format: str) -> None:
+        """Safe to repeat. The attributes come last, and so show that the rest is done."""
+        attributes = self.directory / "info" / "attributes"
+        if not attributes.exists():
+            attributes.parent.mkdir(parents=True, exist_ok=True)
+            self.unlock()
+            Git(self.directory)("init", "--quiet", "--bare", "--template=", f"--object-format={object_format}")
+            attributes.write_text(ATTRIBUTES)
+
+    def unlock(self) -> None:
+        """Remove what a killed git left behind. Only for a caller that has the directory to itself."""
+        for lock in [*self.directory.glob("*.lock"), *self.directory.glob("refs/**/*.lock")]:
+            lock.unlink(missing_ok=True)
+
+    def reaching(self, forge: Forge, repo: Repo | None = None) -> "Git":
+        """With the repository as origin. The token is in git's environment alone: in no URL, argument or file."""
+        url = forge.clone_url_of(repo or forge.repo)
+        remote = {
+            "remote.origin.url": url,
+            f"http.{forge.url}/.extraHeader": f"Authorization: token {forge.token}",
+            "http.followRedirects": "false",
+            "http.lowSpeedLimit": "1",
+            "http.lowSpeedTime": str(settings.GITEA_SECONDS * 4),
+            # These outrank a repository's .lfsconfig. Gitea names LFS objects by its public address.
+            "lfs.url": f"{url}/info/lfs",
+            "lfs.pushurl": f"{url}/info/lfs",
+            "lfs.locksverify": "false",
+            "lfs.transfer.enablehrefrewrite": "true",
+        }
+        if not forge.url.startswith(f"{forge.public_root}/"):
+            remote[f"url.{forge.url}/.insteadOf"] = f"{forge.public_root}/"
+        return replace(self, config={**self.config, **remote})
+
+    def _environment(self) -> dict[str, str]:
+        config = {**_CONFIG, **self.config}
+        environment = {
+            **network_environment(),
+            "PATH": os.environ.get("PATH", os.defpath),
+            "HOME": str(self.directory),
+            "LC_ALL": "C",
+            "GIT_DIR": str(self.directory),
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_CONFIG_GLOBAL": os.devnull,
+            "GIT_ATTR_NOSYSTEM": "1",
+            "GIT_TERMINAL_PROMPT": "0",
+            "GIT_CONFIG_COUNT": str(len(config)),
+        }
+        for number, (key, value) in enumerate(config.items()):
+            environment |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        paths = {"GIT_WORK_TREE": self.files, "GIT_INDEX_FILE": self.index}
+        return environment | {name: str(path) for name, path in paths.items() if path}
+
+
+def network_failure(stderr: str) -> Failure:
+    if any(sign in stderr for sign in _UNTRUSTED_CERTIFICATE):
+        return Failure("gitea_certificate_untrusted", stderr)
+    if any(sign in stderr for sign in _TOKEN_REJECTED):
+        return Failure("gitea_token_rejected", stderr)
+    if "No space left on device" in stderr:
+        return Failure("workspace_error", stderr)
+    return Failure("gitea_forbidden" if "error: 403" in stderr else "gitea_unavailable", stderr)

@@ -1,0 +1,68 @@
+"""Git LFS, through the git-lfs program where it is installed."""
+
+import re
+import shutil
+from pathlib import Path
+
+from gitea_agent.workspace import folders
+from gitea_agent.workspace.git import Git, network_failure
+
+_POINTER = re.compile(r"version https://git-lfs\.github\.com/spec/v1\noid sha256:([0-9a-f]{64})\n")
+_LARGEST_POINTER = 1024
+
+
+def is_installed() -> bool:
+    return shutil.which("git-lfs") is not None
+
+
+def config(mirror: Path) -> dict[str, str]:
+    if not is_installed():
+        return {}
+    return {
+        "filter.lfs.process": "git-lfs filter-process",
+        "filter.lfs.required": "true",
+        "lfs.storage": str(mirror / "lfs"),
+        "lfs.skipdownloaderrors": "true",
+        "lfs.url": "none",  # until `Git.reaching` names Gitea: never what a repository's .lfsconfig names
+    }
+
+
+def among(git: Git, paths: list[str]) -> list[str]:
+    if not paths:
+        return []
+    found = git.items("check-attr", "-z", "--stdin", "filter", input="\0".join([*paths, ""]))
+    return [path for path, value in zip(found[::3], found[2::3], strict=True) if value == "lfs"]
+
+
+def missing(git: Git) -> list[str]:
+    """LFS files that are still only pointers."""
+    assert git.files
+    paths = git.items("ls-files", "-z", "--", ":(attr:filter=lfs)")
+    return [path for path in paths if _is_pointer(folders.inside(git.files, path))]
+
+
+def fetch_missing(git: Git) -> list[str]:
+    """Try those once more, and return the ones that stay missing."""
+    assert git.files
+    if not (paths := missing(git)) or not is_installed():
+        return paths
+    for path in paths:
+        (git.files / path).unlink()
+    git("checkout-index", "--force", "--index", "-z", "--stdin", input="\0".join([*paths, ""]))
+    return missing(git)
+
+
+def upload(git: Git, commit: str, paths: list[str]) -> None:
+    """The content behind those of ``paths`` that are LFS files. It must be on Gitea before a commit points to it."""
+    if not is_installed():
+        return
+    pointers = [_POINTER.match(git("cat-file", "blob", f"{commit}:{path}")) for path in among(git, paths)]
+    for object_id in {pointer[1] for pointer in pointers if pointer}:
+        if (done := git.attempt("lfs", "push", "--object-id", "origin", object_id)).returncode:
+            raise network_failure(done.stderr)
+
+
+def _is_pointer(file: Path | None) -> bool:
+    if file is None or not file.is_file() or file.stat().st_size > _LARGEST_POINTER:
+        return False
+    return _POINTER.match(file.read_text(errors="replace")) is not None

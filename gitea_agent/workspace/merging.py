@@ -1,0 +1,35 @@
+"""Merging the base branch for an agent, whose own ``.git`` is read-only."""
+
+import re
+
+from gitea_agent.failures import Failure
+from gitea_agent.workspace.git import Git
+from gitea_agent.workspace.workspace import Workspace
+
+_MARKER = re.compile(r"^(?:[<>|]{7}(?: .*)?|={7})\r?$", re.MULTILINE)
+
+
+def merge(workspace: Workspace, base: str, *, through: Git) -> list[str]:
+    """Merge the commit ``base`` into the files as they are, leave the markers, and return the files with conflicts."""
+    git, record = workspace.git, workspace.record
+    # The names of these refs become the labels of the markers.
+    git("update-ref", "refs/heads/ours", workspace.commit(workspace.snapshot(), record.head))
+    git("update-ref", "refs/heads/base", base)
+    done = git.attempt("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", "ours", "base")
+    if done.returncode not in (0, 1) or not done.stdout:
+        raise Failure("workspace_error", done.stderr)
+    tree, *conflicts = filter(None, done.stdout.split("\0"))
+    through("read-tree", "--reset", "-u", "--no-recurse-submodules", tree)
+    workspace.remember(merging=base, conflicts=conflicts)
+    return conflicts
+
+
+def unresolved(workspace: Workspace, tree: str) -> list[str]:
+    """Conflicted files with more marker lines than either side had. A heading's underline can look like one."""
+    record = workspace.record
+
+    def markers(source: str, path: str) -> int:
+        return len(_MARKER.findall(workspace.git.attempt("cat-file", "blob", f"{source}:{path}").stdout))
+
+    sides = (record.head, record.merging)
+    return [path for path in record.conflicts if markers(tree, path) > sum(markers(side, path) for side in sides)]

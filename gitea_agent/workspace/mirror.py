@@ -1,0 +1,42 @@
+"""The one copy of a repository's history on this machine. Workspaces borrow its objects, so it never drops one."""
+
+from pathlib import Path
+
+from gitea_agent.gitea.forge import Forge
+from gitea_agent.gitea.objects import Repo
+from gitea_agent.workspace import folders
+from gitea_agent.workspace.git import Git, network_failure
+
+MOST_PACKS = 50
+
+
+class Mirror:
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self.git = Git(directory)
+
+    @classmethod
+    def of(cls, repository_id: int) -> "Mirror":
+        return cls(folders.of_repository(repository_id) / "mirror.git")
+
+    def fetch(self, forge: Forge, repo: Repo, *, pull: int | None = None) -> None:
+        """All branches and tags, and one pull request's head, which is the only way to a fork's."""
+        refs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
+        refs += [f"+refs/pull/{pull}/head*:refs/pull/{pull}/head*"] if pull else []
+        with folders.locked(self.directory):
+            self.git.init(repo.object_format_name)
+            self.git.unlock()
+            remote = self.git.reaching(forge, repo)
+            done = remote.attempt("fetch", "--quiet", "--prune", "--no-write-fetch-head", "origin", *refs)
+        if done.returncode:
+            raise network_failure(done.stderr)
+
+    def tip(self, branch: str) -> str:
+        """The branch's commit, or "". A name such as ``main~3`` is no branch."""
+        found = self.git.attempt("show-ref", "--verify", "--hash", f"refs/heads/{branch}")
+        return "" if found.returncode else found.stdout.strip()
+
+    def repack(self) -> None:
+        if len(list(self.directory.glob("objects/pack/*.pack"))) > MOST_PACKS:
+            with folders.locked(self.directory):
+                self.git("repack", "--quiet", "-a", "-d", "--keep-unreachable", "--no-write-bitmap-index")

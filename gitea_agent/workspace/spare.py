@@ -1,0 +1,38 @@
+"""A large repository keeps one checkout ready, since writing its files is most of what a new conversation costs."""
+
+import time
+from contextlib import suppress
+
+from gitea_agent.failures import Failure
+from gitea_agent.gitea.forge import Forge
+from gitea_agent.workspace import folders
+from gitea_agent.workspace.workspace import Workspace
+
+NAME = "spare"
+#: An index of this size lists about 2,000 files.
+LARGE_INDEX = 160_000
+
+
+def take(workspace: Workspace, repository_id: int) -> None:
+    spare = Workspace(repository_id, NAME)
+    if spare.root.exists() and not workspace.root.exists():
+        with suppress(Failure), folders.locked(spare.root, seconds=0):
+            if spare.record.head and not spare.record.busy:
+                spare.root.rename(workspace.root)
+
+
+def is_wanted(workspace: Workspace) -> bool:
+    index = workspace.git.directory / "index"
+    return index.exists() and index.stat().st_size > LARGE_INDEX
+
+
+def stock(forge: Forge) -> None:
+    spare = Workspace(forge.repository.pk, NAME)
+    with suppress(Failure), folders.locked(spare.root, seconds=0):
+        head = spare.mirror.tip(forge.repo.default_branch)
+        spare.open(forge.repo.object_format_name)
+        if head and (spare.record.busy or spare.record.head != head):
+            spare.check_out(head, spare.tree_of(head), through=spare.git.reaching(forge))
+            # git reads every file that is as new as its index, until the index is written in a later second.
+            time.sleep(1)
+            spare.git("update-index", "-q", "--refresh", "--force-write-index")

@@ -1,0 +1,157 @@
+"""A conversation's files, and the host's own git directory for them, which the agent cannot see."""
+
+import os
+from collections.abc import Iterable
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gitea_agent.models import Conversation
+from gitea_agent.workspace import folders, lfs
+from gitea_agent.workspace.git import Git
+from gitea_agent.workspace.mirror import Mirror
+from samovar.home import write_private
+
+GITLINK = "160000"
+#: Tools leave these behind in repositories that never thought to ignore them.
+JUNK = ("__pycache__/", "*.pyc", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", "node_modules/", ".venv/")
+_HOST = {f"GIT_{who}_{what}": "samovar" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
+
+
+class Record(Struct, frozen=True):
+    """What the host last saw in the workspace. It is a file beside it, and so is true for this machine."""
+
+    head: str = ""
+    tree: str = ""
+    #: The task whose turn left ``tree``.
+    task: int = 0
+    #: While this is set, changes are explained, even if the process dies.
+    busy: Literal["", "checkout", "turn"] = ""
+    #: The base commit that is being merged in, and the files that had conflicts.
+    merging: str = ""
+    conflicts: list[str] = []
+    #: What the host put there from the set-up cache.
+    links: list[str] = []
+
+
+class Workspace:
+    def __init__(self, repository_id: int, name: str) -> None:
+        self.mirror = Mirror.of(repository_id)
+        self.root = folders.of_repository(repository_id) / "conversations" / name
+        self.files = self.root / "files"
+        self.scratch = self.root / "scratch"
+        self.attachments = self.root / "attachments"
+        directory, config = self.root / "host.git", lfs.config(self.mirror.directory)
+        self.git = Git(directory, self.files, config={**config, "core.bare": "false", "checkout.workers": "0"})
+
+    @classmethod
+    def of(cls, conversation: Conversation) -> "Workspace":
+        return cls(conversation.repository_id, str(conversation.pk))
+
+    @property
+    def record(self) -> Record:
+        file = self.root / "record.json"
+        return msgspec.json.decode(file.read_bytes(), type=Record) if file.exists() else Record()
+
+    def remember(self, **changes: object) -> None:
+        write_private(self.root / "record.json", msgspec.json.encode(replace(self.record, **changes)).decode())
+
+    def open(self, object_format: str) -> None:
+        self.git.init(object_format)
+        self.git.unlock()
+        objects = self.git.directory / "objects"
+        (objects / "info" / "alternates").write_text(os.path.relpath(self.mirror.directory / "objects", objects))
+        if not self.files.exists():
+            (self.git.directory / "index").unlink(missing_ok=True)
+            self.remember(busy="checkout", links=[])
+            self.files.mkdir()
+        self.exclude(self.record.links)
+
+    def exclude(self, links: Iterable[str]) -> None:
+        literal = ["/" + "".join(f"\\{each}" if each in "*?[\\ " else each for each in link) for link in links]
+        (self.git.directory / "info" / "exclude").write_bytes(os.fsencode("\n".join([*JUNK, *literal, ""])))
+
+    def is_dirty(self) -> bool:
+        """Whether something other than a turn has changed it."""
+        return self.files.exists() and not self.record.busy and bool(self._changes())
+
+    def save(self, name: str) -> str:
+        """Keep the files as they are under ``refs/saved/NAME``. The commit, or "" if they are as the head has them."""
+        record, tree = self.record, self.snapshot()
+        if tree == self.tree_of(record.head) and not record.merging:
+            return ""
+        commit = self.commit(tree, record.head, *filter(None, [record.merging]))
+        self.git("update-ref", f"refs/saved/{name}", commit)
+        return commit
+
+    def end_turn(self) -> str:
+        record = self.record
+        commit = self.save(f"task-{record.task}")
+        self.remember(tree=self.tree_of(commit or record.head), busy="")
+        return commit
+
+    def snapshot(self) -> str:
+        """Bring the host's index up to the files, and return its tree."""
+        changes = self._changes()
+        gone = [path for path, status in changes.items() if status == "D"]
+        rest = [path for path, status in changes.items() if status != "D"]
+        for paths, options in ((gone, ["--force-remove"]), (rest, ["--add", "--replace"])):
+            if paths:
+                self.git("update-index", *options, "-z", "--stdin", input="\0".join([*paths, ""]))
+        return self.git("write-tree")
+
+    def check_out(self, head: str, tree: str, *, through: Git | None = None) -> None:
+        """Make the files ``tree``, as changes on top of ``head``. Ignored files stay, so builds stay warm."""
+        record, git = self.record, through or self.git
+        if record.busy == "checkout" or tree != self.git("write-tree"):
+            self.remember(busy="checkout")
+            git("read-tree", "--reset", "-u", "--no-recurse-submodules", tree)
+            git("clean", "--quiet", "-f", "-d")
+        self.git("update-ref", "--no-deref", "HEAD", head)
+        self.remember(head=head, tree=tree, busy="" if record.busy == "checkout" else record.busy)
+
+    def replay(self, tree: str, *, made_on: str, onto: str) -> str:
+        """The change from ``made_on`` to ``tree``, applied to ``onto``; "" if they conflict."""
+        if made_on == onto:
+            return tree
+        sides = [self.commit(each, made_on) for each in (self.tree_of(onto), tree)]
+        merged = self.git.attempt("merge-tree", "--write-tree", *sides)
+        return "" if merged.returncode else merged.stdout.strip()
+
+    def commit(self, tree: str, *parents: str, message: str = "Saved by Samovar", **identity: str) -> str:
+        lineage = [part for parent in parents for part in ("-p", parent)]
+        return self.git("commit-tree", tree, *lineage, input=message, **{**_HOST, **identity})
+
+    def tree_of(self, commit: str) -> str:
+        return self.git("rev-parse", f"{commit}^{{tree}}")
+
+    def changed_paths(self, old: str, new: str, *options: str) -> list[str]:
+        return self.git.items("diff-tree", "-r", "-z", "--name-only", "--no-renames", *options, old, new)
+
+    def diff(self, old: str, new: str, *paths: str) -> str:
+        options = ["-r", "--patch", "--find-renames", "--no-ext-diff"]
+        return self.git("diff-tree", *options, old, new, "--", *paths, GIT_LITERAL_PATHSPECS="1")
+
+    def remove_files(self) -> None:
+        """What turns left behind stays, in the host's git directory."""
+        self.remember(busy="checkout")
+        for folder in (self.files, self.scratch, self.attachments):
+            folders.remove(folder)
+
+    def _changes(self) -> dict[str, str]:
+        """Files that differ from the host's index. git never looks into a repository that lies among them."""
+        options = ["--porcelain=v2", "-z", "--untracked-files=all", "--ignore-submodules=all", "--no-renames"]
+        changes = {}
+        for entry in self.git.items("status", *options):
+            if entry.startswith("? ") and not entry.endswith("/"):
+                changes[entry[2:]] = "?"
+            elif entry.startswith("1 "):
+                _, status, _, _, mode, _, _, _, path = entry.split(" ", 8)
+                if status[1] != "." and mode != GITLINK:
+                    changes[path] = status[1]
+        if not lfs.is_installed():  # their content would be committed in place of their pointers
+            for path in lfs.among(self.git, [path for path, status in changes.items() if status != "D"]):
+                del changes[path]
+        return changes

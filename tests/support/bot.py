@@ -1,0 +1,106 @@
+"""The whole bot: an installation, a Gitea and a scripted model, joined as a user would join them."""
+
+import os
+
+from tests.support import tools
+from tests.support.model import say, shell, tool
+from tests.support.waiting import until
+
+FINAL_STATES = {
+    *("succeeded", "succeeded_with_rest_fallback", "waiting_user"),
+    *("failed", "failed_reply", "cancelled", "aborted"),
+}
+FIXED = "def total(prices):\n    return round(sum(prices))\n"
+
+
+def reply(body="Done."):
+    return tool("gitea.reply", body=body)
+
+
+def propose(title="Round totals", body="They were cut off."):
+    return tool("gitea.propose_change", title=title, body=body)
+
+
+def fix():
+    """The steps of a turn that mends ``calc.py``."""
+    return [shell("sed -i s/int/round/ calc.py"), propose(), reply("Fixed the rounding."), say("All done.")]
+
+
+class Bot:
+    def __init__(self, samovar, gitea, model):
+        self.samovar, self.gitea, self.model = samovar, gitea, model
+        samovar.env |= model.configure(samovar.home / "codex")
+        samovar.env["PATH"] = f"{os.environ['PATH']}:{tools.ROOT / 'gitea/bin'}"  # for git-lfs
+        self.token = samovar.token("tests", "operator")
+        self.rest = samovar.client(self.token)
+        #: Where Samovar is told to find Gitea.
+        self.gitea_url = gitea.url
+        self._keys = 0
+
+    def api(self, method, path, /, **fields):
+        options = {"params": fields} if method == "GET" else {"json": fields}
+        response = self.rest.request(method, f"/api/v1/{path}", **options)
+        assert response.is_success, f"{method} {path}: {response.status_code} {response.text}"
+        return response.json()
+
+    def connect(self, repo, *, webhooks=True, **settings):
+        """Through REST, which spares each test the start of a command."""
+        fields = {"url": self.gitea_url, "token": self.gitea.tokens["bot"], "language": "en", "webhooks": webhooks}
+        self.api("POST", "gitea/repositories/connect/", repositories=[repo.name], **fields)
+        repo.id = next(
+            row["id"] for row in self.api("GET", "gitea/repositories/")["results"] if row["name"] == repo.name
+        )
+        if settings:
+            self.set(repo, **settings)
+        return repo
+
+    def repo(self, files=None, **settings):
+        return self.connect(self.gitea.repo(files), **settings)
+
+    def set(self, repo, **settings):
+        return self.api("PATCH", f"gitea/repositories/{repo.id}/", **settings)
+
+    def control(self, path):
+        self._keys += 1
+        return self.api("POST", f"gitea/{path}/", reason="A test.", idempotencyKey=f"key-{self._keys}")
+
+    def tasks(self, thread):
+        """Oldest first."""
+        return self.api("GET", "gitea/tasks/", repository=thread.repo.name, number=thread.number)["results"][::-1]
+
+    def task(self, thread, nth=1, *, states=FINAL_STATES):
+        """Wait until the nth task of the thread is in one of ``states``."""
+
+        def found():
+            task = next(iter(self.tasks(thread)[nth - 1 :]), None)
+            if task and task["state"] not in states:
+                assert task["state"] not in FINAL_STATES, f"the task ended: {task}"
+                return None
+            return task
+
+        return until(found, f"task {nth} of #{thread.number} to be {states}", every=0.2, timeout=120)
+
+    def report(self, task):
+        return self.api("GET", f"gitea/tasks/{task['id']}/report/")
+
+    def deliveries(self, thread):
+        return self.api("GET", "gitea/deliveries/", repository=thread.repo.name, number=thread.number)["results"][::-1]
+
+    def delivery(self, thread, **wanted):
+        """Wait for a delivery with those fields."""
+        matching = lambda: [row for row in self.deliveries(thread) if wanted.items() <= row.items()]  # noqa: E731
+        try:
+            return until(matching, every=0.2)[-1]
+        except AssertionError:
+            raise AssertionError(f"no delivery has {wanted}: {self.deliveries(thread)}") from None
+
+    def ask(self, thread, cue, *steps, by="bob"):
+        """Mention the bot, let the model answer with ``steps``, and return the task once it has ended."""
+        nth = len(self.tasks(thread)) + 1
+        self.model.on(cue, *steps)
+        thread.say(f"@bot {cue}", by=by)
+        return self.task(thread, nth)
+
+    def outputs(self, cue):
+        """What the tools of the last turn with that cue gave the model."""
+        return self.model.asked(cue)[-1].outputs
