@@ -120,7 +120,11 @@ class _Pass:
         self.weight = 0
 
     def read(self, files: list[LogFile]) -> None:
-        logs = [(file, self._open(file)) for file in files]
+        logs, size = [], 0
+        for file in files:
+            logs.append((file, self._open(file)))
+            if (size := size + file.size - file.offset) > _WEIGHT_AT_ONCE:
+                break
         cursors, keepers, forgotten = self._archived(log for _, log in logs if log)
         try:
             for file, log in logs:
@@ -132,8 +136,6 @@ class _Pass:
                 else:
                     self._read(file, log, origin, cursors)
                 self.files.append(file)
-                if stopping.is_set() or self.is_late():
-                    break
             self._store()
         except Conflict as error:
             logger.info("another machine read the same log first; going on from there (%s)", error.code)

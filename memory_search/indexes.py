@@ -70,6 +70,13 @@ def opened(tenant_id: int) -> Iterator[SearchIndex]:
                 index.close()
 
 
+def close_idle() -> None:
+    with _lock:
+        for connections in _idle.values():
+            while connections:
+                connections.pop()[1].close()
+
+
 def move_index(path: str, *, by: Caller) -> Path:
     """Move the tenant's index on this machine to ``path``, or back to its default if that is empty.
 

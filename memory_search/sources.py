@@ -1,13 +1,19 @@
 """Adding a log folder, and bringing this machine up to date without a server."""
 
-from collections.abc import Callable
+import gc
+import multiprocessing
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 from django.conf import settings
+from django.db import DatabaseError, connection, connections
 from django.db.models import F, Sum
 
-from memory_search import collecting, indexing
+from memory_search import collecting, indexes, indexing
 from memory_search.archive import Sharing, changing
 from memory_search.models import SOURCE, Forgotten, LogFile, Source
 from memory_search.readers.base import UnreadableLog
@@ -19,6 +25,7 @@ from samovar.core.errors import SamovarError
 from samovar.core.identity import Caller
 
 _TURN_SECONDS = 1.0
+_LARGE_IMPORT = 2**23
 
 
 def add_source(
@@ -52,11 +59,49 @@ def add_source(
 def bring_up_to_date(tenant_id: int, report: Callable[[str], None] = lambda progress: None) -> None:
     """Do the workers' job here and now. If they are running too, each takes its turns."""
     files = LogFile.objects.filter(tenant_id=tenant_id, host=settings.HOST_ID)
-    while collecting.collect(_TURN_SECONDS, wait=True):
-        sizes = files.aggregate(done=Sum("offset", default=0), total=Sum("size", default=0))
-        report(f"Archiving: {sizes['done'] / 2**20:,.0f} of {sizes['total'] / 2**20:,.0f} MiB")
+
+    def sizes() -> tuple[int, int]:
+        sums = files.aggregate(done=Sum("offset", default=0), total=Sum("size", default=0))
+        return sums["done"], sums["total"]
+
+    done, total = sizes()
+    with _indexing_beside(tenant_id) if total - done > _LARGE_IMPORT else nullcontext():
+        while collecting.collect(_TURN_SECONDS, wait=True):
+            done, total = sizes()
+            report(f"Reading: {done / 2**20:,.0f} of {total / 2**20:,.0f} MiB")
     while indexing.catch_up(tenant_id, _TURN_SECONDS * 3, wait=True):
         report(f"Indexing: {indexing.lag(tenant_id):,} sessions to go")
+
+
+@contextmanager
+def _indexing_beside(tenant_id: int) -> Iterator[None]:
+    """Reading and indexing cost about the same, so a large import is twice as fast with a process for each."""
+    if (
+        "fork" not in multiprocessing.get_all_start_methods()
+        or threading.active_count() > 1
+        or connection.in_atomic_block
+    ):
+        yield
+        return
+    connections.close_all()
+    indexes.close_idle()
+    gc.freeze()  # so that the two go on sharing what is loaded, and neither walks it again
+    context = multiprocessing.get_context("fork")
+    read, parent = context.Event(), os.getpid()
+
+    def index() -> None:
+        with suppress(KeyboardInterrupt, SamovarError, DatabaseError):  # the parent goes on, and says what is wrong
+            while not read.is_set() and os.getppid() == parent:
+                if not indexing.catch_up(tenant_id, _TURN_SECONDS):
+                    read.wait(0.05)
+
+    child = context.Process(target=index, daemon=True)
+    child.start()
+    try:
+        yield
+    finally:
+        read.set()
+        child.join()
 
 
 def _first_log(root: Path) -> Log:

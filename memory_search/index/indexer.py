@@ -280,6 +280,6 @@ def _doc(record: IndexRecord, slot: int) -> Doc:
     if len(text) > TOOL_CHARACTERS:
         text = clip(text, SPEECH_CHARACTERS if record.type in SPEECH else TOOL_CHARACTERS)
     size = DOC_OVERHEAD + (len(text) if text.isascii() else len(text.encode()))
-    seq, moment = record.seq, record.time
-    row = (doc_id(moment, slot, seq), slot, seq, moment, record.type, record.surface, size, text is not record.text)
-    return Doc._make((*row, record.anchor_key, record.origin, text))
+    seq, moment, cut = record.seq, record.time, text is not record.text
+    key = doc_id(moment, slot, seq)
+    return Doc(key, slot, seq, moment, record.type, record.surface, size, cut, record.anchor_key, record.origin, text)

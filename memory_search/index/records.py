@@ -40,7 +40,7 @@ class IndexRecord(Struct, gc=False):
     origin: str | None = None
 
 
-class Doc(NamedTuple):
+class Doc(Struct, frozen=True, gc=False):
     id: int
     slot: int
     seq: int

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import starmap
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -128,8 +130,8 @@ class SqliteStore:
         return self.db.execute("SELECT coalesce(sum(size), 0) FROM session_state").get
 
     def insert(self, docs: list[Doc]) -> None:
-        docs = sorted(docs)  # FTS5 writes a new segment whenever an id is lower than the one before
-        self.db.executemany("INSERT INTO docs VALUES (?,?,?,?,?,?,?,?,?,?,?)", docs)
+        docs = sorted(docs, key=attrgetter("id"))  # FTS5 starts a new segment whenever an id is lower than the last
+        self.db.executemany("INSERT INTO docs VALUES (?,?,?,?,?,?,?,?,?,?,?)", map(msgspec.structs.astuple, docs))
         tokens = ((doc.id, token_text(doc.text)) for doc in docs)
         self.db.executemany("INSERT INTO ftsevents (rowid, tokens) VALUES (?, ?)", tokens)
 
@@ -188,7 +190,7 @@ class SqliteStore:
 
     def docs(self, ids: list[int]) -> list[Doc]:
         rows = self.db.execute("SELECT docs.* FROM json_each(?) CROSS JOIN docs ON docs.id = value", [_json(ids)])
-        return list(map(Doc._make, rows))
+        return list(starmap(Doc, rows))
 
 
 def _json(values: list[Any]) -> str:

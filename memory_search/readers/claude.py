@@ -99,7 +99,7 @@ class ClaudeReader(Reader, tag="claude-code"):
         uuid = self.recent[-1]
         origin = uuid if len(uuid) == _UUID_LENGTH else None
         said, tools = [], []
-        for block in content if isinstance(content, list) else [content]:
+        for block in content if type(content) is list else (content,):
             match block.get("type") if isinstance(block, dict) else None:
                 case None:
                     said.append(string(block))
@@ -121,7 +121,7 @@ class ClaudeReader(Reader, tag="claude-code"):
         if kind == ASSISTANT:
             return self.event(kind, join_text(said), f"14:assistant-step{uuid}" if uuid else None, origin)
         if record.get("isCompactSummary"):
-            return self.event(SUMMARY, join_text(said), None, origin)
+            return self.event(SUMMARY, _summary(join_text(said)), None, origin)
         if record.get("isMeta") or record.get("promptSource") == "system":
             return None
         if not (text := join_text(map(_typed, said))):
@@ -140,6 +140,13 @@ def _typed(text: str) -> str:
     if text.startswith("<command-name>"):
         return " ".join(_COMMAND_MARKUP.sub(" ", text).split())
     return "" if text.startswith(_NOTICES) else text
+
+
+def _summary(text: str) -> str:
+    """A compaction's summary, without the instructions before and after it."""
+    if text.startswith("This session is being continued"):
+        text = text.partition("\n")[2] or text
+    return _typed(text.partition("\n\nIf you need specific details from before compaction")[0])
 
 
 def _output(content: Any) -> str:

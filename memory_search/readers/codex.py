@@ -28,7 +28,7 @@ _FILE_NAME = re.compile(r"rollout-[\dT-]{19}-(?P<thread>[^_]+)(?P<rollout>_.+)?"
 _TIME_ORDERED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f-]{21}")
 _INJECTED = (
     *("<environment_context>", "<user_instructions>", "# AGENTS.md instructions"),
-    *("<subagent_notification>", "<turn_aborted>", "<skill>"),
+    *("<subagent_notification>", "<turn_aborted>", "<skill>", "<samovar_context>"),
 )
 _SUMMARY_PREFACE = "Another language model started to solve this problem"
 

@@ -18,7 +18,7 @@ _BLOCK = 2**16
 _FEED = 2**11  # zstd can expand 32,000 times, and gives all of it at once
 _HELD_FOR_CHECKSUM = 4 * 2**20
 _FINGERPRINTED = 2**20
-_STRING_END = 2**18  # bytes kept at each end of a giant string: more than the archive keeps, however it is escaped
+_STRING_END = 2**19  # bytes kept at each end of a giant string: more than the archive keeps, however it is escaped
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 _CHARACTER_START = re.compile(rb"(?<!\\)\\|(?<=[^\\]{6})[^\x80-\xbf]")

@@ -1,11 +1,13 @@
 """Hides secrets in text that is about to be stored, logged or posted.
 
 A secret is known by an issuer's prefix or by what stands before it, never by looking random: hashes and ids stay.
-Every pattern opens with a literal and backtracks a bounded distance, so masking takes linear time.
+Every pattern backtracks a bounded distance, so masking takes linear time.
 """
 
 import re
 from collections.abc import Callable
+
+from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 MASK = "[masked]"
 
@@ -39,12 +41,13 @@ def _is_no_value(match: re.Match[str]) -> bool:
     return not (in_environment or (context.endswith(("'", '"')) and "pass" in context.lower()))
 
 
-def _assigned(name: str, shortest: int) -> _Rule:
-    return _after(
-        rf"(?i:{name})(?:{_QUOTE})?[ \t]{{0,8}}(?:=>|:=|[=:])[ \t]{{0,8}}(?:{_QUOTE})?",
+def _assigned(name: str, shortest: int, kinds: str = "") -> list[tuple[str, _Rule]]:
+    rule = _after(
+        rf"(?i:{kinds}{name})(?:{_QUOTE})?[ \t]{{0,8}}(?:=>|:=|[=:])[ \t]{{0,8}}(?:{_QUOTE})?",
         rf"""[^\s"'`\\,;&=()\[\]\x80-\U0010ffff]{{{shortest},}}+={{0,2}}""",
         unless=_is_no_value,
     )
+    return [(name + after, rule) for after in ("=", ":", '"', "'", "\\", "\t", " =", " :", "  ")]
 
 
 # A key may have been cut short, so the end line is optional. In JSON text its line ends are escapes.
@@ -53,7 +56,7 @@ _PRIVATE_KEY = re.compile(
     r"(?:(?:[^-]|-(?!----)){0,16384}+-----END [A-Z0-9 ]{0,40}-----|(?:(?:\s|\\+[nr])*+[A-Za-z0-9+/=]{16,}+)*+)"
 )
 
-#: Each rule runs only on text that has its hint, in lower case. Most text has none.
+#: Each rule runs only on text that has its hint, in any case. One pass finds all hints, and most text has none.
 _RULES: list[tuple[str, _Rule]] = [
     ("private key", lambda text: _PRIVATE_KEY.sub(MASK, text)),
     ("://", _after(r"://[^\s/:@\"']{0,256}+:", r"[^\s/\"'\\]{1,256}(?=@[\w\[])")),
@@ -83,16 +86,17 @@ _RULES: list[tuple[str, _Rule]] = [
         ),
     ),
     ("bearer ", _after("[Bb]earer ", r"(?=[A-Za-z._~+/-]{0,64}\d)[\w.~+/=-]{20,}")),
-    ("passw", _assigned("passw(?:or)?d", 6)),
-    ("secret", _assigned("secret", 12)),
-    ("token", _assigned("token", 16)),
-    ("key", _assigned("(?:api|access|secret|private)[_-]?key", 12)),
+    *_assigned("password", 6),
+    *_assigned("passwd", 6),
+    *_assigned("secret", 12),
+    *_assigned("token", 16),
+    *_assigned("key", 12, kinds="(?:api|access|secret|private)[_-]?"),
 ]
+_HINTS = BytesAhoCorasick([hint.encode() for hint, _ in _RULES], implementation=Implementation.DFA)
 
 
 def mask(text: str) -> str:
-    lowered = text.lower()
-    for hint, rule in _RULES:
-        if hint in lowered:
+    if found := _HINTS.find_matches_as_indexes(text.encode(errors="replace").lower(), overlapping=True):
+        for rule in dict.fromkeys(_RULES[hint][1] for hint in sorted({hint for hint, _, _ in found})):
             text = rule(text)
     return text

@@ -1,0 +1,132 @@
+import json
+import sqlite3
+import subprocess
+
+import pytest
+
+from memory_search.events import ARCHIVED_CHARACTERS
+from memory_search.readers import lines
+from memory_search.readers.logs import open_log
+from memory_search.tests.logs import T0, claude, claude_log, codex, codex_log, codex_message, encode, iso, write
+
+
+def read(path):
+    batches = list(open_log(path).batches({}))
+    return [(event.type, event.text) for batch in batches for event in batch.events], batches[-1].facts
+
+
+def test_claude_code_gives_speech_and_tools_but_no_reasoning_or_boilerplate(logs):
+    call = {"type": "tool_use", "id": "t1", "name": "Bash", "input": {"command": "echo 你好\nmake", "timeout": 5}}
+    output = [{"type": "text", "text": "built\n<system-reminder>be careful</system-reminder>"}, {"type": "image"}]
+    queued = {"type": "attachment", "attachment": {"type": "queued_command", "prompt": "and lint"}}
+    records = [
+        claude("<ide_selection>x</ide_selection> <system-reminder>y</system-reminder>\nbuild it", gitBranch="fix"),
+        claude([{"type": "thinking", "thinking": "hm"}, {"type": "text", "text": "On it."}, call], "assistant"),
+        claude([{"type": "tool_result", "tool_use_id": "t1", "content": output}], toolUseResult="built"),
+        queued,
+        {"type": "attachment", "attachment": queued["attachment"] | {"commandMode": "bash"}},
+        {"type": "api-request-blob", "message": {"content": "a copy"}},
+        claude("injected", isMeta=True),
+        claude("<local-command-stdout>done</local-command-stdout>"),
+        claude(
+            "<command-message>review</command-message><command-name>/review</command-name><command-args>7</command-args>"
+        ),
+    ]
+    events, facts = read(write(logs / "a.jsonl", records))
+    assert events == [
+        ("user/message", "build it"),
+        ("assistant/message", "On it."),
+        ("tool/call", "Bash\ncommand: echo 你好\nmake\ntimeout: 5"),
+        ("tool/result", "built"),
+        ("user/message", "and lint"),
+        ("user/message", "/review 7"),
+    ]
+    assert (facts.title, facts.cwd, facts.branch, facts.corrupt) == ("build it", "/home/ann/shop", "fix", 0)
+
+
+@pytest.mark.parametrize(
+    ("titles", "expected"),
+    [
+        ([{"type": "summary", "summary": "of another session", "leafUuid": "elsewhere"}], "first prompt"),
+        ([{"type": "summary", "summary": "of this one", "leafUuid": "u1"}], "of this one"),
+        ([{"type": "custom-title", "customTitle": "mine"}, {"type": "ai-title", "aiTitle": "the model's"}], "mine"),
+    ],
+)
+def test_claude_code_titles(logs, titles, expected):
+    assert read(write(logs / "a.jsonl", [*titles, claude("first prompt", uuid="u1")]))[1].title == expected
+
+
+def test_a_message_that_a_fork_replays_is_found_once(run, logs):
+    original = claude_log(logs, "original", "the shared beginning", "yes")
+    write(logs / "fork.jsonl", original.read_bytes() + encode([claude("the fork's own beginning", time=T0 + 9000)]))
+    run("sessions", "add", logs)
+    assert [hit["sessionId"] for hit in run.hits("beginning")] == ["fork", "original"]
+    assert len(run.hits("shared", "--mode", "ranked")) == 1
+    run("sessions", "remove", "original")
+    assert [hit["sessionId"] for hit in run.hits("shared")] == ["fork"]
+
+
+def test_codex_without_an_envelope(logs):
+    records = [
+        {"id": "early", "timestamp": iso(T0), "instructions": None},
+        {"record_type": "state"},
+        codex_message("<user_instructions>be brief</user_instructions>")["payload"],
+        codex_message("list the files")["payload"],
+        {"type": "reasoning", "summary": [{"text": "hm"}]},
+        {"type": "local_shell_call", "action": {"command": ["ls", "-l"]}},
+        {"type": "function_call", "name": "shell", "arguments": '{"cmd": "echo \\u4f60\\nls'},
+        {"type": "function_call", "name": "shell", "arguments": '{"cmd": "echo \\u4f60\\nls"}'},
+        {"type": "function_call_output", "output": json.dumps({"output": "a.py\nb.py", "metadata": {}})},
+    ]
+    assert [text for _, text in read(write(logs / "any-name.jsonl", records))[0]] == [
+        "list the files",
+        "local_shell\nls -l",
+        'shell\n{"cmd": "echo \\u4f60\\nls',
+        "shell\ncmd: echo 你\nls",
+        "a.py\nb.py",
+    ]
+
+
+def test_codex_titles_come_from_the_log_then_its_index_then_its_database(logs):
+    log = codex_log(logs / "sessions" / "2026", "t1", "first prompt")
+    assert read(log)[1].title == "first prompt"
+    with sqlite3.connect(logs / "state_5.sqlite") as database:
+        database.executescript("CREATE TABLE threads (id, name, title); INSERT INTO threads VALUES ('t1', NULL, 'db')")
+    assert read(log)[1].title == "db"
+    write(logs / "session_index.jsonl", [{"id": "t1", "thread_name": "old"}, {"id": "t1", "thread_name": "indexed"}])
+    assert read(log)[1].title == "indexed"
+    write(log, [codex("event_msg", type="thread_name_updated", thread_name="logged")], "ab")
+    assert read(log)[1].title == "logged"
+
+
+def test_a_working_folder_tells_the_repository(logs, tmp_path):
+    subprocess.run(["git", "init", "-q", tmp_path / "clone"], check=True)
+    for name, url in {
+        "fork": "https://ann:pw@git.example.com/ann/Shop.git",
+        "origin": "git@git.example.com:a/b",
+    }.items():
+        subprocess.run(["git", "-C", tmp_path / "clone", "remote", "add", name, url], check=True)
+    log = claude_log(logs, "a", "hello", cwd=str(tmp_path / "clone"))
+    assert read(log)[1].remotes == ["git.example.com/a/b", "git.example.com/ann/shop"]
+
+
+@pytest.mark.parametrize("filler", ["word ", "中", '"\\', "😀"])
+@pytest.mark.parametrize("escaped", [True, False])
+def test_a_giant_line_keeps_its_head_and_tail(logs, filler, escaped):
+    line = json.dumps(claude(f"head {filler * 750_000} tail"), ensure_ascii=escaped)
+    (event,) = next(open_log(write(logs / "a.jsonl", line.encode() + b"\n")).batches({})).events
+    assert (len(event.text), event.clipped, event.text[:5], event.text[-5:]) == (
+        ARCHIVED_CHARACTERS,
+        True,
+        "head ",
+        " tail",
+    )
+
+
+def test_a_line_past_the_limits_is_named_and_the_rest_is_read(logs, monkeypatch):
+    monkeypatch.setattr(lines, "LONGEST_LINE", 300_000)
+    deep = b'{"a":' + b"[" * 100_000 + b"]" * 100_000 + b"}\n"
+    events, facts = read(write(logs / "a.jsonl", encode([claude("x" * 400_000)]) + deep + encode([claude("after")])))
+    assert (events, facts.corrupt) == ([("user/message", "after")], 2)
+    assert facts.problems[0].startswith("line 1: it is longer than")
+    assert facts.problems[1] == "line 2: it is nested too deeply"

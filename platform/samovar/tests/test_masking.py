@@ -1,0 +1,65 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from samovar.core.masking import mask
+
+RANDOM = "Zx9Qk2Lm7Np4Rs8Tv1Wy5Ab3Cd6Ef0Gh2Ij4Kl6Mn8o"
+KEY = f"-----BEGIN RSA PRIVATE KEY-----\n{RANDOM}\n{RANDOM}==\n-----END RSA PRIVATE KEY-----"
+
+
+@pytest.mark.parametrize(
+    ("before", "secret", "after"),
+    [
+        *(("密钥是", prefix + RANDOM, "。") for prefix in ("smv_", "sk-", "sk-ant-api03-", "ghp_", "glpat-", "hf_")),
+        *(("a\n", prefix + RANDOM, " b") for prefix in ("github_pat_", "sk_live_", "xoxb-", "npm_")),
+        ("id ", "AKIA" + "ABCD2345" * 2, ","),
+        ("", f"eyJ{RANDOM}.eyJ{RANDOM}.{RANDOM}", ""),
+        ("before\n", KEY, "\nafter"),
+        ("cut: ", KEY.partition("\n-----END")[0], "\n... and so on"),
+        ("postgres://app:", "p@ss:word", "@db.example.com/shop"),
+        ("redis://:", "hunter2", "@[::1]:6379"),
+        ("https://", "0123456789abcdef" * 2, "@git.example.com/a/b"),
+        ("-H 'Authorization: token ", "0123456789abcdef", "'"),
+        ('{"authorization": "Basic ', "YWJjOmRlZg==", '"}'),
+        ("Bearer ", RANDOM, ""),
+        ("export GITEA_TOKEN=", "0123456789abcdef" * 2, " && go"),
+        ("aws_secret_access_key = ", f"{RANDOM}/+", ""),
+        ("DB_PASSWORD=", "correcthorse", "\n"),
+        ('{"password": "', "correcthorse", '"}'),
+        ("https://a.example.com/?access_token=", RANDOM, "&page=2"),
+        ("x-api-key: ", RANDOM, ""),
+    ],
+)
+def test_a_secret_goes_and_its_surroundings_stay(before, secret, after):
+    assert mask(before + secret + after) == f"{before}[masked]{after}"
+    as_json = json.dumps(before + secret + after, ensure_ascii=False)
+    assert json.loads(mask(as_json)) == f"{before}[masked]{after}"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "commit 9fceb02d0ae598e95dc970b74767f19372d61af8",
+        "sha256:e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855",
+        "idempotency_key=0233747a-7800-4e02-a91f-35e8c484648c",
+        "task-0233747a-7800-4e02-a91f-35e8c484648c and disk-usage-monitoring-for-2026",
+        "https://git.example.com:3000/a/b and ssh://git@git.example.com:22/a and mailto:ann@example.com",
+        "password = request.POST['password']; token = base64.b64encode(raw); password: string",
+        "API_KEY=${OPENAI_API_KEY} secret = settings.OAUTH2_CLIENT_SECRET token: expired_or_revoked_already",
+        "max_tokens: 4096, the bearer of bad news, Authorization: Bearer $TOKEN",
+        "-----BEGIN PUBLIC KEY-----\nZx9Qk2Lm7Np4Rs8Tv1Wy5Ab3\n-----END PUBLIC KEY-----",
+    ],
+)
+def test_hashes_ids_and_code_stay(text):
+    assert mask(text) == text
+
+
+PIECES = ["sk-", "token=", "password: '", "://", "a:b", "@c", RANDOM, KEY, KEY[:40], " ", "\n", "中", "\ud83d", "smv_"]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=8).map("".join))
+def test_no_own_token_survives_whatever_stands_around_it(text):
+    assert f"smv_{RANDOM}" not in mask(f"{text} smv_{RANDOM} {text}")
