@@ -82,8 +82,12 @@ def claude_records(writer, session, cwd, events):
         record = {"parentUuid": parent, "isSidechain": False, "userType": "external", "cwd": cwd, "sessionId": session}
         parent = writer.uuid()
         yield record | {
-            "version": "2.1.0", "gitBranch": "main", "type": role, "message": {"role": role, "content": content},
-            "uuid": parent, "timestamp": _iso(time),
+            "version": "2.1.0",
+            "gitBranch": "main",
+            "type": role,
+            "message": {"role": role, "content": content},
+            "uuid": parent,
+            "timestamp": _iso(time),
         }
 
 

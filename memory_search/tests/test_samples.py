@@ -29,8 +29,12 @@ def test_every_dsh_event_is_read_as_dsh_reads_it(case):
         events = [event for line in Lines(file, Position()) for event in reader.read(parse(line))]
     assert expected["events"] == [
         {
-            "seq": event.seq, "type": event.type, "time": event.time, "text": event.text,
-            "surface": "shadowed" if event.seq in reader.shadowed else event.surface, "anchorKey": event.anchor_key,
+            "seq": event.seq,
+            "type": event.type,
+            "time": event.time,
+            "text": event.text,
+            "surface": "shadowed" if event.seq in reader.shadowed else event.surface,
+            "anchorKey": event.anchor_key,
         }
         for event in events
     ]

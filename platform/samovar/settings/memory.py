@@ -1,14 +1,6 @@
 """Session search."""
 
 from samovar.settings import env
-from samovar.settings.base import HOME
-
-CODEX_HOME = env.path(
-    "SAMOVAR_CODEX_HOME",
-    HOME / "codex",
-    "The CODEX_HOME whose config.toml and login choose the model.",
-    shown="`codex` in the home",
-)
 
 MEMORY_INDEX_BYTES = env.number(
     "SAMOVAR_MEMORY_INDEX_BYTES",
