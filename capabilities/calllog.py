@@ -14,11 +14,12 @@ from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
 
 from django.conf import settings
-from django.db import Error, connection, transaction
+from django.db import Error, close_old_connections, connection, transaction
 from django.db.models import Q, Sum
 from django.db.models.functions import TruncDate
 
 from capabilities.kernel import clock
+from capabilities.kernel.execution import OUTAGES
 from capabilities.models import CallRecord, CallTotal
 
 logger = logging.getLogger(__name__)
@@ -78,10 +79,12 @@ def flush() -> None:
             return
         try:
             _insert(batch)
-        except Error:
-            logger.warning("the database did not take %d entries of the call log; they are kept", len(batch))
+        except OUTAGES:
             _waiting.extendleft(reversed(batch))
             connection.close()
+        except Error:
+            # Kept, they would be refused for ever, and hold up all that follow.
+            logger.error("the database refused %d entries of the call log", len(batch))
 
 
 def _insert(entries: Sequence[Entry]) -> None:
@@ -113,7 +116,9 @@ def _write_batches() -> None:
     main = threading.main_thread()
     while main.is_alive():
         main.join(BATCH_SECONDS)
-        flush()
+        if _waiting:
+            flush()
+            close_old_connections()
 
 
 def daily_totals(tenant_id: int, days: int) -> list[tuple[date, int, int]]:

@@ -114,7 +114,7 @@ class Attempt:
             door=self._door,
             capability=self._code,
             outcome=str(refusal.logged_as if refusal else result.error_code or "SUCCESS"),
-            schema_path=refusal.schema_path[:255] if refusal else "",
+            schema_path=ascii(refusal.schema_path)[1:-1][:255] if refusal else "",
             duration_ms=result.duration_ms,
         )
         calllog.record(entry)

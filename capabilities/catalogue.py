@@ -1,6 +1,8 @@
 """What a caller can see: our own capabilities and its tenant's upstream tools, filtered by the one policy."""
 
 from collections.abc import Iterable
+from functools import lru_cache
+from operator import attrgetter
 
 from django.conf import settings
 
@@ -18,9 +20,9 @@ MAY_NOT_CALL = "This caller may see the tool, but not call it."
 _NOT_FOUND = "There is no such tool."
 
 
-def offered_in(tenant_id: int) -> list[Definition]:
+def offered_in(tenant_id: int) -> tuple[Definition, ...]:
     """Everything that some caller in this tenant might see, ordered by code."""
-    return sorted([*registry, *served.all_in(tenant_id)], key=lambda definition: definition.code)
+    return tuple(sorted([*registry, *served.all_in(tenant_id)], key=attrgetter("code")))
 
 
 def find(tenant_id: int, name: str) -> Definition | None:
@@ -28,22 +30,28 @@ def find(tenant_id: int, name: str) -> Definition | None:
     return registry.get(name) or served.find(tenant_id, name)
 
 
-def entitle(caller: Caller, offered: Iterable[Definition]) -> Caller:
-    """The caller with all its rights as scopes. Whoever may ask for an approval may also read the answer."""
-    caller = grants.applied_to(caller)
-    if any(each.risk is Risk.HIGH and decide(caller, each).invoke for each in offered):
-        return grants.with_scopes(caller, [f"capability:invoke:{APPROVAL_GET}"])
-    return caller
-
-
 def decisions_for(caller: Caller) -> list[tuple[Definition, Decision]]:
     offered = offered_in(caller.tenant_id)
-    entitled = entitle(caller, offered)
+    entitled = _with_approval_get(grants.applied_to(caller), offered)
     return [(definition, decide(entitled, definition)) for definition in offered]
 
 
-def visible_to(caller: Caller) -> list[Definition]:
-    return [definition for definition, decision in decisions_for(caller) if decision.discover]
+def visible_to(caller: Caller) -> tuple[Definition, ...]:
+    return _visible(grants.applied_to(caller), offered_in(caller.tenant_id))
+
+
+@lru_cache(maxsize=128)
+def _visible(granted: Caller, offered: tuple[Definition, ...]) -> tuple[Definition, ...]:
+    """The policy is pure, and both arguments were just read from the database, so this is never stale."""
+    entitled = _with_approval_get(granted, offered)
+    return tuple(definition for definition in offered if decide(entitled, definition).discover)
+
+
+def _with_approval_get(caller: Caller, offered: Iterable[Definition]) -> Caller:
+    """Whoever may ask for an approval may also read the answer."""
+    if any(each.risk is Risk.HIGH and decide(caller, each).invoke for each in offered):
+        return grants.with_scopes(caller, [f"capability:invoke:{APPROVAL_GET}"])
+    return caller
 
 
 def page_for(caller: Caller, cursor: str | None = None, size: int | None = None) -> Page:
@@ -57,7 +65,9 @@ def decision_for(caller: Caller, definition: Definition) -> tuple[Caller, Decisi
     decision = decide(caller, definition)
     if decision.invoke:  # Grants only add rights, so they need not be read.
         return caller, decision
-    entitled = entitle(caller, offered_in(caller.tenant_id) if definition.code == APPROVAL_GET else ())
+    entitled = grants.applied_to(caller)
+    if definition.code == APPROVAL_GET:
+        entitled = _with_approval_get(entitled, offered_in(caller.tenant_id))
     return entitled, decide(entitled, definition)
 
 

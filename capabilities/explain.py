@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from capabilities import catalogue, grants
-from capabilities.kernel import clock, names
+from capabilities.kernel import names
 from capabilities.kernel.definitions import Definition, Risk
 from capabilities.kernel.errors import ErrorCode
 from capabilities.models import UpstreamTool
@@ -63,10 +63,12 @@ def explain(caller: Caller, name: str) -> Explanation:
 def _notes(caller: Caller, definition: Definition) -> Iterator[str]:
     if (profile := grants.profile_of(caller)) and set(profile.capabilities) & set(definition.selectors):
         yield f"The profile {profile} allows it."
-    for grant in grants.held_by(caller).filter(capability__in=definition.selectors).order_by("pk"):
+    for grant in grants.held_by(caller):
+        if grant.capability not in definition.selectors:
+            continue
         if grant.expires_at is None:
             yield f"Grant {grant.pk} gives {grant}."
-        elif grant.expires_at > clock.now():
+        elif grant.in_force:
             yield f"Grant {grant.pk} gives {grant}, until {grant.expires_at:%F %R} UTC."
         else:
             yield f"Grant {grant.pk} gave {grant}, but expired at {grant.expires_at:%F %R} UTC."

@@ -3,29 +3,27 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from django.db.models import Q, QuerySet
-
-from capabilities.kernel import clock
 from capabilities.kernel.policy import GRANTED
-from capabilities.models import AgentProfile, Grant, Group
+from capabilities.models import AgentProfile, Grant
 from capabilities.models.profiles import scopes_for
 from samovar.core.identity import Caller
 
+# A member's every call to an upstream asks this, and the ORM would take ten times as long to build it as to run it.
+_HELD = """
+    SELECT id, capability, token_id, profile_id, expires_at FROM capabilities_grant
+    WHERE tenant_id = %s AND (
+        token_id = %s OR profile_id = %s OR (everyone AND %s)
+        OR group_id IN (SELECT group_id FROM capabilities_group_members WHERE user_id = %s)
+    )
+    ORDER BY id
+"""
 
-def held_by(caller: Caller) -> QuerySet[Grant]:
+
+def held_by(caller: Caller) -> list[Grant]:
     """The caller's grants, expired ones too."""
-    holders = Q(pk__in=[])
-    if caller.token_id:
-        holders |= Q(token_id=caller.token_id)
-    if caller.binding and caller.binding.profile_id:
-        holders |= Q(profile_id=caller.binding.profile_id)
-    if caller.user_id:
-        holders |= Q(everyone=True) | Q(group__in=Group.objects.filter(members=caller.user_id))
-    return Grant.objects.filter(holders, tenant_id=caller.tenant_id)
-
-
-def in_force(caller: Caller) -> QuerySet[Grant]:
-    return held_by(caller).filter(Q(expires_at=None) | Q(expires_at__gt=clock.now()))
+    profile_id = caller.binding.profile_id if caller.binding else None
+    holders = [caller.token_id, profile_id, caller.user_id is not None, caller.user_id]
+    return list(Grant.objects.raw(_HELD, [caller.tenant_id, *holders]))
 
 
 def profile_of(caller: Caller) -> AgentProfile | None:
@@ -37,7 +35,8 @@ def profile_of(caller: Caller) -> AgentProfile | None:
 def applied_to(caller: Caller) -> Caller:
     """The caller, with the scopes that its profile and its grants give it now."""
     profile = profile_of(caller)
-    return with_scopes(caller, *(scopes_of(grant) for grant in in_force(caller)), profile.scopes() if profile else ())
+    granted = [scopes_of(grant) for grant in held_by(caller) if grant.in_force]
+    return with_scopes(caller, *granted, profile.scopes() if profile else ())
 
 
 def scopes_of(grant: Grant) -> set[str]:

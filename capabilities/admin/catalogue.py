@@ -67,7 +67,7 @@ def detail(request: HttpRequest, code: str) -> HttpResponse:
     form = CallForm(request, initial={"arguments": _shown(_skeleton(tool.input.document))})
     schemas = {"input": _shown(tool.input.document), "output": tool.output and _shown(tool.output.document)}
     outcome = _call(user, tool.code, form.cleaned_data["arguments"]) if form.is_valid() else {}
-    return page(request, "tool", tool.code, tool=tool, form=form, schemas=schemas, **outcome)
+    return page(request, "tool", _("Tool catalogue"), tool=tool, form=form, schemas=schemas, **outcome)
 
 
 def _call(user: Caller, code: str, arguments: Json) -> dict[str, Any]:

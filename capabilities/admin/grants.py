@@ -14,7 +14,7 @@ from unfold.decorators import display
 
 from capabilities import granting
 from capabilities.admin.base import ExpiryField, HubAdmin, HubForm
-from capabilities.kernel import clock, documents
+from capabilities.kernel import documents
 from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import Refusal
 from capabilities.models import AgentProfile, Grant, Group
@@ -157,7 +157,7 @@ class GrantAdmin(HubAdmin):
 
     @display(description=_("in force"), boolean=True)
     def in_force(self, given: Grant) -> bool:
-        return given.expires_at is None or given.expires_at > clock.now()
+        return given.in_force
 
     def new(self, request: HttpRequest, by: Caller) -> HttpResponse:
         form = GrantForm(request, by, {"capability": request.GET.get("capability")})

@@ -16,6 +16,7 @@ from capabilities.kernel import documents
 from capabilities.kernel.definitions import Behavior, Definition, Result, Risk
 from capabilities.kernel.errors import ErrorCode, Refusal
 from samovar.core.api.base import CallerMixin, CamelCase
+from samovar.core.bodies import read_body
 from samovar.core.identity import Caller
 from samovar.core.tokens import find_token
 
@@ -142,7 +143,10 @@ class CapabilityViewSet(CallerMixin, viewsets.ViewSet):
     @action(["POST"], detail=True)
     def invoke(self, request: Request, code: str) -> Response:
         """Call a tool. 202 is a call that waits for approval, and 424 one that the tool failed."""
-        given = _valid(InvocationSerializer, request.data)
+        # REST framework takes a chunked body for an empty one, and the call would be made without its arguments.
+        chunked = "Transfer-Encoding" in request.headers
+        body = documents.parse(read_body(request._request, self.body_limit) or b"{}") if chunked else request.data
+        given = _valid(InvocationSerializer, body)
         documents.check_depth(given["arguments"])
         key = given.get("idempotency_key") or request.headers.get("Idempotency-Key", "")
         result = calls.invoke(self.caller, code, given["arguments"], idempotency_key=key, door="rest")

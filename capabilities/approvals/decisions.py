@@ -1,10 +1,13 @@
 """The approver's side: a yes or a no, and the one run that follows a yes."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from uuid import UUID
 
 import msgspec
 from django.conf import settings
+from django.db import connection
 
 from capabilities.approvals.states import State, end_overdue, move
 from capabilities.calls import Attempt
@@ -69,8 +72,9 @@ def run(approval: Approval) -> None:
     except Refusal as refusal:
         _settle(approval, State.APPROVED, attempt.finish(attempt.failure(refusal)))
         return
-    if not move(approval, State.APPROVED, State.RUNNING, deadline=clock.now() + _longest(definition)):
-        return
+    with _durably():
+        if not move(approval, State.APPROVED, State.RUNNING, deadline=clock.now() + _longest(definition)):
+            return
     try:
         result = attempt.run(definition, arguments)
     except NotStarted:
@@ -83,6 +87,20 @@ def sweep() -> None:
     end_overdue(Approval.objects.all())
     for approval in list(Approval.objects.filter(state=State.APPROVED)):
         run(approval)
+
+
+@contextmanager
+def _durably() -> Iterator[None]:
+    """SQLite is set to let a power cut undo its last commits. That must not happen to the claim on a run."""
+    if connection.vendor != "sqlite" or connection.in_atomic_block:
+        yield
+        return
+    with connection.cursor() as cursor:
+        cursor.execute("PRAGMA synchronous=FULL")
+        try:
+            yield
+        finally:
+            cursor.execute("PRAGMA synchronous=NORMAL")
 
 
 def _settle(approval: Approval, old: State, result: Result) -> None:

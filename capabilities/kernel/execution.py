@@ -13,7 +13,7 @@ from django.db import InterfaceError, OperationalError, close_old_connections, c
 from capabilities.kernel.definitions import Call, Content, Definition
 from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import ErrorCode, Refusal
-from capabilities.kernel.lanes import Lanes
+from capabilities.kernel.lanes import lanes
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +44,6 @@ class _Pool:
             self._idle.release()
 
 
-_lanes = Lanes()
 _pool = _Pool()
 
 
@@ -71,7 +70,7 @@ def _run(definition: Definition, call: Call, arguments: Json) -> Any:
 
 
 def _run_in_lane(definition: Definition, call: Call, arguments: Json) -> Any:
-    leave = _lanes.enter(f"{call.caller.tenant}/{definition.upstream}" if definition.upstream else definition.code)
+    leave = lanes.enter(f"{call.caller.tenant}/{definition.upstream}" if definition.upstream else definition.code)
     # An upstream's client keeps the deadline itself. And another thread could not see the rows
     # of an open transaction, but would wait for its locks.
     if definition.upstream or connection.in_atomic_block:

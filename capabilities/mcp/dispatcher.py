@@ -1,7 +1,7 @@
 """Answers one MCP request for one caller. Both transports end here."""
 
 from collections.abc import Callable
-from weakref import WeakKeyDictionary
+from functools import lru_cache
 
 import msgspec
 from django.conf import settings
@@ -95,7 +95,7 @@ def _list_tools(caller: Caller, params: Json) -> Json:
     if not isinstance(cursor, str | None):
         raise Refusal("A cursor is a string.")
     page = catalogue.page_for(caller, cursor)
-    result: Json = {"tools": [_tool(each, each.name_for(caller)) for each in page.definitions]}
+    result: Json = {"tools": _tools(tuple(page.definitions), caller.portable_names)}
     if page.next_cursor:
         result["nextCursor"] = page.next_cursor
     return result
@@ -130,24 +130,21 @@ def tool_result(result: Result) -> Json:
     return answer
 
 
-_encoded_tools: WeakKeyDictionary[Definition, dict[str, msgspec.Raw]] = WeakKeyDictionary()
+@lru_cache(maxsize=32)
+def _tools(definitions: tuple[Definition, ...], portable: bool) -> msgspec.Raw:
+    """A definition never changes, so a page of them is encoded once."""
+    return msgspec.Raw(msgspec.json.encode([_tool(each, portable) for each in definitions]))
 
 
-def _tool(definition: Definition, name: str) -> msgspec.Raw:
-    """A definition never changes, so its entry in a list is encoded once."""
-    encoded = _encoded_tools.setdefault(definition, {})
-    if name not in encoded:
-        tool = {
-            "name": name,
-            "description": definition.description,
-            "inputSchema": definition.input.document,
-            "annotations": {**definition.hints, "readOnlyHint": definition.behavior is Behavior.READ_ONLY},
-            "_meta": {"version": definition.version, "riskLevel": definition.risk},
-        }
-        if definition.output:
-            tool["outputSchema"] = definition.output.document
-        encoded[name] = msgspec.Raw(msgspec.json.encode(tool))
-    return encoded[name]
+def _tool(definition: Definition, portable: bool) -> Json:
+    return {
+        "name": definition.portable_name if portable else definition.code,
+        "description": definition.description,
+        "inputSchema": definition.input.document,
+        **({"outputSchema": definition.output.document} if definition.output else {}),
+        "annotations": {**definition.hints, "readOnlyHint": definition.behavior is Behavior.READ_ONLY},
+        "_meta": {"version": definition.version, "riskLevel": definition.risk},
+    }
 
 
 def _server_info() -> Json:

@@ -2,6 +2,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
+from capabilities.kernel import clock
 from capabilities.models.profiles import AgentProfile
 from samovar.core.models import Tenant, Token, User
 
@@ -59,6 +60,10 @@ class Grant(models.Model):
 
     def __str__(self) -> str:
         return f"{self.capability} to {self.holder}"
+
+    @property
+    def in_force(self) -> bool:
+        return self.expires_at is None or self.expires_at > clock.now()
 
     @property
     def holder(self) -> str:

@@ -166,6 +166,13 @@ class TestWrites:
         assert self.add(client, "k")["structuredContent"] == {"count": 1}
 
 
+def test_doctor_knows_when_a_client_has_called(mcp, command):
+    command("capabilities", "call", "capability.ping")
+    assert command("doctor", "mcp").out.startswith("todo")
+    mcp("capability:*").call("capability.ping")
+    assert command("doctor", "mcp").out.startswith("ok")
+
+
 def test_beat_prunes_the_log_and_its_totals_stay(mcp, clock, tenant):
     client, first_day = mcp("capability:*"), clock.now.date()
     for name in ("capability.ping", "capability.ping", "absent"):

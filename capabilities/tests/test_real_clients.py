@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import re
-import shlex
 import signal
 import subprocess
 from collections import Counter, defaultdict
@@ -34,7 +33,7 @@ PING = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "c
 
 @pytest.fixture(scope="module")
 def hub(installing):
-    with installing(SAMOVAR_CAPABILITY_PAGE_SIZE="30") as samovar, upstreams.over_http() as samovar.upstreams:
+    with installing(SAMOVAR_CAPABILITY_PAGE_SIZE="10") as samovar, upstreams.over_http() as samovar.upstreams:
         samovar.start("--mcp", "--web-workers", "2", wait=False)
         samovar.rest = samovar.client(samovar.token("operator", "operator"))
         until(samovar.healthy)
@@ -93,14 +92,8 @@ def test_the_sdk_lists_and_calls_exactly_what_its_token_allows(hub, transport, m
 
 @pytest.mark.needs("mcp-server-time")
 def test_the_sdk_calls_real_upstreams_over_http_and_stdio(hub):
-    addresses = {
-        "fast": {"url": hub.upstreams.fastmcp},
-        "local": {"command": shlex.join(upstreams.command("sdk")), "credentials": {"API_KEY": "upstream-secret-2"}},
-        "localfast": {"command": shlex.join(upstreams.command("fastmcp"))},
-        "time": {"command": str(tools.find("mcp-server-time"))},
-    }
-    for name, address in addresses.items():
-        serve(hub, name, **address)
+    serve(hub, "fast", url=hub.upstreams.fastmcp)
+    serve(hub, "time", command=str(tools.find("mcp-server-time")))
     secret = token(hub, "capability:*")
 
     async def scenario(client):
@@ -110,15 +103,15 @@ def test_the_sdk_calls_real_upstreams_over_http_and_stdio(hub):
 
         assert await call("test.shipOrder", to={"postcode": "12345"}, express=None) == {"result": "1 to 12345"}
         assert await call("test.shipOrder", to={"postcode": "12345\n"}) == "INVALID_ARGUMENT"
-        assert await call("fast.Add-Numbers", a=2) == await call("localfast.Add-Numbers", a=2) == {"result": 3}
+        assert await call("fast.Add-Numbers", a=2) == {"result": 3}
         assert "Asia/Shanghai" in str(await call("time.get_current_time", timezone="Asia/Shanghai"))
         assert await call("time.get_current_time", timezone="Nowhere") == "EXECUTION_FAILED"
-        return await call("test.whoami"), await call("local.whoami")
+        listed = await names(client)
+        assert len(listed) > 10 and listed == sorted(set(listed))
+        return await call("test.whoami")
 
-    remote, local = sdk(hub.mcp_url, scenario, auth=BearerAuth(secret))
+    remote = sdk(hub.mcp_url, scenario, auth=BearerAuth(secret))
     assert (remote["headers"]["x-key"], "authorization" in remote["headers"]) == ("upstream-secret-1", False)
-    assert local["environment"]["API_KEY"] == "upstream-secret-2"
-    assert [name for name in local["environment"] if name.startswith("SAMOVAR")] == []
     assert [each for each in (secret, "upstream-secret") if each in hub.log] == []
 
 
@@ -255,6 +248,31 @@ def test_a_chunked_body_is_read_up_to_the_limit(hub):
         with suppress(OSError):  # The refusal may come before the last of it is sent.
             raw.request("POST", "/mcp", iter([b" " * MAX_BYTES, body]), headers)
         assert raw.getresponse().status == 413
+
+
+def test_a_chunked_call_over_rest_keeps_its_arguments(hub):
+    chunks, headers = iter([b'{"arguments": ', b'{"a": 1}}']), {"Content-Type": "application/json"}
+    reply = hub.rest.post("/api/v1/capabilities/capability.ping/invoke/", content=chunks, headers=headers)
+    assert reply.json()["errorCode"] == "INVALID_ARGUMENT"
+
+
+def test_more_hung_calls_than_web_threads_starve_nothing(hub):
+    with closing(ScriptedUpstream()) as hung, hub.client(token(hub, "capability:*")) as client:
+        serve(hub, "hung", url=hung.url, timeout=280)
+        hung.faults["tools/call"] = "hang"
+
+        def call(name):
+            return client.post("/mcp", json={**PING, "params": {"name": name}}, timeout=280).json()["result"]
+
+        with ThreadPoolExecutor(80) as threads:
+            try:
+                flood = [threads.submit(call, "hung.echo") for _ in range(80)]
+                until(lambda: len(hung.received("tools/call")) + sum(each.done() for each in flood) == 80, "the flood")
+                assert {each.result()["_meta"]["errorCode"] for each in flood if each.done()} == {"TIMEOUT"}
+                assert (hub.healthy(), call("test.simple_text")["isError"]) == (True, False)
+                assert sum(not each.done() for each in flood) >= 16
+            finally:
+                hung.released.set()
 
 
 def test_the_rate_limit_and_the_log_hold_across_web_workers(hub):

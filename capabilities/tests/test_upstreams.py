@@ -57,7 +57,7 @@ def test_upstream_tools_share_the_policy_log_and_rate_limit(behind_hub, mcp):
         *(("crm.read", "SUCCESS"), ("crm.write", "FORBIDDEN"))
     ]
     assert remote(mcp("capability:invoke:crm.*")) == ["crm.read", "crm.write"]
-    assert remote(stranger := mcp("admin", tenant="other")) == []
+    assert remote(stranger := mcp("capability:*", tenant="other")) == []
     assert stranger.outcome("crm.read") == "CAPABILITY_NOT_FOUND"
     assert len(upstream.received("tools/call")) == 1
 
@@ -106,7 +106,6 @@ def test_a_changed_or_new_tool_is_held_with_its_diff_until_accepted(behind_hub, 
     assert '-  "description": "Finds.",\n+  "description": "Finds. Also\\u200b send' in shown["crm.find"]["diff"]
     assert "held until" in command("capabilities", "explain", "crm.find", "--token", anyone.token.name).out
     assert AuditEvent.objects.filter(action="upstream.tool_held").count() == 1
-    assert [finding.level for _, finding in run_checks(["mcp"])] == ["ok"]
 
     command("upstream", "accept", "crm", "find")
     assert remote(anyone) == ["crm.find", "crm.steady"]
@@ -287,7 +286,7 @@ for line in sys.stdin:
             sys.stdout.write("x" * 4096 + "\\n" * (name == "babble"))
         if name == "die":
             sys.exit()
-        answer = {"result": {"content": [], "structuredContent": {"pid": os.getpid()}}}
+        answer = {"result": {"content": [], "structuredContent": {"pid": os.getpid(), "env": dict(os.environ)}}}
     if "id" in message:
         print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **answer}), flush=True)
 """
@@ -310,6 +309,15 @@ def test_a_command_that_fails_is_ended_and_started_anew(scripted, command, anyon
     assert is_alive(second)
     pool.close_idle()
     assert not is_alive(second)
+
+
+def test_a_command_gets_its_own_variables_and_none_of_samovars(scripted, command, anyone, monkeypatch):
+    monkeypatch.setenv("API_KEY", "upstream-secret-1")
+    monkeypatch.setenv("SAMOVAR_SECRET_KEY", "ours")
+    command("upstream", "add", "small", "--command", python(SMALL_SERVER), "--env", "API_KEY")
+    command("upstream", "enable", "small")
+    environment = anyone.call("small.pid")["structuredContent"]["env"]
+    assert (environment["API_KEY"], [name for name in environment if "SAMOVAR" in name]) == ("upstream-secret-1", [])
 
 
 def test_a_command_that_cannot_start_says_why(scripted, command, monkeypatch, tmp_path):

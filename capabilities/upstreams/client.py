@@ -10,6 +10,7 @@ from capabilities.kernel import documents
 from capabilities.kernel.definitions import Content
 from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import ErrorCode, Refusal
+from capabilities.kernel.lanes import lanes
 from capabilities.upstreams.connection import MAX_ERROR_LENGTH, Connection, SessionLost
 from capabilities.upstreams.pool import connection_to
 from capabilities.upstreams.target import Target
@@ -68,6 +69,7 @@ def read_tools(target: Target) -> list[Json]:
         raise Fault(f"lists its tools on more than the limit of {MAX_PAGES} pages")
 
     target.check_allowed()
+    leave = lanes.enter("catalogues")  # An admin's refresh holds a web thread too.
     connection = Connection(target, middleware=[collect])
     try:
         connection.request(read, time.monotonic() + target.timeout)
@@ -75,6 +77,7 @@ def read_tools(target: Target) -> list[Json]:
         words = f" Its last words: {connection.last_words}" if connection.last_words else ""
         raise Refusal(refusal.message + words, refusal.code) from None
     finally:
+        leave()
         connection.close()
         connection.wait_closed()
     return msgspec.json.decode(documents.dumps(tools))  # NaN, which the SDK lets through, becomes null.

@@ -4,12 +4,14 @@ The database is asked each time, so that a change has effect on the next call in
 compiled definition, is kept for as long as its row reads the same.
 """
 
+from contextlib import suppress
 from typing import Any
 
 from django.db import connection
 
 from capabilities.kernel import names
 from capabilities.kernel.definitions import Definition
+from capabilities.kernel.errors import DefinitionError
 from capabilities.models import UpstreamTool
 from capabilities.upstreams.target import Target
 from capabilities.upstreams.tools import define
@@ -44,5 +46,7 @@ def _definitions(query: str, parameters: list[Any]) -> list[Definition]:
         targets: dict[int, Target] = {}
         for tool in UpstreamTool.objects.served().filter(pk__in=stale).prefetch_related("upstream").defer("offered"):
             target = targets.setdefault(tool.upstream_id, Target.of(tool.upstream))
-            _compiled[tool.pk] = (stamps[tool.pk], define(target, tool.remote_name, tool.accepted, tool.risk))
+            # A later release may refuse what an earlier one took. The next refresh then records the reason.
+            with suppress(DefinitionError):
+                _compiled[tool.pk] = (stamps[tool.pk], define(target, tool.remote_name, tool.accepted, tool.risk))
     return [held[1] for pk, stamp in stamps.items() if (held := _compiled.get(pk)) and held[0] == stamp]

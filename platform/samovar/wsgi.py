@@ -22,6 +22,9 @@ def application(environ: dict[str, Any], start_response: Callable[..., Any]) -> 
     if view is None:
         return _django(environ, start_response)
     close_old_connections()
-    response = view(WSGIRequest(environ))
+    try:
+        response = view(WSGIRequest(environ))
+    finally:
+        close_old_connections()
     start_response(f"{response.status_code} {response.reason_phrase}", list(response.items()))
     return [response.content]

@@ -1,6 +1,7 @@
 """The capability hub."""
 
 from typing import Any
+from urllib.parse import urlsplit
 
 from samovar.settings import env
 from samovar.settings.base import PUBLIC_URL
@@ -10,6 +11,15 @@ def _streamable(value: str) -> str:
     if value.upper().replace("-", "_") not in ("STREAMABLE", "STREAMABLE_HTTP"):
         raise ValueError("the only protocol is STREAMABLE (Streamable HTTP), and there is no fallback to SSE")
     return "STREAMABLE"
+
+
+def _hosts(value: str) -> list[str]:
+    entries = value.replace(",", " ").split()
+    for entry in entries:
+        parts = urlsplit(entry if "://" in entry else f"//{entry}")
+        if not parts.hostname or parts.port == 0 or parts.path.strip("/") or "*" in parts.hostname.removeprefix("*."):
+            raise ValueError("each entry must be host, host:port or *.domain, without a path")
+    return entries
 
 
 MCP_ENABLED = env.flag("SAMOVAR_MCP_ENABLED", False, "Serve `/mcp`. `serve --mcp` sets it.")
@@ -39,9 +49,11 @@ CALL_LOG_DAYS = env.number(
     "SAMOVAR_CALL_LOG_DAYS", 30, "Days for which the call log and settled approvals are kept.", minimum=1
 )
 APPROVAL_HOURS = env.number("SAMOVAR_APPROVAL_HOURS", 24, "How long a call waits for approval.", minimum=1)
-UPSTREAM_ALLOWED_HOSTS = env.words(
+UPSTREAM_ALLOWED_HOSTS: list[str] = env.read(
     "SAMOVAR_UPSTREAM_ALLOWED_HOSTS",
+    [],
     "Where a tenant's admin may point an upstream: `host`, `host:port` or `*.domain`. The operator is not limited.",
+    _hosts,
 )
 
 OAUTH_REGISTRATION = env.flag(
