@@ -2,7 +2,7 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: run test test-offline lint format install install-dev
+.PHONY: run test test-offline lint format docs messages install install-dev
 
 run: install  ## Set everything up and serve
 	@$(BIN)/samovar init
@@ -26,6 +26,12 @@ lint: install-dev
 format: install-dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+docs: install-dev  ## Regenerate the command and settings references
+	$(BIN)/python scripts/references.py
+
+messages: install-dev  ## Update and compile the Chinese catalogue
+	$(BIN)/python scripts/messages.py
 
 install: .venv/installed
 install-dev: .venv/installed-dev

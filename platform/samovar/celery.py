@@ -4,11 +4,13 @@ import logging
 import os
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from celery import Celery, Task, signals
 from django.db import transaction
 from kombu.exceptions import KombuError
+
+from samovar.core import logs
 
 logger = logging.getLogger(__name__)
 
@@ -21,19 +23,26 @@ app.autodiscover_tasks()
 #: Set when this worker is asked to stop. Long jobs watch it and hand their work back.
 stopping = threading.Event()
 
-_SWEEPS: list[tuple[Task, float, bool]] = []
+
+class Sweep(NamedTuple):
+    task: Task
+    seconds: float
+    every_host: bool
+
+
+_SWEEPS: list[Sweep] = []
 
 
 def periodic(seconds: float, *, every_host: bool = False) -> Callable[[Callable[[], None]], Task]:
     """Make a function a Celery task that runs when the server starts and then every ``seconds``.
 
-    Beat sends it to any one worker. With ``every_host`` it goes to each machine, for work on that machine's files.
-    It must be safe to run twice at once.
+    Beat sends it to any one worker. With ``every_host``, for work on a machine's own files, each machine runs it by
+    its own clock instead, and so goes on without beat or the broker. It must be safe to run twice at once.
     """
 
     def register(function: Callable[[], None]) -> Task:
         task = app.task(function)
-        _SWEEPS.append((task, seconds, every_host))
+        _SWEEPS.append(Sweep(task, seconds, every_host))
         return task
 
     return register
@@ -44,34 +53,26 @@ def wake(task: Task, *args: Any, host: str = "", queue: str = "jobs") -> None:
 
     A broker that is down is no error: what the task is to do is in a row, where a sweep will find it.
     """
-    transaction.on_commit(lambda: _send(task, args, f"{queue}.{host}" if host else queue))
+    transaction.on_commit(lambda: send(task, args, f"{queue}.{host}" if host else queue))
 
 
-def _send(task: Task, args: tuple[Any, ...], queue: str, **options: Any) -> None:
+def send(task: Task, args: tuple[Any, ...] = (), queue: str = "jobs") -> None:
     try:
-        task.apply_async(args, queue=queue, **options)
+        task.apply_async(args, queue=queue, headers={"request_id": logs.context().get("requestId", "")})
     except (KombuError, OSError) as error:
         logger.warning("could not wake a worker for %s: %s", task.name, type(error).__name__)
 
 
-@app.task
-def on_every_host(name: str, seconds: float) -> None:
-    from samovar.core.models import Worker
-
-    for host in Worker.objects.alive().filter(queue="jobs").values_list("host", flat=True).distinct():
-        _send(app.tasks[name], (), f"jobs.{host}", expires=seconds)
-
-
-def schedule_sweeps() -> None:
+def sweeps(*, every_host: bool) -> list[Sweep]:
     app.loader.import_default_modules()
-    for task, seconds, every_host in _SWEEPS:
-        signature = on_every_host.s(task.name, seconds) if every_host else task.s()
-        app.add_periodic_task(seconds, signature, name=task.name, expires=seconds)
+    return [sweep for sweep in _SWEEPS if sweep.every_host == every_host]
 
 
-def start_sweeps(host: str) -> None:
-    for task, seconds, _ in _SWEEPS:
-        _send(task, (), f"jobs.{host}", expires=max(seconds, 60))
+@signals.task_prerun.connect
+def _name_the_job(task: Task, **kwargs: Any) -> None:
+    """A job's log lines carry the id of the request that woke it."""
+    if not task.request.is_eager:
+        logs.start_context(job=task.name, requestId=task.request.get("request_id") or None)
 
 
 @signals.setup_logging.connect

@@ -1,7 +1,7 @@
 """Fixtures for every app's tests."""
 
 import shutil
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 from rest_framework.test import APIClient
@@ -9,6 +9,7 @@ from rest_framework.test import APIClient
 from tests.support.gitea import Gitea
 from tests.support.model import ScriptedModel
 from tests.support.server import Installation
+from tests.support.services import PostgreSQL, Redis
 
 
 @pytest.fixture
@@ -101,3 +102,17 @@ def gitea():
         yield server.start()
     finally:
         server.close()
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    """A real PostgreSQL. Mark a test that uses it with ``needs("postgres")``."""
+    with closing(PostgreSQL()) as server:
+        yield server.start()
+
+
+@pytest.fixture(scope="session")
+def redis():
+    """A real Redis. Mark a test that uses it with ``needs("redis-server")``."""
+    with closing(Redis()) as server:
+        yield server.start()

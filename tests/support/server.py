@@ -14,13 +14,15 @@ import psutil
 from tests.support.waiting import free_port, until
 
 SAMOVAR = str(Path(sys.executable).with_name("samovar"))
+# Without cached bytecode, each of the suite's many processes would compile the project again.
+_NOT_INHERITED = ("SAMOVAR_", "DJANGO_", "PYTEST_", "PYTHONDONTWRITEBYTECODE")
 
 
 class Installation:
     def __init__(self, home, **environment):
         self.home = Path(home)
         self.home.mkdir(parents=True, exist_ok=True)
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("SAMOVAR_", "DJANGO_", "PYTEST_"))}
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
         self.env = {**inherited, "SAMOVAR_HOME": str(self.home), **environment}
         self.executable = SAMOVAR
         self.port = free_port()

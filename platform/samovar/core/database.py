@@ -1,6 +1,8 @@
 """Bringing the database up to date, so that no command needs a ``migrate`` before it."""
 
 import pkgutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 
@@ -8,22 +10,87 @@ from django.apps import apps
 from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.migrations.recorder import MigrationRecorder
 from filelock import FileLock
 
+from samovar import __version__
+from samovar.core.encryption import Undecryptable
+from samovar.core.errors import Conflict
+from samovar.core.models import Installation
+
+Migrations = set[tuple[str, str]]
+
+_ADVISORY_LOCK = int.from_bytes(b"samovar")
+
 
 def prepare_database() -> None:
-    with FileLock(settings.HOME / "migrate.lock"):
-        if _shipped() - _applied():
-            call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+    if restore_marker().exists():
+        hint = "Run the same command again, or wait for it if it is still running."
+        raise Conflict("restore_unfinished", "A restore or a move into this home has not finished.", hint=hint)
+    if applied() != shipped():
+        with schema_lock():
+            _upgrade()
+    if connection.vendor == "postgresql":
+        _require_the_shared_key()
 
 
-def _shipped() -> set[tuple[str, str]]:
+def restore_marker() -> Path:
+    return settings.HOME / "restoring"
+
+
+@contextmanager
+def schema_lock() -> Iterator[None]:
+    """One process at a time changes the schema, on whichever machine."""
+    if connection.vendor == "sqlite":
+        with FileLock(settings.HOME / "migrate.lock"):
+            yield
+        return
+    holder = connection.copy()
+    try:
+        holder.cursor().execute("SELECT pg_advisory_lock(%s)", [_ADVISORY_LOCK])
+        yield
+    finally:
+        holder.close()
+
+
+def shipped() -> Migrations:
     """Migrations by file name. Importing them, as Django's loader does, would slow every command."""
     folders = {app.label: [str(Path(app.path, "migrations"))] for app in apps.get_app_configs()}
     folders |= {label: list(import_module(name).__path__) for label, name in settings.MIGRATION_MODULES.items()}
     return {(label, module.name) for label, paths in folders.items() for module in pkgutil.iter_modules(paths)}
 
 
-def _applied() -> set[tuple[str, str]]:
-    return set(MigrationRecorder(connection).applied_migrations())
+def applied(database: BaseDatabaseWrapper | None = None) -> Migrations:
+    return set(MigrationRecorder(database or connection).applied_migrations())
+
+
+def refuse_newer(migrations: Migrations, what: str) -> None:
+    if unknown := migrations - shipped():
+        message = f"{what} is newer than Samovar {__version__}, which lacks its migration {'.'.join(max(unknown))}."
+        raise Conflict("newer_than_the_code", message, hint="Install the version that wrote it, or a later one.")
+
+
+def migrate() -> None:
+    if applied() != shipped():
+        call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+
+
+def _upgrade() -> None:
+    from samovar.core.backups.making import back_up_before_upgrade
+
+    refuse_newer(done := applied(), "The database")
+    if done and done != shipped() and connection.vendor == "sqlite":
+        back_up_before_upgrade()
+    migrate()
+
+
+def _require_the_shared_key() -> None:
+    try:
+        Installation.objects.get_or_create(pk=1)
+    except Undecryptable:
+        raise Conflict(
+            "wrong_secret_key",
+            "This machine's secret key is not the one that the database was set up with.",
+            hint="Set SAMOVAR_SECRET_KEY to the other machines' key: the first one has it in secret.key in its home.",
+        ) from None

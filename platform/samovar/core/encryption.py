@@ -37,6 +37,14 @@ def decrypt(stored: str) -> str:
         ) from None
 
 
+def rekeyed(stored: str, old_key: str) -> str:
+    """``stored`` under the present key if ``old_key`` encrypted it, and otherwise as it is."""
+    try:
+        return encrypt(_cipher(old_key).decrypt(stored).decode()) if stored.startswith("gAAAAA") else stored
+    except (InvalidToken, ValueError):
+        return stored
+
+
 class EncryptedTextField(models.TextField):
     """Plain text in Python, a Fernet token in the database. It can be compared with the empty string only."""
 

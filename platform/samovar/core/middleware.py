@@ -7,7 +7,7 @@ class HostMiddleware(CommonMiddleware):
     """Django's check of the Host header, with an answer that says how to mend it."""
 
     #: These build no link and trust no cookie, so Gitea and probes may use any name for this machine.
-    ANY_HOST = ("/hooks/", "/healthz")
+    ANY_HOST = ("/hooks/", "/healthz", "/metrics")
 
     def process_request(self, request: HttpRequest) -> HttpResponseBadRequest | None:  # type: ignore[override]
         if request.path_info.startswith(self.ANY_HOST):

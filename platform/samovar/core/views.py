@@ -1,14 +1,58 @@
+"""What probes and scrapers ask for, and the answer to a request that failed."""
+
+import sys
+
+from django.conf import settings
 from django.db import Error
-from django.http import HttpRequest, JsonResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.utils.crypto import constant_time_compare
+from django.utils.translation import gettext as _
+from django.views import defaults
 from django.views.decorators.http import require_safe
 
+from samovar.core import gauges, scopes
+from samovar.core.api.errors import Unavailable, error_body
+from samovar.core.errors import SamovarError, Unauthenticated
+from samovar.core.identity import caller_for_token
+from samovar.core.outages import is_outage
 from samovar.core.workers import unserved_queues
+
+RETRY_AFTER = {"Retry-After": "5"}
 
 
 @require_safe
 def healthz(request: HttpRequest) -> JsonResponse:
+    """With ``?role=web`` it is for a load balancer: a web process takes in mentions even while no worker runs."""
     try:
-        missing = [f"{queue} worker" for queue in unserved_queues()]
+        queues = unserved_queues()
+        missing = [] if request.GET.get("role") == "web" else [f"{queue} worker" for queue in queues]
     except Error:
         missing = ["database"]
     return JsonResponse({"ok": not missing, "waitingFor": missing}, status=503 if missing else 200)
+
+
+@require_safe
+def metrics(request: HttpRequest) -> HttpResponse:
+    try:
+        _require_scraper(request)
+    except SamovarError as error:
+        challenge = {"WWW-Authenticate": "Bearer"} if error.status == 401 else None
+        return JsonResponse(error_body(error), status=error.status, headers=challenge)
+    return HttpResponse(gauges.exposition(), content_type=gauges.CONTENT_TYPE)
+
+
+def _require_scraper(request: HttpRequest) -> None:
+    scheme, __, secret = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        raise Unauthenticated("unauthenticated", "Send SAMOVAR_METRICS_TOKEN as `Authorization: Bearer TOKEN`.")
+    if not (settings.METRICS_TOKEN and constant_time_compare(secret.strip(), settings.METRICS_TOKEN)):
+        caller_for_token(secret.strip()).require(scopes.OPERATOR)
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    if not is_outage(sys.exception()):
+        return defaults.server_error(request)
+    if "text/html" not in request.headers.get("Accept", ""):
+        return JsonResponse(error_body(Unavailable()), status=503, headers=RETRY_AFTER)
+    message = _("Samovar cannot use its database or its disk just now. Try again shortly.")
+    return HttpResponse(f"{message}\n", content_type="text/plain; charset=utf-8", status=503, headers=RETRY_AFTER)

@@ -1,14 +1,17 @@
-"""Which workers are alive."""
+"""Which workers are alive, and what each does by its own clock."""
 
 import logging
 import threading
+from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
 from django.db import Error, connection
 from django.utils import timezone
+from kombu.exceptions import KombuError
 
-from samovar.celery import stopping
+from samovar.celery import Sweep, app, stopping, sweeps
+from samovar.core import logs
 from samovar.core.models import Worker
 from samovar.core.models.workers import REPORT_SECONDS
 
@@ -19,9 +22,23 @@ def unserved_queues() -> list[str]:
     return sorted(set(Worker.QUEUES) - set(Worker.objects.alive().values_list("queue", flat=True)))
 
 
+def broker_answers() -> bool:
+    try:
+        with app.connection_for_write() as broker:
+            broker.ensure_connection(max_retries=0)
+    except KombuError:
+        return False
+    return True
+
+
 def keep_reporting(queue: str) -> None:
     """Show this process as a live worker of ``queue`` until it is asked to stop."""
     threading.Thread(target=_report, args=[queue], name="worker-report", daemon=True).start()
+
+
+def keep_sweeping() -> None:
+    for sweep in sweeps(every_host=True):
+        threading.Thread(target=_sweep, args=[sweep], name=sweep.task.name, daemon=True).start()
 
 
 def _report(queue: str) -> None:
@@ -33,4 +50,18 @@ def _report(queue: str) -> None:
             logger.warning("the database did not take this worker's sign of life: %s", type(error).__name__)
             connection.close()
         stopping.wait(REPORT_SECONDS)
-    Worker.objects.filter(**me).delete()
+    with suppress(Error):
+        Worker.objects.filter(**me).delete()
+
+
+def _sweep(sweep: Sweep) -> None:
+    logs.start_context(job=sweep.task.name)
+    while not stopping.is_set():
+        try:
+            sweep.task.run()
+        except Exception:
+            logger.exception("a sweep failed")
+            connection.close()
+        if sweep.seconds > 60:
+            connection.close()
+        stopping.wait(sweep.seconds)

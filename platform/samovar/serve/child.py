@@ -1,4 +1,4 @@
-"""One process of the server: ``web HOST PORT WORKERS``, ``worker QUEUE`` or ``beat``."""
+"""One process of the server: ``web HOST PORT WORKERS``, ``worker QUEUE [local]`` or ``beat``."""
 
 import os
 import signal
@@ -16,6 +16,8 @@ def web(host: str, port: str, workers: str) -> None:
     from granian.constants import Interfaces
     from granian.log import LogLevels
 
+    from samovar.settings.operations import LOGGING
+
     Granian(
         "samovar.wsgi:application",
         address=host,
@@ -27,28 +29,31 @@ def web(host: str, port: str, workers: str) -> None:
         respawn_failed_workers=True,
         workers_kill_timeout=3,
         log_level=LogLevels.error,
+        log_dictconfig=LOGGING | {"loggers": {}},
     ).serve()
 
 
-def worker(queue: str) -> None:
+def worker(queue: str, reach: str = "shared") -> None:
+    """A ``local`` worker takes only the jobs that are meant for this machine."""
     import django
     from celery import signals
     from django.conf import settings
 
-    from samovar.celery import app, start_sweeps
+    from samovar.celery import app
 
     django.setup()
-    from samovar.core.workers import keep_reporting
+    from samovar.core.workers import keep_reporting, keep_sweeping
 
     @signals.worker_ready.connect(weak=False)
     def ready(**kwargs: Any) -> None:
         keep_reporting(queue)
-        if queue == "jobs":
-            start_sweeps(settings.HOST_ID)
 
+    if queue == "jobs":
+        keep_sweeping()
+    own = f"{queue}.{settings.HOST_ID}"
     app.Worker(
         hostname=f"{queue}@{settings.HOST_ID}",
-        queues=[queue, f"{queue}.{settings.HOST_ID}"],
+        queues=[own] if reach == "local" else [queue, own],
         pool_cls="threads",
         concurrency=WORKER_THREADS[queue],
         without_gossip=True,
@@ -62,10 +67,12 @@ def worker(queue: str) -> None:
 def beat() -> None:
     import django
 
-    from samovar.celery import app, schedule_sweeps
+    from samovar.celery import app, send, sweeps
 
     django.setup()
-    schedule_sweeps()
+    for task, seconds, _ in sweeps(every_host=False):
+        app.add_periodic_task(seconds, task.s(), name=task.name, expires=seconds)
+        send(task)
     app.Beat(quiet=True, redirect_stdouts=False).run()
 
 

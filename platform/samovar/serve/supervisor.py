@@ -4,6 +4,7 @@ It runs without Django, so that it stays small and has nothing to fail on.
 """
 
 import json
+import logging.config
 import os
 import signal
 import subprocess
@@ -12,6 +13,8 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from types import FrameType
+
+logger = logging.getLogger("samovar.serve")
 
 LONGEST_PAUSE = 30.0
 STEADY_AFTER = 30.0
@@ -39,7 +42,7 @@ class Child:
             self.pause = 0.5 if now - self.start_at > STEADY_AFTER else min(self.pause * 2, LONGEST_PAUSE)
             self.start_at = now + self.pause
             name = " ".join(self.arguments[:2])
-            print(f"{name} ended with status {status}; restarting it in {self.pause:g} s", file=sys.stderr)
+            logger.error("%s ended with status %s; restarting it in %g s", name, status, self.pause)
 
     def running(self) -> bool:
         return self.process is not None and self.process.poll() is None
@@ -82,4 +85,5 @@ def supervise(children: list[Child], deadline: float) -> None:
 
 if __name__ == "__main__":
     plan = json.loads(sys.argv[1])
+    logging.config.dictConfig(plan["logging"])
     supervise([Child(arguments) for arguments in plan["children"]], plan["deadline"])

@@ -42,8 +42,6 @@ if PUBLIC_URL:
     _public = urlsplit(PUBLIC_URL)
     ALLOWED_HOSTS.append(_public.netloc.removesuffix(f":{_public.port}"))
     CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
-    if _public.scheme == "https":
-        SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
 
 
 def _existing_file(value: str) -> Path | None:
@@ -58,14 +56,27 @@ CA_BUNDLE = env.read(
 
 
 def _postgresql(url: str) -> dict[str, Any]:
-    import environ
+    from psycopg import ProgrammingError, conninfo
 
-    if urlsplit(url).scheme not in ("postgres", "postgresql"):
-        raise ValueError("it must start with postgresql://")
-    return {**environ.Env.db_url_config(url), "CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}
+    form = ValueError("write it as postgresql://USER:PASSWORD@HOST:PORT/NAME, with any @, / or % in them escaped")
+    try:
+        given = conninfo.conninfo_to_dict(url)
+    except ProgrammingError:
+        raise form from None  # its message quotes the password
+    if not url.startswith(("postgres://", "postgresql://")) or "@" in f"{given.get('host')}{given.get('dbname', '@')}":
+        raise form
+    # Without these, a server that has vanished holds every thread for a quarter of an hour.
+    patience = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 20_000}
+    return {
+        "ENGINE": "samovar.postgresql",
+        "NAME": given.pop("dbname"),
+        **{name.upper(): given.pop(name, "") for name in ("user", "password", "host", "port")},
+        "CONN_MAX_AGE": None,
+        "OPTIONS": {"application_name": "samovar", **patience, **given},
+    }
 
 
-_EMBEDDED: dict[str, Any] = {
+EMBEDDED_DATABASE: dict[str, Any] = {
     "ENGINE": "django.db.backends.sqlite3",
     "NAME": HOME / "samovar.db",
     "CONN_MAX_AGE": None,
@@ -78,7 +89,7 @@ _EMBEDDED: dict[str, Any] = {
 }
 DATABASES = {
     "default": env.read(
-        "SAMOVAR_DATABASE_URL", _EMBEDDED, "A PostgreSQL database.", _postgresql, shown="SQLite, in the home"
+        "SAMOVAR_DATABASE_URL", EMBEDDED_DATABASE, "A PostgreSQL database.", _postgresql, shown="SQLite, in the home"
     )
 }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
@@ -103,6 +114,7 @@ INSTALLED_APPS = [
     "oauth2_provider",
 ]
 MIDDLEWARE = [
+    "samovar.core.edge.EdgeMiddleware",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -164,10 +176,24 @@ SPECTACULAR_SETTINGS: dict[str, Any] = {
 
 # Celery. The database is the queue: a message only wakes a worker, and a sweep makes up for a lost one.
 
-REDIS_URL = env.text("SAMOVAR_REDIS_URL", "", "A Redis server, as Celery's broker.", shown="a folder in the home")
+
+def _redis(url: str) -> str:
+    if not url.startswith(("redis://", "rediss://", "redis+socket://")):
+        raise ValueError("it must start with redis://, rediss:// or redis+socket://")
+    return url
+
+
+REDIS_URL = env.read(
+    "SAMOVAR_REDIS_URL", "", "A Redis server, as Celery's broker.", _redis, shown="a folder in the home"
+)
 if REDIS_URL:
     CELERY_BROKER_URL = REDIS_URL
-    CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any] = {"socket_connect_timeout": 1, "max_retries": 1}
+    CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any] = {
+        "global_keyprefix": "samovar:",
+        "socket_connect_timeout": 1,
+        "socket_timeout": 5,
+        "max_retries": 0,  # a webhook's answer does not wait for Redis
+    }
 else:
     CELERY_BROKER_URL = "memory://"
     CELERY_BROKER_TRANSPORT = "samovar.broker:Transport"

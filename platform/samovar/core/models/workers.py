@@ -4,11 +4,13 @@ from django.db import models
 from django.utils import timezone
 
 REPORT_SECONDS = 5
+#: A worker that has not reported for this long is gone.
+SILENCE = timedelta(seconds=REPORT_SECONDS * 4)
 
 
 class WorkerQuerySet(models.QuerySet["Worker"]):
     def alive(self) -> "WorkerQuerySet":
-        return self.filter(seen_at__gte=timezone.now() - timedelta(seconds=REPORT_SECONDS * 4))
+        return self.filter(seen_at__gte=timezone.now() - SILENCE)
 
 
 class Worker(models.Model):

@@ -1,4 +1,5 @@
 import json
+import logging
 import os
 import socket
 import sys
@@ -6,13 +7,16 @@ from argparse import ArgumentParser
 from typing import Any
 
 from django.conf import settings
-from django.db import connections
+from django.db import connection, connections
 
-from samovar.core.address import remember_local_url
+from samovar.core.address import public_url, remember_local_url
 from samovar.core.errors import SamovarError
 from samovar.core.management.base import SamovarCommand, positive
 from samovar.core.models import Worker
 
+logger = logging.getLogger("samovar.serve")
+
+ROLES = ("web", "worker", "beat")
 STOP_MARGIN_SECONDS = 10
 
 
@@ -24,29 +28,65 @@ class Command(SamovarCommand):
         parser.add_argument("--port", type=positive, default=8000, help="the port (default: %(default)s)")
         parser.add_argument("--mcp", action="store_true", help="serve the capability hub at /mcp")
         parser.add_argument("--web-workers", type=positive, default=1, metavar="N", help="web processes (default: 1)")
+        parser.add_argument(
+            "--role",
+            action="append",
+            choices=ROLES,
+            type=str.lower,
+            dest="roles",
+            help="run this part alone; may be repeated (default: all three)",
+        )
 
     def handle(self, *args: Any, host: str, port: int, mcp: bool, web_workers: int, **options: Any) -> None:
+        roles = options["roles"] or ROLES
         settings.MCP_ENABLED = mcp or settings.MCP_ENABLED
         self.check()
-        address = _free_address(host, port)
-        shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
-        url = f"http://{shown}:{port}"
-        remember_local_url(url)
-        Worker.objects.filter(host=settings.HOST_ID).delete()
+        _require_a_shared_broker()
+        hosts, children = settings.ALLOWED_HOSTS, []
+        if "web" in roles:
+            children.append(["web", _free_address(host, port), str(port), str(web_workers)])
+            shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
+            hosts = [*hosts, shown]
+            remember_local_url(f"http://{shown}:{port}")
+            self.announce(f"Samovar is starting at {public_url()}/")
+        if "worker" in roles:
+            children += [["worker", queue] for queue in Worker.QUEUES]
+            Worker.objects.filter(host=settings.HOST_ID).delete()
+            if "web" not in roles:
+                self.announce(f"The workers of host {settings.HOST_ID} are starting.")
+        elif "web" in roles:
+            children.append(["worker", "jobs", "local"])  # for this machine's search index and log folders
+        if "beat" in roles:
+            children.append(["beat"])
         connections.close_all()
 
-        self.say(f"Samovar is starting at {settings.PUBLIC_URL or url}/")
-        children = [["web", address, str(port), str(web_workers)], *(["worker", q] for q in Worker.QUEUES), ["beat"]]
-        plan = {"children": children, "deadline": settings.DRAIN_SECONDS + STOP_MARGIN_SECONDS}
+        deadline = settings.DRAIN_SECONDS + STOP_MARGIN_SECONDS
+        plan = {"children": children, "deadline": deadline, "logging": settings.LOGGING}
         environment = {
             **os.environ,
             "SAMOVAR_HOME": str(settings.HOME),
             "SAMOVAR_MCP_ENABLED": str(settings.MCP_ENABLED),
-            "SAMOVAR_ALLOWED_HOSTS": " ".join([*settings.ALLOWED_HOSTS, shown]),
+            "SAMOVAR_ALLOWED_HOSTS": " ".join(hosts),
             "CELERY_SKIP_CHECKS": "1",  # they have just run
         }
-        sys.stderr.flush()
         os.execve(sys.executable, [sys.executable, "-Pm", "samovar.serve.supervisor", json.dumps(plan)], environment)
+
+    def announce(self, message: str) -> None:
+        if settings.LOG_FORMAT == "json":
+            logger.info(message)
+        else:
+            self.say(message)
+            self.stderr.flush()
+
+
+def _require_a_shared_broker() -> None:
+    others = Worker.objects.alive().exclude(host=settings.HOST_ID)
+    if not settings.REDIS_URL and connection.vendor == "postgresql" and others.exists():
+        raise SamovarError(
+            "no_shared_broker",
+            "Another machine uses this database, and without Redis neither can wake the other's workers.",
+            hint="Set SAMOVAR_REDIS_URL on each machine.",
+        )
 
 
 def _free_address(host: str, port: int) -> str:

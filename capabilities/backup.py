@@ -1,0 +1,11 @@
+from capabilities.approvals.states import State, move
+from capabilities.models import Approval
+from samovar.core.backups.parts import Restored, on_restore
+
+
+@on_restore
+def run_no_call_twice(restored: Restored) -> None:
+    """A call that was approved when the backup was taken has most likely run since."""
+    if restored.rewound:
+        for approval in list(Approval.objects.filter(state__in=[State.APPROVED, State.RUNNING])):
+            move(approval, State(approval.state), State.INTERRUPTED, reason="a backup was restored")

@@ -1,0 +1,115 @@
+"""Codex's threads and sign-in, and unpushed work. Mirrors and checkouts come back from Gitea."""
+
+import logging
+import mmap
+import re
+import shutil
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+from django.conf import settings
+from django.db.models import F, Value
+from django.db.models.functions import Concat, Substr
+from django.utils import timezone
+
+from gitea_agent.failures import Failure
+from gitea_agent.models import Conversation, Effect, Task, Turn
+from gitea_agent.queue.recovery import INTERRUPTED
+from gitea_agent.queue.stopping import finish_abort
+from gitea_agent.queue.transitions import move
+from gitea_agent.states import ACTIVE, State
+from gitea_agent.workspace import folders
+from gitea_agent.workspace.workspace import Record, Workspace
+from samovar.core.backups.parts import Restored, Saved, on_restore, saves
+from samovar.core.models import AgentLog
+
+logger = logging.getLogger(__name__)
+
+_LFS_POINTER = re.compile(rb"blob \d+\0version https://git-lfs\S+\noid sha256:(\w\w)(\w\w)(\w{60})\n")
+
+
+@saves("codex", lambda: settings.CODEX_HOME)
+def threads() -> Iterator[Saved]:
+    """Not Codex's SQLite files: they hold absolute paths, and it builds them again from the logs."""
+    for name in ("config.toml", "samovar-revision", "auth.json", "AGENTS.md"):
+        if (settings.CODEX_HOME / name).is_file():
+            yield Saved(settings.CODEX_HOME / name)
+    for log in settings.CODEX_HOME.glob("sessions/**/rollout-*"):
+        with suppress(FileNotFoundError):
+            yield Saved(log, _whole_lines(log) if log.suffix == ".jsonl" else None)
+
+
+@saves("workspaces", folders.root)
+def unpushed_work() -> Iterator[Saved]:
+    for directory in folders.root().glob("*/conversations/[0-9]*/host.git"):
+        workspace = Workspace(int(directory.parents[2].name), directory.parent.name)
+        record = _save_the_files(workspace)
+        if refs := [ref for ref in directory.glob("refs/saved/*") if ref.suffix != ".lock"]:
+            yield Saved(workspace.root / "record.json", content=msgspec.json.encode(record))
+            # Objects are only ever added. Listed after the refs are read, they hold all that those name.
+            yield from map(Saved, [*refs, directory / "HEAD", directory / "config"])
+            objects = [path for path in directory.glob("objects/*/*") if not path.name.startswith("tmp_")]
+            yield from map(Saved, [*objects, *_lfs_content(workspace, objects)])
+
+
+@on_restore
+def go_on_here(restored: Restored) -> None:
+    Conversation.objects.filter(host=restored.host).update(host=settings.HOST_ID)
+    old = f"{restored.folders['codex']}/"
+    moved = Concat(Value(f"{settings.CODEX_HOME}/"), Substr("path", len(old) + 1))
+    AgentLog.objects.filter(host=restored.host, path__startswith=old).update(host=settings.HOST_ID, path=moved)
+    if restored.rewound:
+        _distrust_what_was_under_way()
+
+
+def _distrust_what_was_under_way() -> None:
+    """It may have been finished since. A task looks for its final comment when it starts, and so each starts again."""
+    Effect.objects.filter(state=Effect.State.INTENDED).update(tries=F("tries") + 1, holder="", held_until=None)
+    Turn.objects.filter(ended_at=None).update(ended_at=timezone.now(), status="interrupted")
+    for task in Task.objects.filter(state__in=ACTIVE).select_related("repository__instance", "conversation"):
+        if task.state == State.ABORTING:
+            finish_abort(task)
+        else:
+            move(task, State.RETRY_WAIT, reason="a backup was restored", error_code=INTERRUPTED, run_at=timezone.now())
+
+
+def _whole_lines(log: Path) -> int:
+    """Codex may be in the middle of the last one."""
+    if not log.stat().st_size:
+        return 0
+    with log.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content.rfind(b"\n") + 1
+
+
+def _save_the_files(workspace: Workspace) -> Record:
+    """Commit what a running turn or a person has changed, and return the record that goes with that.
+
+    It works on a copy of the index, so the turn notices nothing.
+    """
+    record = workspace.record
+    if record.busy == "checkout" or not record.head or not workspace.files.exists():
+        return record
+    git = workspace.git
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            workspace.git = replace(git, index=Path(shutil.copy2(git.directory / "index", folder)))
+            if (tree := workspace.snapshot()) != record.tree:
+                git("update-ref", "refs/saved/backup", workspace.commit(tree, record.head))
+        except (Failure, FileNotFoundError):
+            logger.warning("%s could not be read just now; it is saved as its last turn left it", workspace.files)
+            return record
+    return msgspec.structs.replace(record, tree=tree, busy="") if record.busy == "turn" else record
+
+
+def _lfs_content(workspace: Workspace, objects: list[Path]) -> Iterator[Path]:
+    """git-lfs keeps it beside the mirror. A pointer among the workspace's own objects is one that a turn made."""
+    for path in objects:
+        with suppress(zlib.error):  # not a loose object
+            if path.stat().st_size < 256 and (found := _LFS_POINTER.match(zlib.decompress(path.read_bytes()))):
+                first, second, rest = map(bytes.decode, found.groups())
+                yield workspace.mirror.directory / "lfs" / "objects" / first / second / f"{first}{second}{rest}"

@@ -1,0 +1,29 @@
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from samovar.core.backups.container import verified
+from samovar.core.backups.restoring import restore
+from samovar.core.management.base import SamovarCommand
+
+
+class Command(SamovarCommand):
+    help = "Fill an empty home from a backup, on either database."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("file", type=Path, metavar="FILE")
+        parser.add_argument("--check", action="store_true", help="only find out whether the file is sound")
+        parser.add_argument(
+            "--files-only", action="store_true", help="take over a lost machine's files, and leave the database alone"
+        )
+
+    def needs_database(self, options: dict[str, Any]) -> bool:
+        return False
+
+    def handle(self, *args: Any, file: Path, check: bool, files_only: bool, **options: Any) -> None:
+        if check:
+            with verified(file.expanduser()) as backup:
+                self.say(f"The backup of {backup.manifest.made_at:%F %R} UTC is sound.")
+        else:
+            manifest = restore(file.expanduser(), files_only=files_only)
+            self.say(f"Restored the backup of {manifest.made_at:%F %R} UTC. Go on with `samovar serve`.")
