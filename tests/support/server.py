@@ -80,7 +80,7 @@ class Installation:
         """The process that the supervisor started for a role, such as ("worker", "turns")."""
         for process in psutil.Process(self.process.pid).children():
             with suppress(psutil.Error):
-                if tuple(process.cmdline()[4 : 4 + len(role)]) == role:
+                if tuple(" ".join(process.cmdline()).split()[1 : 1 + len(role)]) == role:
                     return process
         return None
 

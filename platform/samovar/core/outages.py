@@ -2,9 +2,9 @@
 
 import errno
 
+from django.db import InterfaceError, OperationalError
+
 
 def is_outage(error: BaseException | None) -> bool:
-    if isinstance(error, OSError):
-        return error.errno in (errno.ENOSPC, errno.EDQUOT)
-    # By name, as Python's database API gives them, so that the supervisor can log without importing Django.
-    return any(kind.__name__ in ("OperationalError", "InterfaceError") for kind in type(error).__mro__)
+    disk_is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return disk_is_full or isinstance(error, OperationalError | InterfaceError)

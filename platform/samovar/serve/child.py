@@ -1,22 +1,56 @@
-"""One process of the server: ``web HOST PORT WORKERS``, ``worker QUEUE [local]`` or ``beat``."""
+"""One process of the server: ``web HOST PORT WORKERS``, ``worker QUEUE [local]`` or ``beat``.
 
+Run as a module, it is that process alone, until its standard input closes.
+"""
+
+import logging
 import os
 import signal
 import sys
 import threading
+import warnings
+from collections.abc import Callable
+from importlib import import_module
 from typing import Any
+
+import django
+from celery import signals
+from celery.exceptions import SecurityWarning
+from django.conf import settings
+from setproctitle import setproctitle
+
+from samovar.celery import app, send, sweeps
 
 WEB_THREADS = 32
 # A thread is made only when there is work for it, so the second figure is no reservation.
 WORKER_THREADS = {"jobs": 8, "turns": 1024}
 
 
+def preload() -> None:
+    os.environ["CELERY_SKIP_CHECKS"] = "1"  # `serve` has run them
+    app.loader.import_default_modules()
+    for module in ("samovar.wsgi", "celery.apps.worker"):
+        import_module(module)
+
+
+def run(arguments: list[str], lifeline: int) -> None:
+    title = " ".join(["samovar", *arguments])
+    setproctitle(title)
+    for started in (signals.worker_ready, signals.beat_init):  # Celery has put its own there by then
+        started.connect(lambda **kwargs: setproctitle(title), weak=False)
+    # All that a child says goes through the log, so that every line has the log's format.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    logging.captureWarnings(True)
+    warnings.simplefilter("ignore", SecurityWarning)  # about pickled messages as root, and these are JSON
+    threading.Thread(target=_end_with_supervisor, args=[lifeline], daemon=True).start()
+    roles: dict[str, Callable[..., None]] = {"web": web, "worker": worker, "beat": beat}
+    roles[arguments[0]](*arguments[1:])
+
+
 def web(host: str, port: str, workers: str) -> None:
     from granian import Granian
     from granian.constants import Interfaces
     from granian.log import LogLevels
-
-    from samovar.settings.operations import LOGGING
 
     Granian(
         "samovar.wsgi:application",
@@ -28,20 +62,14 @@ def web(host: str, port: str, workers: str) -> None:
         backpressure=1024,
         respawn_failed_workers=True,
         workers_kill_timeout=3,
+        process_name="samovar web",
         log_level=LogLevels.error,
-        log_dictconfig=LOGGING | {"loggers": {}},
+        log_dictconfig=settings.LOGGING | {"loggers": {}},
     ).serve()
 
 
 def worker(queue: str, reach: str = "shared") -> None:
     """A ``local`` worker takes only the jobs that are meant for this machine."""
-    import django
-    from celery import signals
-    from django.conf import settings
-
-    from samovar.celery import app
-
-    django.setup()
     from samovar.core.workers import keep_reporting, keep_sweeping
 
     @signals.worker_ready.connect(weak=False)
@@ -65,11 +93,6 @@ def worker(queue: str, reach: str = "shared") -> None:
 
 
 def beat() -> None:
-    import django
-
-    from samovar.celery import app, send, sweeps
-
-    django.setup()
     for task, seconds, _ in sweeps(every_host=False):
         app.add_periodic_task(seconds, task.s(), name=task.name, expires=seconds)
         send(task)
@@ -82,6 +105,5 @@ def _end_with_supervisor(lifeline: int) -> None:
 
 
 if __name__ == "__main__":
-    threading.Thread(target=_end_with_supervisor, args=[os.dup(0)], daemon=True).start()
-    roles: dict[str, Any] = {"web": web, "worker": worker, "beat": beat}
-    roles[sys.argv[1]](*sys.argv[2:])
+    django.setup()
+    run(sys.argv[1:], os.dup(0))

@@ -1,29 +1,36 @@
 """Starts the server's processes, restarts one that dies, and stops them all.
 
-It runs without Django, so that it stays small and has nothing to fail on.
+They are forks of this one, so the code is loaded once and its memory is shared.
 """
 
-import json
-import logging.config
+import gc
+import logging
+import multiprocessing
 import os
 import signal
-import subprocess
-import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from multiprocessing.process import BaseProcess
 from types import FrameType
+
+from django.db import connections
+
+from samovar.serve import child
 
 logger = logging.getLogger("samovar.serve")
 
 LONGEST_PAUSE = 30.0
 STEADY_AFTER = 30.0
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 @dataclass
 class Child:
     arguments: list[str]
-    process: subprocess.Popen[bytes] | None = None
+    #: The two ends of a pipe, which closes however the supervisor ends. The child then follows.
+    lifeline: tuple[int, int]
+    process: BaseProcess | None = None
     start_at: float = 0.0
     pause: float = 0.5
 
@@ -31,13 +38,9 @@ class Child:
         now = time.monotonic()
         if self.process is None:
             if now >= self.start_at:
-                # The pipe is a lifeline: it closes however the supervisor ends, and the child follows.
-                self.process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", "samovar.serve.child", *self.arguments],
-                    stdin=subprocess.PIPE,
-                    start_new_session=True,
-                )
-        elif (status := self.process.poll()) is not None:
+                self.process = multiprocessing.get_context("fork").Process(target=self._live)
+                self.process.start()
+        elif (status := self.process.exitcode) is not None:
             self.kill()
             self.pause = 0.5 if now - self.start_at > STEADY_AFTER else min(self.pause * 2, LONGEST_PAUSE)
             self.start_at = now + self.pause
@@ -45,45 +48,58 @@ class Child:
             logger.error("%s ended with status %s; restarting it in %g s", name, status, self.pause)
 
     def running(self) -> bool:
-        return self.process is not None and self.process.poll() is None
+        return self.process is not None and self.process.is_alive()
 
     def kill(self) -> None:
         """End the child and whatever it started."""
-        if self.process is not None:
+        if self.process is not None and self.process.pid:
+            self.process.kill()
             with suppress(ProcessLookupError):
                 os.killpg(self.process.pid, signal.SIGKILL)
-            self.process.communicate()
+            self.process.join()
+            self.process.close()
             self.process = None
 
+    def _live(self) -> None:
+        os.setsid()
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+        os.close(self.lifeline[1])
+        try:
+            child.run(self.arguments, self.lifeline[0])
+        except Exception:
+            logger.exception("%s failed", self.arguments[0])
+            raise SystemExit(1) from None
 
-def supervise(children: list[Child], deadline: float) -> None:
+
+def supervise(roles: list[list[str]], deadline: float) -> None:
+    """``deadline`` is how many seconds the children get to stop."""
+    child.preload()
+    connections.close_all()
+    gc.freeze()  # or each child's collector would write to every shared page
+    lifeline = os.pipe()
+    children = [Child(arguments, lifeline) for arguments in roles]
     stop_requests: list[int] = []
 
     def request_stop(number: int, frame: FrameType | None) -> None:
         stop_requests.append(number)
 
-    for number in (signal.SIGTERM, signal.SIGINT):
+    for number in STOP_SIGNALS:
         signal.signal(number, request_stop)
 
     while not stop_requests:
-        for child in children:
-            child.tend()
+        for each in children:
+            each.tend()
         time.sleep(0.2)
 
-    for child in children:
-        if child.process is not None:
-            child.process.terminate()
+    for each in children:
+        if each.process is not None:
+            each.process.terminate()
     give_up_at = time.monotonic() + deadline
     # A second Ctrl-C stops at once.
     while (
         any(map(Child.running, children)) and time.monotonic() < give_up_at and stop_requests.count(signal.SIGINT) < 2
     ):
         time.sleep(0.05)
-    for child in children:
-        child.kill()
-
-
-if __name__ == "__main__":
-    plan = json.loads(sys.argv[1])
-    logging.config.dictConfig(plan["logging"])
-    supervise([Child(arguments) for arguments in plan["children"]], plan["deadline"])
+    for each in children:
+        each.kill()

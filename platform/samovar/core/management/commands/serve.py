@@ -1,18 +1,16 @@
-import json
 import logging
-import os
 import socket
-import sys
 from argparse import ArgumentParser
 from typing import Any
 
 from django.conf import settings
-from django.db import connection, connections
+from django.db import connection
 
 from samovar.core.address import public_url, remember_local_url
 from samovar.core.errors import SamovarError
 from samovar.core.management.base import SamovarCommand, positive
 from samovar.core.models import Worker
+from samovar.serve.supervisor import supervise
 
 logger = logging.getLogger("samovar.serve")
 
@@ -42,11 +40,11 @@ class Command(SamovarCommand):
         settings.MCP_ENABLED = mcp or settings.MCP_ENABLED
         self.check()
         _require_a_shared_broker()
-        hosts, children = settings.ALLOWED_HOSTS, []
+        children = []
         if "web" in roles:
             children.append(["web", _free_address(host, port), str(port), str(web_workers)])
             shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
-            hosts = [*hosts, shown]
+            settings.ALLOWED_HOSTS = [*settings.ALLOWED_HOSTS, shown]
             remember_local_url(f"http://{shown}:{port}")
             self.announce(f"Samovar is starting at {public_url()}/")
         if "worker" in roles:
@@ -58,18 +56,7 @@ class Command(SamovarCommand):
             children.append(["worker", "jobs", "local"])  # for this machine's search index and log folders
         if "beat" in roles:
             children.append(["beat"])
-        connections.close_all()
-
-        deadline = settings.DRAIN_SECONDS + STOP_MARGIN_SECONDS
-        plan = {"children": children, "deadline": deadline, "logging": settings.LOGGING}
-        environment = {
-            **os.environ,
-            "SAMOVAR_HOME": str(settings.HOME),
-            "SAMOVAR_MCP_ENABLED": str(settings.MCP_ENABLED),
-            "SAMOVAR_ALLOWED_HOSTS": " ".join(hosts),
-            "CELERY_SKIP_CHECKS": "1",  # they have just run
-        }
-        os.execve(sys.executable, [sys.executable, "-Pm", "samovar.serve.supervisor", json.dumps(plan)], environment)
+        supervise(children, settings.DRAIN_SECONDS + STOP_MARGIN_SECONDS)
 
     def announce(self, message: str) -> None:
         if settings.LOG_FORMAT == "json":
