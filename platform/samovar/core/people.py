@@ -1,11 +1,15 @@
 """Finding and adding tenants and their members."""
 
+from typing import Any
+
+from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.db.models import QuerySet
 
 from samovar.core import scopes
 from samovar.core.audit import audit
-from samovar.core.errors import NotFound, SamovarError
+from samovar.core.errors import Conflict, NotFound, SamovarError
 from samovar.core.identity import Caller
 from samovar.core.models import Membership, Tenant, User
 
@@ -57,3 +61,39 @@ def remove_member(user: User, *, by: Caller) -> None:
         raise NotFound("not_a_member", f"{user} is not a member of the tenant {by.tenant}.")
     audit("member.removed", membership, by=by, user=user.username)
     membership.delete()
+
+
+@transaction.atomic
+def add_member(username: str, role: str, password: str = "", *, by: Caller) -> Membership:
+    """A password makes a new user. An admin never sets that of one who exists, who may belong to other tenants."""
+    by.require(scopes.ADMIN)
+    username = User.normalize_username(username)
+    user = User.objects.filter(username=username).first()
+    if user and password:
+        raise Conflict("user_exists", f"{username} already has an account.", hint="Leave the password empty.")
+    if user is None:
+        if not password:
+            hint = "Give a first password to make one, or let them sign in with Gitea first."
+            raise SamovarError("user_not_found", f"There is no user named {username!r}.", hint=hint)
+        user = ensure_user(username)
+        try:
+            validate_password(password, user)
+        except ValidationError as error:
+            raise SamovarError("invalid_password", " ".join(error.messages)) from None
+        user.set_password(password)
+        user.save()
+    return set_role(user, role, by=by)
+
+
+@transaction.atomic
+def add_tenant(slug: str, *, by: Caller) -> Tenant:
+    by.require(scopes.OPERATOR)
+    if Tenant.objects.filter(slug=slug.lower()).exists():
+        raise Conflict("name_taken", f"There is already a tenant named {slug.lower()!r}.")
+    tenant = find_tenant(slug, create=True)
+    audit("tenant.added", tenant, by=by, slug=tenant.slug)
+    return tenant
+
+
+def tenants_open_to(user: Any) -> QuerySet[Tenant]:
+    return Tenant.objects.all() if user.is_superuser else Tenant.objects.filter(memberships__user=user)

@@ -7,10 +7,16 @@ from django.db import models
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from unfold.admin import ModelAdmin
+from unfold.paginator import InfinitePaginator
+from unfold.views import ChangeList
 
 from samovar.core.audit import audit
 from samovar.core.identity import Caller, caller_for_session, caller_for_user
 from samovar.core.models import Role, Tenant, User
+
+LONGEST_SEARCH = 300
+#: A search that no index can serve reads this many rows.
+NEWEST = 5000
 
 
 def tenants_of(request: HttpRequest, role: Role = Role.ADMIN) -> list[int] | None:
@@ -28,16 +34,71 @@ def restrict(rows: QuerySet, tenant_field: str, request: HttpRequest, role: Role
     return rows if tenants is None else rows.filter(**{f"{tenant_field}__in": tenants})
 
 
-class TenantAdmin(ModelAdmin):
-    """Shows the rows of the tenants in which the user has ``view_role``, and lets those tenants' admins change them.
+class ChosenTenantList(ChangeList):
+    def __init__(self, request: HttpRequest, *args: Any, **kwargs: Any) -> None:
+        self.tenant_id = caller_for_session(request).tenant_id
+        super().__init__(request, *args, **kwargs)
 
-    The operator sees every tenant, and alone may change ``operator_fields``.
+    def get_queryset(self, request: HttpRequest, exclude_parameters: Any = None) -> QuerySet:
+        rows = super().get_queryset(request, exclude_parameters)
+        return rows.filter(**{self.model_admin.tenant_field: self.tenant_id})
+
+
+class ConsoleAdmin(ModelAdmin):
+    """A list can be narrowed only in the ways that it offers."""
+
+    #: Said above the list, and in its place while it has no rows.
+    introduction: Any = ""
+    list_before_template = "console/introduction.html"
+    list_per_page = 50
+    show_facets = admin.ShowFacets.NEVER
+    show_full_result_count = False
+
+    def lookup_allowed(self, lookup: str, value: str, request: HttpRequest) -> bool:
+        # Django allows any lookup on a model's own columns, which could spell out a digest a letter at a time.
+        offered = {getattr(each, "parameter_name", None) or f"{each}__exact" for each in self.get_list_filter(request)}
+        return lookup in offered and "\0" not in value
+
+    def get_search_results(self, request: HttpRequest, queryset: QuerySet, search_term: str) -> tuple[QuerySet, bool]:
+        return super().get_search_results(request, queryset, searchable(search_term))
+
+
+def searchable(term: str) -> str:
+    return term.replace("\0", " ").strip()[:LONGEST_SEARCH]
+
+
+def newest(model: Any, request: HttpRequest) -> int:
+    """The least id among the chosen tenant's ``NEWEST`` rows."""
+    ids = (
+        model.objects.filter(tenant=caller_for_session(request).tenant_id).order_by("-pk").values_list("pk", flat=True)
+    )
+    return next(iter(ids[NEWEST - 1 : NEWEST]), 0)
+
+
+class OperatorAdmin(ConsoleAdmin):
+    """For rows that belong to the machine, and to no tenant."""
+
+    def has_view_permission(self, request: HttpRequest, obj: models.Model | None = None) -> bool:
+        return tenants_of(request) is None
+
+    has_add_permission = has_change_permission = has_delete_permission = has_module_permission = has_view_permission
+
+
+class TenantAdmin(ConsoleAdmin):
+    """Opens the rows of the tenants in which the user has ``view_role``, and lets those tenants' admins change them.
+
+    The operator opens every tenant's, and alone may change ``operator_fields``. A list shows the chosen tenant alone.
     """
 
     tenant_field = "tenant"
     view_role = Role.ADMIN
     operator_fields: tuple[str, ...] = ()
-    show_full_result_count = False
+
+    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[ChangeList]:
+        return ChosenTenantList
+
+    def get_list_display(self, request: HttpRequest) -> list[str]:
+        return [column for column in super().get_list_display(request) if column != "tenant"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
         return restrict(super().get_queryset(request), self.tenant_field, request, self.view_role)
@@ -123,3 +184,11 @@ class ReadOnlyTenantAdmin(TenantAdmin):
 
     def has_delete_permission(self, request: HttpRequest, obj: models.Model | None = None) -> bool:
         return False
+
+
+class LogAdmin(ReadOnlyTenantAdmin):
+    """For a table that only grows: newest first and never counted, so a page is one range of one index."""
+
+    ordering = ["-pk"]
+    sortable_by: list[str] = []
+    paginator = InfinitePaginator

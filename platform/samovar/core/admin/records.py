@@ -1,16 +1,25 @@
-from django.contrib import admin
+import re
 
-from samovar.core.admin.base import ReadOnlyTenantAdmin
-from samovar.core.models import AuditEvent, Project
+from django.contrib import admin
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
+
+from samovar.core.admin.base import LogAdmin, newest, searchable
+from samovar.core.models import AuditEvent
 
 
 @admin.register(AuditEvent)
-class AuditEventAdmin(ReadOnlyTenantAdmin):
+class AuditEventAdmin(LogAdmin):
+    introduction = _("Who did what, and why: in the console, over REST and on the command line.")
     list_display = ["created_at", "action", "actor", "target", "error_code", "reason"]
-    search_fields = ["=target", "=action", "=actor"]
+    fields = [*list_display, "detail"]
+    search_fields = ["target"]
+    search_help_text = _("A target such as task:12; a recent action or actor")
 
-
-@admin.register(Project)
-class ProjectAdmin(ReadOnlyTenantAdmin):
-    list_display = ["name", "remote", "tenant"]
-    list_select_related = ["tenant"]
+    def get_search_results(self, request: HttpRequest, queryset: QuerySet, search_term: str) -> tuple[QuerySet, bool]:
+        term = searchable(search_term)
+        if re.fullmatch("[a-z]+:[0-9]+", term):
+            return queryset.filter(target=term), False
+        anywhere = Q(action__icontains=term) | Q(actor__icontains=term)
+        return queryset.filter(anywhere, pk__gte=newest(AuditEvent, request)) if term else queryset, False

@@ -3,6 +3,7 @@ from typing import IO, Any
 
 import msgspec
 from rest_framework.exceptions import ParseError
+from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.parsers import BaseParser
 
 from samovar.core.bodies import read_body
@@ -24,3 +25,12 @@ class BoundedJSONParser(BaseParser):
             return msgspec.json.decode(body)
         except (ValueError, RecursionError):
             raise ParseError("The body is not valid JSON, or is nested too deeply.") from None
+
+
+class ChunkedNegotiation(DefaultContentNegotiation):
+    """DRF takes a body without a length for none, and a chunked PATCH would change nothing and say 200."""
+
+    def select_renderer(self, request: Any, renderers: Any, format_suffix: str | None = None) -> Any:
+        if "HTTP_TRANSFER_ENCODING" in request.META:
+            request._stream = request._request
+        return super().select_renderer(request, renderers, format_suffix)

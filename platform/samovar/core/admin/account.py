@@ -1,0 +1,70 @@
+"""A user's own account and choice of tenant, and the operator's choice of the Gitea to sign in with."""
+
+from typing import Any
+
+from allauth.socialaccount.models import SocialAccount
+from django import forms
+from django.contrib import messages
+from django.contrib.auth import logout
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.utils.translation import gettext_lazy as _
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST
+
+from samovar.core import scopes
+from samovar.core.admin.pages import ConsoleForm, SecretField, console_view, page
+from samovar.core.identity import Caller
+from samovar.core.models import SignInServer
+from samovar.core.people import tenants_open_to
+from samovar.core.signin.server import redirect_uri, remove_server, set_server
+from samovar.core.site import leads_to_gitea, may_enter
+
+
+@never_cache
+@login_required
+@leads_to_gitea
+def account(request: HttpRequest) -> HttpResponse:
+    """Also the one page of a user who is in no tenant."""
+    user: Any = request.user
+    links = SocialAccount.objects.filter(user=user)
+    if "sign_out" in request.POST:
+        logout(request)
+        return redirect("admin:login")
+    if "unlink" in request.POST and user.has_usable_password():
+        links.delete()
+        return redirect("account")
+    template = "console/account.html" if may_enter(user) else "console/no_tenant.html"
+    memberships = user.memberships.select_related("tenant")
+    gitea = SignInServer.objects.first()
+    return page(request, template, _("Your account"), links=links, memberships=memberships, gitea=gitea)
+
+
+@console_view()
+@require_POST
+def choose_tenant(request: HttpRequest, caller: Caller) -> HttpResponse:
+    slug = request.POST.get("tenant", "").replace("\0", "")
+    request.session["tenant"] = get_object_or_404(tenants_open_to(request.user), slug=slug).pk
+    return redirect("admin:index")
+
+
+class SignInServerForm(ConsoleForm):
+    url = forms.CharField(label=_("Gitea's address"), max_length=200, help_text=_("As people open it in a browser."))
+    client_id = forms.CharField(label=_("Client id"), max_length=191)
+    client_secret = SecretField(label=_("Client secret"), help_text=_("Leave it empty to keep the stored one."))
+
+
+@console_view(scopes.OPERATOR)
+def sign_in_server(request: HttpRequest, caller: Caller) -> HttpResponse:
+    if "remove" in request.POST:
+        remove_server(by=caller)
+        return redirect("sign-in-server")
+    server = SignInServer.objects.values("url", "client_id").first()
+    form = SignInServerForm(request, initial=server)
+    if form.is_valid():
+        with form.showing_refusal():
+            set_server(**form.cleaned_data, by=caller)
+            messages.success(request, _("The sign-in page now offers Gitea."))
+            return redirect("sign-in-server")
+    return page(request, "console/sign_in_server.html", _("Gitea sign-in"), form=form, on=server, uri=redirect_uri())

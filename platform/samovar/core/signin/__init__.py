@@ -1,0 +1,1 @@
+"""The two ways into the console: a password, and a Gitea account."""

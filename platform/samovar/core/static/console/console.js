@@ -1,0 +1,55 @@
+// Small helpers for the console's pages. Every text that they show comes translated, in a data attribute.
+"use strict";
+
+document.addEventListener("click", async ({ target }) => {
+  const copy = target.closest("[data-copy]");
+  if (copy) {
+    const text = copy.previousElementSibling;
+    getSelection().selectAllChildren(text); // all that can be done on plain HTTP, where there is no clipboard
+    await navigator.clipboard?.writeText(text.textContent).then(() => (copy.textContent = copy.dataset.copy), () => {});
+  }
+  const all = target.closest("[data-submit-all]");
+  if (all) document.querySelectorAll(all.dataset.submitAll).forEach((form) => form.requestSubmit());
+});
+
+// A form with data-answer shows the server's answer in its <output>.
+document.addEventListener("submit", async (event) => {
+  const form = event.target;
+  if (!form.matches("[data-answer]")) return;
+  event.preventDefault();
+  const [output, button] = [form.querySelector("output"), form.querySelector("button")];
+  if (button.disabled) return;
+  [output.textContent, button.disabled] = [form.dataset.waiting, true];
+  const answer = await load(form.action, { method: "POST", body: new FormData(form) });
+  output.replaceChildren(...(answer ? answer.body.childNodes : [form.dataset.failed]));
+  button.disabled = false;
+});
+
+// A page with #live follows the server. A part with data-replace is replaced when it changes, or, if that attribute
+// has a value, when the value does, so that what is being typed in it survives. One with data-append grows.
+document.addEventListener("DOMContentLoaded", async () => {
+  let live = document.getElementById("live");
+  while (live) {
+    await new Promise((resolve) => setTimeout(resolve, live.dataset.seconds * 1000));
+    const fresh = !document.hidden && (await load(live.dataset.url));
+    if (!fresh) continue;
+    for (const part of fresh.querySelectorAll("[data-replace]")) {
+      const shown = document.getElementById(part.id);
+      const same = part.dataset.replace ? part.dataset.replace === shown.dataset.replace : part.isEqualNode(shown);
+      if (!same) shown.replaceWith(part);
+    }
+    for (const part of fresh.querySelectorAll("[data-append]")) {
+      document.getElementById(part.id).append(...part.children);
+    }
+    live = fresh.getElementById("live");
+  }
+});
+
+async function load(url, options) {
+  try {
+    const response = await fetch(url, options);
+    return response.ok && !response.redirected && new DOMParser().parseFromString(await response.text(), "text/html");
+  } catch {
+    return null;
+  }
+}

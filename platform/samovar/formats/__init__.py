@@ -1,0 +1,1 @@
+"""Times are shown in one way in every language, and say their zone."""
