@@ -3,6 +3,7 @@ from gitea_agent.models.deliveries import Delivery
 from gitea_agent.models.effects import Control, Effect
 from gitea_agent.models.model import ModelChoice
 from gitea_agent.models.tasks import Conversation, Step, Task, Turn
+from gitea_agent.models.totals import TaskTotal
 
 __all__ = [
     "Control",
@@ -15,6 +16,7 @@ __all__ = [
     "SeenRight",
     "Step",
     "Task",
+    "TaskTotal",
     "TenantBudget",
     "Turn",
     "Way",

@@ -67,7 +67,12 @@ class Delivery(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["instance", "key"], name="one_row_per_delivery")]
-        indexes = [models.Index(fields=["tenant", "-id"], name="delivery_by_tenant")]
+        indexes = [
+            models.Index(fields=["tenant", "-id"], name="delivery_by_tenant"),
+            models.Index(fields=["tenant", "outcome", "-id"], name="delivery_by_outcome"),
+            models.Index(fields=["tenant", "number", "-id"], name="delivery_by_number"),
+            models.Index(fields=["tenant", "repository", "-id"], name="delivery_by_repository"),
+        ]
         verbose_name = _("delivery")
         verbose_name_plural = _("deliveries")
 

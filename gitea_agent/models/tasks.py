@@ -113,6 +113,9 @@ class Task(models.Model):
             models.Index(fields=["repository", "state"], name="task_by_repository_state"),
             models.Index(fields=["conversation", "state"], name="task_by_conversation_state"),
             models.Index(fields=["tenant", "-id"], name="task_by_tenant"),
+            models.Index(fields=["tenant", "state", "-id"], name="task_by_tenant_state"),
+            models.Index(fields=["tenant", "number", "-id"], name="task_by_number"),
+            models.Index(fields=["tenant", "repository", "-id"], name="task_by_repository"),
             models.Index(fields=["tenant", "created_at"], name="task_by_day"),
         ]
         verbose_name = _("task")

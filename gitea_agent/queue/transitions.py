@@ -9,7 +9,7 @@ from django.utils import timezone
 from gitea_agent import jobs, notices
 from gitea_agent.effects import outbox
 from gitea_agent.failures import Failure
-from gitea_agent.models import Task
+from gitea_agent.models import Task, TaskTotal
 from gitea_agent.states import ACTIVE, FINAL, TRANSITIONS, State
 from samovar.core.audit import audit
 from samovar.core.identity import Caller
@@ -45,6 +45,8 @@ def move(task: Task, to: State, *, by: Caller | str = "system", reason: str = ""
     for name, value in {"state": to, "state_version": task.state_version + 1, **fields}.items():
         setattr(task, name, value)
     audit(f"task.{to}", task, by=by, reason=reason, error_code=fields.get("error_code", ""), was=was)
+    if to in FINAL and to != was:
+        TaskTotal.add(task.pk)
     if say:
         outbox.announce(task, say)
     if to not in ACTIVE:

@@ -1,0 +1,144 @@
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest
+from django.utils.text import capfirst
+from django.utils.translation import gettext_lazy as _
+
+from capabilities.models import AgentProfile
+from gitea_agent.models import Instance, ModelChoice, Repository, Way
+from samovar.core import scopes
+from samovar.core.admin.pages import ConsoleForm, SecretField
+from samovar.core.identity import Caller
+from samovar.settings.env import web_address
+
+
+class LinesField(forms.CharField):
+    """A list, one item to a line. With ``words``, commas and spaces part the items too."""
+
+    def __init__(self, *, words: bool = False, **options: Any) -> None:
+        self.words = words
+        super().__init__(widget=forms.Textarea({"rows": 2, "spellcheck": "false"}), **{"required": False, **options})
+
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(value) if isinstance(value, list) else value
+
+    def to_python(self, value: Any) -> Any:
+        text = super().to_python(self.prepare_value(value)) or ""
+        items = text.replace(",", " ").replace("，", " ").split() if self.words else text.splitlines()
+        return [item.strip() for item in items if item.strip()]
+
+
+class ConnectForm(ConsoleForm):
+    faults = {
+        **dict.fromkeys(["gitea_unavailable", "gitea_certificate_untrusted", "gitea_unexpected"], "url"),
+        **dict.fromkeys(["gitea_token_rejected", "gitea_forbidden", "another_bot"], "token"),
+        **dict.fromkeys(["gitea_not_found", "no_write_access", "invalid_name", "nothing_to_connect"], "repositories"),
+    }
+
+    url = forms.CharField(label=_("Gitea's address"), max_length=500, help_text=_("As this server reaches it."))
+    token = SecretField(
+        label=_("The bot's token"),
+        help_text=_("With read:user, write:issue and write:repository. Empty keeps the one stored for this address."),
+    )
+    repositories = LinesField(words=True, label=_("Repositories"), help_text=_("owner/name, one to a line."))
+    organisation = forms.CharField(
+        label=_("Or a whole organisation"),
+        max_length=255,
+        required=False,
+        help_text=_("Its later repositories too. The token also needs write:organization."),
+    )
+    address = forms.CharField(label=_("Samovar's address"), max_length=500, help_text=_("As Gitea reaches it."))
+    language = forms.ChoiceField(label=_("Language of the bot's notices"), choices=Instance.Language.choices)
+    webhooks = forms.BooleanField(
+        label=_("Create the webhook"), initial=True, required=False, help_text=_("Without one, Samovar polls Gitea.")
+    )
+
+    def clean_url(self) -> str:
+        return _web_address(self.cleaned_data["url"])
+
+    def clean_address(self) -> str:
+        return _web_address(self.cleaned_data["address"])
+
+
+def _web_address(value: str) -> str:
+    try:
+        return web_address(value)
+    except ValueError:
+        raise forms.ValidationError(
+            _("Give an address that starts with http:// or https://, and holds no password.")
+        ) from None
+
+
+class SettingsForm(ConsoleForm):
+    """A repository's settings, with the model's own labels and rules."""
+
+    GROUPS = [
+        (_("Who starts a task, and how"), ["ways", "label", "writers_allowed", "allowed_users"]),
+        (_("The agent and its budgets"), ["profile", "parallel"]),
+        (_("The sandbox"), list(Repository.OPERATOR_SETTINGS)),
+    ]
+
+    def __init__(self, request: HttpRequest, repository: Repository, by: Caller) -> None:
+        names = [*Repository.ADMIN_SETTINGS, *Repository.OPERATOR_SETTINGS]
+        fields = {name: _field_for(name, repository) for name in names}
+        for name in () if by.has(scopes.OPERATOR) else Repository.OPERATOR_SETTINGS:
+            fields[name].disabled = True
+        initial = {name: getattr(repository, name) for name in names}
+        super().__init__(request, bind="save" in request.POST, fields=fields, initial=initial)
+
+    def groups(self) -> list[tuple[Any, list[Any]]]:
+        placed = {name for _title, names in self.GROUPS for name in names}
+        who, agent, sandbox = ((title, [self[name] for name in names]) for title, names in self.GROUPS)
+        agent[1].extend(self[name] for name in self.fields if name not in placed)
+        return [who, agent, sandbox]
+
+
+def _field_for(name: str, repository: Repository) -> forms.Field:
+    column: Any = Repository._meta.get_field(name)
+    about = {"label": capfirst(column.verbose_name), "help_text": column.help_text, "required": not column.blank}
+    if name == "ways":
+        return forms.MultipleChoiceField(choices=Way.choices, widget=forms.CheckboxSelectMultiple, **about)
+    if name == "profile":
+        return forms.ModelChoiceField(AgentProfile.objects.filter(tenant=repository.tenant_id), **about)
+    if column.get_internal_type() == "JSONField":
+        return LinesField(words=name in ("allowed_users", "domains"), validators=column.validators, **about)
+    if column.get_internal_type() == "TextField":
+        return ScriptField(widget=forms.Textarea({"rows": 3, "spellcheck": "false"}), **about)
+    field = column.formfield(validators=column.validators, show_hidden_initial=False)
+    if column.null:
+        field.widget.attrs["placeholder"] = _("No limit")
+    return field
+
+
+class ScriptField(forms.CharField):
+    """A browser sends each line end as CRLF, and a shell would take the CR for part of a word."""
+
+    def to_python(self, value: Any) -> str:
+        return (super().to_python(value) or "").replace("\r\n", "\n")
+
+
+class ModelForm(ConsoleForm):
+    model = forms.CharField(label=_("Model"), max_length=200, required=False, help_text=_("Its name at the provider."))
+    base_url = forms.CharField(
+        label=_("Gateway"),
+        max_length=500,
+        required=False,
+        help_text=_("The base URL of a Responses API. Empty for OpenAI."),
+    )
+    key = SecretField(label=_("API key"), help_text=_("Empty keeps the stored one, unless the gateway changes."))
+    context_window = forms.IntegerField(
+        label=_("Context window"),
+        min_value=1,
+        max_value=2**31 - 1,
+        required=False,
+        help_text=_("In tokens, if Codex does not know the model."),
+    )
+    tools = forms.ChoiceField(
+        label=_("Offer tools"), choices=ModelChoice.Tools.choices, help_text=_("The check below says which works.")
+    )
+
+
+class BudgetForm(ConsoleForm):
+    daily_tasks = forms.IntegerField(label=_("Tasks a day"), min_value=0, max_value=2**31 - 1, required=False)
+    daily_tokens = forms.IntegerField(label=_("Tokens a day"), min_value=0, max_value=2**63 - 1, required=False)

@@ -1,0 +1,72 @@
+from typing import Any
+
+from django.conf import settings
+from django.contrib import admin, messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.translation import gettext_lazy as _
+from unfold.decorators import display
+
+from gitea_agent import configuring, connecting
+from gitea_agent.admin import wording
+from gitea_agent.admin.controls import ControlledAdmin
+from gitea_agent.admin.deliveries import NO_DELIVERY
+from gitea_agent.admin.forms import ConnectForm, SettingsForm
+from gitea_agent.failures import Failure
+from gitea_agent.models import Instance, Repository
+from samovar.core import scopes
+from samovar.core.address import public_url
+from samovar.core.admin.base import tenants_of
+from samovar.core.admin.pages import page
+from samovar.core.identity import Caller, caller_for_session
+
+
+@admin.register(Repository)
+class RepositoryAdmin(ControlledAdmin):
+    introduction = _("The bot answers in these repositories. The operator connects them.")
+    template = "gitea_agent/repository.html"
+    list_display = ["name", "shown_status", "server", "profile", "connected_at"]
+    list_select_related = ["instance", "profile"]
+    list_filter = ["status"]
+    search_fields = ["name"]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return tenants_of(request) is None
+
+    @display(description=_("status"), ordering="status")
+    def shown_status(self, repository: Repository) -> str:
+        return wording.tag(repository.status, repository.get_status_display())
+
+    @display(description=_("bot"))
+    def server(self, repository: Repository) -> str:
+        return f"@{repository.instance.bot_login} · {repository.instance.url}"
+
+    def describe(self, request: HttpRequest, target: Repository, by: Caller) -> dict[str, Any] | HttpResponse:
+        form = SettingsForm(request, target, by)
+        if form.is_valid():
+            with form.showing_refusal():
+                if changes := {name: form.cleaned_data[name] for name in form.changed_data}:
+                    configuring.configure(target, changes, by=by)
+                messages.success(request, _("Saved."))
+                return redirect(request.path)
+        return {"repository": target, "tone": wording.tone_of(target.status), "form": form}
+
+    def add_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        by = caller_for_session(request)
+        by.require(scopes.OPERATOR)
+        known: Any = Instance.objects.filter(tenant=by.tenant_id).values("url", "language").last() or {}
+        form = ConnectForm(request, initial={"address": public_url(), "language": wording.language(), **known})
+        if form.is_valid():
+            with form.showing_refusal():
+                try:
+                    connection = connecting.connect(**form.cleaned_data, by=by)
+                except Failure as failure:
+                    raise wording.translated(failure) from None
+                about = {"polls": not form.cleaned_data["webhooks"], "seconds": settings.POLL_SECONDS}
+                template = "gitea_agent/connected.html"
+                return page(request, template, _("Connected"), connection=connection, hint=NO_DELIVERY, **about)
+        note = _(
+            "Give the bot a Gitea account of its own, and add it to each repository. As an administrator there, "
+            "it can create the webhook and check people's rights."
+        )
+        return page(request, "console/form.html", _("Connect Gitea"), form=form, note=note, submit=_("Connect"))

@@ -1,0 +1,91 @@
+"""What a task's page tells: its timeline, its steps and its diff."""
+
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from django.urls import reverse
+from django.utils.translation import gettext_lazy as _
+
+from gitea_agent import reports
+from gitea_agent.admin.controls import WORDING
+from gitea_agent.admin.wording import tone_of
+from gitea_agent.models import Delivery, Effect, Step, Task
+from gitea_agent.states import State
+from samovar.core.models import AuditEvent
+
+MOST_STEPS = 300
+
+_ACTIONS = {
+    **{f"task.{state}": state.label for state in State},
+    **{f"control.{action}": wording.label for action, wording in WORDING.items()},
+    "task.setup_ran": _("set-up ran"),
+    "task.setup_cached": _("set-up reused"),
+    "comment.refused": _("Gitea refused a comment"),
+}
+_EFFECTS: dict[str, Any] = {
+    Effect.Kind.RECEIPT: _("receipt"),
+    Effect.Kind.NOTICE: _("notice"),
+    Effect.Kind.ENDING: _("final comment"),
+    Effect.Kind.PUSH: _("push"),
+    Effect.Kind.PULL_REQUEST: _("pull request"),
+    Effect.Kind.REVIEW: _("review"),
+    Effect.Kind.REPLY: _("reply"),
+    Effect.Kind.REPLY_RETRY: _("reply, again"),
+    Effect.Kind.FALLBACK: _("fallback reply"),
+}
+_FATES: dict[str, tuple[Any, str]] = {
+    Effect.State.INTENDED: (_("not yet on Gitea"), "info"),
+    Effect.State.CONFIRMED: (_("on Gitea"), "good"),
+    Effect.State.MISSING: (_("Gitea lost it"), "bad"),
+    Effect.State.REFUSED: (_("Gitea refused it"), "bad"),
+    Effect.State.HELD: (_("held for an admin"), "wary"),
+    Effect.State.RELEASED: (_("released"), "plain"),
+}
+_MARKS = {"diff ": "g-file", "+++": "c-subtle", "---": "c-subtle", "@@": "c-info", "+": "g-added", "-": "g-removed"}
+
+
+class Moment(NamedTuple):
+    time: datetime
+    title: Any
+    tone: str
+    detail: Any = ""
+    url: str = ""
+
+
+def timeline(task: Task) -> list[Moment]:
+    moments = [
+        *map(_of_delivery, task.deliveries.order_by("pk")),
+        *map(_of_event, reports.timeline(task)),
+        *map(_of_effect, task.effects.defer("body")),
+    ]
+    return sorted(moments, key=lambda moment: moment.time)
+
+
+def _of_delivery(delivery: Delivery) -> Moment:
+    url = reverse("admin:gitea_agent_delivery_change", args=[delivery.pk])
+    return Moment(delivery.created_at, _("delivery"), "plain", delivery.get_outcome_display(), url)
+
+
+def _of_event(event: AuditEvent) -> Moment:
+    said = [event.actor if event.actor != "system" else "", event.error_code, event.reason]
+    tone = tone_of(event.action.removeprefix("task."))
+    return Moment(event.created_at, _ACTIONS.get(event.action, event.action), tone, " · ".join(filter(None, said)))
+
+
+def _of_effect(effect: Effect) -> Moment:
+    fate, tone = _FATES.get(effect.state, (effect.state, "plain"))
+    return Moment(effect.created_at, _EFFECTS.get(effect.kind, effect.kind), tone, fate, effect.url)
+
+
+def steps(task: Task, *, after: int) -> tuple[list[Step], bool]:
+    """The newest of those that the reader has not seen, oldest first, and whether some were left out."""
+    found: list[Any] = list(Step.objects.filter(turn__task=task, pk__gt=after).order_by("-pk")[: MOST_STEPS + 1])
+    for step in found:
+        step.lines = diff_lines(step.text) if step.kind == "edit" else None
+    return found[:MOST_STEPS][::-1], len(found) > MOST_STEPS
+
+
+def diff_lines(diff: str) -> list[tuple[str, str]]:
+    """Each line, with its CSS class."""
+    lines = diff.removesuffix("\n").split("\n") if diff else []
+    return [(next((style for mark, style in _MARKS.items() if line.startswith(mark)), ""), line) for line in lines]

@@ -1,0 +1,90 @@
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils.html import format_html
+from django.utils.text import Truncator
+from django.utils.translation import gettext_lazy as _
+from unfold.decorators import display
+
+from gitea_agent import reports
+from gitea_agent.admin import finding, story, wording
+from gitea_agent.admin.controls import ControlledAdmin
+from gitea_agent.models import Task
+from gitea_agent.states import OPEN
+from samovar.core.admin.base import LogAdmin
+from samovar.core.crosslinks import links_for
+from samovar.core.dashboard import span
+from samovar.core.identity import Caller
+from samovar.core.masking import mask
+
+#: Columns that no list shows, and that can be long.
+BULKY = ("trigger", "context", "target", "reply", "proposal", "review", "last_message", "diff", "notes")
+
+
+@admin.register(Task)
+class TaskAdmin(ControlledAdmin, LogAdmin):
+    introduction = _("Each request to the bot is a task. Mention the bot on an issue to start one.")
+    template = "gitea_agent/task.html"
+    list_display = ["request_line", "shown_state", "requester", "shown_tokens", "took", "received"]
+    list_filter = ["state", finding.RepositoryFilter]
+    search_fields = ["title"]
+    search_help_text = _("An issue's number or address; a recent title or person")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet:
+        return super().get_queryset(request).select_related("repository").defer(*BULKY)
+
+    def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Task | None:
+        found = super().get_object(request, object_id)
+        return found and Task.objects.select_related("repository", "conversation").defer("context").get(pk=found.pk)
+
+    def get_search_results(self, request: HttpRequest, queryset: QuerySet, search_term: str) -> tuple[QuerySet, bool]:
+        words = ["title", "requester", "error_code"]
+        return finding.search(request, queryset, search_term, name="repository__name", words=words), False
+
+    @display(description=_("task"))
+    def request_line(self, task: Task) -> str:
+        title = Truncator(task.title).chars(90)
+        return format_html('<span class="g-cell"><b>{}</b><small>{} · {}</small></span>', title, task.resource, task)
+
+    @display(description=_("state"))
+    def shown_state(self, task: Task) -> str:
+        state = wording.tag(task.state, task.get_state_display())
+        return format_html('<span class="g-cell">{}<small>{}</small></span>', state, wording.in_brief(task))
+
+    @display(description=_("tokens used"))
+    def shown_tokens(self, task: Task) -> str:
+        return f"{task.tokens:,}"
+
+    @display(description=_("took"))
+    def took(self, task: Task) -> str | None:
+        return span((task.finished_at - task.created_at).total_seconds()) if task.finished_at else None
+
+    @display(description=_("received"))
+    def received(self, task: Task) -> str:
+        return wording.moment(task.created_at)
+
+    def describe(self, request: HttpRequest, target: Task, by: Caller) -> dict[str, Any]:
+        task, after = target, request.GET.get("after", "")
+        seen = int(after) if after.isdecimal() and len(after) < 19 else 0
+        steps, cut = story.steps(task, after=seen)
+        thread = task.conversation.thread_id
+        return {
+            "task": task,
+            "tone": wording.tone_of(task.state),
+            "is_open": task.state in OPEN,
+            "why_waiting": reports.why_waiting(task),
+            "error": reports.error_of(task, wording.language()),
+            "request_text": mask(task.trigger.get("text", "")),
+            "reply": mask(task.reply),
+            "steps": steps,
+            "cut": cut,
+            "last_step": steps[-1].pk if steps else seen,
+            "timeline": story.timeline(task),
+            "took": self.took(task),
+            "tokens": self.shown_tokens(task),
+            "diff": story.diff_lines(task.diff),
+            "links": links_for("thread", thread, by) if thread else [],
+            "sequels": task.sequels.only("pk", "follows").order_by("pk"),
+        }

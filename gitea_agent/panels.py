@@ -1,0 +1,184 @@
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db.models import Exists, OuterRef, QuerySet, Sum
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
+
+from gitea_agent.admin.deliveries import NO_DELIVERY, place_of
+from gitea_agent.admin.tasks import BULKY
+from gitea_agent.admin.wording import in_brief, tone_of
+from gitea_agent.codex import home
+from gitea_agent.failures import Failure
+from gitea_agent.models import Delivery, Effect, Repository, Task, TaskTotal
+from gitea_agent.states import ACTIVE, CLAIMABLE, State
+from samovar.core import dashboard
+from samovar.core.dashboard import MOST_ITEMS, Activity, Chart, Need, Page, Section, Series, Step, Table, compact, panel
+from samovar.core.identity import Caller
+from samovar.core.scopes import ADMIN, OPERATOR
+
+ANSWERED = [State.SUCCEEDED, State.SUCCEEDED_WITH_REST_FALLBACK]
+FAILED = [State.FAILED, State.FAILED_REPLY]
+#: A failure or a question needs a person until its conversation goes on or closes, and for this long at most.
+WANTED_FOR = timedelta(days=7)
+#: The home page looks at this many of the newest rows of a kind.
+RECENT = 200
+
+dashboard.add_pages(
+    Page(Section.BOT, _("Tasks"), "task_alt", "admin:gitea_agent_task_changelist", ADMIN),
+    Page(Section.BOT, _("Deliveries"), "move_to_inbox", "admin:gitea_agent_delivery_changelist", ADMIN),
+    Page(Section.BOT, _("Repositories"), "folder_open", "admin:gitea_agent_repository_changelist", ADMIN),
+    Page(Section.MACHINE, _("Model"), "neurology", "gitea-model", OPERATOR),
+    Page(Section.MACHINE, _("Budget"), "savings", "gitea-budget", OPERATOR),
+    Page(Section.MACHINE, _("Gitea servers"), "dns", "admin:gitea_agent_instance_changelist", OPERATOR),
+)
+
+
+@panel(ADMIN)
+def first_reply(caller: Caller) -> Iterator[Step]:
+    def operators(action: str, url_name: str, command: str) -> dict[str, str]:
+        return {"action": action, "url": reverse(url_name), "command": command} if caller.has(OPERATOR) else {}
+
+    repository = Repository.objects.filter(tenant=caller.tenant_id).select_related("instance").first()
+    deliveries = Delivery.objects.filter(tenant=caller.tenant_id)
+    answered = Task.objects.filter(tenant=caller.tenant_id, state__in=ANSWERED).exists()
+    yield Step(
+        "model",
+        answered or _has_model(),
+        gettext("Choose a model"),
+        gettext("The operator gives an API key or a gateway, or signs in with a ChatGPT account."),
+        **operators(gettext("Set the model"), "gitea-model", "samovar model login"),
+    )
+    yield Step(
+        "gitea",
+        repository is not None,
+        gettext("Connect Gitea"),
+        gettext("The operator gives the token of the bot's Gitea account. Samovar creates the webhook."),
+        **operators(
+            gettext("Connect"), "admin:gitea_agent_repository_add", "samovar gitea connect URL --repo OWNER/NAME"
+        ),
+    )
+    yield Step(
+        "deliveries",
+        answered or deliveries.exclude(event=Delivery.POLLED).exists(),
+        gettext("Receive a first delivery"),
+        f"{gettext('No delivery yet.')} {NO_DELIVERY}",
+        gettext("Deliveries"),
+        reverse("admin:gitea_agent_delivery_changelist"),
+    )
+    yield Step(
+        "reply",
+        answered,
+        gettext("Get a first reply"),
+        gettext("Mention the bot in a comment on any issue."),
+        gettext("Open the issues"),
+        f"{repository.url}/issues" if repository else "",
+        gettext("@%(bot)s what does this repository do?") % {"bot": repository.instance.bot_login}
+        if repository
+        else "",
+    )
+
+
+def _has_model() -> bool:
+    try:
+        return bool(home.provider()) or (settings.CODEX_HOME / "auth.json").exists()
+    except Failure:
+        return False
+
+
+@panel(ADMIN)
+def needs(caller: Caller) -> Iterator[Need]:
+    for task in _newest(caller, State.BLOCKED_WORKSPACE)[:MOST_ITEMS]:
+        yield Need(**_item(task))
+    later = Task.objects.filter(conversation=OuterRef("conversation"), pk__gt=OuterRef("pk"))
+    for state in (*FAILED, State.WAITING_USER):
+        recent = _tasks().filter(pk__in=_newest(caller, state).values("pk")[:RECENT])
+        last_words = recent.filter(~Exists(later), conversation__closed_at=None)
+        wanted = last_words.filter(finished_at__gte=timezone.now() - WANTED_FOR)
+        # The approval itself is listed.
+        for task in wanted.exclude(error_code="approval_needed")[:MOST_ITEMS]:
+            yield Need(**_item(task))
+    pushes = Effect.objects.filter(state=Effect.State.HELD, repository__tenant=caller.tenant_id)
+    for task in _tasks().filter(pk__in=list(pushes.order_by("-pk").values_list("task", flat=True)[:MOST_ITEMS])):
+        detail = gettext("Its change touches CI configuration, and waits to be released.")
+        yield Need(**_item(task, label=gettext("held push"), tone="wary", detail=detail))
+    held = Delivery.objects.filter(tenant=caller.tenant_id, outcome=Delivery.Outcome.HELD).defer("waiting")
+    for each in held.order_by("-pk")[:MOST_ITEMS]:
+        url = reverse("admin:gitea_agent_delivery_change", args=[each.pk])
+        title = f"{place_of(each)} · {each.sender}"
+        yield Need(title, url, gettext("held request"), "wary", each.get_reason_display(), each.created_at)
+
+
+@panel(ADMIN)
+def running(caller: Caller) -> Iterator[Activity]:
+    for state in (*ACTIVE, *CLAIMABLE):
+        for task in _newest(caller, state)[: MOST_ITEMS * 2 if state in ACTIVE else MOST_ITEMS]:
+            spent = gettext("%(count)s tokens so far") % {"count": compact(task.tokens)}
+            yield Activity(**_item(task, detail=f"{task.resource} · {spent}") if state in ACTIVE else _item(task))
+
+
+def _tasks() -> QuerySet[Task]:
+    return Task.objects.select_related("repository").defer(*BULKY).order_by("-pk")
+
+
+def _newest(caller: Caller, state: State) -> QuerySet[Task]:
+    """One state at a time is one range of one index."""
+    return _tasks().filter(tenant=caller.tenant_id, state=state)
+
+
+def _item(task: Task, **instead: str) -> dict[str, Any]:
+    return {
+        "title": task.title,
+        "url": reverse("admin:gitea_agent_task_change", args=[task.pk]),
+        "label": task.get_state_display(),
+        "tone": tone_of(task.state),
+        "detail": f"{task.resource} · {in_brief(task)}",
+        "since": task.finished_at or task.created_at,
+        **instead,
+    }
+
+
+@panel(ADMIN)
+def figures(caller: Caller) -> Iterator[Chart | Table]:
+    totals: Any = TaskTotal.objects.filter(tenant=caller.tenant_id, day__gte=dashboard.days()[0])
+    sums = {"count": Sum("tasks"), "spent": Sum("tokens")}
+    outcomes: dict[str, Any] = defaultdict(Counter)
+    tokens: Any = Counter()
+    seconds: Any = Counter()
+    for row in totals.values("day", "state").annotate(**sums, took=Sum("seconds")):
+        outcome = "answered" if row["state"] in ANSWERED else "failed" if row["state"] in FAILED else "other"
+        outcomes[outcome][row["day"]] += row["count"]
+        tokens[row["day"]] += row["spent"]
+        seconds[row["day"]] += row["took"] if outcome == "answered" else 0
+    answered, failed, other = (outcomes[each] for each in ("answered", "failed", "other"))
+    ended, replies = answered + failed + other, answered.total()
+
+    yield Chart("tasks", gettext("Tasks"), compact(ended.total()), [Series(gettext("ended"), "main", ended)])
+    yield Chart(
+        "outcomes",
+        gettext("Outcomes"),
+        gettext("%(share)s answered") % {"share": f"{replies / ended.total():.0%}"} if ended else "–",
+        [
+            Series(gettext("answered"), "good", answered),
+            Series(gettext("failed"), "bad", failed),
+            Series(gettext("stopped or asked"), "plain", other),
+        ],
+    )
+    yield Chart(
+        "replies",
+        gettext("Mean time to reply"),
+        dashboard.span(seconds.total() / replies) if replies else "–",
+        [Series(gettext("mean"), "main", {day: seconds[day] / count for day, count in answered.items()})],
+        dashboard.span,
+    )
+    title = gettext("Tokens used")
+    yield Chart("tokens", title, compact(tokens.total()), [Series(title, "main", tokens)], compact)
+
+    if costliest := totals.values("repository__name").annotate(**sums).order_by("-spent")[:MOST_ITEMS]:
+        rows = [[row["repository__name"], compact(row["count"]), compact(row["spent"])] for row in costliest]
+        yield Table(gettext("Where the tokens go"), [gettext("Repository"), gettext("Tasks"), title], rows)
