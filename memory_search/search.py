@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import msgspec
-from django.db.models import Q
+from django.db.models import BooleanField, ExpressionWrapper, Q
 from django.urls import reverse
 
 from memory_search import access, indexes, indexing
@@ -64,8 +64,9 @@ def search(question: Question, *, by: Caller) -> dict[str, Any]:
 
 def allowed_keys(archive: Archive, rule: Q) -> frozenset[str]:
     """The database decides, on every search: the archive's stamp changes with anything that could change this."""
-    sessions = Session.objects.filter(rule)
-    return _ALLOWED.get((archive.access, repr(rule)), lambda: frozenset(sessions.values_list("key", flat=True)))
+    return _ALLOWED.get(
+        (archive.access, repr(rule)), lambda: frozenset(Session.objects.filter(rule).values_list("key", flat=True))
+    )
 
 
 def keep_up(archive: Archive) -> None:
@@ -94,11 +95,13 @@ def _narrowed(question: Question, by: Caller) -> Q:
 def _described(hits: list[SearchHit], rule: Q) -> list[dict[str, Any]]:
     if not hits:
         return []
-    rows = Session.objects.filter(rule, key__in={hit.session_id for hit in hits}).values_list(
-        "key", "pk", "native_id", "title", "tool", "project__name", "cwd", "url", "labels"
+    # As a condition, the rule would lead SQLite to scan the tenant's sessions instead of looking these up.
+    sessions = Session.objects.filter(key__in={hit.session_id for hit in hits})
+    rows = sessions.annotate(seen=ExpressionWrapper(rule, BooleanField())).values_list(
+        "seen", "key", "pk", "native_id", "title", "tool", "project__name", "cwd", "url", "labels__pullRequestUrl"
     )
     before, _, after = f"{public_url()}{transcript_url(0)}".rpartition("/0/")
-    sessions = {
+    about = {
         key: {
             "sessionId": native_id,
             "sessionTitle": title or native_id[:8],
@@ -106,12 +109,13 @@ def _described(hits: list[SearchHit], rule: Q) -> list[dict[str, Any]]:
             "project": project or "",
             "cwd": cwd,
             "url": url,
-            "pullRequestUrl": labels.get("pullRequestUrl") or "",
+            "pullRequestUrl": pull_request or "",
             "transcriptUrl": f"{before}/{pk}/{after}",
         }
-        for key, pk, native_id, title, tool, project, cwd, url, labels in rows
+        for seen, key, pk, native_id, title, tool, project, cwd, url, pull_request in rows
+        if seen
     }
-    described = [hit | sessions[hit["sessionId"]] for hit in msgspec.to_builtins(hits) if hit["sessionId"] in sessions]
+    described = [hit | about[hit["sessionId"]] for hit in msgspec.to_builtins(hits) if hit["sessionId"] in about]
     for hit in described:
         hit["transcriptUrl"] += f"?seq={hit['seq']}#e{hit['seq']}"
     return described

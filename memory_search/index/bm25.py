@@ -15,7 +15,7 @@ from memory_search.index.corpus import Corpus
 from memory_search.index.records import BUCKET_SHIFT, SLOT_MASK, SLOT_SHIFT, Doc, Filters
 from memory_search.index.store import Scope, Store
 from memory_search.index.terms import terms_of
-from memory_search.index.tokenizer import token_text
+from memory_search.index.tokenizer import CJK_RUN, word_text
 
 K1 = 1.2
 SESSION_B = 0.75
@@ -23,7 +23,7 @@ MESSAGE_B = 0.4
 #: What people and agents said tells more than a log or a file that happens to hold the words.
 TOOL_WEIGHT = 0.7
 
-IDS_PER_QUESTION = 16_384
+IDS_PER_QUESTION = 12_288
 LEAST_IDS_PER_TERM = 1024
 _TOGETHER = 256
 _LEAST_SESSIONS = 20
@@ -139,10 +139,14 @@ def _shortlist(sessions: dict[int, float], guesses: dict[int, float], limit: int
 
 
 def _score_messages(docs: list[Doc], corpus: Corpus, terms: list[_Term], evidence: Evidence) -> None:
-    wanted = {token for term in terms for token in term.tokens}
+    tokens = {token for term in terms for token in term.tokens}
+    grams = set(filter(CJK_RUN.match, tokens))
+    words = tokens - grams
     usual = corpus.size / (corpus.docs or 1)
     for doc in docs:
-        counts = Counter(filter(wanted.__contains__, token_text(doc.text).split()))
+        counts = {gram: count for gram in grams if (count := doc.text.count(gram))}
+        for word in filter(words.__contains__, word_text(doc.text).split() if words else ()):
+            counts[word] = counts.get(word, 0) + 1
         damping = K1 * (1 - MESSAGE_B + MESSAGE_B * doc.size / usual)
         score = 0.0
         for term in terms:

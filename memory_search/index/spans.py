@@ -25,14 +25,15 @@ def compute_spans(text: str, query: str) -> list[Span]:
     return find_spans(fold(text), pieces_of(query))
 
 
-def find_spans(folded: str, pieces: Iterable[str]) -> list[Span]:
+def find_spans(folded: str, pieces: Sequence[str]) -> list[Span]:
     """Each piece, greedily from the left. Where two pieces overlap, their spans become one."""
     found = []
     for piece in pieces:
-        end = 0
+        end, length = 0, len(piece)
         while (start := folded.find(piece, end)) >= 0:
-            end = start + len(piece)
-            found.append((start, end))
+            found.append((start, end := start + length))
+    if len(pieces) == 1:
+        return found
     spans: list[Span] = []
     for start, end in sorted(found):
         if spans and start < spans[-1][1]:

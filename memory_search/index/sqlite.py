@@ -56,6 +56,7 @@ class SqliteStore:
             self.db.pragma("synchronous", "normal")
             self.db.pragma("secure_delete", "on")
             self.db.pragma("journal_size_limit", 2**25)
+            self.db.execute("CREATE VIRTUAL TABLE temp.tokens USING fts5vocab(main, ftsevents, instance)")
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -180,9 +181,16 @@ class SqliteStore:
         return sorted(msgspec.json.decode(found), reverse=True)
 
     def known(self, tokens: Iterable[str]) -> list[str]:
-        probe = """SELECT 1 FROM ftsevents WHERE ftsevents MATCH '"' || value || '"'"""
-        rows = self.db.execute(f"SELECT value FROM json_each(?) WHERE EXISTS ({probe})", [_json(list(tokens))])
-        return [token for (token,) in rows]
+        """Each look-up gives the next token that is there, which also settles every guess before that one."""
+        found, following = [], ""
+        for token in sorted(tokens):
+            if token > following:
+                query = "SELECT term FROM temp.tokens WHERE term >= ? LIMIT 1"
+                if (following := self.db.execute(query, [token]).get) is None:
+                    break
+            if token == following:
+                found.append(token)
+        return found
 
     def newest_first(self, ids: list[int]) -> list[int]:
         query = "SELECT docs.id FROM json_each(?) CROSS JOIN docs ON docs.id = value ORDER BY time DESC, seq DESC, 1"

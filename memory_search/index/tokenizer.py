@@ -36,19 +36,22 @@ def pairs(run: str) -> list[str]:
     return list(map(add, run, run[1:]))
 
 
-def token_text(text: str) -> str:
-    """The tokens of ``text`` with spaces between, repeats included, in no particular order.
+def word_text(text: str) -> str:
+    """The words and numbers of ``text`` with spaces between, repeats included, in no particular order.
 
     Every indexed event passes through here, so ASCII words are split by table rather than by pattern.
     """
-    if text.isascii() or not _OTHER_SCRIPT.search(text):
-        raw = text.encode("ascii", "replace")
-        words = b"%b %b" % (raw.translate(_LETTERS), raw.translate(_DIGITS))
-        if text.isascii():
-            return words.decode()
-        tokens = [words.decode()]
-    else:
-        tokens = _word().findall(fold(text))
+    if not text.isascii() and _OTHER_SCRIPT.search(text):
+        return " ".join(_word().findall(fold(text)))
+    raw = text.encode("ascii", "replace")
+    return (b"%b %b" % (raw.translate(_LETTERS), raw.translate(_DIGITS))).decode()
+
+
+def token_text(text: str) -> str:
+    """As ``word_text``, with the characters and pairs of CJK too."""
+    if text.isascii():
+        return word_text(text)
+    tokens = [word_text(text)]
     for run in CJK_RUN.findall(text):
         tokens += run
         tokens += map(add, run, run[1:])

@@ -1,0 +1,1 @@
+from memory_search.admin import sessions, widenings  # noqa: F401

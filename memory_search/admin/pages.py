@@ -1,0 +1,147 @@
+"""The search page and the page of the index's state."""
+
+import shlex
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import urlencode, urlsplit
+
+from django.contrib import admin, messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.template.response import TemplateResponse
+from django.utils.translation import gettext as _
+from django.views.decorators.http import require_GET, require_http_methods
+
+from memory_search import sharing
+from memory_search.admin.forms import ROLE_LABELS, MoveForm, SearchForm, SourceForm
+from memory_search.client.remote import Hit, SearchResult, call_remote, normalize_search, normalize_status
+from memory_search.client.view import group_hits, role_of, snippet_view
+from memory_search.local import LocalRemote
+from memory_search.models import Source, ToolName
+from memory_search.moments import moment_of
+from memory_search.readers.folders import default_folders
+from memory_search.sources import add_source
+from memory_search.tasks import hurry
+from samovar.core import scopes
+from samovar.core.address import public_url
+from samovar.core.errors import SamovarError
+from samovar.core.identity import Caller, caller_for_session
+from samovar.core.models import Project
+
+_SNIPPET_CHARACTERS = 320
+_MARKED_WORDS = 12
+
+
+def page(request: HttpRequest, name: str, title: str, context: dict[str, Any], status: int = 200) -> HttpResponse:
+    context = {**admin.site.each_context(request), "title": title, **context}
+    return TemplateResponse(request, f"memory_search/{name}.html", context, status=status)
+
+
+@require_GET
+def search(request: HttpRequest) -> HttpResponse:
+    """All of the page's state is in its address. The script asks for the results alone."""
+    caller, form = caller_for_session(request), SearchForm(request.GET)
+    context: dict[str, Any] = {"form": form}
+    if form.is_valid() and form.cleaned_data["query"].strip():
+        asked = {name: value for name, value in form.cleaned_data.items() if value}
+        try:
+            result = normalize_search(call_remote(LocalRemote(caller), "search", asked))
+        except SamovarError as error:
+            result = SearchResult(error=str(error))
+        ranked = asked.get("mode") == "ranked"
+        context |= {
+            "result": result,
+            "groups": list(_groups(result, ranked)),
+            "coverage_since": result.coverage_since and moment_of(result.coverage_since),
+            "as_ranked": "" if ranked else urlencode(asked | {"mode": "ranked"}),
+        }
+    if request.headers.get("X-Results-Only"):
+        return TemplateResponse(request, "memory_search/results.html", context)
+    context |= {
+        "filtered": any(request.GET.get(name) for name in form.fields if name not in ("query", "mode")),
+        "projects": Project.objects.filter(tenant_id=caller.tenant_id).values_list("name", flat=True)[:500],
+        "empty": not LocalRemote(caller).sessions({"limit": 1}),
+    }
+    return page(request, "search", _("Search"), context)
+
+
+def _groups(result: SearchResult, ranked: bool) -> Iterator[dict[str, Any]]:
+    for group in group_hits(result.hits, ranked=ranked):
+        first = group.hits[0]
+        yield {
+            "title": group.title,
+            "tool": ToolName(first.tool).label,
+            "place": first.project or first.cwd,
+            "url": first.url,
+            "link": urlsplit(first.transcript_url).path,
+            "hits": list(map(_hit, group.hits)),
+        }
+
+
+def _hit(hit: Hit) -> dict[str, Any]:
+    marked = list(dict.fromkeys(hit.text[start:end].lower() for start, end in hit.spans))[:_MARKED_WORDS]
+    query = urlencode({"seq": hit.seq, "mark": " ".join(marked)[:200]})
+    return {
+        "link": f"{urlsplit(hit.transcript_url).path}?{query}#e{hit.seq}",
+        "role": role_of(hit),
+        "role_label": ROLE_LABELS[role_of(hit)],
+        "time": moment_of(hit.time) if hit.time else None,
+        "parts": list(snippet_view(hit).shortened(_SNIPPET_CHARACTERS).parts()),
+        "truncated": hit.text_truncated,
+    }
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def index_state(request: HttpRequest) -> HttpResponse:
+    caller, action = caller_for_session(request), request.POST.get("action")
+    forms = {
+        "add": SourceForm(request.POST if action == "add" else None, prefix="add"),
+        "move": MoveForm(request.POST if action == "move" else None, prefix="move"),
+    }
+    form, status = forms.get(action or ""), 200
+    if request.method == "POST":
+        status = 400
+        try:
+            if form is None or form.is_valid():
+                messages.success(request, _act(request, caller, form.cleaned_data if form else {}))
+                return redirect(request.path)
+        except SamovarError as error:
+            status = error.status
+            if form and caller.has(scopes.OPERATOR):
+                form.add_error("path", str(error))
+            else:
+                messages.error(request, str(error))
+    state = normalize_status(call_remote(LocalRemote(caller), "status"))
+    facts, operates = state.details, caller.has(scopes.OPERATOR)
+    followed = {source["path"] for source in facts["sources"]}
+    context = {
+        "state": state,
+        "facts": facts,
+        "forms": forms,
+        "sessions_done": max(facts["archivedSessions"] - facts["sessionsBehind"], 0),
+        "coverage_since": facts["coverageSince"] and moment_of(facts["coverageSince"]),
+        "manages": caller.has(scopes.ADMIN),
+        "operates": operates,
+        "push_command": f"SAMOVAR_URL={shlex.quote(public_url())} SAMOVAR_TOKEN=… samovar sessions push --watch",
+        "offered": [folder for folder in default_folders() if str(folder) not in followed] if operates else [],
+    }
+    return page(request, "index", _("Search index"), context, status)
+
+
+def _act(request: HttpRequest, caller: Caller, entered: dict[str, Any]) -> str:
+    match request.POST.get("action"):
+        case "add":
+            add_source(entered["path"], by=caller, keep_shadowed=entered["keep_shadowed"] or None)
+            hurry()
+            return _("The folder was added, and is being read.")
+        case "move":
+            call_remote(LocalRemote(caller), "setDbPath", entered)
+            return _("The index was moved.")
+        case "remove" if request.POST.get("source", "").isdecimal():
+            source = get_object_or_404(Source, tenant_id=caller.tenant_id, pk=request.POST["source"][:18])
+            sharing.remove_source(source, by=caller)
+            return _("The folder and its sessions were forgotten. Its files were not touched.")
+        case "reindex":
+            call_remote(LocalRemote(caller), "reindex")
+            return _("The index is being built again. Search goes on meanwhile.")
+    raise SamovarError("invalid_argument", _("That is not something that this page does."))

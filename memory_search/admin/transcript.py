@@ -1,0 +1,105 @@
+"""A session's page: a window of its conversation, and who sees it."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.translation import gettext as _
+
+from memory_search import access, sharing
+from memory_search.admin.forms import ROLE_LABELS, ShareForm
+from memory_search.admin.pages import page
+from memory_search.archive import Sharing
+from memory_search.client.view import SnippetView
+from memory_search.events import LAST_SEQ, ROLES, SUMMARY, TOOL_CALL, TOOL_RESULT, Event, clip
+from memory_search.index.spans import compute_spans
+from memory_search.models import Session
+from memory_search.moments import moment_of
+from memory_search.search import transcript_url
+from memory_search.transcripts import read_window, resume_command
+from samovar.core.crosslinks import links_for
+from samovar.core.errors import SamovarError
+from samovar.core.identity import Caller
+from samovar.core.models import Project
+
+BEFORE, AFTER = 40, 60
+#: Of an event other than the one that was asked for, which is shown whole.
+_SHOWN_CHARACTERS = 6000
+_FOLDED_LINES = 8
+
+
+def transcript(request: HttpRequest, session: Session, caller: Caller) -> HttpResponse:
+    form = _share_form(request, session)
+    if request.method == "POST":
+        try:
+            if request.POST.get("action") == "remove":
+                sharing.remove_session(session, by=caller)
+                messages.success(request, _("The session was forgotten. Its log was not touched."))
+                return redirect("admin:memory_search_session_changelist")
+            if form.is_valid():
+                chosen = form.cleaned_data
+                sharing.share(session, Sharing.of(chosen["audiences"]), by=caller, repository=chosen["repository"])
+                messages.success(request, _("Sharing was changed."))
+                return redirect(request.get_full_path())
+        except SamovarError as error:
+            messages.error(request, str(error))
+
+    asked = request.GET.get("seq", "")[:10]
+    seq = min(int(asked), LAST_SEQ) if asked.isdecimal() else None
+    window = read_window(session, seq or 0, before=BEFORE, after=AFTER)
+    mark = request.GET.get("mark", "")[:200]
+    parent = access.visible_to(caller).filter(tool=session.tool, native_id=session.parent).first()
+    context = {
+        "session": session,
+        "events": [_event(event, mark, asked=event.seq == seq) for event in window.events],
+        "window": window,
+        "mark": mark,
+        "started": session.first_time and moment_of(session.first_time),
+        "parent_link": parent and transcript_url(parent.pk),
+        "links": _links(session, caller),
+        "resume": resume_command(session),
+        "form": form,
+        "may_share": sharing.may_share(session, caller),
+        "may_remove": sharing.may_remove(session, caller),
+    }
+    return page(request, "transcript", str(session), context, 400 if request.method == "POST" else 200)
+
+
+def _share_form(request: HttpRequest, session: Session) -> ShareForm:
+    now = {
+        "audiences": Sharing(session.shared_with_tenant, session.shared_with_project).audiences,
+        "repository": session.project.remote if session.project else "",
+    }
+    form = ShareForm(request.POST if request.POST.get("action") == "share" else None, initial=now)
+    repository: Any = form.fields["repository"]
+    repository.choices = [("", "—"), *Project.objects.filter(tenant_id=session.tenant_id).values_list("remote", "name")]
+    return form
+
+
+def _links(session: Session, caller: Caller) -> list[tuple[str, str]]:
+    forge = [(_("Issue"), session.url), (_("Pull request"), session.labels.get("pullRequestUrl") or "")]
+    tasks = links_for("thread", session.agent_log.thread_id, caller) if session.agent_log else []
+    return [
+        *((link.label, link.url) for link in tasks if link.kind == "task"),
+        *((label, url) for label, url in forge if url.startswith(("http://", "https://"))),
+    ]
+
+
+def _event(event: Event, mark: str, *, asked: bool) -> dict[str, Any]:
+    text = event.text if asked else clip(event.text, _SHOWN_CHARACTERS)
+    role = ROLES.get(event.type, "other")
+    labels = {TOOL_CALL: _("Tool call"), TOOL_RESULT: _("Tool output"), SUMMARY: _("Summary")}
+    long = role == "tool" and (text.count("\n") >= _FOLDED_LINES or len(text) > 120 * _FOLDED_LINES)
+    return {
+        "seq": event.seq,
+        "role": role,
+        "label": labels.get(event.type) or ROLE_LABELS[role],
+        "time": moment_of(event.time) if event.time else None,
+        "parts": list(SnippetView(text, compute_spans(text, mark)[:500]).parts()),
+        "opening": text[:160] if long and not asked else "",
+        "asked": asked,
+        "shortened": text is not event.text,
+        "clipped": event.clipped,
+        "shadowed": event.surface == "shadowed",
+    }
