@@ -1,6 +1,7 @@
 import json
 import sqlite3
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -130,3 +131,9 @@ def test_a_line_past_the_limits_is_named_and_the_rest_is_read(logs, monkeypatch)
     assert (events, facts.corrupt) == ([("user/message", "after")], 2)
     assert facts.problems[0].startswith("line 1: it is longer than")
     assert facts.problems[1] == "line 2: it is nested too deeply"
+
+
+def test_the_example_logs_are_one_of_each_tool(run):
+    run("sessions", "add", Path(__file__).parents[2] / "fixtures" / "sessions")
+    found = [run.hits(query)[0]["tool"] for query in ("幂等键", "queuepool", "Python3.13")]
+    assert (found, run.status()["complete"]) == (["claude-code", "codex", "dsh"], True)
