@@ -5,7 +5,7 @@ import logging
 import os
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
 from pathlib import Path
 
@@ -39,7 +39,12 @@ def scan() -> None:
     """Note every log of this machine that is new or has changed."""
     for source in Source.objects.filter(host=settings.HOST_ID):
         scan_source(source)
-    _scan_agent_logs()
+    _scan_agent_logs(Q(updated_at__gt=timezone.now() - TURN_WATCHED))
+
+
+def scan_missed_agent_logs() -> None:
+    """Those that were announced while no worker was running."""
+    _scan_agent_logs(Q(file=None) | Q(updated_at__gt=F("file__announced_at")))
 
 
 def scan_source(source: Source) -> None:
@@ -62,9 +67,8 @@ def scan_source(source: Source) -> None:
     source.listing = listing
 
 
-def _scan_agent_logs() -> None:
-    unseen = Q(file=None) | Q(updated_at__gt=F("file__announced_at"))
-    logs = AgentLog.objects.filter(unseen | Q(updated_at__gt=timezone.now() - TURN_WATCHED), host=settings.HOST_ID)
+def _scan_agent_logs(which: Q) -> None:
+    logs = AgentLog.objects.filter(which, host=settings.HOST_ID)
     for pk, tenant_id, path, updated_at, seen in logs.values_list("pk", "tenant", "path", "updated_at", "file__seen"):
         file = look_at(path)
         now = f"{file.signature} {updated_at.isoformat()}"
@@ -131,6 +135,8 @@ class _Pass:
                 origin = _origin(file)
                 if log and keepers.setdefault(log.key, origin.keeper) != origin.keeper:
                     cursors.setdefault(log.own_key, b"")
+                if log and keepers.get(log.own_key, origin.keeper) != origin.keeper:
+                    log, file.error = None, "someone has pushed a session with its id"
                 if log is None or (*(log.own_key if log.own_key in cursors else log.key), origin.keeper) in forgotten:
                     file.read, file.offset = file.seen, file.size
                 else:
@@ -143,9 +149,10 @@ class _Pass:
     def _open(self, file: LogFile) -> Log | None:
         log, file.error = None, ""
         try:
-            log = open_log(Path(file.path))
-        except UnreadableLog as error:
-            file.error = str(error)
+            if file.source or Path(file.path).exists():  # the bot announces a log before Codex has written it
+                log = open_log(Path(file.path))
+        except Exception as error:
+            file.error = _fault(file, error)
         file.recognised, file.torn = log is not None, not log and not file.error and file.size > 0
         return log
 
@@ -164,18 +171,15 @@ class _Pass:
         )
 
     def _read(self, file: LogFile, log: Log, origin: Origin, cursors: dict[Key, bytes]) -> None:
-        try:
-            for batch in log.batches(cursors):
-                self.deliveries.append((batch, origin))
-                self.weight += weight_of(batch)
-                if self.weight > _WEIGHT_AT_ONCE:
-                    self._store()
-                    # To go on inside a zstd frame means unpacking it again from its start.
-                    if stopping.is_set() or (self.is_late() and not log.position.skip):
-                        file.offset = log.position.offset
-                        return
-        except OSError as error:
-            file.error = cause_of(error)
+        for batch in _batches(file, log, cursors):
+            self.deliveries.append((batch, origin))
+            self.weight += weight_of(batch)
+            if self.weight > _WEIGHT_AT_ONCE:
+                self._store()
+                # To go on inside a zstd frame means unpacking it again from its start.
+                if stopping.is_set() or (self.is_late() and not log.position.skip):
+                    file.offset = log.position.offset
+                    return
         file.read, file.offset, file.torn = file.seen, file.size, log.torn
 
     def _store(self) -> None:
@@ -191,6 +195,23 @@ class _Pass:
                 update_fields=["read", "offset", "recognised", "torn", "error"],
             )
         self.deliveries, self.files, self.weight = [], [], 0
+
+
+def _batches(file: LogFile, log: Log, cursors: dict[Key, bytes]) -> Iterator[Batch]:
+    try:
+        yield from log.batches(cursors)
+    except Exception as error:
+        file.error = _fault(file, error)
+
+
+def _fault(file: LogFile, error: Exception) -> str:
+    """Whatever is wrong with one file, even in its reader, must not hold up the others."""
+    if isinstance(error, UnreadableLog):
+        return str(error)
+    if isinstance(error, OSError):
+        return cause_of(error)
+    logger.error("reading %s failed", file.path, exc_info=error)
+    return f"its reader failed ({type(error).__name__}), which is a bug in Samovar"
 
 
 def _origin(file: LogFile) -> Origin:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ from samovar.home import write_private
 logger = logging.getLogger(__name__)
 
 _IDLE_CONNECTIONS = 4
+_FILE_NAME = re.compile(r"index-(\d+)\.(?:db|path)")
 _lock = threading.Lock()
 _idle: dict[int, list[tuple[tuple[Path, int], SearchIndex]]] = defaultdict(list)
 _in_memory: dict[int, SearchIndex] = {}
@@ -77,6 +79,14 @@ def close_idle() -> None:
                 connections.pop()[1].close()
 
 
+def delete_orphans() -> None:
+    """The indexes of tenants that were deleted."""
+    held = {int(name[1]) for file in memory_folder().glob("index-*") if (name := _FILE_NAME.fullmatch(file.name))}
+    for tenant_id in held.difference(Tenant.objects.values_list("pk", flat=True)):
+        _delete(path_of(tenant_id))
+        _pointer(tenant_id).unlink(missing_ok=True)
+
+
 def move_index(path: str, *, by: Caller) -> Path:
     """Move the tenant's index on this machine to ``path``, or back to its default if that is empty.
 
@@ -91,6 +101,8 @@ def move_index(path: str, *, by: Caller) -> Path:
         target = (target / default_path(by.tenant_id).name if target.is_dir() else target).resolve()
         with exclusive(f"index-{by.tenant_id}"):
             if (old := path_of(by.tenant_id)) != target:
+                if target == default_path(by.tenant_id):
+                    _delete(target)
                 if os.path.lexists(target):
                     raise Conflict("path_taken", f"There is already a file at {target}.", hint=hint)
                 _copy(by.tenant_id, target)

@@ -1,5 +1,6 @@
 """Deriving this machine's index from the archive. Every machine does so for itself, at its own pace."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -60,7 +61,7 @@ def changes_behind(index: SearchIndex, archive: Archive) -> int:
     followed = _Followed(*index.note("followed").split())
     if followed.identity != archive.identity:
         return archive.revision + 1
-    return 0 if is_current(index, archive) else abs(archive.revision - int(followed.revision))
+    return 0 if is_current(index, archive) else max(abs(archive.revision - int(followed.revision)), 1)
 
 
 def lag(tenant_id: int) -> int:
@@ -72,11 +73,8 @@ def lag(tenant_id: int) -> int:
         return 0 if is_current(index, archive) else len(_behind(index, archive))
 
 
-def catch_up(tenant_id: int, seconds: float, *, wait: bool = False, in_passing: bool = False) -> bool:
-    """Index for about ``seconds``, and say whether more is left.
-
-    ``in_passing`` is for a search that finds the index behind: it does nothing that could take long.
-    """
+def catch_up(tenant_id: int, seconds: float, *, wait: bool = False, most_events: float = math.inf) -> bool:
+    """Index for about ``seconds``, and say whether more is left. Work of over ``most_events`` is not even begun."""
     archive = Archive.objects.filter(tenant_id=tenant_id).first()
     if archive is None:
         return False
@@ -85,22 +83,31 @@ def catch_up(tenant_id: int, seconds: float, *, wait: bool = False, in_passing: 
         if is_current(index, archive) and not index.note("erase"):
             return False
     deadline = time.monotonic() + seconds
+
+    def is_late() -> bool:
+        return stopping.is_set() or time.monotonic() > deadline
+
     lock = nullcontext(True) if degraded else exclusive(f"index-{tenant_id}", wait=wait)
     with lock as ours, indexes.opened(tenant_id) as index, index.store.reading() if degraded else nullcontext():
         if not ours:
             return False
         archive.refresh_from_db()
-        if not _drop_removed(index, archive, in_passing=in_passing):
-            return True
-        behind = _behind(index, archive)
-        for work in _plan(behind):
-            _index(index, work)
-            if stopping.is_set() or time.monotonic() > deadline:
+        if not is_current(index, archive):
+            gone, behind = _gone(index, archive), _behind(index, archive)
+            work = sum(session.last_seq - session.indexed for session in behind)
+            if work + (index.status(gone).indexed_docs if gone else 0) > most_events:
                 return True
-        index.set_note("followed", str(archive))
-        if index.note("erase") and not in_passing:
-            index.store.erase_deleted()
-            index.set_note("erase", "")
+            _prepare(index, archive, gone)
+            for part in _plan(behind):
+                _index(index, part)
+                if is_late():
+                    return True
+            index.set_note("followed", str(archive))
+        while (stage := index.note("erase")) and most_events == math.inf:
+            if is_late():
+                return True
+            begun, done = index.store.erase_deleted(stage == "begun")
+            index.set_note("erase", "" if done else "begun" if begun else "due")
     return False
 
 
@@ -118,30 +125,33 @@ def _followed(index: SearchIndex, archive: Archive) -> _Followed:
     return followed if is_ours and followed.reindexed == str(archive.reindexed) else _Followed()
 
 
-def _drop_removed(index: SearchIndex, archive: Archive, *, in_passing: bool) -> bool:
-    """Also marks every session dirty after a ``reindex``. False if there is too much of it to do in passing."""
-    asked_again = index.note("reindexed") != f"{archive.identity} {archive.reindexed}"
-    if _followed(index, archive).access == archive.access and not asked_again:
-        return True
-    held = set(index.list_session_ids())
-    gone = held - set(Session.objects.filter(tenant_id=archive.tenant_id).values_list("key", flat=True))
-    if in_passing and gone and index.status(gone).indexed_docs > 10_000:
-        return False
+def _is_asked_again(index: SearchIndex, archive: Archive) -> bool:
+    return index.note("reindexed") != f"{archive.identity} {archive.reindexed}"
+
+
+def _gone(index: SearchIndex, archive: Archive) -> set[str]:
+    if _followed(index, archive).access == archive.access:
+        return set()
+    archived = Session.objects.filter(tenant_id=archive.tenant_id).values_list("key", flat=True)
+    return set(index.list_session_ids()).difference(archived)
+
+
+def _prepare(index: SearchIndex, archive: Archive, gone: set[str]) -> None:
+    """Drop the sessions that are gone, and after a ``reindex`` mark all the others."""
+    asked_again = _is_asked_again(index, archive)
     if gone or asked_again:
         with index.batch():
             for key in gone:
                 index.remove_session(key)
-            for key in held - gone if asked_again else ():
+                index.set_note("erase", "due")
+            for key in index.list_session_ids() if asked_again else ():
                 index.mark_session_dirty(key)
             index.set_note("reindexed", f"{archive.identity} {archive.reindexed}")
-            if gone:
-                index.set_note("erase", "due")
-    return True
 
 
 def _behind(index: SearchIndex, archive: Archive) -> list[_Behind]:
     """Live sessions first, then the newest: what people look for is there soonest."""
-    asked_again = index.note("reindexed") != f"{archive.identity} {archive.reindexed}"
+    asked_again = _is_asked_again(index, archive)
     changed = Session.objects.filter(tenant_id=archive.tenant_id, revision__gt=_followed(index, archive).revision)
     with index.store.reading():
         states = {state.session_id: state for state in index.store.states()}

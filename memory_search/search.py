@@ -8,6 +8,7 @@ from django.db.models import BooleanField, ExpressionWrapper, Q
 from django.urls import reverse
 
 from memory_search import access, indexes, indexing
+from memory_search.events import LAST_SEQ
 from memory_search.index.records import Filters, SearchHit
 from memory_search.index.tokenizer import tokenize
 from memory_search.models import Archive, Session
@@ -20,8 +21,8 @@ from samovar.core.identity import Caller
 
 LONGEST_QUERY = 2000
 RANKED_LIMIT = 30
-#: A search that finds its index this few changes behind takes them in itself, and so sees what was just written.
-_SMALL_LAG = 3
+_FEW_CHANGES = 5
+_FEW_EVENTS = 500
 _IN_PASSING_SECONDS = 0.2
 
 _ALLOWED = Recent[tuple[str, str], frozenset[str]](32)
@@ -70,10 +71,14 @@ def allowed_keys(archive: Archive, rule: Q) -> frozenset[str]:
 
 
 def keep_up(archive: Archive) -> None:
+    """Take in a small change, so that a search sees what was just written. A large one is left to a worker."""
     with indexes.opened(archive.tenant_id) as index:
         changes, degraded = indexing.changes_behind(index, archive), index.degraded
-    if changes and (changes <= _SMALL_LAG or degraded or not indexing.is_followed()):
-        indexing.catch_up(archive.tenant_id, _IN_PASSING_SECONDS, in_passing=True)
+    if not changes:
+        return
+    alone = degraded or not indexing.is_followed()
+    if alone or changes <= _FEW_CHANGES:
+        indexing.catch_up(archive.tenant_id, _IN_PASSING_SECONDS, most_events=LAST_SEQ if alone else _FEW_EVENTS)
         archive.refresh_from_db()
 
 

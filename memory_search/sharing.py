@@ -1,5 +1,8 @@
 """Changing who sees a session, widening a repository's recall, and forgetting."""
 
+import sqlite3
+from contextlib import closing, suppress
+
 from django.db import connection, transaction
 from django.db.models import Q, QuerySet
 
@@ -78,9 +81,12 @@ def _delete(sessions: QuerySet[Session]) -> None:
 
 
 def _empty_write_ahead_log() -> None:
+    """It holds old pages. Writers wait for this, so it does not wait long for a reader such as a backup."""
     if connection.vendor == "sqlite" and not connection.in_atomic_block:
-        with connection.cursor() as cursor:
-            cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        database = sqlite3.connect(connection.settings_dict["NAME"], timeout=0.5)
+        with closing(database), suppress(sqlite3.OperationalError):
+            database.execute("SELECT 1 FROM sqlite_master LIMIT 1").fetchall()
+            database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 @transaction.atomic

@@ -4,7 +4,7 @@ import logging
 
 from django.conf import settings
 
-from memory_search import collecting, indexing
+from memory_search import collecting, indexes, indexing
 from memory_search.locks import exclusive
 from memory_search.models import Archive
 from samovar.celery import app, periodic, stopping, wake
@@ -22,6 +22,12 @@ def sweep() -> None:
         if ours:
             collecting.scan()
     advance()
+
+
+@periodic(600, every_host=True)
+def tidy() -> None:
+    collecting.scan_missed_agent_logs()
+    indexes.delete_orphans()
 
 
 @app.task

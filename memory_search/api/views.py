@@ -21,6 +21,7 @@ from memory_search.sources import add_source
 from memory_search.tasks import hurry
 from samovar.core import scopes
 from samovar.core.api.base import CallerMixin, TenantViewSet
+from samovar.core.api.pagination import NewestFirst
 
 
 def valid(kind: type[Serializer], data: Any) -> dict[str, Any]:
@@ -74,6 +75,10 @@ class DbPathView(MemoryView):
         return Response(LocalRemote(self.caller).set_db_path(valid(serializers.DbPathSerializer, request.data)))
 
 
+class LatestFirst(NewestFirst):
+    ordering = ("-last_time", "-pk")  # type: ignore[assignment]
+
+
 _BY_ID = OpenApiParameter("id", str, "path", description="A session's id, the start of it, or tool:id.")
 
 
@@ -85,6 +90,7 @@ class SessionViewSet(mixins.ListModelMixin, TenantViewSet):
     serializer_class = serializers.SessionSerializer
     read_scope = scopes.MEMORY_READ
     write_scope = scopes.MEMORY_WRITE
+    pagination_class = LatestFirst
     lookup_url_kwarg = "id"
     lookup_value_regex = "[^/]+"
 

@@ -11,7 +11,6 @@ import apsw
 import msgspec
 
 from memory_search.events import LAST_SEQ, ROLES
-from memory_search.index import schema
 from memory_search.index.records import (
     BUCKET_SHIFT,
     SEQ_MASK,
@@ -26,6 +25,7 @@ from memory_search.index.store import IndexDamaged, IndexUnavailable, Query, Sco
 from memory_search.index.tokenizer import token_text
 
 _BUSY_MS = 60_000
+_MERGED_PAGES = 500
 _ENTRY = "id, slot, time, size, truncated"
 
 
@@ -50,9 +50,8 @@ class SqliteStore:
                     Path(path).touch(mode=0o600)
             self.db: Any = apsw.Connection(str(path))
             self.db.set_busy_timeout(_BUSY_MS)
-            if not schema.is_current(self.db):
-                self.db.pragma("page_size", 16384)
-                self.db.pragma("journal_mode", "wal")
+            self.db.pragma("page_size", 16384)
+            self.db.pragma("journal_mode", "wal")
             self.db.pragma("synchronous", "normal")
             self.db.pragma("secure_delete", "on")
             self.db.pragma("journal_size_limit", 2**25)
@@ -87,14 +86,22 @@ class SqliteStore:
             finally:
                 copy.close()
 
-    def erase_deleted(self) -> None:
-        """FTS5 only marks a deleted row, and the write-ahead log keeps old pages."""
+    def erase_deleted(self, begun: bool) -> tuple[bool, bool]:
+        """FTS5 only marks a deleted row. Its tokens go once all segments are merged, after any merge under way."""
         with explained():
-            self.db.execute("INSERT INTO ftsevents (ftsevents) VALUES ('optimize')")
-            # With one segment left there is nothing to merge, so one that FTS5 has only marked is rewritten here.
-            self.db.execute("INSERT INTO ftsevents (ftsevents, rank) VALUES ('merge', -1000000)")
+            if self._merge(_MERGED_PAGES):
+                return begun, False
+            if not begun:
+                self._merge(-_MERGED_PAGES)
+                return True, False
             with suppress(apsw.BusyError):
                 self.db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+            return True, True
+
+    def _merge(self, pages: int) -> bool:
+        before = self.db.total_changes()
+        self.db.execute("INSERT INTO ftsevents (ftsevents, rank) VALUES ('merge', ?)", [pages])
+        return self.db.total_changes() - before > 1
 
     def note(self, key: str) -> str:
         return self.db.execute("SELECT value FROM notes WHERE key = ?", [key]).get or ""

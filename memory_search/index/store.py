@@ -42,7 +42,8 @@ class Store(Protocol):
     def rollback(self) -> None: ...
     def close(self) -> None: ...
     def copy_to(self, path: Path) -> None: ...
-    def erase_deleted(self) -> None: ...
+    def erase_deleted(self, begun: bool) -> tuple[bool, bool]:
+        """One short step towards leaving no trace of what was deleted: whether that has begun, and is done."""
 
     def note(self, key: str) -> str: ...
     def set_note(self, key: str, value: str) -> None: ...
@@ -109,8 +110,9 @@ class MemoryStore:
     def copy_to(self, path: Path) -> None:
         """Nothing is kept, so the index there is built from the archive."""
 
-    def erase_deleted(self) -> None:
+    def erase_deleted(self, begun: bool) -> tuple[bool, bool]:
         self._postings = defaultdict(set, {token: ids for token, ids in self._postings.items() if ids})
+        return True, True
 
     def note(self, key: str) -> str:
         return self._notes.get(key, "")

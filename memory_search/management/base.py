@@ -1,7 +1,9 @@
 """What ``search`` and ``sessions`` share: whom they talk to, and how they write to a terminal."""
 
+import io
 import os
 import re
+import sys
 import time
 from argparse import ArgumentParser
 from typing import Any
@@ -49,6 +51,11 @@ class MemoryCommand(SamovarCommand):
     def needs_database(self, options: dict[str, Any]) -> bool:
         return not settings.SERVER_URL or options.get("local", True)
 
+    def run_from_argv(self, argv: list[str]) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+            sys.stdout.reconfigure(encoding="utf-8")  # on Windows, a pipe's own encoding may have no Chinese
+        super().run_from_argv(argv)
+
     def caller(self, options: dict[str, Any]) -> Caller:
         if options.get("user"):
             return caller_for_user(find_user(options["user"]), find_tenant(options["tenant"]))
@@ -69,6 +76,7 @@ class MemoryCommand(SamovarCommand):
         caller = self.caller(options)
         if refresh and not indexing.is_followed():
             collecting.scan()
+            collecting.scan_missed_agent_logs()
             sources.bring_up_to_date(caller.tenant_id, self.progress)
         return LocalRemote(caller)
 

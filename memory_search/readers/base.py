@@ -1,5 +1,6 @@
 """The interface of a log format, and helpers for records whose fields may be missing or of any type."""
 
+import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -7,13 +8,15 @@ from typing import Any, ClassVar, Self
 
 from msgspec import Struct, field
 
-from memory_search.events import LAST_TIME, NAME_CHARACTERS, Event, Facts, Tool
+from memory_search.events import LAST_TIME, NAME_CHARACTERS, TOOL_RESULT, UNTRUSTED, Event, Facts, Tool
 
 Record = dict[str, Any]
 
 # What JavaScript's trim removes. Python's strip differs in U+FEFF, U+0085 and U+001C to U+001F.
 _BLANKS = "\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(map(chr, range(0x2000, 0x200B)))
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _NAMED_PROBLEMS = 5
+_RECALL_OPENING = 400
 
 
 class UnreadableLog(Exception):
@@ -63,6 +66,10 @@ class Reader(Struct, kw_only=True):
 
     def event(self, kind: str, text: str, anchor_key: str | None = None, origin: str | None = None) -> Event:
         """The next event, for formats that do not number their own."""
+        if "\x1b" in text:
+            text = _COLOUR.sub("", text)  # or a red "error" would be the word "merror"
+        if kind == TOOL_RESULT and UNTRUSTED in text[:_RECALL_OPENING]:
+            text = "[recalled text]"  # a copy would outlive the removal or the share of what it quotes
         self.seq += 1
         return Event(self.seq, kind, self.time, text, anchor_key and anchor_key[:NAME_CHARACTERS], "current", origin)
 

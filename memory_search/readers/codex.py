@@ -9,7 +9,18 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from memory_search.events import ASSISTANT, SUMMARY, TOOL_CALL, TOOL_RESULT, TURN_END, USER, Event, Tool, one_line
+from memory_search.events import (
+    ASSISTANT,
+    LAST_SEQ,
+    SUMMARY,
+    TOOL_CALL,
+    TOOL_RESULT,
+    TURN_END,
+    USER,
+    Event,
+    Tool,
+    one_line,
+)
 from memory_search.readers.base import (
     CorruptRecord,
     Reader,
@@ -108,7 +119,7 @@ class CodexReader(Reader, tag="codex"):
         facts.remotes = list(filter(None, [remote_key(string(dig(meta, "git", "repository_url")))]))
         spawner = dig(meta, "source", "subagent", "thread_spawn", "parent_thread_id")
         facts.parent = string(meta.get("parent_thread_id") or spawner or meta.get("forked_from_id")) or facts.parent
-        if isinstance(start := meta.get("subagent_history_start_ordinal"), int):
+        if isinstance(start := meta.get("subagent_history_start_ordinal"), int) and 0 <= start <= LAST_SEQ:
             self.own_from = start
 
     def _start_turn(self, turn: str) -> None:

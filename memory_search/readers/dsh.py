@@ -78,7 +78,7 @@ class DshReader(Reader, tag="dsh"):
     def recognise(cls, record: Record, path: Path) -> Self | None:
         if record.get("type") == "session" and "version" in record and string(record.get("id")):
             if record["version"] not in range(NEWEST_FORMAT + 1):
-                version = one_line(str(record["version"]), 20)
+                version = one_line(repr(record["version"]), 20)
                 raise UnreadableLog(f"dsh format {version} is not supported; formats 0 to {NEWEST_FORMAT} are")
             return cls(id=record["id"])
         if record.keys() >= {"type", "seq", "time", "data"}:  # the header is damaged

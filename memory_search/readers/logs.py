@@ -56,7 +56,7 @@ class Log:
 
     @property
     def key(self) -> Key:
-        return self.reader.tool, one_line(_printable(self.reader.id), NAME_CHARACTERS - 10) or "unnamed"
+        return self.reader.tool, self.reader.id
 
     @property
     def own_key(self) -> Key:
@@ -122,8 +122,11 @@ def open_log(path: Path) -> Log | None:
 def _open(path: Path) -> Log | None:
     blank, trial, cause = None, None, ""
     with path.open("rb") as file:
-        if file.read(2) in (b"\xff\xfe", b"\xfe\xff"):
+        head = file.read(2**16)
+        if head.startswith((b"\xff\xfe", b"\xfe\xff")):
             raise UnreadableLog("it is UTF-16, and a log is UTF-8")
+        if head.startswith(b"{") and b"}\r{" in head and b"\n" not in head:
+            raise UnreadableLog("its lines end in CR alone, and a log's end in LF")
         lines = (line for line in Lines(file, Position()) if isinstance(line, CorruptRecord) or not is_blank(line))
         for line in islice(lines, _OPENING_LINES):
             cause = "it is not a dsh, Claude Code or Codex log"
@@ -139,6 +142,7 @@ def _open(path: Path) -> Log | None:
                     if trial.facts.cwd:
                         break
     if blank is not None and trial is not None:
+        blank.id = one_line(_printable(blank.id), NAME_CHARACTERS - 10) or "unnamed"
         return Log(path, blank, trial.facts, Position())
     if cause:
         raise UnreadableLog(cause)

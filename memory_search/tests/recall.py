@@ -45,7 +45,9 @@ def ranked_mode(sessions):
         for name, lines in sessions.items()
         for seq, (kind, text) in enumerate(lines)
     )
-    return lambda question: list(dict.fromkeys(h.session_id for h in index.search(question, mode="ranked", limit=30).hits))
+    return lambda question: list(
+        dict.fromkeys(h.session_id for h in index.search(question, mode="ranked", limit=30).hits)
+    )
 
 
 def _words(text):

@@ -6,7 +6,7 @@ import pytest
 from django.core.management import CommandError
 
 from capabilities.calls import invoke
-from memory_search import indexing, search, tasks
+from memory_search import indexes, indexing, search, tasks
 from memory_search.capabilities import OUTPUT_BUDGET
 from memory_search.local import LocalRemote
 from memory_search.readers.logs import open_log
@@ -208,3 +208,22 @@ def test_the_operator_reads_a_pushed_session_only_as_its_owner(world, run):
     with pytest.raises(CommandError, match="no session"):
         run("sessions", "show", "laptop")
     assert run.texts("laptop", "--user", "ann") == ["payment on a laptop"]
+
+
+def test_a_log_that_was_announced_long_ago_or_never_written(run, project, bot_log):
+    shop = project("acme/shop")
+    bot_log(shop, "bot-shop", "payment")
+    AgentLog.objects.update(updated_at="2020-01-01T00:00Z")
+    bot_log(shop, "unwritten").path.unlink()
+    tasks.tidy(), tasks.sweep()
+    assert (seen_by(agent_of(shop)), run.status()["complete"]) == ({"bot-shop"}, True)
+
+
+def test_a_deleted_tenant_leaves_no_index(run, logs):
+    run("sessions", "add", claude_log(logs, "a", "word"), "--tenant", "other")
+    file = indexes.path_of(find_tenant("other").pk)
+    tasks.tidy()
+    assert file.exists()
+    find_tenant("other").delete()
+    tasks.tidy()
+    assert not file.exists()

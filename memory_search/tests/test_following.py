@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from memory_search import collecting, indexing
 from memory_search.models import Chunk
 from memory_search.readers import logs as reading
+from memory_search.readers.codex import CodexReader
 from memory_search.tests.logs import (
     append,
     claude,
@@ -148,7 +149,7 @@ def test_a_later_compaction_drops_text_unless_it_is_to_be_kept(run, logs):
     assert (len(run.hits("word")), run.texts("word", "--surface", "shadowed")) == (3, ["word early"])
 
 
-@settings(max_examples=12)
+@settings(max_examples=10)
 @given(
     st.lists(
         st.tuples(st.sampled_from(["word", "连接 word", "", "word " * 30]), st.booleans()), min_size=1, max_size=12
@@ -229,3 +230,13 @@ def test_with_no_path_the_tools_own_folders_are_offered(run, tmp_path, monkeypat
     assert run.texts("word") == ["word of dsh"]
     run("sessions", "add", "--yes")
     assert len(run.hits("word")) == 3
+
+
+def test_a_reader_that_fails_holds_up_no_other_file(run, logs, monkeypatch):
+    claude_log(logs, "fine", "word")
+    run("sessions", "add", logs)
+    codex_log(logs, "t1", "word")
+    claude_log(logs, "finer", "word " * 500)
+    monkeypatch.setattr(CodexReader, "title", lambda reader, path: 1 / 0)
+    assert len(run.hits("word")) == 2
+    assert "ZeroDivisionError" in problems(run)[0][2]

@@ -109,11 +109,18 @@ def test_the_operator_adds_a_folder_and_an_admin_reindexes(logs, signed_in, admi
 
 
 def test_recall_is_widened_within_one_tenant(project, admin_client):
-    shop, vault, foreign = project("acme/shop"), project("acme/vault"), project("x/y", find_tenant("other", create=True))
+    shop, vault, foreign = (
+        project("acme/shop"),
+        project("acme/vault"),
+        project("x/y", find_tenant("other", create=True)),
+    )
     for reaches in (foreign.pk, vault.pk, vault.pk, "", ""):
         admin_client.post(reverse("admin:memory_search_widening_add"), {"project": shop.pk, "reaches": reaches})
     assert [str(each) for each in Widening.objects.order_by("pk")] == ["acme/shop → acme/vault", "acme/shop → default"]
-    assert admin_client.get(reverse("admin:memory_search_widening_change", args=[Widening.objects.first().pk])).status_code == 200
+    assert (
+        admin_client.get(reverse("admin:memory_search_widening_change", args=[Widening.objects.first().pk])).status_code
+        == 200
+    )
 
 
 def test_pages_take_a_fixed_number_of_queries(run, logs, signed_in, project):

@@ -3,12 +3,17 @@ import sqlite3
 import subprocess
 from pathlib import Path
 
+import msgspec
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from memory_search.events import ARCHIVED_CHARACTERS
+from memory_search.events import ARCHIVED_CHARACTERS, UNTRUSTED, Batch
 from memory_search.readers import lines
 from memory_search.readers.logs import open_log
 from memory_search.tests.logs import T0, claude, claude_log, codex, codex_log, codex_message, encode, iso, write
+
+EXAMPLES = Path(__file__).parents[2] / "fixtures" / "sessions"
 
 
 def read(path):
@@ -134,6 +139,36 @@ def test_a_line_past_the_limits_is_named_and_the_rest_is_read(logs, monkeypatch)
 
 
 def test_the_example_logs_are_one_of_each_tool(run):
-    run("sessions", "add", Path(__file__).parents[2] / "fixtures" / "sessions")
+    run("sessions", "add", EXAMPLES)
     found = [run.hits(query)[0]["tool"] for query in ("幂等键", "queuepool", "Python3.13")]
     assert (found, run.status()["complete"]) == (["claude-code", "codex", "dsh"], True)
+
+
+def test_colours_and_recalled_text_are_left_out_of_tool_output(logs):
+    outputs = ["\x1b[1;31merror\x1b[0m: no such file", json.dumps({"notice": UNTRUSTED, "hits": ["a private thought"]})]
+    log = write(
+        logs / "a.jsonl", [codex("response_item", type="function_call_output", output=each) for each in outputs]
+    )
+    assert [text for _, text in read(log)[0]] == ["error: no such file", "[recalled text]"]
+
+
+def fields_of(value):
+    if isinstance(value, dict | list):
+        for key in list(value) if isinstance(value, dict) else range(len(value)):
+            yield value, key
+            yield from fields_of(value[key])
+
+
+ODD = st.sampled_from([None, True, -1, 1e999, 10**30, "", "\0\ud83d/", "x" * 300, [], [[None]], {}, {"type": []}])
+
+
+@pytest.mark.parametrize("tool", ["claude-code", "codex", "dsh"])
+@given(st.data())
+def test_any_field_may_be_of_any_type(logs, tool, data):
+    (example,) = (EXAMPLES / tool).rglob("*.jsonl")
+    records = [json.loads(line) for line in example.read_bytes().splitlines()]
+    for holder, key in data.draw(st.lists(st.sampled_from(list(fields_of(records[1:]))), min_size=3, max_size=8)):
+        holder[key] = data.draw(ODD)
+    log = write(logs / "a.jsonl", "".join(json.dumps(record) + "\n" for record in records).encode())
+    batches = list(open_log(log).batches({}))
+    assert msgspec.json.decode(msgspec.json.encode(batches), type=list[Batch]) == batches

@@ -111,10 +111,11 @@ def test_secrets_are_masked_before_anything_is_stored(run, logs):
 
 @pytest.mark.django_db(transaction=True)
 @pytest.mark.parametrize("alone", [False, True])
-def test_remove_really_forgets(run, logs, settings, alone):
+def test_remove_really_forgets(run, logs, settings, monkeypatch, alone):
     log = claude_log(logs, "private", "zzyzxqplanted word")
-    if not alone:
-        claude_log(logs, "other", "word")
+    monkeypatch.setattr("memory_search.index.sqlite._MERGED_PAGES", 1)
+    if not alone:  # so many that FTS5 has no reason of its own to merge
+        claude_log(logs, "other", *(f"word {n} {n * 7919} {n * 104729}" for n in range(1500)))
     run("sessions", "add", logs)
     files = [*(settings.HOME / "memory").iterdir()]
     if connection.vendor == "sqlite":

@@ -15,8 +15,8 @@ _Rule = Callable[[str], str]
 
 
 def _prefixed(prefix: str, rest: str) -> _Rule:
-    """A token that starts a word, or follows an escape such as ``\\n`` in JSON text."""
-    starts_word = rf"(?:(?<![A-Za-z0-9]{prefix})|(?<=\\[nrt]{prefix}))"
+    """A token that starts a word, or follows an escape: ``\\n`` in JSON, ``%3D`` in a URL, a terminal's colour."""
+    starts_word = rf"(?:(?<![A-Za-z0-9]{prefix})|(?<=(?:\\[nrt]|[\d\[]m){prefix})|(?<=%\w\w{prefix}))"
     pattern = re.compile(prefix + starts_word + rest, re.ASCII)
     return lambda text: pattern.sub(MASK, text)
 

@@ -15,6 +15,7 @@ KEY = f"-----BEGIN RSA PRIVATE KEY-----\n{RANDOM}\n{RANDOM}==\n-----END RSA PRIV
     [
         *(("密钥是", prefix + RANDOM, "。") for prefix in ("smv_", "sk-", "sk-ant-api03-", "ghp_", "glpat-", "hf_")),
         *(("a\n", prefix + RANDOM, " b") for prefix in ("github_pat_", "sk_live_", "xoxb-", "npm_")),
+        ("\x1b[32m", f"ghp_{RANDOM}", "\x1b[0m"),
         ("id ", "AKIA" + "ABCD2345" * 2, ","),
         ("", f"eyJ{RANDOM}.eyJ{RANDOM}.{RANDOM}", ""),
         ("before\n", KEY, "\nafter"),
