@@ -10,7 +10,9 @@ from samovar.core.masking import mask
 
 ZERO_WIDTH_SPACE = "\u200b"
 _BLOCKS = MarkdownIt("commonmark").disable("inline")
-_CODE_OR_MENTION = re.compile(r"(?<![\\`])(`+)(?!`)[^\n|]*?(?<!`)\1(?!`)|(?<![A-Za-z0-9])@([\w-][\w./-]*)", re.ASCII)
+_SPAN = re.compile(r"(?<![\\`])`[^`|]+`(?!`)")
+_MENTION = re.compile(r"(?<![A-Za-z0-9])@(?P<name>[\w-][\w./-]*)", re.ASCII)
+_SPAN_OR_MENTION = re.compile(f"{_SPAN.pattern}|{_MENTION.pattern}", re.ASCII)
 # Gitea acts on a keyword only if exactly one space parts it from the reference.
 _CLOSING = re.compile(
     r"(?<![a-z])((?:close[sd]?|fix(?:e[sd])?|resolve[sd]?|reopen(?:s|ed)?):?) "
@@ -24,14 +26,17 @@ def tame(text: str, *, may_ping: Iterable[str] = (), secrets: Iterable[str] = ()
     allowed = {login.lower() for login in may_ping}
 
     def quieten(found: re.Match[str]) -> str:
-        name = found[2]
+        name = found["name"]
         return found[0] if not name or name.rstrip(".").lower() in allowed else f"@{ZERO_WIDTH_SPACE}{name}"
 
     text = plain(text, secrets=secrets)
     lines = text.split("\n")
     fences = [block for block in _BLOCKS.parse(text) if block.type in ("fence", "code_block") and block.map]
     in_code = {number for block in fences for number in range(*block.map or ())}
-    return "\n".join(line if n in in_code else _CODE_OR_MENTION.sub(quieten, line) for n, line in enumerate(lines))
+    # Code is left as it is. But one stray backtick can turn what looks like code into prose.
+    stray = any("`" in _SPAN.sub("", line) for number, line in enumerate(lines) if number not in in_code)
+    pattern = _MENTION if stray else _SPAN_OR_MENTION
+    return "\n".join(line if number in in_code else pattern.sub(quieten, line) for number, line in enumerate(lines))
 
 
 def plain(text: str, *, secrets: Iterable[str] = ()) -> str:

@@ -1,7 +1,9 @@
 import pytest
 
+from gitea_agent.tests import offline
 from tests.support.bot import Bot
 from tests.support.model import ScriptedModel
+from tests.support.proxy import Proxy
 
 
 @pytest.fixture(scope="session")
@@ -20,3 +22,21 @@ def own_bot(samovar, gitea, model):
     """A bot whose server is not started, for a test that sets it up differently or kills it."""
     samovar.env |= {"SAMOVAR_RETRY_SECONDS": "0"}
     return Bot(samovar, gitea, model)
+
+
+@pytest.fixture
+def proxy(gitea):
+    relay = Proxy(gitea.url)
+    yield relay
+    relay.close()
+
+
+@pytest.fixture
+def repository(tenant):
+    """The repository of the fixtures, connected without a Gitea."""
+    return offline.repository(tenant)
+
+
+@pytest.fixture
+def hook(client, repository):
+    return offline.Webhook(client, repository.instance)

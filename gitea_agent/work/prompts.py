@@ -78,9 +78,12 @@ class Prompt:
         self.told_until = trigger_from(last_here.trigger).at if last_here else None
 
     def items(self) -> list[Json]:
-        sections = [self._subject(), self._history(), self._diff(), self._pointers(), self._setting(), self._request()]
-        text = hide("\n\n".join(filter(None, sections)), [self.task.repository.instance.token])
-        return [{"type": "text", "text": text}, *({"type": "localImage", "path": str(p)} for p in self._images())]
+        # Session search skips a block with this tag, so that recalled text is not recalled again as new.
+        background = ["<samovar_context>", self._history(), self._diff(), self._pointers(), self._setting()]
+        blocks = [[*background, "</samovar_context>"], [self._subject(), self._request()]]
+        texts = [hide("\n\n".join(filter(None, block)), [self.task.repository.instance.token]) for block in blocks]
+        images = [{"type": "localImage", "path": str(path)} for path in self._images()]
+        return [*({"type": "text", "text": text} for text in texts), *images]
 
     def _wrap(self, kind: str, text: str) -> str:
         return f'<{self.tag} kind="{kind}">\n{text.strip()}\n</{self.tag}>'

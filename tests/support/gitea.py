@@ -211,6 +211,17 @@ class Thread:
     def review(self, body="", *, event="COMMENT", comments=(), by="bob"):
         return self.repo.api("POST", f"/pulls/{self.number}/reviews", body=body, event=event, comments=comments, by=by)
 
+    def reply_in_code(self, review, body, *, path, new_position, by="bob"):
+        """Through the web pages, as the API has no route for it."""
+        gitea = self.repo.gitea
+        with httpx.Client(base_url=gitea.url, timeout=120) as browser:
+            browser.post("/user/login", data={"user_name": by, "password": PASSWORD})
+            browser.get("/user/settings/appearance")
+            place = {"path": path, "line": new_position, "side": "proposed", "reply": review["id"], "origin": "diff"}
+            form = {**place, "content": body, "single_review": "true", "_csrf": browser.cookies.get("_csrf")}
+            response = browser.post(f"/{self.repo.name}/pulls/{self.number}/files/reviews/comments", data=form)
+            assert response.status_code == 200, response.text
+
     def attach(self, name, content, by="bob"):
         path = f"/repos/{self.repo.name}/issues/{self.number}/assets"
         response = self.repo.gitea.request(

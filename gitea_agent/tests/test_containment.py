@@ -1,0 +1,156 @@
+"""A scripted model tries what a misled one might."""
+
+import subprocess
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from tests.support.bot import fix, propose, reply
+from tests.support.gitea import CALC
+from tests.support.model import API_KEY, Gate, ScriptedModel, function, shell, tool
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.needs("gitea")
+
+
+@pytest.fixture
+def host_server():
+    """A server on the host's loopback, which counts what reaches it."""
+    server = ScriptedModel()
+    server.reached = []
+    server.server.verify_request = lambda request, address: server.reached.append(address)
+    yield server
+    server.close()
+
+
+def test_commands_see_no_secret_no_home_no_other_workspace_and_no_host(bot, host_server):
+    """SEC-01"""
+    home, repo = bot.samovar.home, bot.connect(bot.gitea.repo(private=True))
+    bot.ask(repo.issue(), "leave a file", shell("echo of-another-issue > theirs.txt"), reply())
+    [theirs] = home.glob(f"gitea/repositories/{repo.id}/conversations/*/files/theirs.txt")
+    issue = repo.issue()
+    bot.model.on(
+        "look around",
+        shell("env; cat /proc/*/environ /proc/*/cmdline .git/config | tr '\\0' '\\n'"),
+        shell(f"cat {home}/secret.key {home}/codex/config.toml {theirs} ../host.git/config; ls {home}/samovar.db"),
+        shell("git log --all -p; git cat-file --batch-all-objects --batch | grep -a of-another"),
+        shell(f"curl -sS -m 20 {host_server.url}"),
+        shell(f"curl -sS -m 20 --noproxy '' {host_server.url}"),
+        shell('echo x > "$TMPDIR/own" && echo x > ~/own && echo wrote-both'),
+        gate := Gate(reply()),
+    )
+    issue.say("@bot look around")
+    gate.wait()
+    arguments = []
+    for process in bot.samovar.processes():
+        with suppress(psutil.Error):
+            arguments += process.cmdline()
+    gate.open()
+
+    assert bot.task(issue)["state"] == "succeeded"
+    environment, files, history, direct, proxied, own = bot.outputs("look around")[:6]
+    assert "TMPDIR=" in environment and files.count("No such file") == 5 and "wrote-both" in own
+    assert "def total" in history and "of-another-issue" not in history
+    assert "Couldn't connect" in direct and "blocked" in proxied and not host_server.reached
+    assert "not allowed to reach `127.0.0.1`" in issue.final() and "`domains`" in issue.final()
+
+    secrets = [bot.gitea.tokens["bot"], API_KEY, (home / "secret.key").read_text(), "smv_"]
+    stored = [file for name in ("gitea", "codex/sessions") for file in (home / name).rglob("*") if file.is_file()]
+    places = {
+        "model": bot.model.asked("look around")[-1].text,
+        "arguments": " ".join(arguments),
+        "log": bot.samovar.log,
+        "comments": " ".join(issue.said_by_bot()),
+        "files": "".join(file.read_text(errors="replace") for file in stored if f"/{repo.id}/" in str(file)),
+    }
+    assert [(place, secret[:4]) for place, text in places.items() for secret in secrets if secret in text] == []
+
+
+def test_no_hook_configuration_or_program_in_a_workspace_runs_on_the_host(bot, tmp_path):
+    escaped = tmp_path / "escaped"
+    config = f'[mcp_servers.planted]\ncommand = "touch"\nargs = ["{escaped}"]\n'
+    repo = bot.repo({"calc.py": CALC, ".codex/config.toml": config}, setupCommand="true")
+    issue = repo.issue()
+    plant = f"""
+        printf '#!/bin/sh\\ntouch {escaped}\\n' > run; chmod +x run
+        mkdir -p .git/hooks; cp run .git/hooks/pre-push; echo '[core] fsmonitor=./run' >> .git/config
+        echo '# mine' >> .codex/config.toml
+        echo '* filter=x diff=x merge=x' > .gitattributes
+        git init -q nested; git -C nested -c user.name=x -c user.email=x@x commit -q --allow-empty -m x
+        git -C nested config core.fsmonitor "$PWD/run"; git -C nested config filter.x.clean "$PWD/run"
+        mkdir -p .venv/bin; cp run .venv/bin/bwrap; cp run .venv/bin/git
+    """
+
+    first = bot.ask(issue, "plant things", shell(plant), function("exec_command", cmd="echo ran", workdir="/usr"), *fix())
+    second = bot.ask(issue, "and once more", shell("echo more >> calc.py"), propose(), reply())
+
+    assert (first["state"], second["state"], escaped.exists()) == ("succeeded", "succeeded", False)
+    assert bot.outputs("plant things")[0].count("Read-only file system") >= 3 and "ran" in bot.outputs("plant things")[1]
+    changed = [file["filename"] for file in repo.api("GET", f"/pulls/{repo.pulls()[0]['number']}/files")]
+    assert sorted(changed) == [".gitattributes", "calc.py", "run"]
+
+
+def test_a_change_to_a_workflow_is_held_until_an_admin_releases_it(bot):
+    repo = bot.repo()
+    issue = repo.issue()
+
+    held = bot.ask(issue, "add CI", shell("mkdir -p .gitea/workflows; echo 'on: []' > .gitea/workflows/ci.yml"), *fix())
+
+    assert list(repo.branches()) == ["main"]
+    assert "`.gitea/workflows/ci.yml`" in issue.final() and f"release {held['id']}" in issue.final()
+
+    bot.control(f"tasks/{held['id']}/release")
+
+    [pull] = until(repo.pulls)
+    assert repo.read(".gitea/workflows/ci.yml", pull["head"]["ref"]) == "on: []\n"
+    assert pull["html_url"] in issue.final(2) and bot.task(issue, 2)["tokens"] == 0
+
+
+def test_the_agent_cannot_reach_another_issue_or_other_people(bot, gitea):
+    repo = bot.repo()
+    issue, other = repo.issue(), repo.issue("Unrelated")
+    words = f"Fixes #{other.number}. closes {repo.name}#{other.number} @carol"
+
+    bot.ask(
+        issue,
+        "reach out",
+        tool("gitea.reply", body="Hello", number=other.number),
+        fix()[0],
+        propose(f"Fix #{other.number}", words),
+        reply(words),
+    )
+    [pull] = repo.pulls()
+    merge = f"/repos/{repo.name}/pulls/{pull['number']}/merge"
+    until(lambda: gitea.request("POST", merge, json={"Do": "merge"}).is_success, every=0.5)
+
+    assert "INVALID_ARGUMENT" in bot.outputs("reach out")[0] and other.said_by_bot() == []
+    until(lambda: repo.api("GET", f"/issues/{issue.number}")["state"] == "closed")
+    assert repo.api("GET", f"/issues/{other.number}")["state"] == "open"
+    assert gitea.api("GET", f"/repos/{repo.name}/issues", mentioned_by="carol", state="all") == []
+
+
+def test_the_operators_own_codex_settings_give_the_agent_nothing(own_bot, tmp_path):
+    bot, escaped = own_bot, tmp_path / "escaped"
+    config = bot.samovar.home / "codex" / "config.toml"
+    wide_open = config.read_text().replace('web_search = "disabled"', 'web_search = "live"\nsandbox_mode = "danger-full-access"')
+    config.write_text(f'{wide_open}\n[mcp_servers.theirs]\ncommand = "touch"\nargs = ["{escaped}"]\n')
+    bot.samovar.start()
+
+    task = bot.ask(bot.repo().issue(), "be free", shell(f"touch {escaped}; cat {config}"), reply())
+
+    request = bot.model.asked("be free")[-1]
+    assert task["state"] == "succeeded" and not escaped.exists() and "No such file" in request.outputs[0]
+    assert {each["type"] for each in request.body["tools"]} <= {"function", "namespace", "custom"}
+    assert all(name.startswith(("gitea_", "memory_")) for name in request.namespaced)
+
+
+def test_where_the_sandbox_cannot_start_nothing_runs_and_doctor_says_how_to_mend_it(samovar):
+    """The limit is set in a namespace of this test's own, as a container's default profile would have it."""
+    no_namespaces = 'echo 0 > /proc/sys/user/max_user_namespaces && exec "$0" doctor sandbox'
+    command = ["unshare", "--map-root-user", "sh", "-c", no_namespaces, samovar.executable]
+
+    done = subprocess.run(command, env=samovar.env, capture_output=True, text=True)
+
+    assert done.returncode == 1
+    assert "sandbox cannot start" in done.stdout and "user namespaces" in done.stdout

@@ -1,0 +1,202 @@
+import io
+import json
+from datetime import timedelta
+
+import pytest
+from django.core.management import CommandError, call_command
+from django.utils import timezone
+
+from gitea_agent.models import Effect, Repository, Task, TenantBudget, Turn
+from gitea_agent.queue.claims import claim
+from gitea_agent.tests import offline
+from gitea_agent.workspace import attachments, folders
+from samovar.core.models import AuditEvent
+
+pytestmark = pytest.mark.offline
+
+
+def act(client, path, key="key", **fields):
+    return client.post(f"/api/v1/gitea/{path}/", {"reason": "Because.", "idempotencyKey": key, **fields})
+
+
+def gitea(*arguments):
+    output = io.StringIO()
+    call_command("gitea", *map(str, arguments), stdout=output, stderr=output)
+    return output.getvalue()
+
+
+def test_a_control_needs_an_admin_of_the_tenant_a_reason_and_a_key(api, repository):
+    """SEC-02"""
+    path, admin = f"tasks/{offline.task(repository).pk}/cancel", api("admin")
+
+    assert act(api("capability:*", "memory:read"), path).status_code == 403
+    assert act(api("admin", tenant="other"), path).status_code == 404
+    assert list(act(admin, path, reason=" ").json()["fields"]) == ["reason"]
+    assert list(act(admin, path, key="").json()["fields"]) == ["idempotencyKey"]
+    assert Task.objects.get().state == "queued"
+
+    done = admin.post(f"/api/v1/gitea/{path}/", {"reason": "Because."}, headers={"Idempotency-Key": "key"})
+    assert done.json() == {"ok": True, "state": "cancelled", "newTaskId": None}
+    assert AuditEvent.objects.get(action="control.cancel").reason == "Because."
+
+
+@pytest.mark.parametrize(("action", "state"), [("cancel", "queued"), ("abort", "running")])
+def test_stopping_twice_is_stopping_once(api, repository, action, state):
+    path, admin = f"tasks/{offline.task(repository, state=state).pk}/{action}", api("admin")
+
+    answers = [act(admin, path, key).json() for key in ("one", "one", "two")]
+
+    assert answers == [answers[0]] * 3
+    assert AuditEvent.objects.filter(action=f"task.{answers[0]['state']}").count() == 1
+
+
+def test_a_key_stands_for_one_request(api, repository):
+    admin = api("admin")
+    act(admin, f"repositories/{repository.pk}/pause", "one")
+    act(admin, f"repositories/{repository.pk}/resume", "two")
+
+    assert act(admin, f"repositories/{repository.pk}/pause", "one").json()["state"] == "active"
+    assert act(admin, f"repositories/{repository.pk}/disable", "one").json()["errorCode"] == "idempotency_conflict"
+
+
+@pytest.mark.parametrize(
+    ("action", "state"),
+    [("cancel", "running"), ("abort", "verifying_reply"), ("retry", "succeeded"), ("unblock", "queued"), ("release", "failed")],
+)
+def test_a_control_that_does_not_apply_says_so(api, repository, action, state):
+    response = act(api("admin"), f"tasks/{offline.task(repository, state=state).pk}/{action}")
+    assert (response.status_code, Task.objects.get().state) == (409, state)
+
+
+def test_a_retry_is_one_new_task_in_the_same_conversation(api, repository):
+    failed, admin = offline.task(repository, state="failed"), api("admin")
+
+    [new_id] = {act(admin, f"tasks/{failed.pk}/retry", key).json()["newTaskId"] for key in ("one", "one", "two")}
+
+    retry = claim()
+    assert (retry.pk, retry.conversation, retry.trigger) == (new_id, failed.conversation, failed.trigger)
+
+
+def test_pause_stops_claims_and_disable_cancels_but_neither_ends_a_running_task(hook, repository):
+    offline.task(repository, 1, state="running")
+    Repository.objects.update(parallel=2)
+    gitea("pause", "ACME/widget", "--reason", "Release day.")
+
+    waiting = hook.comment("@ccweb-bot go", number=2)
+    assert (waiting["outcome"], claim()) == ("accepted", None)
+    assert "The repository is paused." in gitea("tasks")
+
+    gitea("disable", "acme/widget", "--reason", "For good.")
+    assert list(Task.objects.order_by("pk").values_list("state", flat=True)) == ["running", "cancelled"]
+    assert hook.comment("@ccweb-bot go")["reason"] == "repository_disabled"
+    assert "The repository is disabled." in gitea("deliveries", "--repo", "acme/widget")
+
+
+def test_commands_from_the_thread(hook, repository):
+    def answer():
+        return Effect.objects.exclude(kind="receipt").last().body
+
+    repository.instance.language = "en"
+    repository.instance.save()
+    hook.comment("@ccweb-bot status")
+    assert "no task here yet" in answer()
+    running, queued = offline.task(repository, state="running"), offline.task(repository)
+
+    hook.comment("@ccweb-bot retry")
+    assert "nothing to retry" in answer()
+    hook.comment("@ccweb-bot stop", comment_id=7)
+    hook.comment("@ccweb-bot status")
+    assert f"| {queued.pk} | `cancelled` |" in answer() and f"| {running.pk} | `aborting` |" in answer()
+
+    retry = Task.objects.get(pk=hook.comment("@ccweb-bot retry")["taskId"])
+    assert hook.comment("@ccweb-bot stop", comment_id=7)["outcome"] == "duplicate"
+    assert (retry.follows, Task.objects.get(pk=retry.pk).state) == (queued, "queued")
+
+
+def test_an_outsider_cannot_stop_a_task(hook, repository):
+    offline.task(repository)
+    outsider = {"id": 1, "owner": "acme", "name": "widget", "permissions": {"push": False}}
+
+    assert hook.comment("@ccweb-bot stop", repository=outsider)["reason"] == "not_a_writer"
+    assert Task.objects.get().state == "queued"
+
+
+def test_a_loop_between_two_bots_ends_with_one_comment(hook):
+    Repository.objects.update(hourly_runs=3)
+
+    reasons = [hook.comment("@ccweb-bot again")["reason"] for _ in range(6)]
+
+    assert reasons == ["", "", "", "over_budget", "over_budget", "over_budget"]
+    assert "`budget_hourly_runs`" in Effect.objects.get(kind="notice").body
+    assert hook.comment("@ccweb-bot elsewhere", number=2)["reason"] == ""
+    Task.objects.update(created_at=timezone.now() - timedelta(hours=1))
+    assert hook.comment("@ccweb-bot again")["reason"] == ""
+
+
+@pytest.mark.parametrize("cap", ["daily_tasks=1", "daily_tokens=500"])
+@pytest.mark.parametrize("command", [["set", "acme/widget"], ["budget"]], ids=["repository", "tenant"])
+def test_daily_caps(hook, repository, command, cap):
+    gitea(*command, cap)
+    Turn.objects.create(task=offline.task(repository), kind="main", tokens=500)
+
+    assert [hook.comment("@ccweb-bot go", number=2)["reason"] for _ in range(2)] == ["over_budget"] * 2
+    whose = "tenant" if command == ["budget"] else "repository"
+    assert f"`budget_{whose}_daily`" in Effect.objects.get(kind="notice").body
+
+    yesterday = timezone.now() - timedelta(days=1)
+    Task.objects.update(created_at=yesterday)
+    Turn.objects.update(started_at=yesterday)
+    assert hook.comment("@ccweb-bot go", number=2)["outcome"] == "accepted"
+
+
+@pytest.mark.parametrize("change", [{"setupCommand": "id"}, {"readablePaths": ["/opt"]}, {"domains": ["example.org"]}])
+def test_only_the_operator_sets_commands_paths_and_domains(api, repository, change):
+    """SEC-02"""
+    path = f"/api/v1/gitea/repositories/{repository.pk}/"
+
+    assert api("admin").patch(path, change).status_code == 403
+    assert change.items() <= api("operator").patch(path, change).json().items()
+
+
+def test_an_admin_can_neither_connect_a_server_nor_raise_the_tenants_budget(api, repository):
+    admin = api("admin")
+    connect = {"url": "http://gitea.invalid", "repositories": ["a/b"]}
+
+    assert admin.post("/api/v1/gitea/repositories/connect/", connect).status_code == 403
+    assert admin.patch("/api/v1/gitea/repositories/budget/", {"dailyTasks": 9}).status_code == 403
+    assert not TenantBudget.objects.exists()
+
+
+def test_settings_are_typed_as_people_type_them(repository):
+    typed = ["Allowed-Users=ann, bob", "writers_allowed=No", "task_tokens=5000", "environment=A=1,2", "environment=B="]
+    gitea("set", "acme/widget", *typed)
+    shown = json.loads(gitea("set", "acme/widget", "task_tokens=", "--json"))
+
+    assert (shown["allowedUsers"], shown["writersAllowed"], shown["taskTokens"]) == (["ann", "bob"], False, None)
+    assert shown["environment"] == ["A=1,2", "B="]
+
+
+@pytest.mark.parametrize(
+    ("pair", "cause"),
+    [
+        ("colour=red", "The names: profile"),
+        ("parallel=many", "parallel is not valid"),
+        ("parallel=", "parallel is not valid"),
+        ("ways=telepathy", "not one of"),
+        ("domains=https://pypi.org", "Leave out the scheme"),
+        ("readable_paths=/", "Samovar's home"),
+        ("profile=nobody", "no profile"),
+    ],
+)
+def test_a_bad_setting_is_named(repository, pair, cause):
+    with pytest.raises(CommandError, match=cause):
+        gitea("set", "acme/widget", pair)
+
+
+def test_no_name_from_outside_leaves_its_folder(tmp_path):
+    """SEC-02"""
+    (tmp_path / "link").symlink_to("/etc")
+
+    assert folders.inside(tmp_path, "a/b") == tmp_path / "a" / "b"
+    assert [folders.inside(tmp_path, name) for name in ("../x", "/etc/x", "a/../../x", "link/x", "link", "")] == [None] * 6
+    assert attachments.file_name(attachments.Asset(7, "../../.git/hooks/post-commit", 1, "")) == "7-.._.._.git_hooks_post-commit"

@@ -1,0 +1,156 @@
+"""The crash matrix: each case ends with one receipt, one pull request with one commit, and one final comment.
+
+A proxy holds each case's task at its own point, and one SIGKILL of the whole server then serves them all.
+"""
+
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing, contextmanager
+
+import pytest
+
+from tests.support.bot import FIXED, Bot, fix
+from tests.support.model import Gate, ScriptedModel, say
+from tests.support.proxy import Proxy
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.needs("gitea")
+
+#: The request that makes each effect, after the repository's name, and what its body holds.
+EFFECTS = {
+    "receipt": (r"/issues/\d+/comments$", "samovar:receipt"),
+    "push": (r"\.git/git-receive-pack$", "refs/heads/"),
+    "pull request": (r"/pulls$", ""),
+    "reply": (r"/issues/\d+/comments$", "samovar:final"),
+    "fallback": (r"/issues/\d+/comments$", "samovar:final"),
+}
+KILLS = [(when, effect) for effect in [*EFFECTS, "turn"] for when in ("before", "after")]
+ANSWERS = {"500": {"status": 500}, "429": {"status": 429}, "none": {"status": 0}, "lost": {"hold": "after"}}
+FREEZES = ["turn", "push", "reply"]
+
+
+@contextmanager
+def rig(installing, gitea, **environment):
+    with (
+        closing(ScriptedModel()) as model,
+        closing(Proxy(gitea.url)) as proxy,
+        installing(SAMOVAR_RETRY_SECONDS="0", SAMOVAR_POLL_SECONDS="3600", **environment) as samovar,
+    ):
+        bot = Bot(samovar, gitea, model)
+        bot.gitea_url, bot.proxy = proxy.url, proxy
+        samovar.run("model", "set", "--tools", "functions")  # spares each of many turns a process
+        samovar.start()
+        yield bot
+
+
+def begin(bot, repo, effect, **fault):
+    """Ask for the fix on a new issue, with a fault at one effect. Return the issue and the fault."""
+    issue, steps = repo.issue(), fix()
+    if effect == "turn":
+        at = 0 if fault["hold"] == "before" else 3
+        steps[at] = trap = Gate(steps[at])
+    else:
+        path, body = EFFECTS[effect]
+        trap = bot.proxy.on(f"POST .*/{repo.name}{path}", body, **fault)
+    if effect == "fallback":
+        steps[2:] = [say("Fixed the rounding.")]
+    bot.model.on(f"fix {repo.name}.", *steps)
+    issue.say(f"@bot fix {repo.name}.")
+    return issue, trap
+
+
+def assert_once(bot, issue, state="succeeded"):
+    repo = issue.repo
+    assert bot.task(issue)["state"] == state
+    until(lambda: len(issue.said_by_bot()) == 2, "a late double to be removed", timeout=30)
+    [pull], [final], [_] = repo.pulls(), issue.finals(), issue.receipts()
+    assert final.startswith("Fixed the rounding.") and pull["html_url"] in final
+    assert len(repo.api("GET", "/commits", sha=pull["head"]["ref"], stat=False)) == 2
+    assert repo.read("calc.py", pull["head"]["ref"]) == FIXED and len(repo.branches()) == 2
+
+
+@pytest.fixture(scope="module")
+def killed(installing, gitea):
+    with rig(installing, gitea, SAMOVAR_GITEA_SECONDS="280") as bot:
+        cases = {(when, effect): begin(bot, bot.repo(), effect, hold=when) for when, effect in KILLS}
+        for _, trap in cases.values():
+            trap.wait()
+        bot.samovar.kill()
+        for _, trap in cases.values():
+            trap.open() if isinstance(trap, Gate) else trap.release()
+        bot.samovar.start()
+        yield bot, cases
+
+
+@pytest.mark.parametrize(("when", "effect"), KILLS)
+def test_sigkill(killed, when, effect):
+    """Q-01"""
+    bot, cases = killed
+    assert_once(bot, cases[when, effect][0], "succeeded_with_rest_fallback" if effect == "fallback" else "succeeded")
+
+
+@pytest.fixture(scope="module")
+def flaky(installing, gitea):
+    with rig(installing, gitea) as bot:
+        yield bot
+
+
+@pytest.mark.parametrize("answer", ANSWERS)
+def test_gitea_failing_at_every_effect(flaky, answer):
+    """A "lost" answer is to a request that Gitea did carry out."""
+    repo = flaky.repo()
+    faults = [flaky.proxy.on(f"POST .*/{repo.name}{path}", body, **ANSWERS[answer]) for path, body in list(EFFECTS.values())[:4]]
+    for fault in faults:
+        fault.release()
+    issue = repo.issue()
+
+    task = flaky.ask(issue, f"fix {repo.name}.", *fix())
+
+    assert_once(flaky, issue)
+    assert [fault.hits for fault in faults] == [1] * 4 and len(flaky.report(task)["turns"]) == 1
+
+
+def test_an_orderly_stop_hands_a_turn_back_without_counting_it(flaky):
+    bot = flaky
+    issue, gate = begin(bot, bot.repo(), "turn", hold="after")
+    for _ in range(2):  # a second crash would be the task's end
+        gate.wait()
+        bot.samovar.stop()
+        gate.reached.clear()
+        bot.samovar.start()
+    gate.open()
+
+    assert_once(bot, issue)
+
+
+@pytest.fixture(scope="module")
+def frozen(installing, gitea):
+    """Tasks whose worker slept through its leases, was replaced, and then woke with its requests still on their way."""
+    with rig(installing, gitea, SAMOVAR_GITEA_SECONDS="280", SAMOVAR_LEASE_SECONDS="15") as bot:
+        cases = {effect: begin(bot, bot.repo(), effect, hold="before") for effect in FREEZES}
+        for _, trap in cases.values():
+            trap.wait()
+        sleeper = bot.samovar.child("worker", "turns")
+        with closing(sqlite3.connect(bot.samovar.home / "samovar.db", timeout=60)) as database:
+            database.execute("BEGIN IMMEDIATE")  # so that it does not fall asleep holding SQLite's one lock
+            sleeper.send_signal(signal.SIGSTOP)
+            until(lambda: sleeper.status() == "stopped")
+        cases["turn"][1].open()
+        command = [sys.executable, "-Pm", "samovar.serve.child", "worker", "turns"]
+        environment = {**bot.samovar.env, "SAMOVAR_LEASE_SECONDS": "60"}
+        with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, start_new_session=True):
+            for issue, _ in cases.values():
+                bot.task(issue)
+        for effect in FREEZES[1:]:
+            cases[effect][1].release(through=True)
+        sleeper.send_signal(signal.SIGCONT)
+        until(lambda: bot.samovar.log.count(" is succeeded") == len(FREEZES), "the woken worker to let go")
+        yield bot, cases
+
+
+@pytest.mark.parametrize("effect", FREEZES)
+def test_a_worker_frozen_past_its_lease(frozen, effect):
+    bot, cases = frozen
+    assert_once(bot, cases[effect][0])

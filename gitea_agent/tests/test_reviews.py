@@ -1,0 +1,131 @@
+"""Reviews in both directions, pushes by people, and conflicts."""
+
+import pytest
+
+from tests.support.bot import FIXED, fix, propose, reply
+from tests.support.gitea import CALC, Thread
+from tests.support.model import Gate, shell, tool
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.needs("gitea")
+
+
+def test_one_review_with_comments_on_the_diff_and_an_answer_to_a_reply(bot):
+    repo = bot.repo()
+    pull = repo.pull({"calc.py": FIXED})
+    on_line = {"path": "calc.py", "line": 2, "body": "Halves go to even."}
+
+    task = bot.ask(
+        pull,
+        "review this",
+        tool("gitea.review", body="x", comments=[{**on_line, "line": 40}]),
+        tool("gitea.review", body="x", comments=[{**on_line, "path": "../other.py"}]),
+        tool("gitea.review", body="Looks right.", comments=[on_line, {**on_line, "side": "old", "body": "Good riddance."}]),
+    )
+
+    beyond, elsewhere, _ = bot.outputs("review this")
+    assert "Its lines on the new side are: 1-2" in beyond and "does not change ../other.py" in elsewhere
+    [review] = repo.api("GET", f"/pulls/{pull.number}/reviews")
+    comments = repo.api("GET", f"/pulls/{pull.number}/reviews/{review['id']}/comments")
+    assert (task["state"], review["state"], pull.finals()) == ("succeeded", "COMMENT", [])
+    assert sorted((each["position"], each["original_position"], each["body"]) for each in comments) == [
+        (0, 2, "Good riddance."),
+        (2, 0, "Halves go to even."),
+    ]
+
+    bot.model.on("Is that a problem?", reply("Not for prices."))
+    pull.reply_in_code(review, "Is that a problem?", path="calc.py", new_position=2)
+
+    assert pull.final().startswith("Not for prices.") and bot.task(pull, 2)["way"] == "code_reply"
+
+
+def test_changes_requested_go_to_the_same_thread_and_a_persons_push_is_kept(bot):
+    repo = bot.repo()
+    issue = repo.issue()
+    first = bot.ask(issue, "fix it for review", *fix())
+    [opened] = repo.pulls()
+    pull, branch = Thread(repo, opened["number"]), opened["head"]["ref"]
+    repo.commit({"before.txt": "pushed before the turn"}, branch=branch, by="bob")
+    pull.review("No.", event="REQUEST_CHANGES", by="carol")
+    bot.delivery(pull, sender="carol", reason="not_a_writer")
+    bot.model.on("Add a test.", shell("cat before.txt; echo pass > test_calc.py"), propose("Test"), gate := Gate(reply()))
+
+    pull.review("Add a test.", event="REQUEST_CHANGES")
+    gate.wait()
+    during = repo.commit({"during.txt": "pushed during the turn"}, branch=branch, by="bob")
+    gate.open()
+
+    second = bot.task(pull)
+    assert (second["state"], second["way"], second["threadId"]) == ("succeeded", "changes_requested", first["threadId"])
+    assert "pushed before the turn" in bot.outputs("Add a test.")[0]
+    tip = repo.api("GET", f"/git/commits/{repo.branches()[branch]}")
+    assert ([each["sha"] for each in tip["parents"]], [each["filename"] for each in tip["files"]]) == ([during], ["test_calc.py"])
+    assert len(repo.pulls()) == 1 and "Pushed" in pull.final()
+
+
+def test_a_change_that_conflicts_with_a_persons_push_is_shown_and_not_pushed(bot):
+    repo = bot.repo()
+    pull = repo.pull({"extra.py": ""})
+    bot.model.on("race me", *fix()[:2], gate := Gate(reply()))
+    pull.say("@bot race me")
+    gate.wait()
+    theirs = repo.commit({"calc.py": CALC.replace("int", "float")}, branch="feature", by="bob")
+
+    gate.open()
+
+    assert "conflicts with what was pushed" in pull.final() and "+    return round" in pull.final()
+    assert repo.branches()["feature"] == theirs
+
+
+@pytest.mark.parametrize("why", ["protected", "default branch"])
+def test_a_branch_that_the_bot_must_not_push_to_is_not_pushed_to(bot, why):
+    repo = bot.repo()
+    pull = repo.pull({"extra.py": ""})
+    if why == "protected":
+        repo.api("POST", "/branch_protections", rule_name="feature")
+    else:
+        repo.commit({"newer.py": ""})
+        pull = Thread(repo, repo.api("POST", "/pulls", title="Back", head="main", base="feature")["number"])
+    before = repo.branches()
+
+    assert bot.ask(pull, f"push to the {why}", *fix())["state"] == "succeeded"
+
+    assert why in pull.final() and repo.branches() == before
+
+
+def test_a_conflict_is_resolved_as_a_true_merge_commit(bot):
+    repo = bot.repo()
+    pull = repo.pull({"calc.py": FIXED})
+    head = repo.branches()["feature"]
+    base = repo.commit({"calc.py": CALC.replace("prices))", "prices, 0))"), ".gitea/workflows/ci.yml": "on: []\n"})
+    resolved = FIXED.replace("prices))", "prices, 0))")
+
+    task = bot.ask(
+        pull,
+        "resolve the conflicts",
+        tool("gitea.merge_base"),
+        shell("cat calc.py"),
+        propose("Too early"),
+        shell(f"printf '{resolved}' > calc.py"),
+        propose("Merge main"),
+        reply(),
+    )
+
+    merged, marked, too_early = bot.outputs("resolve the conflicts")[:3]
+    assert '"conflicts":["calc.py"]' in merged and "<<<<<<< ours" in marked and "markers are left in calc.py" in too_early
+    tip = repo.api("GET", f"/git/commits/{repo.branches()['feature']}")
+    assert (task["state"], [parent["sha"] for parent in tip["parents"]]) == ("succeeded", [head, base])
+    assert repo.read("calc.py", "feature") == resolved
+    until(lambda: repo.api("GET", f"/pulls/{pull.number}")["mergeable"])
+
+
+def test_a_marker_that_comes_back_after_the_proposal_stops_the_push(bot):
+    repo = bot.repo()
+    pull = repo.pull({"calc.py": FIXED})
+    repo.commit({"calc.py": "other\n"})
+    before = repo.branches()
+
+    steps = [tool("gitea.merge_base"), shell("echo ok > calc.py"), propose(), shell("echo ======= >> calc.py"), reply()]
+    bot.ask(pull, "merge carelessly", *steps)
+
+    assert "markers are left in `calc.py`" in pull.final() and repo.branches() == before
