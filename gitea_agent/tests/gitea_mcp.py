@@ -11,7 +11,9 @@ server = MCPServer("gitea")
 @server.tool()
 def issue_write(repo: str, issue_number: int, body: str) -> str:
     url = f"{os.environ['GITEA_HOST']}/api/v1/repos/{repo}/issues/{issue_number}/comments"
-    return httpx.post(url, json={"body": body}, headers={"Authorization": f"token {os.environ['GITEA_ACCESS_TOKEN']}"}).text
+    return httpx.post(
+        url, json={"body": body}, headers={"Authorization": f"token {os.environ['GITEA_ACCESS_TOKEN']}"}
+    ).text
 
 
 server.run()

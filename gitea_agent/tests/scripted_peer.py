@@ -23,5 +23,7 @@ for line in sys.stdin:
         # As Codex does: a request of its own, under the same number, before the answer.
         print(json.dumps({"id": message["id"], "method": "something/new", "params": {}}))
         refuses = {message["method"], *message["params"]} & set(refused)
-        answer = {"error": {"code": -32600, "message": "no"}} if refuses else {"result": RESULTS.get(message["method"], {})}
+        answer = (
+            {"error": {"code": -32600, "message": "no"}} if refuses else {"result": RESULTS.get(message["method"], {})}
+        )
         print(json.dumps({"id": message["id"], **answer}), flush=True)

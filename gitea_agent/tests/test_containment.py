@@ -82,11 +82,15 @@ def test_no_hook_configuration_or_program_in_a_workspace_runs_on_the_host(bot, t
         mkdir -p .venv/bin; cp run .venv/bin/bwrap; cp run .venv/bin/git
     """
 
-    first = bot.ask(issue, "plant things", shell(plant), function("exec_command", cmd="echo ran", workdir="/usr"), *fix())
+    first = bot.ask(
+        issue, "plant things", shell(plant), function("exec_command", cmd="echo ran", workdir="/usr"), *fix()
+    )
     second = bot.ask(issue, "and once more", shell("echo more >> calc.py"), propose(), reply())
 
     assert (first["state"], second["state"], escaped.exists()) == ("succeeded", "succeeded", False)
-    assert bot.outputs("plant things")[0].count("Read-only file system") >= 3 and "ran" in bot.outputs("plant things")[1]
+    assert (
+        bot.outputs("plant things")[0].count("Read-only file system") >= 3 and "ran" in bot.outputs("plant things")[1]
+    )
     changed = [file["filename"] for file in repo.api("GET", f"/pulls/{repo.pulls()[0]['number']}/files")]
     assert sorted(changed) == [".gitattributes", "calc.py", "run"]
 
@@ -133,7 +137,9 @@ def test_the_agent_cannot_reach_another_issue_or_other_people(bot, gitea):
 def test_the_operators_own_codex_settings_give_the_agent_nothing(own_bot, tmp_path):
     bot, escaped = own_bot, tmp_path / "escaped"
     config = bot.samovar.home / "codex" / "config.toml"
-    wide_open = config.read_text().replace('web_search = "disabled"', 'web_search = "live"\nsandbox_mode = "danger-full-access"')
+    wide_open = config.read_text().replace(
+        'web_search = "disabled"', 'web_search = "live"\nsandbox_mode = "danger-full-access"'
+    )
     config.write_text(f'{wide_open}\n[mcp_servers.theirs]\ncommand = "touch"\nargs = ["{escaped}"]\n')
     bot.samovar.start()
 

@@ -61,7 +61,13 @@ def test_a_key_stands_for_one_request(api, repository):
 
 @pytest.mark.parametrize(
     ("action", "state"),
-    [("cancel", "running"), ("abort", "verifying_reply"), ("retry", "succeeded"), ("unblock", "queued"), ("release", "failed")],
+    [
+        ("cancel", "running"),
+        ("abort", "verifying_reply"),
+        ("retry", "succeeded"),
+        ("unblock", "queued"),
+        ("release", "failed"),
+    ],
 )
 def test_a_control_that_does_not_apply_says_so(api, repository, action, state):
     response = act(api("admin"), f"tasks/{offline.task(repository, state=state).pk}/{action}")
@@ -198,5 +204,10 @@ def test_no_name_from_outside_leaves_its_folder(tmp_path):
     (tmp_path / "link").symlink_to("/etc")
 
     assert folders.inside(tmp_path, "a/b") == tmp_path / "a" / "b"
-    assert [folders.inside(tmp_path, name) for name in ("../x", "/etc/x", "a/../../x", "link/x", "link", "")] == [None] * 6
-    assert attachments.file_name(attachments.Asset(7, "../../.git/hooks/post-commit", 1, "")) == "7-.._.._.git_hooks_post-commit"
+    assert [folders.inside(tmp_path, name) for name in ("../x", "/etc/x", "a/../../x", "link/x", "link", "")] == [
+        None
+    ] * 6
+    assert (
+        attachments.file_name(attachments.Asset(7, "../../.git/hooks/post-commit", 1, ""))
+        == "7-.._.._.git_hooks_post-commit"
+    )

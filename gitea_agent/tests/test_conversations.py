@@ -102,7 +102,9 @@ def test_a_fork_is_read_as_it_was_and_the_reply_says_that_it_cannot_be_pushed_to
     repo = bot.repo()
     fork = type(repo)(gitea, repo.api("POST", "/forks", by="carol")["full_name"])
     fork.commit({"extra.py": "from_the_fork = 1\n"}, new_branch="patch", by="carol")
-    pull = Thread(repo, repo.api("POST", "/pulls", title="Extra", head="carol:patch", base="main", by="carol")["number"])
+    pull = Thread(
+        repo, repo.api("POST", "/pulls", title="Extra", head="carol:patch", base="main", by="carol")["number"]
+    )
     bot.control(f"repositories/{repo.id}/pause")
     bot.model.on("mend the fork", shell("cat extra.py"), *fix())
     pull.say("@bot mend the fork")

@@ -101,7 +101,10 @@ def flaky(installing, gitea):
 def test_gitea_failing_at_every_effect(flaky, answer):
     """A "lost" answer is to a request that Gitea did carry out."""
     repo = flaky.repo()
-    faults = [flaky.proxy.on(f"POST .*/{repo.name}{path}", body, **ANSWERS[answer]) for path, body in list(EFFECTS.values())[:4]]
+    faults = [
+        flaky.proxy.on(f"POST .*/{repo.name}{path}", body, **ANSWERS[answer])
+        for path, body in list(EFFECTS.values())[:4]
+    ]
     for fault in faults:
         fault.release()
     issue = repo.issue()

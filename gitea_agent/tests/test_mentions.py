@@ -12,7 +12,13 @@ pytestmark = pytest.mark.offline
     "text",
     [
         *("@bot fix it", "Fix it, @Bot.", "(@bot)", "**@bot** fix it", "- @bot fix it", "# @bot", "@bot's turn"),
-        *("请@bot修复", "@bot，请修复", "one\r\n@bot two\r\n", "> old words\r\n\r\n@bot new ones", "`code` @bot `more`"),
+        *(
+            "请@bot修复",
+            "@bot，请修复",
+            "one\r\n@bot two\r\n",
+            "> old words\r\n\r\n@bot new ones",
+            "`code` @bot `more`",
+        ),
         "```\nlog\n```\n@bot see above",
     ],
 )

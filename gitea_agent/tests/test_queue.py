@@ -29,7 +29,9 @@ def expire_leases():
     recover_dead_leases()
 
 
-@pytest.mark.parametrize("case", offline.fixture("queue-recovery")["cases"], ids=lambda c: f"{c['state']}-{c['restarts']}")
+@pytest.mark.parametrize(
+    "case", offline.fixture("queue-recovery")["cases"], ids=lambda c: f"{c['state']}-{c['restarts']}"
+)
 def test_after_a_restart(repository, settings, case):
     """Q-01, Q-02. The holder is dead, so its lease need not run out first."""
     task = offline.task(repository, state=case["state"], restarts=case["restarts"])

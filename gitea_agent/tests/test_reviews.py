@@ -20,7 +20,11 @@ def test_one_review_with_comments_on_the_diff_and_an_answer_to_a_reply(bot):
         "review this",
         tool("gitea.review", body="x", comments=[{**on_line, "line": 40}]),
         tool("gitea.review", body="x", comments=[{**on_line, "path": "../other.py"}]),
-        tool("gitea.review", body="Looks right.", comments=[on_line, {**on_line, "side": "old", "body": "Good riddance."}]),
+        tool(
+            "gitea.review",
+            body="Looks right.",
+            comments=[on_line, {**on_line, "side": "old", "body": "Good riddance."}],
+        ),
     )
 
     beyond, elsewhere, _ = bot.outputs("review this")
@@ -48,7 +52,9 @@ def test_changes_requested_go_to_the_same_thread_and_a_persons_push_is_kept(bot)
     repo.commit({"before.txt": "pushed before the turn"}, branch=branch, by="bob")
     pull.review("No.", event="REQUEST_CHANGES", by="carol")
     bot.delivery(pull, sender="carol", reason="not_a_writer")
-    bot.model.on("Add a test.", shell("cat before.txt; echo pass > test_calc.py"), propose("Test"), gate := Gate(reply()))
+    bot.model.on(
+        "Add a test.", shell("cat before.txt; echo pass > test_calc.py"), propose("Test"), gate := Gate(reply())
+    )
 
     pull.review("Add a test.", event="REQUEST_CHANGES")
     gate.wait()
@@ -59,7 +65,10 @@ def test_changes_requested_go_to_the_same_thread_and_a_persons_push_is_kept(bot)
     assert (second["state"], second["way"], second["threadId"]) == ("succeeded", "changes_requested", first["threadId"])
     assert "pushed before the turn" in bot.outputs("Add a test.")[0]
     tip = repo.api("GET", f"/git/commits/{repo.branches()[branch]}")
-    assert ([each["sha"] for each in tip["parents"]], [each["filename"] for each in tip["files"]]) == ([during], ["test_calc.py"])
+    assert ([each["sha"] for each in tip["parents"]], [each["filename"] for each in tip["files"]]) == (
+        [during],
+        ["test_calc.py"],
+    )
     assert len(repo.pulls()) == 1 and "Pushed" in pull.final()
 
 
@@ -112,7 +121,9 @@ def test_a_conflict_is_resolved_as_a_true_merge_commit(bot):
     )
 
     merged, marked, too_early = bot.outputs("resolve the conflicts")[:3]
-    assert '"conflicts":["calc.py"]' in merged and "<<<<<<< ours" in marked and "markers are left in calc.py" in too_early
+    assert (
+        '"conflicts":["calc.py"]' in merged and "<<<<<<< ours" in marked and "markers are left in calc.py" in too_early
+    )
     tip = repo.api("GET", f"/git/commits/{repo.branches()['feature']}")
     assert (task["state"], [parent["sha"] for parent in tip["parents"]]) == ("succeeded", [head, base])
     assert repo.read("calc.py", "feature") == resolved

@@ -24,7 +24,10 @@ def alice_is_listed(repository):
 
 
 def rows():
-    return {model.__name__: model.objects.count() for model in [*apps.get_app_config("gitea_agent").get_models(), AuditEvent]}
+    return {
+        model.__name__: model.objects.count()
+        for model in [*apps.get_app_config("gitea_agent").get_models(), AuditEvent]
+    }
 
 
 def decision(response):
@@ -39,7 +42,12 @@ def test_a_mention_on_an_issue_is_queued_with_one_receipt(hook, alice_is_listed)
 
     task = Task.objects.get()
     trigger = trigger_from(task.trigger)
-    assert (task.state, task.resource, trigger.comment_id, trigger.text) == ("queued", "acme/widget#42", 101, "@ccweb-bot 请修复")
+    assert (task.state, task.resource, trigger.comment_id, trigger.text) == (
+        "queued",
+        "acme/widget#42",
+        101,
+        "@ccweb-bot 请修复",
+    )
     assert trigger.subject.kind == case["expected"]["resourceKind"]
     assert [effect.body for effect in Effect.objects.all()] == ["giteabot: 已收到"]
 
@@ -51,7 +59,9 @@ def test_a_mention_on_a_pull_request_keeps_base_and_head(hook, alice_is_listed):
     hook.replay("pr-comment-mention")
 
     simple, real = (trigger_from(task.trigger).subject for task in Task.objects.order_by("pk"))
-    assert [simple.kind, simple.base.ref, simple.head.ref] == [case["expected"][key] for key in ("resourceKind", "base", "head")]
+    assert [simple.kind, simple.base.ref, simple.head.ref] == [
+        case["expected"][key] for key in ("resourceKind", "base", "head")
+    ]
     assert (real.kind, real.number, real.base.ref, real.head.ref) == ("pull_request", 2, "main", "feature")
 
 
@@ -100,7 +110,9 @@ def test_a_replay_has_a_new_id_and_still_runs_once_even_after_deliveries_are_pru
     assert (Task.objects.count(), Effect.objects.count()) == (1, 1)
 
 
-@pytest.mark.parametrize("case", [*fixture("ignored-events")["cases"], fixture("bot-self-comment")], ids=lambda c: c["name"])
+@pytest.mark.parametrize(
+    "case", [*fixture("ignored-events")["cases"], fixture("bot-self-comment")], ids=lambda c: c["name"]
+)
 def test_what_is_not_a_request_starts_nothing_and_the_audit_says_why(hook, repository, alice_is_listed, case):
     """WH-05"""
     repository.status = case.get("repositoryStatus", "active")

@@ -103,4 +103,4 @@ class Bot:
 
     def outputs(self, cue):
         """What the tools of the last turn with that cue gave the model."""
-        return self.model.asked(cue)[-1].outputs
+        return [request for request in self.model.asked(cue) if cue in request.request][-1].outputs

@@ -66,6 +66,8 @@ class Request:
         items = body["input"]
         start = max(i for i, item in enumerate(items) if item.get("role") == "user")
         self.prompt = "\n".join(block.get("text", "") for block in items[start]["content"])
+        #: The prompt without the earlier comments that it quotes.
+        self.request = self.prompt.rpartition("</samovar_context>")[2]
         self.images = [block for block in items[start]["content"] if block["type"] == "input_image"]
         self.outputs = [_text(item["output"]) for item in items[start:] if item["type"] == "function_call_output"]
         self.functions = [each["name"] for each in body["tools"] if each["type"] == "function"]
