@@ -71,7 +71,7 @@ def connect(
     url, address = _address(url, "Gitea's address"), _address(address or public_url(), "Samovar's address")
     instance = Instance.objects.filter(tenant_id=by.tenant_id, url=url).first()
     client = Client(url, _token(token or (instance.token if instance else "")))
-    bot, now = _identify(client), client.now
+    bot, now, identified = _identify(client), client.now, time.monotonic()
     repos = [_writable(client, name) for name in repositories]
     if organisation:
         found = client.pages(f"/orgs/{_checked(organisation, slashes=0)}/repos", Repo)
@@ -90,8 +90,8 @@ def connect(
     owners |= {_path(repo): repo.full_name for repo in repos[: len(repositories)]}
     made = {path: hooks.install(path) if webhooks else None for path in owners}
     proof = hooks.test(repos) if any(made.values()) else "untested"
-    if proof != "arrived":
-        time.sleep(1)  # polling skips the second in which the repository was connected, as Gitea's clock has no finer
+    # Gitea's times are whole seconds, so all of the second in which it was connected counts as old history.
+    time.sleep(max(0, identified + 1 - time.monotonic()))
     return Connection(instance, rows, hooks.url, [owners[path] for path, hook in made.items() if not hook], proof)
 
 

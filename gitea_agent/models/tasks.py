@@ -149,7 +149,7 @@ class Turn(models.Model):
     turn_id = models.CharField(max_length=128, blank=True)
     status = models.CharField(max_length=32, default="running")
     tokens = models.PositiveBigIntegerField(default=0)
-    started_at = models.DateTimeField(default=timezone.now)
+    started_at = models.DateTimeField(default=timezone.now, db_index=True)
     ended_at = models.DateTimeField(null=True, blank=True)
 
     class Meta:

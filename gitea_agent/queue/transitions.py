@@ -57,7 +57,7 @@ def fail(task: Task, failure: Failure) -> None:
     """Try again later, or end with the one failure comment."""
     error: dict[str, Any] = {"error_code": failure.code, "error_detail": failure.detail}
     if task.retries >= failure.retries:
-        move(task, State.FAILED, say=notices.explain(task.language, failure), **error)
+        move(task, State.FAILED, say="\n\n".join([notices.explain(task.language, failure), *task.notes]), **error)
         return
     # A task whose turn is done keeps its lock, and goes on from there.
     resumable = task.state == State.VERIFYING_REPLY and failure.code != "work_lost"

@@ -123,7 +123,8 @@ def test_a_fork_is_read_as_it_was_and_the_reply_says_that_it_cannot_be_pushed_to
 
 def test_a_lost_thread_is_rebuilt_from_the_conversation(bot):
     issue = bot.repo().issue()
-    first = bot.ask(issue, "name a number", reply("Forty-two."))
+    first = bot.ask(issue, "name a number", shell("echo $((6 * 7))-in-private"), reply("Forty-two."))
+    until(lambda: bot.api("GET", "memory/search/", query="42-in-private")["hits"])
     [log] = (bot.samovar.home / "codex" / "sessions").rglob(f"*{first['threadId']}*")
     log.unlink()
 
@@ -131,7 +132,7 @@ def test_a_lost_thread_is_rebuilt_from_the_conversation(bot):
 
     prompt = bot.model.asked("which number was it?")[0].prompt
     assert second["state"] == "succeeded" and second["threadId"] != first["threadId"]
-    assert "Forty-two." in prompt and "earlier session here is gone" in prompt
+    assert "Forty-two." in prompt and "42-in-private" in prompt and "earlier session here is gone" in prompt
 
 
 def test_a_workspace_that_someone_changed_is_left_alone_until_it_is_unblocked(bot):

@@ -1,7 +1,9 @@
 """Whatever goes wrong ends, after bounded retries, in one comment with a code and a hint."""
 
 import re
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -49,6 +51,24 @@ def test_a_task_that_uses_up_its_tokens(bot):
     issue = bot.repo(taskTokens=2000).issue()
     bot.ask(issue, "spend", *[shell("echo more >> calc.py")] * 30)
     assert assert_failed(bot, issue, "budget_task_tokens", turns=1)["tokens"] < 10_000
+
+
+def test_a_task_that_uses_up_its_time(bot):
+    repo = bot.repo(taskMinutes=1)
+    issue = repo.issue()
+
+    def age_the_turn(request):
+        """So that the test need not wait for a minute: the next try starts with none of it left."""
+        with closing(sqlite3.connect(bot.samovar.home / "samovar.db", timeout=60)) as database, database:
+            database.execute(
+                "UPDATE gitea_agent_turn SET started_at = datetime('now', '-59 seconds') WHERE ended_at IS NULL"
+            )
+        bot.model.on("dawdle", Gate(say("Too late.")))
+        return Fail(500)
+
+    bot.ask(issue, "dawdle", age_the_turn)
+
+    assert_failed(bot, issue, "budget_task_time", turns=2)
 
 
 def test_an_empty_repository(bot):

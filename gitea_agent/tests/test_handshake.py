@@ -56,6 +56,16 @@ def test_a_codex_without_the_optional_parts_gets_a_plain_turn(start_turn):
     assert (turn["model"], turn["effort"], turn["input"][0]["text"]) == ("some-model", "low", "The rules.")
 
 
+def test_a_codex_that_never_answers(tmp_path, monkeypatch, settings):
+    (binary := tmp_path / "codex").write_text("#!/bin/sh\ncat >/dev/null\n")
+    binary.chmod(0o700)
+    monkeypatch.setattr(home, "binary", lambda: str(binary))
+    settings.START_SECONDS = 0.2
+
+    with pytest.raises(Failure, match="did not start in time"), codex(Sandbox(tmp_path, tmp_path / "scratch")):
+        pass
+
+
 @pytest.mark.parametrize(
     ("command", "code"),
     [

@@ -26,6 +26,7 @@ LONGEST_DIFF = 48_000
 LONGEST_AGENTS_FILE = 32_000
 MOST_IMAGES = 5
 POINTERS = 3
+LAST_EVENTS = 30
 
 REPLY_RETRY = "Your reply has not appeared on Gitea. Post it now, and do nothing else."
 
@@ -72,14 +73,16 @@ class Prompt:
         self.task, self.bench, self.resumed, self.token = task, bench, resumed, token
         self.trigger: Trigger = trigger_from(task.trigger)
         self.tag = f"untrusted-{secrets.token_hex(4)}"  # no text that it wraps can close it
-        earlier = task.conversation.tasks.filter(pk__lt=task.pk, turns__isnull=False).order_by("-pk")
-        self.previous = earlier.first()
-        last_here = earlier.filter(number=task.number).first() if resumed else None
+        known_thread = task.conversation.thread_id
+        self.lost_thread = "" if resumed else known_thread
+        told = task.conversation.tasks.filter(pk__lt=task.pk, number=task.number, turns__thread_id=known_thread)
+        last_here = told.order_by("-pk").first() if resumed else None
         self.told_until = trigger_from(last_here.trigger).at if last_here else None
 
     def items(self) -> list[Json]:
         # Session search skips a block with this tag, so that recalled text is not recalled again as new.
-        background = ["<samovar_context>", self._history(), self._diff(), self._pointers(), self._setting()]
+        recalled = self._lost_session() if self.lost_thread else self._pointers()
+        background = ["<samovar_context>", self._history(), self._diff(), recalled, self._setting()]
         blocks = [[*background, "</samovar_context>"], [self._subject(), self._request()]]
         texts = [hide("\n\n".join(filter(None, block)), [self.task.repository.instance.token]) for block in blocks]
         images = [{"type": "localImage", "path": str(path)} for path in self._images()]
@@ -110,13 +113,21 @@ class Prompt:
         diff = self.bench.workspace.diff(fork.strip(), target.seen_head)
         return self._wrap("pull request diff", shorten(storable(diff), LONGEST_DIFF))
 
+    def _recall(self, capability: str, **arguments: object) -> Json:
+        """As the agent itself would, and so with no more rights than it has."""
+        return calls.invoke(caller_for_token(self.token), capability, arguments, door="prompt").data or {}
+
+    def _lost_session(self) -> str:
+        end = self._recall("memory.read", sessionId=self.lost_thread, seq=2**31 - 1, before=LAST_EVENTS)
+        lines = [f"{event['role']}: {event['text']}" for event in end.get("events", [])]
+        return self._wrap("the end of your earlier session", "\n".join(lines)) if lines else ""
+
     def _pointers(self) -> str:
         if self.resumed or not (query := f"{self.task.title} {self.trigger.text}".strip()[:300]):
             return ""
-        arguments = {"query": query.replace(f"@{self.task.repository.instance.bot_login}", ""), "limit": POINTERS * 3}
-        found = calls.invoke(caller_for_token(self.token), "memory.search", arguments, door="prompt")
+        query = query.replace(f"@{self.task.repository.instance.bot_login}", "")
         by_session: dict[str, str] = {}
-        for hit in (found.data or {}).get("hits", []):
+        for hit in self._recall("memory.search", query=query, limit=POINTERS * 3).get("hits", []):
             where = f"{hit.get('url') or 'no link'}; session {hit['sessionId']}"
             line = f"- {hit['title'][:100]} ({where}): {hit['snippet'][:200]}"
             by_session.setdefault(hit["sessionId"], " ".join(line.split()))
@@ -131,8 +142,8 @@ class Prompt:
             facts.append("Commits were pushed after the request. The files have them; the diff above does not.")
         if target.unpushable:
             facts.append("Nothing can be pushed to this pull request. A change that you propose is shown as a patch.")
-        if not self.resumed and self.previous:
-            facts.append("Your earlier session here is gone. The comments above and `git log` are what is left of it.")
+        if self.lost_thread:
+            facts.append("Your earlier session here is gone. The text above and `git log` are what is left of it.")
         if task.turns.count() > 1:
             facts.append("Your last turn on this request was cut off, and nothing of it was posted. Finish it.")
         if record.tree != bench.workspace.tree_of(record.head):

@@ -111,4 +111,4 @@ def _work(lease: Lease, forge: Forge, *, was_here: bool) -> None:
             say=notices.say(task.language, "question", question=compose(task, question), bot=bot),
         )
     else:
-        move(task, State.VERIFYING_REPLY)
+        move(task, State.VERIFYING_REPLY, retries=0)

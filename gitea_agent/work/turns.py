@@ -25,6 +25,8 @@ from samovar.core.masking import mask
 
 LONGEST_DIFF = 200_000
 REPLY_RETRY_SECONDS = 300
+#: In place of the digest of a thread's tools: it matches none, so the thread is not resumed.
+SPENT = "spent"
 #: The keys of a profile's ``extraConfig`` that reach Codex. None of them can widen the sandbox or add a tool.
 EXTRA_CONFIG = (
     *("model_context_window", "model_auto_compact_token_limit", "tool_output_token_limit"),
@@ -48,7 +50,7 @@ def take_turn(lease: Lease, workspace: Workspace, sandbox: Sandbox, kind: Turn.K
     except Failure as failure:
         status = "failed"
         if failure.code == "model_context_exceeded":
-            Conversation.objects.filter(pk=task.conversation_id).update(thread_id="")
+            Conversation.objects.filter(pk=task.conversation_id).update(thread_tools=SPENT)
         raise
     finally:
         if not connection.in_atomic_block:

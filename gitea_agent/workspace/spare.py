@@ -9,6 +9,7 @@ from gitea_agent.workspace import folders
 from gitea_agent.workspace.workspace import Workspace
 
 NAME = "spare"
+READY = "ready"
 #: An index of this size lists about 2,000 files.
 LARGE_INDEX = 160_000
 
@@ -17,7 +18,8 @@ def take(workspace: Workspace, repository_id: int) -> None:
     spare = Workspace(repository_id, NAME)
     if spare.root.exists() and not workspace.root.exists():
         with suppress(Failure), folders.locked(spare.root, seconds=0):
-            if spare.record.head and not spare.record.busy:
+            if (spare.root / READY).exists():
+                (spare.root / READY).unlink()
                 spare.root.rename(workspace.root)
 
 
@@ -31,8 +33,10 @@ def stock(forge: Forge) -> None:
     with suppress(Failure), folders.locked(spare.root, seconds=0):
         head = spare.mirror.tip(forge.repo.default_branch)
         spare.open(forge.repo.object_format_name)
-        if head and (spare.record.busy or spare.record.head != head):
+        if head and (spare.record.busy or not (spare.root / READY).exists()):
+            (spare.root / READY).unlink(missing_ok=True)
             spare.check_out(head, spare.tree_of(head), through=spare.git.reaching(forge))
             # git reads every file that is as new as its index, until the index is written in a later second.
             time.sleep(1)
             spare.git("update-index", "-q", "--refresh", "--force-write-index")
+            (spare.root / READY).touch()

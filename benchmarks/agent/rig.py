@@ -1,0 +1,31 @@
+import sqlite3
+import tempfile
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from tests.support.bot import Bot
+from tests.support.gitea import Gitea
+from tests.support.model import ScriptedModel
+from tests.support.server import Installation
+
+
+@contextmanager
+def running_bot(**environment):
+    with tempfile.TemporaryDirectory() as folder, closing(Gitea()) as gitea, closing(ScriptedModel()) as model:
+        bot = Bot(Installation(Path(folder, "home"), **environment), gitea.start(), model)
+        bot.folder = Path(folder)
+        try:
+            bot.samovar.start("--mcp")
+            yield bot
+        finally:
+            bot.samovar.kill()
+
+
+def query(bot, sql, *values):
+    """Straight from the database, so that watching costs the server nothing."""
+    with closing(sqlite3.connect(bot.samovar.home / "samovar.db", timeout=60)) as database:
+        return database.execute(sql, values).fetchall()
+
+
+def megabytes(bot):
+    return sum(process.memory_full_info().pss for process in bot.samovar.processes()) / 10**6

@@ -1,0 +1,102 @@
+"""200 mentions over 20 repositories, while processes are killed at random. Gitea itself is the judge.
+
+python -m benchmarks.agent.soak [MENTIONS] [SEED]
+"""
+
+import random
+import sys
+import threading
+from collections import Counter
+from contextlib import suppress
+
+import psutil
+
+from benchmarks.agent.rig import query, running_bot
+from tests.support.bot import fix
+from tests.support.waiting import until
+
+REPOSITORIES = 20
+VICTIMS = ["everything", ("worker", "turns"), ("worker", "jobs"), ("web",), ("beat",), "codex"]
+
+
+def kill_at_random(bot, chance, done, kills):
+    while not done.wait(chance.uniform(10, 30)):
+        victim = chance.choice(VICTIMS)
+        with suppress(psutil.Error, IndexError, AttributeError):
+            if victim == "everything":
+                bot.samovar.kill()
+                bot.samovar.start("--mcp", wait=False)
+            elif victim == "codex":
+                chance.choice([each for each in bot.samovar.processes() if each.name() == "codex"]).kill()
+            else:
+                bot.samovar.child(*victim).kill()
+            kills[victim if isinstance(victim, str) else victim[-1]] += 1
+
+
+def mention(bot, repos, count, chance):
+    issues = []
+    for _ in range(count):
+        issues.append(issue := chance.choice(repos).issue())
+        issue.say("@bot fix it")
+        # At the pace at which they are served, so that mentions also arrive while the server is down.
+        until(
+            lambda: len(issues) - sum(bool(each.finals()) for each in issues[-12:]) - len(issues[:-12]) < 6,
+            every=1,
+            timeout=600,
+        )
+    return issues
+
+
+def settle(bot, issues):
+    waiting = list(issues)
+
+    def answered():
+        waiting[:] = [issue for issue in waiting if not issue.finals()]
+        return not waiting and not query(bot, "SELECT 1 FROM gitea_agent_task WHERE finished_at IS NULL")
+
+    with suppress(AssertionError):
+        until(answered, every=2, timeout=300)
+
+
+def server_megabytes(bot):
+    return sum(each.memory_full_info().pss for each in bot.samovar.processes() if "python" in each.name()) / 10**6
+
+
+def main(mentions=200, seed=1):
+    chance, kills, done = random.Random(seed), Counter(), threading.Event()
+    with running_bot(SAMOVAR_POLL_SECONDS="15", SAMOVAR_RETRY_SECONDS="1") as bot:
+        bot.model.on("fix it", *fix())
+        repos = [bot.repo() for _ in range(REPOSITORIES)]
+        killer = threading.Thread(target=kill_at_random, args=[bot, random.Random(seed), done, kills])
+        killer.start()
+        issues = mention(bot, repos, int(mentions), chance)
+        done.set()
+        killer.join()
+        settle(bot, issues)
+
+        # A kill resets a process's memory, so a leak can show only without kills.
+        memory = []
+        for _ in range(4):
+            issues += (more := mention(bot, repos, 15, chance))
+            settle(bot, more)
+            memory.append(round(server_megabytes(bot)))
+
+        pulls = {repo.name: [pull["body"] for pull in repo.pulls()] for repo in repos}
+        lost = doubled = 0
+        for issue in issues:
+            opened = sum(f"Closes #{issue.number}." in body for body in pulls[issue.repo.name])
+            counts = (len(issue.receipts()), len(issue.finals()))
+            lost += 0 in counts
+            doubled += max(*counts, opened) > 1
+        print(f"{len(issues)} mentions, {mentions} of them under {kills.total()} kills: {dict(kills)}")
+        print("tasks:", query(bot, "SELECT state, error_code, count(*) FROM gitea_agent_task GROUP BY 1, 2"))
+        print(
+            "found by polling:",
+            query(bot, "SELECT count(*) FROM gitea_agent_delivery WHERE event = 'poll' AND outcome = 'accepted'"),
+        )
+        print(f"{lost} lost, {doubled} doubled; MB after each further 15 tasks: {memory}")
+    sys.exit(bool(lost or doubled))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,87 @@
+"""What an idle server costs, and a webhook's latency while ten turns run in ten repositories.
+
+python -m benchmarks.agent.webhook
+"""
+
+import hashlib
+import hmac
+import json
+import threading
+import time
+from pathlib import Path
+from statistics import quantiles
+
+import httpx
+
+from benchmarks.agent.rig import megabytes, query, running_bot
+from tests.support.bot import reply
+from tests.support.model import shell
+from tests.support.waiting import until
+
+CAPTURE = Path(__file__).parents[2] / "fixtures/gitea-workflow/captured/issue-comment-mention.json"
+GITEA_LIMIT = 5.0
+IDLE_SECONDS = 30
+DELIVERIES = 1000
+
+
+def idle(bot):
+    def cpu():
+        return sum(sum(process.cpu_times()[:2]) for process in bot.samovar.processes())
+
+    time.sleep(5)
+    before = cpu()
+    time.sleep(IDLE_SECONDS)
+    print(f"idle: {megabytes(bot):.0f} MB (PSS; goal: under 400), {(cpu() - before) / IDLE_SECONDS:.1%} of one core")
+
+
+def deliver(bot, connection, repo):
+    """Every other delivery is a mention, which writes a task, a receipt and their audit rows."""
+    event, payload = "issue_comment", json.loads(json.loads(CAPTURE.read_text("utf-8"))["raw_body"])
+    payload["repository"]["id"], payload["sender"]["id"] = repo.api("GET")["id"], 2
+    seconds = []
+    with httpx.Client() as client:
+        for number in range(DELIVERIES):
+            payload["comment"] |= {"id": 10**6 + number, "body": "@bot please" if number % 2 else "Thanks."}
+            body = json.dumps(payload).encode()
+            signature = hmac.new(connection["secret"].encode(), body, hashlib.sha256).hexdigest()
+            headers = {"X-Gitea-Event-Type": event, "X-Gitea-Delivery": str(number), "X-Gitea-Signature": signature}
+            started = time.perf_counter()
+            answer = client.post(connection["webhookUrl"], content=body, headers=headers)
+            seconds.append(time.perf_counter() - started)
+            assert answer.json()["outcome"] == ("accepted" if number % 2 else "ignored")
+            time.sleep(0.1)
+    return seconds
+
+
+def main():
+    finish = threading.Event()
+
+    def keep_working(request):
+        time.sleep(2)  # a model's thinking
+        return reply() if finish.is_set() else shell("git log -1; cat calc.py")
+
+    with running_bot() as bot:
+        paused, *repos = (bot.repo(hourlyRuns=DELIVERIES) for _ in range(11))
+        paused.issue()
+        bot.control(f"repositories/{paused.id}/pause")
+        connection = bot.samovar.json("gitea", "connect", bot.gitea.url, "--repo", paused.name)
+        idle(bot)
+
+        bot.model.on("keep working", *[keep_working] * 1000)
+        for repo in repos:
+            repo.issue().say("@bot keep working")
+        running = "SELECT count(*) FROM gitea_agent_turn WHERE turn_id != '' AND ended_at IS NULL"
+        until(lambda: query(bot, running) == [(10,)])
+        seconds = deliver(bot, connection, paused)
+        assert query(bot, running) == [(10,)]
+        print(f"with ten turns: {megabytes(bot):.0f} MB")
+        finish.set()
+    cuts = quantiles(seconds, n=100)
+    print(
+        f"webhook: median {cuts[49] * 1000:.0f} ms, p99 {cuts[98] * 1000:.0f} ms, longest {max(seconds) * 1000:.0f} ms"
+    )
+    print(f"p99 is {cuts[98] / GITEA_LIMIT:.2%} of Gitea's limit (goal: under 2%)")
+
+
+if __name__ == "__main__":
+    main()
