@@ -1,4 +1,4 @@
-"""The ladder against a Gitea that says yes to a comment and then does not have it, which a real one cannot be made to."""
+"""The ladder, against a fake: no real Gitea can be made to accept a comment and then not have it."""
 
 import json
 
