@@ -2,7 +2,8 @@
 
     python -m benchmarks.hub [ping] [list] [proxy] [--seconds 5] [--rounds 3]
 
-Samovar is a whole `serve`, with token look-up, rate limit and call log on. Every answer is checked.
+Samovar is a whole `serve`, with token look-up, rate limit and call log on. Every answer is checked. The processor
+time of an answer is given as well, because other work on the machine disturbs it less than it does the rate.
 """
 
 import argparse
@@ -10,15 +11,16 @@ import json
 import re
 import socket
 import sqlite3
-import statistics
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 import httpx
+import psutil
 
 from benchmarks.hub_peers import TOKEN
 from tests.support.server import Installation
@@ -52,68 +54,83 @@ globals().update({f"t{n}": capability(f"bench.find_{n}")(find) for n in range(99
 '''
 
 
-class Side(NamedTuple):
+class Server(NamedTuple):
     port: int
-    token: str
+    process: psutil.Process
+    token: str = TOKEN
+
+    def processor_seconds(self):
+        return sum(sum(each.cpu_times()[:2]) for each in (self.process, *self.process.children(recursive=True)))
+
+
+class Ask(NamedTuple):
     method: str
     params: dict
     expected: str
     connections: int = 16
 
 
-def load(side, revision, seconds, folder):
-    """Good answers a second, and their number."""
-    params = dict(side.params)
-    headers = {"Authorization": f"Bearer {side.token}", "MCP-Protocol-Version": revision}
+class Run(NamedTuple):
+    answers: int
+    rate: float
+    processor_ms: float
+
+
+def load(server, ask, revision, seconds):
+    url, params = f"http://127.0.0.1:{server.port}/mcp", dict(ask.params)
+    headers = {"Authorization": f"Bearer {server.token}", "MCP-Protocol-Version": revision}
     headers |= {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
     if revision == "2026-07-28":
         prefix = "io.modelcontextprotocol/"
         params["_meta"] = {f"{prefix}protocolVersion": revision, f"{prefix}clientCapabilities": {}}
-        headers |= {"Mcp-Method": side.method, **({"Mcp-Name": params["name"]} if "name" in params else {})}
-    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": side.method, "params": params})
-    (script := folder / "request.lua").write_text(LUA % (body, side.expected))
-    options = [word for name, value in headers.items() for word in ("-H", f"{name}: {value}")]
-    command = ["wrk", "-t1", f"-c{side.connections}", f"-d{seconds}s", "--timeout", "60s", "-s", script, *options]
-    output = subprocess.check_output([*command, f"http://127.0.0.1:{side.port}/mcp"], text=True)
-    # What wrk left unanswered must not run into the other side's turn.
-    httpx.post(f"http://127.0.0.1:{side.port}/mcp", content=body, headers=headers, timeout=300)
+        headers |= {"Mcp-Method": ask.method, **({"Mcp-Name": params["name"]} if "name" in params else {})}
+    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": ask.method, "params": params})
+
+    def settle():
+        """Opens what the server opens lazily, and waits out what wrk left unanswered."""
+        assert ask.expected in httpx.post(url, content=body, headers=headers, timeout=300).text
+
+    settle()
+    with tempfile.NamedTemporaryFile("w", suffix=".lua") as script:
+        print(LUA % (body, ask.expected), file=script, flush=True)
+        options = [word for name, value in headers.items() for word in ("-H", f"{name}: {value}")]
+        options += ["-t1", f"-c{ask.connections}", f"-d{seconds}s", "--timeout", "60s", "-s", script.name]
+        before = server.processor_seconds()
+        output = subprocess.check_output(["wrk", *options, url], text=True)
+        spent = server.processor_seconds() - before
+    settle()
     good, bad, microseconds = map(int, re.search(r"counted\s+(\d+)\s+(\d+)\s+(\d+)", output).groups())
-    return good / microseconds * 1e6, good, bad
+    if bad or not good:
+        sys.exit(f"{server.process.cmdline()[2:4]} gave {good} good answers and {bad} wrong ones.")
+    return Run(good, good / microseconds * 1e6, spent / good * 1000)
 
 
-def compare(label, ours, theirs, options, folder):
-    """Prints the medians, and returns how many good answers Samovar gave."""
+def compare(label, ours, theirs, options):
+    """Prints the medians for two (server, ask) pairs, and returns how many answers Samovar gave."""
     answered = 0
     for revision in REVISIONS:
-        for side in (theirs, ours):
-            load(side, revision, 2, folder)
-        rounds = [
-            [load(side, revision, options.seconds, folder) for side in (theirs, ours)] for _ in range(options.rounds)
-        ]
-        if any(wrong := [sum(pair[side][2] for pair in rounds) for side in (0, 1)]):
-            sys.exit(f"{label}: FastMCP gave {wrong[0]} wrong answers, and Samovar {wrong[1]}.")
-        answered += sum(mine[1] for _, mine in rounds)
-        peer, hub = (statistics.median(pair[side][0] for pair in rounds) for side in (0, 1))
-        ratios = sorted(mine[0] / max(other[0], 0.1) for other, mine in rounds)
-        spread = f"{statistics.median(ratios):.1f}x ({ratios[0]:.1f} to {ratios[-1]:.1f})"
-        print(f"| {label} | {revision} | {hub:,.0f} | {peer:,.1f} | {spread} |", flush=True)
+        rounds = [[load(*side, revision, options.seconds) for side in (ours, theirs)] for _ in range(options.rounds)]
+        sides = list(zip(*rounds, strict=True))
+        answered += sum(run.answers for run in sides[0])
+        ratios = [mine.rate / other.rate for mine, other in rounds]
+        cells = [f"{median(r.rate for r in runs):,.0f} ({median(r.processor_ms for r in runs):.1f})" for runs in sides]
+        spread = f"{median(ratios):.1f}x ({min(ratios):.1f} to {max(ratios):.1f})"
+        print("|", " | ".join([label, revision, *cells, spread]), "|", flush=True)
     return answered
 
 
 @contextmanager
 def peer(kind, *arguments):
     port = free_port()
-    with subprocess.Popen(
-        [sys.executable, "-m", "benchmarks.hub_peers", kind, str(port), *map(str, arguments)]
-    ) as process:
 
-        def listening():
-            with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-                return True
+    def listening():
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return True
 
+    with psutil.Popen([sys.executable, "-m", "benchmarks.hub_peers", kind, *map(str, (port, *arguments))]) as process:
         try:
             until(listening, f"the {kind}")
-            yield port
+            yield Server(port, process)
         finally:
             process.kill()
 
@@ -126,46 +143,49 @@ def install(folder):
     return Installation(folder / "home", PYTHONPATH=str(folder))
 
 
+def measure(samovar, upstream, options):
+    """Returns how many calls Samovar answered. An upstream is enabled throughout."""
+
+    def allowing(name, *codes):
+        scopes = [f"capability:invoke:{code}" for code in codes]
+        return Server(samovar.port, samovar.child("web"), samovar.token(name, *scopes, options=["--rate", "10000000"]))
+
+    calls = 0
+    if "ping" in options.parts:
+        with peer("server", 1) as fastmcp:
+            ask = Ask("tools/call", {"name": "capability.ping"}, '"status":"ok"')
+            calls += compare("Ping", (allowing("ping", "capability.ping"), ask), (fastmcp, ask), options)
+    if "list" in options.parts:
+        for count, codes in {100: [f"bench.find_{n}" for n in range(99)], 1000: ["bench.*"]}.items():
+            with peer("server", count) as fastmcp:
+                ask = Ask("tools/list", {}, f'"bench.find_{count - 2}"', connections=2)
+                hub = allowing(f"list-{count}", "capability.ping", *codes)
+                compare(f"A list of {count:,} tools", (hub, ask), (fastmcp, ask), options)
+    if "proxy" in options.parts:
+        with peer("proxy", upstream) as fastmcp:
+            ours, theirs = (
+                Ask("tools/call", {"name": name, "arguments": {"a": 2, "b": 3}}, '"result":5')
+                for name in ("up.add", "add")
+            )
+            calls += compare("A call to an upstream", (allowing("proxy", "up.*"), ours), (fastmcp, theirs), options)
+    return calls
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["ping", "list", "proxy"])
     parser.add_argument("--seconds", type=int, default=5)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        samovar = install(folder)
-        stack.callback(samovar.stop)
-        upstream = f"http://127.0.0.1:{stack.enter_context(peer('upstream'))}/mcp"
-
-        def token(name, *codes):
-            return samovar.token(name, *(f"capability:invoke:{code}" for code in codes), options=["--rate", "10000000"])
-
-        # Ping is measured with an upstream enabled.
-        samovar.run("upstream", "add", "up", upstream)
+    with tempfile.TemporaryDirectory() as folder, peer("upstream") as upstream:
+        samovar, url = install(Path(folder)), f"http://127.0.0.1:{upstream.port}/mcp"
+        samovar.run("upstream", "add", "up", url)
         samovar.run("upstream", "enable", "up")
-        everything = token("all", "capability.ping", "bench.*")
-        hundred = token("hundred", "capability.ping", *(f"bench.find_{n}" for n in range(99)))
-        proxied = token("proxied", "up.*")
-        samovar.start("--mcp")
-        print("| Request | Revision | Samovar, a second | FastMCP, a second | Ratio |\n|---|---|---|---|---|")
-        calls = 0
-        if "ping" in options.parts:
-            with peer("server", 1) as port:
-                ours = Side(samovar.port, everything, "tools/call", {"name": "capability.ping"}, '"status":"ok"')
-                calls += compare("`tools/call` of ping", ours, ours._replace(port=port, token=TOKEN), options, folder)
-        for count, secret in {100: hundred, 1000: everything}.items() if "list" in options.parts else ():
-            with peer("server", count) as port:
-                ours = Side(samovar.port, secret, "tools/list", {}, f'"bench.find_{count - 2}"', 2)
-                compare(f"`tools/list` of {count:,}", ours, ours._replace(port=port, token=TOKEN), options, folder)
-        if "proxy" in options.parts:
-            with peer("proxy", upstream) as port:
-                ours = Side(
-                    samovar.port, proxied, "tools/call", {"name": "up.add", "arguments": {"a": 2, "b": 3}}, '"result":5'
-                )
-                theirs = ours._replace(port=port, token=TOKEN, params={**ours.params, "name": "add"})
-                calls += compare("a call to an upstream", ours, theirs, options, folder)
-        samovar.stop()
+        print("| Answers a second (processor ms each) | Revision | Samovar | FastMCP | Ratio |\n|---|---|---|---|---|")
+        try:
+            calls = measure(samovar.start("--mcp"), url, options)
+        finally:
+            samovar.stop()
         with closing(sqlite3.connect(samovar.home / "samovar.db")) as database:
             [(logged,)] = database.execute("SELECT count(*) FROM capabilities_callrecord")
         if logged < calls:

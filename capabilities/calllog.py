@@ -21,6 +21,7 @@ from django.db.models.functions import TruncDate
 from capabilities.kernel import clock
 from capabilities.kernel.execution import OUTAGES
 from capabilities.models import CallRecord, CallTotal
+from samovar.core.logs import log_context
 
 logger = logging.getLogger(__name__)
 
@@ -59,11 +60,12 @@ _flushing = threading.Lock()
 
 def record(entry: Entry) -> None:
     if entry.outcome != "SUCCESS":
-        logger.info(
-            "request=%s client=%s tenant=%s org=%s capability=%s outcome=%s schema=%s ms=%.1f",
-            *(entry.request_id, hashlib.sha256(entry.client.encode()).hexdigest()[:12], entry.tenant_id),
-            *(entry.org, entry.capability, entry.outcome, entry.schema_path, entry.duration_ms),
-        )
+        with log_context(requestId=entry.request_id, taskId=entry.task_id):
+            logger.info(
+                "request=%s client=%s tenant=%s org=%s capability=%s outcome=%s schema=%s ms=%.1f",
+                *(entry.request_id, hashlib.sha256(entry.client.encode()).hexdigest()[:12], entry.tenant_id),
+                *(entry.org, entry.capability, entry.outcome, entry.schema_path, entry.duration_ms),
+            )
     if connection.in_atomic_block:
         _insert([entry])
         return

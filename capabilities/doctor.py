@@ -2,16 +2,19 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from django.db import connection
+from django.db.models import Max, OuterRef, Subquery
 
 from capabilities.models import CallRecord, Upstream
 from capabilities.upstreams.refresh import refresh
 from samovar.core.checkup import Finding, Level, check
+from samovar.core.models import Tenant
 
 
 @check("mcp")
 def mcp_client() -> Iterator[Finding]:
-    if call := CallRecord.objects.by_clients().order_by("-pk").first():
-        yield Finding(Level.OK, f"An MCP client last called a tool at {call.created_at:%F %R} UTC.")
+    newest = CallRecord.objects.by_clients().filter(tenant=OuterRef("pk")).order_by("-pk").values("created_at")[:1]
+    if called_at := Tenant.objects.aggregate(last=Max(Subquery(newest)))["last"]:
+        yield Finding(Level.OK, f"An MCP client last called a tool at {called_at:%F %R} UTC.")
     else:
         hint = "Run `samovar serve --mcp`, then `samovar token create NAME --scope 'capability:*' --client codex`."
         yield Finding(Level.TODO, "No MCP client has called a tool yet.", hint)

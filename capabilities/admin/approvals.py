@@ -8,11 +8,12 @@ from django.utils.translation import gettext_lazy as _
 from unfold.decorators import display
 
 from capabilities import catalogue
-from capabilities.admin.base import HubAdmin, HubForm, own_or_managed, reporting_refusal
+from capabilities.admin.base import HubAdmin, own_or_managed
 from capabilities.approvals import decisions
 from capabilities.kernel.documents import for_review
 from capabilities.models import Approval
 from samovar.core import scopes
+from samovar.core.admin.pages import ConsoleForm, reporting_refusal
 from samovar.core.crosslinks import links_for
 from samovar.core.identity import Caller
 from samovar.core.models import Role, User
@@ -26,17 +27,17 @@ _COLOURS = {
 }
 
 
-class VerdictForm(HubForm):
+class VerdictForm(ConsoleForm):
     reason = forms.CharField(label=_("Reason"), max_length=2000, required=False, help_text=_("Shown to whoever asked."))
 
 
 @admin.register(Approval)
 class ApprovalAdmin(HubAdmin):
+    introduction = _("A call of a HIGH-risk tool waits here until an admin decides.")
     view_role = Role.MEMBER
-    list_display = ["capability", "shown_state", "client", "created_at", "expires_at", "decided_by", "tenant"]
+    list_display = ["capability", "shown_state", "client", "created_at", "expires_at", "decided_by"]
     list_filter = ["state"]
     search_fields = ["capability", "client", "uuid"]
-    show_facets = admin.ShowFacets.NEVER
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
         return own_or_managed(super().get_queryset(request), request).defer("arguments", "result")
@@ -60,7 +61,7 @@ class ApprovalAdmin(HubAdmin):
             return self.to_detail(obj)
         return self.page(
             request,
-            "approval",
+            "capabilities/approval.html",
             obj,
             form=form if obj.state == Approval.State.PENDING and by.has(scopes.ADMIN) else None,
             colour=_COLOURS.get(obj.state),

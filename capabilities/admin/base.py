@@ -1,64 +1,21 @@
 """What the hub's pages share: the admin's lists, and plain forms that end in the hub's own verbs."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import Any
 
 from django import forms
-from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
 from django.db import models
 from django.db.models import Q
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.template.response import TemplateResponse
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
-from unfold import widgets
 
 from samovar.core import scopes
 from samovar.core.admin.base import TenantAdmin, tenants_of
-from samovar.core.errors import SamovarError
+from samovar.core.admin.pages import page
 from samovar.core.identity import Caller, caller_for_session
-
-_WIDGETS = {
-    forms.TextInput: widgets.UnfoldAdminTextInputWidget,
-    forms.Textarea: widgets.UnfoldAdminTextareaWidget,
-    forms.NumberInput: widgets.UnfoldAdminIntegerFieldWidget,
-    forms.Select: widgets.UnfoldAdminSelectWidget,
-    forms.CheckboxInput: widgets.UnfoldBooleanWidget,
-    forms.CheckboxSelectMultiple: widgets.UnfoldAdminCheckboxSelectMultipleWidget,
-}
-
-
-def page(request: HttpRequest, template: str, title: object, **context: Any) -> HttpResponse:
-    context = {**admin.site.each_context(request), "title": title, "content_title": title, **context}
-    return TemplateResponse(request, f"capabilities/{template}.html", context)
-
-
-class HubForm(forms.Form):
-    #: The field at fault, by the code of a verb's refusal.
-    faults: dict[str, str] = {}
-
-    def __init__(self, request: HttpRequest, **options: Any) -> None:
-        super().__init__(request.POST if request.method == "POST" else None, **options)
-        for field in self.fields.values():
-            if styled := _WIDGETS.get(type(field.widget)):
-                field.widget = styled(attrs=field.widget.attrs)
-                field.widget.choices = getattr(field, "choices", ())
-
-    def offer(self, name: str, choices: Any) -> None:
-        field: Any = self.fields[name]
-        field.choices = choices
-
-    @contextmanager
-    def showing_refusal(self) -> Iterator[None]:
-        try:
-            yield
-        except SamovarError as error:
-            field = self.faults.get(error.code, error.code.removeprefix("invalid_"))
-            self.add_error(field if field in self.fields else None, str(error))
 
 
 class ExpiryField(forms.TypedChoiceField):
@@ -79,19 +36,10 @@ def _after(days: str) -> datetime:
     return timezone.now() + timedelta(days=int(days))
 
 
-@contextmanager
-def reporting_refusal(request: HttpRequest) -> Iterator[None]:
-    try:
-        yield
-    except SamovarError as error:
-        messages.error(request, str(error))
-
-
 class HubAdmin(TenantAdmin):
     """A new row goes to the tenant that the user has chosen, because what its form offers depends on the tenant."""
 
     actions = None
-    list_select_related: Any = ["tenant"]
 
     def new(self, request: HttpRequest, by: Caller) -> HttpResponse:
         raise PermissionDenied

@@ -7,12 +7,11 @@ from django.http import HttpRequest
 from django.utils.timezone import localtime
 from django.utils.translation import gettext_lazy as _
 from unfold.decorators import display
-from unfold.paginator import InfinitePaginator
 
 from capabilities.kernel.errors import ErrorCode
 from capabilities.models import CallRecord
 from samovar.core import scopes
-from samovar.core.admin.base import ReadOnlyTenantAdmin
+from samovar.core.admin.base import LogAdmin, searchable
 from samovar.core.identity import caller_for_session
 from samovar.core.models import Role
 
@@ -33,19 +32,15 @@ class OutcomeFilter(admin.SimpleListFilter):
 
 
 @admin.register(CallRecord)
-class CallRecordAdmin(ReadOnlyTenantAdmin):
+class CallRecordAdmin(LogAdmin):
     """Every view of the log is one range of one index: in one tenant, newest first, and never counted."""
 
+    introduction = _("Who called which tool, and how it ended. Arguments and results are never kept.")
     view_role = Role.MEMBER
     list_display = ["time", "capability", "shown_outcome", "client", "door", "milliseconds", "request_id"]
     list_filter = [OutcomeFilter]
     search_fields = ["capability"]
     search_help_text = _("A tool's name, a client or a request id, in full")
-    ordering = ["-pk"]
-    sortable_by: list[str] = []
-    paginator = InfinitePaginator
-    list_per_page = 50
-    show_facets = admin.ShowFacets.NEVER
     actions = None
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
@@ -54,7 +49,7 @@ class CallRecordAdmin(ReadOnlyTenantAdmin):
         return rows if caller.has(scopes.ADMIN) else rows.filter(user_id=caller.user_id)
 
     def get_search_results(self, request: HttpRequest, queryset: QuerySet, search_term: str) -> tuple[QuerySet, bool]:
-        if term := search_term.replace("\0", "").strip():
+        if term := searchable(search_term):
             field = (
                 "request_id"
                 if re.fullmatch("[0-9a-f]{32}", term)

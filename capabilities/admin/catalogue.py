@@ -9,13 +9,13 @@ from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_http_methods, require_safe
 
 from capabilities import calls, catalogue
-from capabilities.admin.base import HubForm, page, reporting_refusal
 from capabilities.explain import view_as
 from capabilities.kernel import documents
 from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import Refusal
 from capabilities.models import Approval
 from samovar.core import scopes
+from samovar.core.admin.pages import ConsoleForm, page, reporting_refusal
 from samovar.core.identity import Caller, caller_for_session
 from samovar.core.tokens import tokens_of
 
@@ -23,7 +23,7 @@ PAGE_SIZE = 100
 _BLANKS = {"string": "", "integer": 0, "number": 0, "boolean": False, "array": [], "object": {}}
 
 
-class CallForm(HubForm):
+class CallForm(ConsoleForm):
     arguments = forms.CharField(
         label=_("Arguments, as JSON"), widget=forms.Textarea({"rows": 6, "spellcheck": "false"})
     )
@@ -53,7 +53,7 @@ def overview(request: HttpRequest) -> HttpResponse:
         ]
     rows.sort(key=lambda row: not row["decision"].discover)
     tools = Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
-    return page(request, "catalogue", _("Tool catalogue"), tools=tools, tokens=tokens, chosen=chosen)
+    return page(request, "capabilities/catalogue.html", _("Tool catalogue"), tools=tools, tokens=tokens, chosen=chosen)
 
 
 @require_http_methods(["GET", "POST"])
@@ -67,7 +67,9 @@ def detail(request: HttpRequest, code: str) -> HttpResponse:
     form = CallForm(request, initial={"arguments": _shown(_skeleton(tool.input.document))})
     schemas = {"input": _shown(tool.input.document), "output": tool.output and _shown(tool.output.document)}
     outcome = _call(user, tool.code, form.cleaned_data["arguments"]) if form.is_valid() else {}
-    return page(request, "tool", _("Tool catalogue"), tool=tool, form=form, schemas=schemas, **outcome)
+    return page(
+        request, "capabilities/tool.html", _("Tool catalogue"), tool=tool, form=form, schemas=schemas, **outcome
+    )
 
 
 def _call(user: Caller, code: str, arguments: Json) -> dict[str, Any]:

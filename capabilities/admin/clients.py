@@ -6,8 +6,10 @@ import oauth2_provider.admin  # noqa: F401
 from django.apps import apps
 from django.contrib import admin
 from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
 from oauth2_provider.models import Application
-from unfold.admin import ModelAdmin
+
+from samovar.core.admin.base import OperatorAdmin
 
 # The toolkit's own pages would let any grant type, audience or scope be set by hand.
 admin.site.unregister(
@@ -16,15 +18,11 @@ admin.site.unregister(
 
 
 @admin.register(Application)
-class ClientAdmin(ModelAdmin):
+class ClientAdmin(OperatorAdmin):
+    introduction = _("MCP clients that have registered for sign-in. None has any right until a user consents.")
     list_display = ["name", "client_id", "redirect_uris", "registration_source", "created"]
     fields = [*list_display, "client_type"]
     search_fields = ["name", "client_id"]
-
-    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return getattr(request.user, "is_superuser", False)
-
-    has_delete_permission = has_module_permission = has_view_permission
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False

@@ -13,18 +13,19 @@ from django.utils.translation import gettext_lazy as _
 from unfold.decorators import display
 
 from capabilities import granting
-from capabilities.admin.base import ExpiryField, HubAdmin, HubForm
+from capabilities.admin.base import ExpiryField, HubAdmin
 from capabilities.kernel import documents
 from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import Refusal
 from capabilities.models import AgentProfile, Grant, Group
 from capabilities.models.profiles import RESERVED_KEY
+from samovar.core.admin.pages import ConsoleForm
 from samovar.core.audit import label_of
 from samovar.core.identity import Caller
 from samovar.core.tokens import tokens_of
 
 
-class ProfileForm(HubForm):
+class ProfileForm(ConsoleForm):
     faults = {"name_taken": "name", "reserved_key": "extra_config", "invalid_config": "extra_config"}
 
     name = forms.SlugField(label=_("Name"), max_length=50)
@@ -68,7 +69,8 @@ class ProfileForm(HubForm):
 
 @admin.register(AgentProfile)
 class ProfileAdmin(HubAdmin):
-    list_display = ["name", "model", "effort", "tools", "tenant"]
+    introduction = _("A profile sets the bot's model, instructions and tools in the repositories that select it.")
+    list_display = ["name", "model", "effort", "tools"]
 
     @display(description=_("allowed capabilities"))
     def tools(self, profile: AgentProfile) -> str:
@@ -87,10 +89,10 @@ class ProfileAdmin(HubAdmin):
                 granting.save_profile(changed, by=by)
                 messages.success(request, _("The profile is saved."))
                 return self.to_list()
-        return self.page(request, "profile", obj, form=form, reserved=reserved)
+        return self.page(request, "capabilities/profile.html", obj, form=form, reserved=reserved)
 
 
-class GroupForm(HubForm):
+class GroupForm(ConsoleForm):
     faults = {"name_taken": "name"}
 
     name = forms.SlugField(label=_("Name"), max_length=50)
@@ -99,7 +101,8 @@ class GroupForm(HubForm):
 
 @admin.register(Group)
 class GroupAdmin(HubAdmin):
-    list_display = ["name", "member_list", "tenant"]
+    introduction = _("A group is a set of members who are granted tools together.")
+    list_display = ["name", "member_list"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
         return super().get_queryset(request).prefetch_related("members")
@@ -121,10 +124,10 @@ class GroupAdmin(HubAdmin):
                 granting.save_group(changed, form.cleaned_data["members"], by=by)
                 messages.success(request, _("The group is saved."))
                 return self.to_list()
-        return self.page(request, "form", obj, form=form)
+        return self.page(request, "console/form.html", obj, form=form)
 
 
-class GrantForm(HubForm):
+class GrantForm(ConsoleForm):
     capability = forms.ChoiceField(
         label=_("Tool"), help_text=_("NAME.* is all of an upstream, with the tools that are accepted later.")
     )
@@ -146,7 +149,8 @@ class GrantForm(HubForm):
 
 @admin.register(Grant)
 class GrantAdmin(HubAdmin):
-    list_display = ["capability", "held_by", "in_force", "expires_at", "tenant"]
+    introduction = _("A grant gives a tool, or all of an upstream, to members, a token or an agent profile.")
+    list_display = ["capability", "held_by", "in_force", "expires_at"]
     list_select_related = ["tenant", "token", "group", "profile"]
     search_fields = ["capability", "token__name", "group__name", "profile__name"]
 
@@ -169,11 +173,11 @@ class GrantAdmin(HubAdmin):
                 )
                 messages.success(request, _("The tool is granted."))
                 return self.to_list()
-        return self.page(request, "form", None, form=form, submit=_("Grant"))
+        return self.page(request, "console/form.html", None, form=form, submit=_("Grant"))
 
     def detail(self, request: HttpRequest, obj: Grant, by: Caller) -> HttpResponse:
         if "withdraw" in request.POST:
             granting.withdraw(obj, by=by)
             messages.success(request, _("The grant is withdrawn."))
             return self.to_list()
-        return self.page(request, "grant", obj, holder=self.held_by(obj))
+        return self.page(request, "capabilities/grant.html", obj, holder=self.held_by(obj))

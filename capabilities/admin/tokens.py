@@ -7,18 +7,19 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext_lazy as _
 from unfold.decorators import display
 
-from capabilities.admin.base import ExpiryField, HubAdmin, HubForm, own_or_managed, reporting_refusal
+from capabilities.admin.base import ExpiryField, HubAdmin, own_or_managed
 from capabilities.granting import find_member, members_of
 from capabilities.oauth.consent_page import SCOPE_LABELS
 from samovar.core import scopes, tokens
-from samovar.core.clients import CLIENTS, mcp_url, snippet_for
+from samovar.core.admin.pages import ConsoleForm, reporting_refusal
+from samovar.core.clients import CLIENTS, mcp_url, snippet_for, trial_command
 from samovar.core.identity import Caller
 from samovar.core.models import Role, Token
 
 _SCOPES = {**SCOPE_LABELS, scopes.ADMIN: _("Manage this tenant"), scopes.OPERATOR: _("Manage the machine")}
 
 
-class TokenForm(HubForm):
+class TokenForm(ConsoleForm):
     faults = {
         "name_taken": "name",
         "unknown_scope": "more_scopes",
@@ -66,8 +67,9 @@ class TokenForm(HubForm):
 
 @admin.register(Token)
 class TokenAdmin(HubAdmin):
+    introduction = _("A token lets an MCP client or a script act here. Clients that signed in are listed too.")
     view_role = Role.MEMBER
-    list_display = ["name", "user", "scope_list", "kind", "expires_at", "tenant"]
+    list_display = ["name", "user", "scope_list", "kind", "expires_at"]
     list_select_related = ["tenant", "user"]
     search_fields = ["name", "user__username"]
     ordering = ["-pk"]
@@ -97,7 +99,7 @@ class TokenAdmin(HubAdmin):
                 username = given.pop("user", request.user.get_username())
                 user = find_member(username, by=by) if username else None
                 return self._show(request, *tokens.create_token(**given, user=user, by=by))
-        return self.page(request, "form", None, form=form, submit=_("Create the token"))
+        return self.page(request, "console/form.html", None, form=form, submit=_("Create the token"))
 
     def detail(self, request: HttpRequest, obj: Token, by: Caller) -> HttpResponse:
         with reporting_refusal(request):
@@ -112,5 +114,11 @@ class TokenAdmin(HubAdmin):
     def _show(self, request: HttpRequest, token: Token, secret: str) -> HttpResponse:
         """The secret is in this one response, and never in a session or a cookie."""
         return self.page(
-            request, "token", token, secret=secret, url=mcp_url(), snippets=list(map(snippet_for, CLIENTS))
+            request,
+            "capabilities/token.html",
+            token,
+            secret=secret,
+            url=mcp_url(),
+            trial=trial_command(),
+            snippets=list(map(snippet_for, CLIENTS)),
         )

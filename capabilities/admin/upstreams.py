@@ -12,18 +12,19 @@ from django.urls import URLPattern, path
 from django.utils.translation import gettext_lazy as _
 from unfold.decorators import display
 
-from capabilities.admin.base import HubAdmin, HubForm, reporting_refusal
+from capabilities.admin.base import HubAdmin
 from capabilities.kernel.definitions import Risk
 from capabilities.models import Upstream, UpstreamTool
 from capabilities.upstreams import actions
 from capabilities.upstreams.refresh import refresh
 from samovar.core import scopes
+from samovar.core.admin.pages import ConsoleForm, reporting_refusal
 from samovar.core.identity import Caller
 
 TOOLS_ON_A_PAGE = 100
 
 
-class UpstreamForm(HubForm):
+class UpstreamForm(ConsoleForm):
     faults = {
         "name_taken": "name",
         **dict.fromkeys(["host_not_allowed", "invalid_address"], "url"),
@@ -68,7 +69,8 @@ class UpstreamForm(HubForm):
 
 @admin.register(Upstream)
 class UpstreamAdmin(HubAdmin):
-    list_display = ["name", "shown_address", "enabled", "served", "to_review", "error", "refreshed_at", "tenant"]
+    introduction = _("An upstream is another MCP server, whose tools the hub serves once you have enabled it.")
+    list_display = ["name", "shown_address", "enabled", "served", "to_review", "error", "refreshed_at"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
         usable, accepted = (
@@ -120,7 +122,9 @@ class UpstreamAdmin(HubAdmin):
         note = (
             _("What you leave empty stays as it is. A new address needs its credentials anew.") if upstream.pk else ""
         )
-        return self.page(request, "form", upstream, form=form, note=note, submit=_("Save and read its tools"))
+        return self.page(
+            request, "console/form.html", upstream, form=form, note=note, submit=_("Save and read its tools")
+        )
 
     def detail(self, request: HttpRequest, obj: Upstream, by: Caller) -> HttpResponse:
         if request.method == "POST":
@@ -130,7 +134,9 @@ class UpstreamAdmin(HubAdmin):
         first = Case(When(Q(enabled=True, problem="") & ~Q(accepted_digest=F("offered_digest")), then=0), default=1)
         tools = Paginator(obj.tools.order_by(first, "code", "pk"), TOOLS_ON_A_PAGE).get_page(request.GET.get("page"))
         first_time = not obj.tools.exclude(accepted="").exists()
-        return self.page(request, "upstream", obj, tools=tools, risks=list(map(str, Risk)), first_time=first_time)
+        return self.page(
+            request, "capabilities/upstream.html", obj, tools=tools, risks=list(map(str, Risk)), first_time=first_time
+        )
 
     def _act(self, request: HttpRequest, upstream: Upstream, by: Caller) -> None:
         posted = request.POST

@@ -3,7 +3,7 @@
 from typing import Any
 
 import msgspec
-from drf_spectacular.utils import OpenApiParameter, extend_schema
+from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_serializer
 from rest_framework import serializers, viewsets
 from rest_framework.decorators import action
 from rest_framework.request import Request
@@ -16,7 +16,6 @@ from capabilities.kernel import documents
 from capabilities.kernel.definitions import Behavior, Definition, Result, Risk
 from capabilities.kernel.errors import ErrorCode, Refusal
 from samovar.core.api.base import CallerMixin, CamelCase
-from samovar.core.bodies import read_body
 from samovar.core.identity import Caller
 from samovar.core.tokens import find_token
 
@@ -48,6 +47,7 @@ class CapabilitySerializer(CamelCase):
     callable = serializers.BooleanField()
 
 
+@extend_schema_serializer(many=False)
 class CapabilityPageSerializer(CamelCase):
     results = CapabilitySerializer(many=True)
     next = serializers.URLField(allow_null=True)
@@ -143,10 +143,7 @@ class CapabilityViewSet(CallerMixin, viewsets.ViewSet):
     @action(["POST"], detail=True)
     def invoke(self, request: Request, code: str) -> Response:
         """Call a tool. 202 is a call that waits for approval, and 424 one that the tool failed."""
-        # REST framework takes a chunked body for an empty one, and the call would be made without its arguments.
-        chunked = "Transfer-Encoding" in request.headers
-        body = documents.parse(read_body(request._request, self.body_limit) or b"{}") if chunked else request.data
-        given = _valid(InvocationSerializer, body)
+        given = _valid(InvocationSerializer, request.data)
         documents.check_depth(given["arguments"])
         key = given.get("idempotency_key") or request.headers.get("Idempotency-Key", "")
         result = calls.invoke(self.caller, code, given["arguments"], idempotency_key=key, door="rest")

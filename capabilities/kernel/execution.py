@@ -5,7 +5,7 @@ import threading
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from django.db import InterfaceError, OperationalError, close_old_connections, connection
@@ -14,10 +14,12 @@ from capabilities.kernel.definitions import Call, Content, Definition
 from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import ErrorCode, Refusal
 from capabilities.kernel.lanes import lanes
+from samovar.core.logs import log_context
 
 logger = logging.getLogger(__name__)
 
 OUTAGES = (OperationalError, InterfaceError)
+_IDLE_SECONDS = 60
 
 
 class _Pool:
@@ -36,7 +38,13 @@ class _Pool:
 
     def _work(self) -> None:
         while True:
-            job, future = self._jobs.get()
+            try:
+                job, future = self._jobs.get(timeout=_IDLE_SECONDS)
+            except Empty:
+                if not self._idle.acquire(blocking=False):
+                    continue  # A job has just been promised this thread.
+                connection.close()  # A database server has only so many.
+                return
             try:
                 future.set_result(job())
             except BaseException as error:
@@ -99,7 +107,8 @@ def contain(error: BaseException, request_id: str, code: ErrorCode) -> Refusal:
     """Log where an exception came from. Its text and its class may tell secrets: both stay out."""
     frames = traceback.extract_tb(error.__traceback__)[-5:]
     places = " < ".join(f"{frame.filename}:{frame.lineno}" for frame in reversed(frames))
-    logger.error("request=%s failed at %s", request_id, places)
+    with log_context(requestId=request_id):
+        logger.error("request=%s failed at %s", request_id, places)
     if isinstance(error, OUTAGES):
         message = "The database is not available. Try again shortly."
         return Refusal(message, ErrorCode.UNAVAILABLE, retry_after=5)

@@ -1,12 +1,12 @@
 """Compiled schemas, whose complaints name a place and a rule but never quote a value."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import jsonschema_rs
 
 from capabilities.kernel.documents import MAX_DEPTH, Json, dumps, is_too_deep
+from capabilities.kernel.references import check_references
 from capabilities.kernel.subset import check_subset, unsupported
 
 _RULES = {
@@ -37,10 +37,7 @@ class Schema:
             raise unsupported("$.type", "the root must be of type object")
         if is_too_deep(document):
             raise unsupported("$", f"is nested deeper than {MAX_DEPTH} levels")
-        for path, node in walk(document):
-            for keyword in ("$ref", "$dynamicRef"):
-                if isinstance(node.get(keyword), str) and not node[keyword].startswith("#"):
-                    raise unsupported(f"{path}.{keyword}", "only references within the schema are followed")
+        check_references(document)
         self.document = document
         try:
             self._validator = jsonschema_rs.validator_for(
@@ -98,17 +95,6 @@ class Schema:
         except (LookupError, TypeError):
             pass  # The path is relative to an embedded `$id`: name the keyword alone.
         return f"does not satisfy {keyword}"
-
-
-def walk(node: Any, path: str = "$") -> Iterator[tuple[str, Json]]:
-    """Every object in a document, with its path."""
-    if isinstance(node, dict):
-        yield path, node
-        for key, child in node.items():
-            yield from walk(child, f"{path}.{key}")
-    elif isinstance(node, list):
-        for index, child in enumerate(node):
-            yield from walk(child, f"{path}[{index}]")
 
 
 def _dotted(parts: list[str | int]) -> str:

@@ -11,6 +11,14 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.AddIndex(
+            model_name="callrecord",
+            index=models.Index(
+                condition=models.Q(("door", "mcp"), ("task_id__isnull", True)),
+                fields=["tenant", "-id"],
+                name="calls_by_mcp_clients",
+            ),
+        ),
         migrations.CreateModel(
             name="CallTotal",
             fields=[

@@ -5,11 +5,13 @@ from django.utils.translation import gettext_lazy as _
 from samovar.core.encryption import EncryptedTextField
 from samovar.core.models import Tenant
 
+_BY_CLIENTS = Q(door="mcp", task_id__isnull=True)
+
 
 class CallRecordQuerySet(models.QuerySet["CallRecord"]):
     def by_clients(self) -> "CallRecordQuerySet":
-        """Calls over MCP that were not the bot's own."""
-        return self.filter(door="mcp", task_id=None)
+        """Calls over MCP that were not the bot's own. Filter by tenant as well: the index starts with it."""
+        return self.filter(_BY_CLIENTS)
 
 
 class CallRecord(models.Model):
@@ -38,6 +40,7 @@ class CallRecord(models.Model):
         # One for each way in which the log is listed, so that a rare value is found as fast as a common one.
         indexes = [
             models.Index(fields=["tenant", "-id"], name="calls_by_tenant"),
+            models.Index(fields=["tenant", "-id"], condition=_BY_CLIENTS, name="calls_by_mcp_clients"),
             models.Index(fields=["tenant", "capability", "-id"], name="calls_by_capability"),
             models.Index(fields=["tenant", "client", "-id"], name="calls_by_client"),
             models.Index(fields=["tenant", "outcome", "-id"], name="calls_by_outcome"),

@@ -87,7 +87,7 @@ def test_from_a_new_upstream_to_an_approved_call(admin, browser, scripted, setti
 
     upstream.tools = [tool("echo", MARKUP)]
     held = admin.post(path, {"refresh": ""}, follow=True).text
-    assert "hub-added" in held and MARKUP not in held
+    assert "c-added" in held and MARKUP not in held
     assert "upstream-secret-1" not in held + admin.get(path.replace("change", "settings")).text
     admin.post(path, {"accept": re.search(r'name="accept" value="([^"]+)"', held)[1]})
     echo = UpstreamTool.objects.served().get()

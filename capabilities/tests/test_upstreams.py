@@ -141,7 +141,13 @@ def test_what_cannot_be_served_is_listed_with_the_reason_and_spoils_nothing(behi
     def taking(schema):
         return {"inputSchema": {"type": "object", "properties": {"a": schema}}}
 
+    def chain(length, width):
+        links = {f"d{n}": {"anyOf": [{"$ref": f"#/$defs/d{n + 1}"}] * width} for n in range(length)}
+        return {"inputSchema": {"type": "object", "$ref": "#/$defs/d0", "$defs": {**links, f"d{length}": False}}}
+
     reasons = {
+        "doubling": (chain(30, 2), "expand to more than"),
+        "long_chain": (chain(3000, 1), "nest deeper than"),
         "remote_ref": (taking({"$ref": bystander.url}), "only references within the schema"),
         "dangling_ref": (taking({"$ref": "#/$defs/none"}), "missing"),
         "lookahead": (taking({"type": "string", "pattern": "^(?=a)"}), "linear time"),
@@ -154,11 +160,12 @@ def test_what_cannot_be_served_is_listed_with_the_reason_and_spoils_nothing(behi
         "twice": ({}, "more than once"),
     }
     good = [tool("get.item"), tool("Get-Item", None), tool("slow", **taking({"type": "string", "pattern": "^(a+)+$"}))]
+    good.append(tool("tree", **taking({"$ref": "#"})))
     foreign = tool("foreign", inputSchema={"$schema": bystander.url, "type": "object"})
     bad = [tool(name, **more) for name, (more, _) in reasons.items()]
     behind_hub("crm", *good, *bad, foreign, tool("twice"), tool("x" * 125), tool(None))
 
-    assert remote(anyone) == ["crm.Get-Item", "crm.get.item", "crm.slow"]
+    assert remote(anyone) == ["crm.Get-Item", "crm.get.item", "crm.slow", "crm.tree"]
     shown = states(command, "crm")
     for name, (_, reason) in reasons.items():
         assert reason in shown[f"crm.{name.replace(' ', '_')}"]["problem"], name

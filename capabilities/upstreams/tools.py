@@ -7,7 +7,8 @@ from capabilities.kernel import documents, names
 from capabilities.kernel.definitions import Behavior, Call, Content, Definition, Risk
 from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import DefinitionError
-from capabilities.kernel.schemas import Schema, walk
+from capabilities.kernel.references import walk
+from capabilities.kernel.schemas import Schema
 from capabilities.upstreams.target import Target
 
 MAX_TOOL_BYTES = 256 * 1024

@@ -1,6 +1,7 @@
 """What to put in an MCP client's configuration. No snippet holds the token: such files end up in repositories."""
 
 import json
+import shlex
 from typing import NamedTuple
 
 from django.conf import settings
@@ -18,6 +19,13 @@ class Snippet(NamedTuple):
 
 def mcp_url() -> str:
     return f"{public_url()}/mcp"
+
+
+def trial_command() -> str:
+    """A first call that needs no client."""
+    ping = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "capability.ping"}}
+    headers = '-H "Authorization: Bearer $SAMOVAR_TOKEN" -H "Content-Type: application/json"'
+    return f"curl {shlex.quote(mcp_url())} {headers} -d {shlex.quote(json.dumps(ping))}"
 
 
 def snippet_for(client: str) -> Snippet:

@@ -65,6 +65,14 @@ OAUTH2_PROVIDER_APPLICATION_MODEL = "oauth2_provider.Application"
 OAUTH2_PROVIDER_ACCESS_TOKEN_MODEL = "oauth2_provider.AccessToken"
 OAUTH2_PROVIDER_REFRESH_TOKEN_MODEL = "oauth2_provider.RefreshToken"
 OAUTH2_PROVIDER_ID_TOKEN_MODEL = "oauth2_provider.IDToken"
+_GATES = [
+    "IMPLICIT_GRANT",
+    "PASSWORD_GRANT",
+    "PKCE_METHOD",
+    "AUTHZ_RESPONSE_ISS",
+    "TOKEN_STORAGE",
+    "ACCESS_TOKEN_TRANSPORT",
+]
 _SCOPES = ["capability:*", "memory:read", "memory:write"]
 OAUTH2_PROVIDER: dict[str, Any] = {
     "OAUTH2_VALIDATOR_CLASS": "capabilities.oauth.validator.Validator",
@@ -79,8 +87,5 @@ OAUTH2_PROVIDER: dict[str, Any] = {
         *env.words("SAMOVAR_OAUTH_REDIRECT_SCHEMES", "More URI schemes of desktop clients, for OAuth redirects."),
     ],
     "ALLOW_LOCALHOST_LOOPBACK": True,
-    **{
-        f"COMPLIANT_BCP_RFC9700_{gate}": True
-        for gate in ("IMPLICIT_GRANT", "PASSWORD_GRANT", "PKCE_METHOD", "AUTHZ_RESPONSE_ISS", "TOKEN_STORAGE")
-    },
+    **{f"COMPLIANT_BCP_RFC9700_{gate}": True for gate in _GATES},
 }
