@@ -12,9 +12,6 @@ from samovar.core.dashboard import DAYS, MOST_ITEMS, Chart, Need, Page, Section,
 from samovar.core.identity import Caller
 from samovar.core.scopes import ADMIN, OPERATOR
 
-#: The checklist looks for a client's call among this many of the newest.
-RECENT_CALLS = 2000
-
 add_pages(
     Page(Section.TOOLS, _("Catalogue"), "handyman", "catalogue"),
     Page(Section.TOOLS, _("Tokens"), "key", "admin:core_token_changelist"),
@@ -22,21 +19,22 @@ add_pages(
     Page(Section.TOOLS, _("Call log"), "receipt_long", "admin:capabilities_callrecord_changelist"),
     Page(Section.TOOLS, _("Upstreams"), "hub", "admin:capabilities_upstream_changelist", ADMIN),
     Page(Section.TOOLS, _("Grants"), "rule", "admin:capabilities_grant_changelist", ADMIN),
-    Page(Section.BOT, _("Agent profiles"), "smart_toy", "admin:capabilities_agentprofile_changelist", ADMIN),
+    Page(Section.BOT, _("Agent profiles"), "smart_toy", "admin:capabilities_agentprofile_changelist", ADMIN, last=True),
     Page(Section.TEAM, _("Groups"), "groups", "admin:capabilities_group_changelist", ADMIN),
-    Page(Section.MACHINE, _("OAuth clients"), "apps", "admin:oauth2_provider_application_changelist", OPERATOR),
+    Page(
+        Section.MACHINE, _("OAuth clients"), "apps", "admin:oauth2_provider_application_changelist", OPERATOR, last=True
+    ),
 )
 
 
 @panel()
 def first_call(caller: Caller) -> Iterator[Step]:
-    calls = CallRecord.objects.filter(tenant=caller.tenant_id)
+    calls = CallRecord.objects.by_clients().filter(tenant=caller.tenant_id)
     calls = calls if caller.has(ADMIN) else calls.filter(user_id=caller.user_id)
-    recent = calls.order_by("-pk").values("pk")[:RECENT_CALLS]
     text = gettext("A token's page has the lines for Codex, Claude Code and VS Code, and a command to try at once.")
     yield Step(
         "mcp",
-        done=CallRecord.objects.by_clients().filter(pk__in=recent).exists(),
+        done=calls.exists(),
         title=gettext("Call a tool from an MCP client"),
         text=text if settings.MCP_ENABLED else gettext("This server does not serve /mcp. Start it with --mcp."),
         action=gettext("Create a token"),
@@ -71,7 +69,7 @@ def upstreams(caller: Caller) -> Iterator[Need]:
 def calls(caller: Caller) -> Iterator[Chart]:
     totals = daily_totals(caller.tenant_id, DAYS)
     series = [
-        Series(gettext("answered"), "main", {day: made - failed for day, made, failed in totals}),
+        Series(gettext("succeeded"), "main", {day: made - failed for day, made, failed in totals}),
         Series(gettext("failed"), "bad", {day: failed for day, _made, failed in totals}),
     ]
     yield Chart("calls", gettext("Tool calls"), compact(sum(made for _day, made, _failed in totals)), series)

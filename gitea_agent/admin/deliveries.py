@@ -44,7 +44,7 @@ class DeliveryAdmin(ControlledAdmin, LogAdmin):
     list_display = ["subject", "shown_outcome", "sender", "shown_task", "received"]
     list_filter = ["outcome", finding.RepositoryFilter]
     search_fields = ["sender"]
-    search_help_text = _("An issue's number or address; a recent sender")
+    search_help_text = _("#12, a link, or a recent sender")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
         return super().get_queryset(request).defer("waiting")

@@ -31,7 +31,9 @@ class LinesField(forms.CharField):
 
 class ConnectForm(ConsoleForm):
     faults = {
-        **dict.fromkeys(["gitea_unavailable", "gitea_certificate_untrusted", "gitea_unexpected"], "url"),
+        **dict.fromkeys(
+            ["gitea_unavailable", "gitea_certificate_untrusted", "gitea_unexpected", "gitea_refused"], "url"
+        ),
         **dict.fromkeys(["gitea_token_rejected", "gitea_forbidden", "another_bot"], "token"),
         **dict.fromkeys(["gitea_not_found", "no_write_access", "invalid_name", "nothing_to_connect"], "repositories"),
     }

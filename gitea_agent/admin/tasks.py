@@ -30,7 +30,7 @@ class TaskAdmin(ControlledAdmin, LogAdmin):
     list_display = ["request_line", "shown_state", "requester", "shown_tokens", "took", "received"]
     list_filter = ["state", finding.RepositoryFilter]
     search_fields = ["title"]
-    search_help_text = _("An issue's number or address; a recent title or person")
+    search_help_text = _("#12, a link, or a recent title")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
         return super().get_queryset(request).select_related("repository").defer(*BULKY)

@@ -37,6 +37,8 @@ class Page:
     icon: str  # of Material Symbols
     url_name: str
     scope: str = ""
+    #: Set by an app that adds a page to the end of another app's section.
+    last: bool = False
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,7 @@ def panel(scope: str = "") -> Callable[[Panel], Panel]:
 
 def pages_for(caller: Caller) -> list[Page]:
     _discover()
-    return [page for page in _PAGES if not page.scope or caller.has(page.scope)]
+    return sorted((page for page in _PAGES if not page.scope or caller.has(page.scope)), key=lambda page: page.last)
 
 
 def overview(caller: Caller) -> dict[str, list[Any]]:

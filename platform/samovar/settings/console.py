@@ -4,12 +4,17 @@ from pathlib import Path
 from typing import Any
 
 from samovar import __version__
-from samovar.settings import capabilities
+from samovar.settings import capabilities, env
 
 LOGIN_URL = "admin:login"
 LOGIN_REDIRECT_URL = "admin:index"
 LOGOUT_REDIRECT_URL = "admin:login"
 CSRF_FAILURE_VIEW = "samovar.core.admin.errors.stale_form"
+PROXIES = env.number(
+    "SAMOVAR_PROXIES",
+    0,
+    "How many proxies in front of Samovar add to `X-Forwarded-For`. Sign-in is throttled by address.",
+)
 
 LANGUAGE_CODE = "en"
 LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]

@@ -34,7 +34,15 @@ def restrict(rows: QuerySet, tenant_field: str, request: HttpRequest, role: Role
     return rows if tenants is None else rows.filter(**{f"{tenant_field}__in": tenants})
 
 
-class ChosenTenantList(ChangeList):
+class ConsoleList(ChangeList):
+    def get_results(self, request: HttpRequest) -> None:
+        """The theme offers "Show all" whenever the two counts differ."""
+        super().get_results(request)
+        if not (self.query or self.has_active_filters):
+            self.full_result_count = self.result_count
+
+
+class ChosenTenantList(ConsoleList):
     def __init__(self, request: HttpRequest, *args: Any, **kwargs: Any) -> None:
         self.tenant_id = caller_for_session(request).tenant_id
         super().__init__(request, *args, **kwargs)
@@ -52,7 +60,11 @@ class ConsoleAdmin(ModelAdmin):
     list_before_template = "console/introduction.html"
     list_per_page = 50
     show_facets = admin.ShowFacets.NEVER
+    view_on_site = False
     show_full_result_count = False
+
+    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[ChangeList]:
+        return ConsoleList
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest) -> bool:
         # Django allows any lookup on a model's own columns, which could spell out a digest a letter at a time.

@@ -15,7 +15,7 @@ class AuditEventAdmin(LogAdmin):
     list_display = ["created_at", "action", "actor", "target", "error_code", "reason"]
     fields = [*list_display, "detail"]
     search_fields = ["target"]
-    search_help_text = _("A target such as task:12; a recent action or actor")
+    search_help_text = _("task:12, or a recent action or actor")
 
     def get_search_results(self, request: HttpRequest, queryset: QuerySet, search_term: str) -> tuple[QuerySet, bool]:
         term = searchable(search_term)

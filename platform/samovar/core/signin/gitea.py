@@ -22,6 +22,7 @@ from django.urls import reverse
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST, require_safe
 
+from samovar.core.address import public_url
 from samovar.core.models import SignInServer, User
 from samovar.core.outbound import ca_file
 from samovar.core.signin.server import redirect_uri
@@ -78,7 +79,9 @@ class GiteaAccounts(DefaultSocialAccountAdapter):
         return reverse("account")
 
     def on_authentication_error(self, request: HttpRequest, *args: Any, **kwargs: Any) -> None:
-        messages.error(request, _("Gitea did not confirm who you are. Try again."))
+        messages.error(
+            request, _("Gitea did not confirm who you are. Try again, from %(url)s.") % {"url": public_url()}
+        )
         raise ImmediateHttpResponse(redirect("account" if request.user.is_authenticated else "admin:login"))
 
 

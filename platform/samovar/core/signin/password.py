@@ -3,9 +3,11 @@
 from datetime import timedelta
 from typing import Any
 
+from django.conf import settings
 from django.contrib.auth.forms import AuthenticationForm
 from django.core.exceptions import ValidationError
 from django.db.models import Count, Q
+from django.http import HttpRequest
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 from django.utils.translation import gettext_lazy as _
@@ -29,7 +31,7 @@ class SignInForm(StyledAuthenticationForm):
         if self.errors:
             return self.cleaned_data
         name = salted_hmac("samovar.signin", self.cleaned_data["username"], algorithm="sha256").hexdigest()
-        address = self.request.META.get("REMOTE_ADDR", "")[:64]
+        address = address_of(self.request)
         if not admit(name, address):
             raise ValidationError(self.error_messages["throttled"], "throttled", {"minutes": WINDOW_MINUTES})
         cleaned = super().clean()
@@ -39,6 +41,12 @@ class SignInForm(StyledAuthenticationForm):
     def confirm_login_allowed(self, user: Any) -> None:
         """Roles decide what a user sees, and Django's staff flag decides nothing."""
         AuthenticationForm.confirm_login_allowed(self, user)
+
+
+def address_of(request: HttpRequest) -> str:
+    """What the outermost trusted proxy saw. Whatever stands before that in the header, the visitor wrote."""
+    forwarded = request.headers.get("X-Forwarded-For", "").replace(",", " ").split()
+    return [*forwarded, request.META.get("REMOTE_ADDR", "")][-settings.PROXIES - 1 :][0][:64]
 
 
 def admit(name: str, address: str) -> bool:
