@@ -56,6 +56,10 @@ class ConsoleSite(UnfoldAdminSite):
 
         return home(request)
 
+    def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
+        """The sidebar takes its place. Working it out would be a fifth of each page's time."""
+        return []
+
     def app_index(self, request: HttpRequest, app_label: str, extra_context: Any = None) -> HttpResponse:
         return redirect("admin:index")
 

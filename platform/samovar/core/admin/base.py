@@ -60,7 +60,7 @@ class ConsoleAdmin(ModelAdmin):
     list_before_template = "console/introduction.html"
     list_per_page = 50
     show_facets = admin.ShowFacets.NEVER
-    view_on_site = False
+    view_on_site: Any = False
     show_full_result_count = False
 
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[ChangeList]:
