@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from capabilities import Behavior, Param, Refusal, Shape, capability
 from memory_search.events import ROLES, UNTRUSTED, clip
+from memory_search.wire import LONGEST_QUERY
 from samovar.core import scopes
 from samovar.core.errors import SamovarError
 from samovar.core.identity import Caller
@@ -57,7 +58,7 @@ class Excerpt(Shape):
 @capability("memory.search", behavior=Behavior.READ_ONLY, scopes=[scopes.MEMORY_READ])
 def search(
     caller: Caller,
-    query: Annotated[str, Param(min_length=1, max_length=2000, description="In English or Chinese.")],
+    query: Annotated[str, Param(min_length=1, max_length=LONGEST_QUERY, description="In English or Chinese.")],
     mode: Annotated[
         Literal["ranked", "literal"], Param(description="literal needs every word as written, and gives the newest.")
     ] = "ranked",

@@ -14,12 +14,11 @@ from memory_search.index.tokenizer import tokenize
 from memory_search.models import Archive, Session
 from memory_search.moments import parse_moment
 from memory_search.recent import Recent
+from memory_search.wire import check_length
 from samovar.core import scopes
 from samovar.core.address import public_url
-from samovar.core.errors import SamovarError
 from samovar.core.identity import Caller
 
-LONGEST_QUERY = 2000
 RANKED_LIMIT = 30
 _FEW_CHANGES = 5
 _FEW_EVENTS = 500
@@ -44,9 +43,7 @@ class Question:
 
 def search(question: Question, *, by: Caller) -> dict[str, Any]:
     by.require(scopes.MEMORY_READ)
-    if len(question.query) > LONGEST_QUERY:
-        message = f"The query has {len(question.query):,} characters, and the limit is {LONGEST_QUERY:,}."
-        raise SamovarError("query_too_long", message, hint="Ask with its most telling words.")
+    check_length(question.query)
     since, until = parse_moment(question.since), parse_moment(question.until, end=True)
     rule = access.rule_for(by) & _narrowed(question, by)
     result: dict[str, Any] = {"ok": True, "hits": [], "truncated": False, "catchingUp": False, "coverageSince": None}

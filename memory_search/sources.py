@@ -70,7 +70,8 @@ def bring_up_to_date(tenant_id: int, report: Callable[[str], None] = lambda prog
             done, total = sizes()
             report(f"Reading: {done / 2**20:,.0f} of {total / 2**20:,.0f} MiB")
     while indexing.catch_up(tenant_id, _TURN_SECONDS * 3, wait=True):
-        report(f"Indexing: {indexing.lag(tenant_id):,} sessions to go")
+        behind = indexing.lag(tenant_id)
+        report(f"Indexing: {behind:,} sessions to go" if behind else "Erasing removed text from the index")
 
 
 @contextmanager

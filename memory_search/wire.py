@@ -1,4 +1,4 @@
-"""What a push sends and is told, and its limits. Both sides use these."""
+"""What a client and the server both know: the limits, and what a push sends and is told."""
 
 from enum import StrEnum
 from typing import Annotated, Literal
@@ -6,11 +6,19 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from memory_search.events import Batch, SessionId, Tool
+from samovar.core.errors import SamovarError
 
+LONGEST_QUERY = 2000
 PUSH_BYTES = 16 * 2**20
 PUSH_SESSIONS = 200
 
 Audience = Literal["tenant", "repository"]
+
+
+def check_length(query: str) -> None:
+    if len(query) > LONGEST_QUERY:
+        message = f"The query has {len(query):,} characters, and the limit is {LONGEST_QUERY:,}."
+        raise SamovarError("query_too_long", message, hint="Ask with its most telling words.")
 
 
 class Standing(StrEnum):

@@ -144,12 +144,16 @@ def write_corpus(folder: Path, total: int) -> None:
 
 
 def write_giant(file: Path, size: int, line: int) -> None:
-    """One Claude Code log of ``size`` bytes, with a tool result of ``line`` bytes that Python would decode to 4x."""
+    """One Claude Code log of ``size`` bytes, nine tenths of it in tool outputs of 200 kB.
+
+    One output has ``line`` bytes and an emoji, so Python would decode it to four times that.
+    """
     writer, time = Writer(seed=1), START
     while not file.exists() or file.stat().st_size < size:
-        events = [(time := time + 1000, kind, text) for kind, text in writer.events(20_000)]
+        outputs = [("result", "\n".join(writer.code[n : n + 5000])) for n in range(0, 140_000, 2500)]
         if not file.exists():
-            events.append((time, "result", "🚀 giant " + "0123456789 abcdefgh\n" * (line // 21)))
+            outputs.append(("result", "🚀 giant " + "0123456789 abcdefgh\n" * (line // 21)))
+        events = [(time := time + 1000, kind, text) for kind, text in (*writer.events(2000), *outputs)]
         _write(file, claude_records(writer, file.stem, "/home/dev/giant", events))
 
 

@@ -5,7 +5,7 @@ from django.utils.translation import gettext_lazy as _
 
 from memory_search.models import ToolName
 from memory_search.moments import parse_moment
-from memory_search.search import LONGEST_QUERY
+from memory_search.wire import LONGEST_QUERY
 from samovar.core.errors import SamovarError
 
 ROLE_LABELS = {"user": _("User"), "assistant": _("Agent"), "tool": _("Tool"), "other": _("Other")}

@@ -5,8 +5,8 @@ from rest_framework import serializers as s
 from memory_search.archive import Sharing
 from memory_search.events import LAST_SEQ, ROLES
 from memory_search.models import Session, Source, ToolName, Widening
-from memory_search.search import LONGEST_QUERY
 from memory_search.transcripts import MOST_EVENTS, resume_command
+from memory_search.wire import LONGEST_QUERY
 from samovar.core.api.base import CamelCase, CamelCaseModel
 
 ROLE_NAMES = ["user", "assistant", "tool", "other"]

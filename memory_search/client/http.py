@@ -7,6 +7,7 @@ from urllib.parse import quote
 import httpx
 import msgspec
 
+from memory_search.wire import check_length
 from samovar.core.errors import SamovarError
 from samovar.core.outbound import tls_context
 
@@ -55,6 +56,7 @@ class HttpRemote:
         return SamovarError("not_samovar", message, hint="Check SAMOVAR_URL.", retryable=retryable)
 
     def search(self, args: Mapping[str, Any]) -> Any:
+        check_length(args["query"])  # or the web server could refuse the address before Samovar says why
         return self.call("GET", "search/", query=args)
 
     def status(self) -> Any:

@@ -22,15 +22,19 @@ class HitGroup:
 class SnippetView:
     text: str
     spans: list[Span]
+    #: Whether there is more text before it, and after it.
+    cut: tuple[bool, bool] = (False, False)
 
     def parts(self) -> Iterator[tuple[str, bool]]:
         """The text in order, each piece with whether it is a match."""
         position = 0
+        if self.cut[0]:
+            yield "…", False
         for start, end in self.spans:
             yield self.text[position:start], False
             yield self.text[start:end], True
             position = end
-        yield self.text[position:], False
+        yield self.text[position:] + "…" * self.cut[1], False
 
     def shortened(self, length: int) -> "SnippetView":
         """At most ``length`` characters, around the stretch that has the most different matches."""
@@ -41,7 +45,8 @@ class SnippetView:
             return len({self.text[s:e].lower() for s, e in self.spans if start <= s < start + length - RADIUS // 2})
 
         start = max(0, max((s for s, _ in self.spans[:64]), key=variety, default=0) - min(RADIUS, length // 4))
-        return SnippetView(self.text[start : start + length], shift_spans(self.spans, start, length))
+        cut = (self.cut[0] or start > 0, self.cut[1] or start + length < len(self.text))
+        return SnippetView(self.text[start : start + length], shift_spans(self.spans, start, length), cut)
 
 
 def role_of(hit: Hit) -> Role:
@@ -65,4 +70,4 @@ def snippet_view(hit: Hit) -> SnippetView:
         return SnippetView(hit.snippet or hit.text[: 2 * RADIUS], [])
     start = max(0, spans[0][0] - RADIUS)
     end = min(len(hit.text), max(spans[0][1] + RADIUS, spans[-1][1]))
-    return SnippetView(hit.text[start:end], shift_spans(spans, start, end - start))
+    return SnippetView(hit.text[start:end], shift_spans(spans, start, end - start), (start > 0, end < len(hit.text)))

@@ -41,6 +41,9 @@ _INJECTED = (
     *("<environment_context>", "<user_instructions>", "# AGENTS.md instructions"),
     *("<subagent_notification>", "<turn_aborted>", "<skill>", "<samovar_context>"),
 )
+_METERING = re.compile(
+    r"(?:(?:Chunk ID: \w+|Wall time: .{1,30}|Original token count: \d+|(Process .{1,50}))\n){1,4}Output:\s*"
+)
 _SUMMARY_PREFACE = "Another language model started to solve this problem"
 
 
@@ -168,7 +171,7 @@ class CodexReader(Reader, tag="codex"):
                 output = item.get("output")
                 if isinstance(output, str) and output.startswith('{"output"'):
                     output = dig(_unpacked(output), "output") or output
-                return self._one(TOOL_RESULT, _blocks(output), call)
+                return self._one(TOOL_RESULT, _without_metering(_blocks(output)), call)
         return ()
 
     def _one(self, kind: str, text: str, anchor_key: str | None = None) -> Sequence[Event]:
@@ -182,6 +185,13 @@ class CodexReader(Reader, tag="codex"):
 def _blocks(content: Any) -> str:
     blocks = content if isinstance(content, list) else [content]
     return join_text([dig(block, "text") or dig(block, "content") or block for block in blocks])
+
+
+def _without_metering(output: str) -> str:
+    """Codex opens each command's output with the same few lines. Only a failure's exit code is worth finding."""
+    if not (opening := _METERING.match(output)):
+        return output
+    return join_text([opening[1] != "Process exited with code 0" and opening[1], output[opening.end() :]])
 
 
 def _typed(message: Record) -> str:

@@ -39,9 +39,13 @@ def default_folders() -> list[Path]:
     return [folder for folder in folders if folder.is_dir() and not _is_the_bots(folder)]
 
 
+def full_path(path: str | Path) -> Path:
+    return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111 (pathlib raises for an unknown ~user)
+
+
 def checked_root(path: str | Path) -> Path:
     """``path`` in full, once it is clear that logs may be read from it."""
-    root = Path(os.path.realpath(Path(path).expanduser()))
+    root = full_path(path)
     if _is_the_bots(root):
         raise SamovarError(
             "bot_home_refused",
@@ -105,7 +109,7 @@ def _may_be_log(entry: os.DirEntry[str]) -> bool:
     name = entry.name.lower()
     if not name.endswith(_SUFFIXES) or name in _NOT_TRANSCRIPTS or name.startswith("._"):
         return False
-    return not (entry.is_symlink() and _is_the_bots(Path(os.path.realpath(entry.path))))
+    return not (entry.is_symlink() and _is_the_bots(full_path(entry.path)))
 
 
 def _generation(name: str) -> tuple[str, tuple[int, bool]]:

@@ -144,12 +144,23 @@ def test_the_example_logs_are_one_of_each_tool(run):
     assert (found, run.status()["complete"]) == (["claude-code", "codex", "dsh"], True)
 
 
-def test_colours_and_recalled_text_are_left_out_of_tool_output(logs):
-    outputs = ["\x1b[1;31merror\x1b[0m: no such file", json.dumps({"notice": UNTRUSTED, "hits": ["a private thought"]})]
+def test_metering_colours_and_recalled_text_are_left_out_of_tool_output(logs):
+    metered = "Chunk ID: 4a\nWall time: 0.1 seconds\nProcess exited with code {}\nOriginal token count: 1\nOutput:\nls"
+    outputs = [
+        metered.format(0),
+        metered.format(2),
+        "\x1b[1;31merror\x1b[0m: no such file",
+        json.dumps({"notice": UNTRUSTED, "hits": ["a private thought"]}),
+    ]
     log = write(
         logs / "a.jsonl", [codex("response_item", type="function_call_output", output=each) for each in outputs]
     )
-    assert [text for _, text in read(log)[0]] == ["error: no such file", "[recalled text]"]
+    assert [text for _, text in read(log)[0]] == [
+        "ls",
+        "Process exited with code 2\nls",
+        "error: no such file",
+        "[recalled text]",
+    ]
 
 
 def fields_of(value):

@@ -4,12 +4,22 @@ import os
 import signal
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 
 from memory_search.tasks import SWEEP_SECONDS
 from memory_search.tests.logs import append, claude, claude_log, encode, write
 from tests.support.server import Installation
 from tests.support.waiting import until
+
+WITHOUT_POSIX = """
+import os, signal, sys
+import asyncio, getpass, shutil, subprocess  # these choose by the platform's name, not by what they find
+sys.modules.update(dict.fromkeys(["fcntl", "grp", "pty", "pwd", "resource", "termios"]))
+del os.fork, os.killpg, os.O_NOFOLLOW, signal.SIGKILL, signal.SIGHUP
+from samovar.cli import main
+main()
+"""
 
 
 def test_a_running_server_follows_its_logs_and_a_laptops(samovar, logs, tmp_path):
@@ -28,10 +38,11 @@ def test_a_running_server_follows_its_logs_and_a_laptops(samovar, logs, tmp_path
     laptop = Installation(tmp_path / "laptop" / "home", SAMOVAR_URL=samovar.url, SAMOVAR_TOKEN=token)
     own = claude_log(tmp_path / "laptop" / "logs", "mine", "before the watch")
     with subprocess.Popen(
-        [laptop.executable, "sessions", "push", own.parent, "--all", "--watch"], env=laptop.env
+        [sys.executable, "-c", WITHOUT_POSIX, "sessions", "push", own.parent, "--all", "--watch"], env=laptop.env
     ) as watch:
         try:
-            until(lambda: found("before"))
+            until(lambda: watch.poll() is not None or found("before"))
+            assert watch.poll() is None
             append(own, [claude("during the watch")])
             until(lambda: found("during"))
         finally:

@@ -1,3 +1,5 @@
+"""Each subcommand imports the side that it needs, so a laptop loads no Celery and a server no HTTP client."""
+
 import sys
 import time
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
@@ -6,14 +8,14 @@ from typing import Any
 
 from django.conf import settings
 
-from memory_search import access, sharing, sources
+from memory_search import access
 from memory_search.archive import Sharing
 from memory_search.client.remote import call_remote, normalize_status
 from memory_search.management.base import MemoryCommand, add_audience_options, add_session_filters, harmless, typed
 from memory_search.management.reports import describe_push, describe_status
 from memory_search.models import Source, Widening
 from memory_search.moments import shown
-from memory_search.readers.folders import checked_root, default_folders, no_logs
+from memory_search.readers.folders import checked_root, default_folders, full_path, no_logs
 from memory_search.transcripts import MOST_EVENTS
 from samovar.core.errors import NotFound, SamovarError
 from samovar.core.management.base import (
@@ -98,6 +100,8 @@ class Command(MemoryCommand, CommandGroup):
 
     def add(self, path: str | None, tenant: str, keep_shadowed: bool | None, **options: Any) -> None:
         """Follow a log or a folder of logs on this machine, and return once it is indexed."""
+        from memory_search import sources
+
         roots = [checked_root(path)] if path else self._offer(options["yes"])
         by = operator_in(tenant, create=True)
         chosen = None if options["share"] is None else Sharing.of(options["share"])
@@ -217,12 +221,14 @@ class Command(MemoryCommand, CommandGroup):
 
     def remove(self, what: str, **options: Any) -> None:
         """Forget a session, or a log folder with all its sessions. The logs themselves are not touched."""
+        from memory_search import sharing, sources
+
         if not self.needs_database(options):
             self.server().remove(what)
             self.say("Forgot the session.")
             return
         by = self.caller(options)
-        paths = {what, str(Path(what).expanduser().resolve())}
+        paths = {what, str(full_path(what))}
         if followed := list(Source.objects.filter(tenant_id=by.tenant_id, path__in=paths)):
             here = [source for source in followed if source.host == settings.HOST_ID]
             removed = sum(sharing.remove_source(source, by=by) for source in here or followed)
@@ -238,6 +244,8 @@ class Command(MemoryCommand, CommandGroup):
 
     def widen(self, repo: str, reach: str, tenant: str, **options: Any) -> None:
         """Let a repository's agents recall more than its own sessions. They may quote all that they recall."""
+        from memory_search import sharing
+
         by = operator_in(tenant)
         project = access.find_project(repo, by.tenant_id)
         if reach == "none":
@@ -258,6 +266,8 @@ class Command(MemoryCommand, CommandGroup):
 
     def reindex(self, **options: Any) -> None:
         """Build the index again from the archive, on every machine. Search goes on meanwhile."""
+        from memory_search import sources
+
         call_remote(self.remote(options), "reindex")
         if self.needs_database(options):
             sources.bring_up_to_date(self.caller(options).tenant_id, self.progress)
@@ -266,6 +276,6 @@ class Command(MemoryCommand, CommandGroup):
 
     def move_index(self, path: str, **options: Any) -> None:
         """Move the tenant's index file on this machine, such as to a larger disk."""
-        target = str(Path(path).expanduser().absolute()) if path and self.needs_database(options) else path
+        target = str(full_path(path)) if path and self.needs_database(options) else path
         moved = normalize_status(call_remote(self.remote(options), "setDbPath", {"path": target}))
         self.say(f"The index is at {moved.db_path}.")
