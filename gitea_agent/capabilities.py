@@ -91,7 +91,7 @@ def review(
 
 @capability("gitea.merge_base", behavior=Behavior.WRITE, bound=True, timeout=540)
 def merge_base(caller: Caller) -> Merged:
-    """Merge the base branch into this pull request's files. Conflicts are left as markers, for you to resolve."""
+    """Merge the base into this pull request's files, leaving markers for you to resolve. It ends running commands."""
     from gitea_agent.work import assisting
 
     conflicts = assisting.merge_base(_task(caller))

@@ -26,7 +26,7 @@ from samovar.core.remotes import remote_key
 from samovar.settings.env import web_address
 
 #: `issues` and `pull_request` stand for all their kinds. The comments of the two are separate events.
-EVENTS = ["issues", "issue_comment", "pull_request", "pull_request_comment", "pull_request_review"]
+EVENTS = ["issues", "issue_comment", "pull_request", "pull_request_comment", "pull_request_review", "workflow_run"]
 TEST_SECONDS = 10
 NO_DELIVERY_HINT = (
     "Gitea calls private addresses only if its app.ini allows them: set ALLOWED_HOST_LIST under [webhook] to "
@@ -104,7 +104,7 @@ def advice(connection: Connection, *, polling_only: bool = False) -> Iterator[st
     elif connection.without_hook:
         yield (
             f"The bot may not make a webhook for {', '.join(connection.without_hook)}. Add one of the type Gitea in "
-            "its settings, with this URL and secret, and tick all issue and pull request events."
+            "its settings, with this URL and secret, and tick the issue, pull request and workflow run events."
         )
     if connection.test_delivery == "arrived":
         yield "A test delivery arrived."

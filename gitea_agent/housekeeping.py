@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from gitea_agent.failures import Failure
 from gitea_agent.intake.rights import RECENT
-from gitea_agent.models import Conversation, Delivery, SeenRight, Step, Task
+from gitea_agent.models import Conversation, Delivery, SeenRight, SeenRun, Step, Task
 from gitea_agent.queue import holders
 from gitea_agent.states import ACTIVE, OPEN
 from gitea_agent.workspace import folders, spare
@@ -30,6 +30,7 @@ def keep_house() -> None:
     old = Delivery.objects.filter(created_at__lt=now - timedelta(days=settings.DELIVERY_DAYS))
     old.exclude(outcome=Delivery.Outcome.PENDING).delete()
     SeenRight.objects.filter(seen_at__lt=now - RECENT).delete()
+    SeenRun.objects.filter(seen_at__lt=now - STEPS_KEPT).delete()
     Step.objects.filter(created_at__lt=now - STEPS_KEPT).delete()
     holders.forget_the_dead()
     _remove_workspaces()

@@ -64,6 +64,8 @@ def sweep() -> None:
     if not Instance.objects.exists():
         return
     recovery.recover_dead_leases()
+    recovery.cancel_the_stranded()
+    approvals.drop_those_of_stopped_tasks()
     approvals.resume_decided()
     for repository_id, number in outbox.due():
         jobs.post_queued(repository_id, number)

@@ -1,12 +1,14 @@
 """Following one turn to its end."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
 from django.conf import settings
+from django.db import connection
 
-from gitea_agent.codex.peer import Json, Refused
+from gitea_agent.codex.peer import Json, Peer, Refused
 from gitea_agent.codex.session import Session, Thread
 from gitea_agent.codex.tools import Tools
 from gitea_agent.failures import Failure
@@ -69,7 +71,8 @@ def follow(session: Session, thread: Thread, turn_id: str, tools: Tools) -> Iter
                 raise failure_of(params["turn"].get("error") or {})
             return
         elif method == "item/tool/call":
-            peer.send(id=message["id"], result=tools.call(params["tool"], params["arguments"]))
+            # Apart, so that an abort or a deadline need not wait for a slow tool.
+            threading.Thread(target=_serve, args=[peer, tools, message], daemon=True).start()
         elif method == "item/tool/requestUserInput":
             asked = True
             yield Question("\n\n".join(map(_worded, params["questions"])))
@@ -79,6 +82,13 @@ def follow(session: Session, thread: Thread, turn_id: str, tools: Tools) -> Iter
             peer.send(id=message["id"], result=_DECLINED[method])
         elif method and "id" in message:
             peer.send(id=message["id"], error={"code": -32601, "message": "Samovar does not offer this."})
+
+
+def _serve(peer: Peer, tools: Tools, request: Json) -> None:
+    try:
+        peer.send(id=request["id"], result=tools.call(request["params"]["tool"], request["params"]["arguments"]))
+    finally:
+        connection.close()
 
 
 def failure_of(error: Json) -> Failure:

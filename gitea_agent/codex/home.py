@@ -67,7 +67,13 @@ def credentials() -> dict[str, str]:
 def environment() -> dict[str, str]:
     """All that Codex gets. Samovar's own secrets are not in it."""
     inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-    return {**inherited, **network_environment(), **credentials(), "CODEX_HOME": str(settings.CODEX_HOME)}
+    return {
+        **inherited,
+        **network_environment(),
+        **credentials(),
+        "CODEX_HOME": str(settings.CODEX_HOME),
+        "NO_COLOR": "1",
+    }
 
 
 @transaction.atomic

@@ -14,7 +14,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import psutil
+from gitea_agent.codex import processes
 
 Json = dict[str, Any]
 
@@ -69,13 +69,13 @@ class Peer:
 
     def close(self) -> None:
         """End the process and all that it started."""
-        descendants = _descendants(self.process.pid) if self.process.poll() is None else []
+        descendants = processes.descendants(self.process.pid) if self.process.poll() is None else []
         self._outbox.put(None)
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(EXIT_SECONDS)
         self.process.kill()
         self.process.wait()
-        _kill(descendants)
+        processes.kill(descendants)
         self._log.close()
 
     def _next(self, deadline: float) -> Json:
@@ -109,27 +109,3 @@ class Peer:
             for message in iter(self._outbox.get, None):
                 pipe.write(json.dumps(message).encode() + b"\n")
                 pipe.flush()
-
-
-def identity_of(pid: int) -> str:
-    """A process id is used again; with its start time it names one process."""
-    return f"{pid} {psutil.Process(pid).create_time()}"
-
-
-def kill_tree(identity: str) -> None:
-    with suppress(psutil.Error, ValueError):
-        pid = int(identity.partition(" ")[0])
-        if identity_of(pid) == identity:
-            _kill([psutil.Process(pid), *_descendants(pid)])
-
-
-def _descendants(pid: int) -> list[psutil.Process]:
-    with suppress(psutil.Error):
-        return psutil.Process(pid).children(recursive=True)
-    return []
-
-
-def _kill(processes: list[psutil.Process]) -> None:
-    for process in processes:
-        with suppress(psutil.Error):
-            process.kill()

@@ -45,7 +45,7 @@ def codex(sandbox: Sandbox, watch: Callable[[], None] = lambda: None) -> Iterato
     except Gone as gone:
         raise Failure("codex_config_invalid" if "config.toml" in str(gone) else "codex_crashed", str(gone)) from None
     except Refused as refusal:
-        unusable = "failed to load configuration" in str(refusal) or "config.toml" in str(refusal)
+        unusable = "configuration" in str(refusal) or "config.toml" in str(refusal)
         raise Failure("codex_config_invalid" if unusable else "codex_refused", str(refusal)) from None
     except TimeoutError:
         raise Failure("codex_start_timeout") from None

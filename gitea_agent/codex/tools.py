@@ -7,6 +7,7 @@ import sys
 from typing import Any
 
 from django.conf import settings
+from django.db import Error as DatabaseError
 
 from capabilities import calls, catalogue
 from capabilities.mcp.dispatcher import tool_result
@@ -97,6 +98,8 @@ class Functions(Tools):
             result = calls.invoke(caller_for_token(self._token), name, arguments, door="functions")
         except SamovarError as error:
             return _function_result(error.message, success=False)
+        except DatabaseError:
+            return _function_result("The tools are not available just now. Try again.", success=False)
         texts = [block["text"] for block in tool_result(result)["content"] if block["type"] == "text"]
         return _function_result("\n".join(texts), success=result.ok)
 

@@ -30,6 +30,8 @@ def tame(text: str, *, may_ping: Iterable[str] = (), secrets: Iterable[str] = ()
         return found[0] if not name or name.rstrip(".").lower() in allowed else f"@{ZERO_WIDTH_SPACE}{name}"
 
     text = plain(text, secrets=secrets)
+    if (last := _BLOCKS.parse(f"{text}\n\nend")[-1]).type == "fence":  # left open, it would swallow what the host adds
+        text += f"\n{last.markup}"
     lines = text.split("\n")
     fences = [block for block in _BLOCKS.parse(text) if block.type in ("fence", "code_block") and block.map]
     in_code = {number for block in fences for number in range(*block.map or ())}

@@ -150,6 +150,11 @@ class Review(Struct, frozen=True):
     submitted_at: Time | None = None
 
 
+class Run(Struct, frozen=True):
+    id: Id
+    head_sha: Name = ""
+
+
 class Hook(Struct, frozen=True):
     id: Id
     active: bool

@@ -5,7 +5,7 @@ from gitea_agent.effects import outbox
 from gitea_agent.intake.mentions import Command
 from gitea_agent.intake.triggers import Trigger, Withdrawal, comment_key
 from gitea_agent.models import Control, Conversation, Repository, Task
-from gitea_agent.queue import stopping
+from gitea_agent.queue import approvals, stopping
 from gitea_agent.queue.entry import follow
 from gitea_agent.states import OPEN, PENDING, RETRYABLE
 
@@ -27,7 +27,10 @@ def obey(command: Command, conversation: Conversation, trigger: Trigger) -> Task
         case Command.STOP:
             # Each task that stops says so itself.
             stopped = [stopping.stop(task, by=by, reason="stop") for task in tasks.filter(state__in=OPEN)]
-            answer = "" if any(stopped) else notices.say(language, "nothing_to_stop")
+            if approvals.stop_waiting(conversation.tasks.all()):
+                answer = notices.say(language, "aborted")
+            elif not any(stopped):
+                answer = notices.say(language, "nothing_to_stop")
         case Command.RETRY if (last := tasks.first()) and last.state in RETRYABLE:
             if not (spent := budgets.spent(conversation)):
                 return follow(last, Task.Sequel.RETRY, trigger.key, by=by)
@@ -45,11 +48,12 @@ def obey(command: Command, conversation: Conversation, trigger: Trigger) -> Task
 
 def withdraw(repository: Repository, withdrawal: Withdrawal, *, by: str) -> None:
     """Cancel what has not run. A request made after the issue was closed stands."""
-    tasks = repository.tasks.filter(number=withdrawal.number, state__in=PENDING)
+    tasks = repository.tasks.filter(number=withdrawal.number)
     if withdrawal.comment_id:
         tasks, reason = tasks.filter(trigger_key=comment_key(withdrawal.comment_id)), "the mention was deleted"
     else:
         tasks, reason = tasks.filter(requested_at__lte=withdrawal.at), "the issue was closed"
         repository.conversations.filter(number=withdrawal.number).update(closed_at=withdrawal.at)
-    for task in tasks:
+    approvals.stop_waiting(tasks)
+    for task in tasks.filter(state__in=PENDING):
         stopping.cancel(task, by=by, reason=reason)

@@ -1,7 +1,9 @@
 """Reading an issue's requests from Gitea itself: for webhooks that tell too little, and for those that never came."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
 
 from gitea_agent.gitea.forge import Forge
 from gitea_agent.gitea.objects import Comment, Issue, Review
@@ -9,10 +11,14 @@ from gitea_agent.intake.mentions import mentions
 from gitea_agent.intake.triggers import Subject, Trigger, bounded, event_key, opening_key
 from gitea_agent.models import Way
 
+#: Gitea stamps the rows of one action one after the other.
+_SAME_ACTION = timedelta(seconds=5)
+
 
 def triggers_since(forge: Forge, issue: Issue, since: datetime) -> list[Trigger]:
     """Oldest first, and none from before the repository was connected."""
-    found = _Search(forge, issue, since).triggers()
+    search = _Search(forge, issue, since)
+    found = [each if search.vouches_for(each) else replace(each, sender_known=False) for each in search.triggers()]
     fresh = [each for each in found if each.at >= since and each.at > forge.repository.connected_at]
     return sorted((each for each in fresh if not forge.is_bot(each.sender)), key=lambda each: each.at)
 
@@ -27,22 +33,40 @@ class _Search:
         self.repository = forge.repository
         self.bot = self.repository.instance.bot_login
         self.subject = Subject.of(issue, forge.pull(issue.number) if issue.is_pull else None)
+        self.timeline = forge.timeline(issue.number, since)
+        reviews = forge.reviews(issue.number) if issue.is_pull else []
+        self.reviews = {
+            review: forge.inline_comments(issue.number, review)
+            for review in reviews
+            if review.state not in ("PENDING", "REQUEST_REVIEW")
+        }
+
+    def vouches_for(self, trigger: Trigger) -> bool:
+        """The issue is read as it is now. Whether that is, as far as Gitea tells, what the sender saw or wrote."""
+        issue, head, base = self.issue, self.subject.head, self.subject.base
+        if trigger.way != Way.OPENED and (trigger.sender.id == issue.author.id or self.forge.is_bot(issue.user)):
+            return True
+        in_a_fork = head and base and head.repo_id != base.repo_id and trigger.sender.id != issue.author.id
+        pushes = [each.created_at for each in self.timeline if each.type == "pull_push" and each.created_at]
+        if in_a_fork and any(at > trigger.at for at in pushes):
+            return False
+        # An edit of the description leaves no entry, only an update that nothing else explains.
+        entries = [*self.timeline, *(comment for comments in self.reviews.values() for comment in comments)]
+        explained = max([trigger.at, *(each.updated_at for each in entries if each.updated_at)])
+        return not issue.updated_at or issue.updated_at <= explained + _SAME_ACTION
 
     def triggers(self) -> Iterator[Trigger]:
-        issue = self.issue
+        issue, timeline = self.issue, self.timeline
         if issue.created_at and mentions(issue.body, self.bot):
             yield Trigger(opening_key(issue.number), Way.OPENED, self.subject, issue.author, issue.created_at)
-        timeline = self.forge.timeline(issue.number, self.since)
         for entry in timeline:
             if entry.type == "comment" and mentions(entry.body, self.bot):
                 yield from self._comment(entry, Way.COMMENT)
             elif entry.created_at and (way := self._way_of(entry)):
                 yield Trigger(event_key(entry, issue), way, self.subject, entry.author, entry.created_at)
-        if issue.is_pull:
-            submissions = {entry.review_id: entry for entry in timeline if entry.type == "review"}
-            for review in self.forge.reviews(issue.number):
-                if review.state not in ("PENDING", "REQUEST_REVIEW"):
-                    yield from self._review(review, submissions.get(review.id))
+        submissions = {entry.review_id: entry for entry in timeline if entry.type == "review"}
+        for review in self.reviews:
+            yield from self._review(review, submissions.get(review.id))
 
     def _way_of(self, entry: Comment) -> Way | None:
         if entry.type == "label":
@@ -59,7 +83,7 @@ class _Search:
 
     def _review(self, review: Review, submission: Comment | None) -> Iterator[Trigger]:
         """A review's comments are those it was submitted with, and then the replies to them, whose ids are higher."""
-        comments = self.forge.inline_comments(self.issue.number, review)
+        comments = self.reviews[review]
         own = [comment for comment in comments if submission and comment.id < submission.id]
         if submission and submission.created_at:
             addressed = any(mentions(text, self.bot) for text in (review.body, *(each.body for each in own)))

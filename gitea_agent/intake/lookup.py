@@ -10,11 +10,12 @@ from gitea_agent.gitea.forge import Forge
 from gitea_agent.intake import rights
 from gitea_agent.intake.admission import judge, settle
 from gitea_agent.intake.discovery import triggers_since
-from gitea_agent.intake.triggers import Lead, Trigger
+from gitea_agent.intake.triggers import Lead, Trigger, as_json
 from gitea_agent.models import Delivery
 
 Outcome, Reason = Delivery.Outcome, Delivery.Reason
 AGAIN_AFTER = timedelta(seconds=15)
+GIVE_UP_AFTER = timedelta(days=7)
 
 
 def due() -> list[int]:
@@ -32,7 +33,7 @@ def look_up(delivery_id: int) -> None:
     try:
         _finish(delivery, Forge(delivery.repository))
     except Failure as failure:
-        if not failure.retryable:
+        if not failure.retryable or now - delivery.created_at > GIVE_UP_AFTER:
             settle(delivery, Outcome.REJECTED, Reason.GITEA_REFUSED)
 
 
@@ -42,7 +43,7 @@ def consider(forge: Forge, trigger: Trigger, event: str) -> None:
     refusal = rights.refusal(repository, trigger, forge)
     delivery, _ = Delivery.objects.get_or_create(
         instance=repository.instance,
-        key=f"{repository.pk}:{trigger.key}",
+        key=f"{repository.pk}:{trigger.key}:{trigger.way}",
         defaults={
             "tenant_id": repository.tenant_id,
             "event": event,
@@ -51,7 +52,7 @@ def consider(forge: Forge, trigger: Trigger, event: str) -> None:
             "repository_name": repository.name,
             "number": trigger.subject.number,
             "sender": trigger.sender.login,
-            "waiting": msgspec.to_builtins(trigger),
+            "waiting": as_json(trigger),
         },
     )
     judge(delivery, repository, trigger, refusal)
@@ -60,8 +61,11 @@ def consider(forge: Forge, trigger: Trigger, event: str) -> None:
 def unjudged(forge: Forge, triggers: list[Trigger]) -> list[Trigger]:
     keys = [trigger.key for trigger in triggers]
     repository = forge.repository
+    # Two ways can share a key, and one that is switched off says nothing of the other.
     judged = {
-        *repository.deliveries.filter(trigger_key__in=keys).values_list("trigger_key", flat=True),
+        *repository.deliveries.filter(trigger_key__in=keys)
+        .exclude(reason=Reason.WAY_OFF)
+        .values_list("trigger_key", flat=True),
         *repository.tasks.filter(trigger_key__in=keys).values_list("trigger_key", flat=True),
     }
     return [trigger for trigger in triggers if trigger.key not in judged]
@@ -72,7 +76,9 @@ def _finish(delivery: Delivery, forge: Forge) -> None:
     triggers = [waiting]
     if isinstance(waiting, Lead):
         found = triggers_since(forge, forge.issue(waiting.number), waiting.at)
-        found = [each for each in found if each.way in waiting.ways and each.sender.id == waiting.sender.id]
+        found = [
+            each for each in found if each.way in waiting.ways and (waiting.sender or each.sender).id == each.sender.id
+        ]
         if not found:
             return settle(delivery, Outcome.IGNORED, Reason.NOT_FOR_THE_BOT)
         if not (triggers := unjudged(forge, found)):

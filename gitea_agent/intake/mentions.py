@@ -5,6 +5,8 @@ from enum import StrEnum
 
 from markdown_it import MarkdownIt
 
+#: Anyone's comment is parsed, and within the webhook's five seconds.
+LONGEST_PARSED = 256_000
 # Only the rules that tell prose from quotes and code. The others add nothing, and some are slow on odd input.
 _MARKDOWN = MarkdownIt("zero", {"html": True}).enable(
     ["blockquote", "code", "fence", "html_block", "list", "backticks", "html_inline", "escape", "newline"]
@@ -32,7 +34,7 @@ def mentions(text: str, login: str) -> bool:
         return False
     mention = re.compile(rf"(?<![\w./@-])@{re.escape(login)}(?![\w-]|[./]\w)", re.ASCII | re.IGNORECASE)
     quoted = 0
-    for block in _MARKDOWN.parse(text):
+    for block in _MARKDOWN.parse(text[:LONGEST_PARSED]):
         quoted += block.nesting if block.tag == "blockquote" else 0
         literal = 0
         for span in [] if quoted else block.children or []:

@@ -8,7 +8,7 @@ from urllib.parse import unquote_to_bytes
 import msgspec
 from msgspec import Struct
 
-from gitea_agent.gitea.objects import Comment, Issue, Name, Pull, Repo, User
+from gitea_agent.gitea.objects import Comment, Issue, Name, Pull, Repo, Run, User
 from samovar.core.errors import SamovarError, Unauthenticated
 
 FORM = "application/x-www-form-urlencoded"
@@ -30,6 +30,7 @@ class Payload(Struct, frozen=True):
     pull_request: Pull | None = None
     comment: Comment | None = None
     changes: Changes | None = None
+    workflow_run: Run | None = None
     # Of a push
     before: str = ""
     after: str = ""

@@ -13,8 +13,8 @@ from gitea_agent.gitea.objects import Issue, Repo
 from gitea_agent.intake.commands import withdraw
 from gitea_agent.intake.discovery import triggers_since
 from gitea_agent.intake.lookup import consider, unjudged
-from gitea_agent.intake.triggers import Withdrawal
-from gitea_agent.models import Delivery, Instance, Repository
+from gitea_agent.intake.triggers import Lead, Withdrawal, as_json
+from gitea_agent.models import Delivery, Instance, Repository, Way
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +48,12 @@ def poll(repository: Repository) -> None:
     path, started = forge.path, forge.now
     since = max((repository.polled_at or repository.connected_at) - OVERLAP, repository.connected_at)
     changed = {each.number: each for each in forge.pages(f"{path}/issues", Issue, state="all", since=rfc3339(since))}
-    found = [trigger for issue in changed.values() for trigger in triggers_since(forge, issue, since)]
+    found = []
+    for issue in changed.values():
+        try:
+            found += triggers_since(forge, issue, since)
+        except Failure:
+            _put_off(repository, issue.number, since)
     for trigger in sorted(unjudged(forge, found), key=lambda trigger: trigger.at):
         consider(forge, trigger, Delivery.POLLED)
     for issue in changed.values():
@@ -56,6 +61,14 @@ def poll(repository: Repository) -> None:
             with transaction.atomic():
                 withdraw(repository, Withdrawal(issue.number, issue.closed_at), by="system")
     Repository.objects.filter(pk=repository.pk).update(polled_at=started)
+
+
+def _put_off(repository: Repository, number: int, since: datetime) -> None:
+    """An issue that cannot be read is tried again by itself, and holds up no other."""
+    about = {"repository": repository, "repository_name": repository.name, "number": number, "event": Delivery.POLLED}
+    lead = {"tenant_id": repository.tenant_id, "waiting": as_json(Lead(list(Way), number, None, since))}
+    key = f"{repository.pk}:{number}:{rfc3339(since)}"
+    Delivery.objects.get_or_create(instance=repository.instance, key=key, defaults={**about, **lead})
 
 
 def _adopt_new_repositories(instance: Instance) -> None:

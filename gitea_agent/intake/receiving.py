@@ -7,14 +7,14 @@ from django.utils import timezone
 
 from gitea_agent import jobs
 from gitea_agent.connecting import adopt
-from gitea_agent.gitea.objects import Repo, User
+from gitea_agent.gitea.objects import Repo, Run, User
 from gitea_agent.intake import rights
 from gitea_agent.intake.admission import judge, settle
 from gitea_agent.intake.commands import withdraw
 from gitea_agent.intake.payloads import Hook
 from gitea_agent.intake.screening import COMMENT_EVENTS, Meaning, screen, signed_right
 from gitea_agent.intake.triggers import Ignored, Lead, Trigger, Withdrawal, as_json
-from gitea_agent.models import Delivery, Effect, Instance, Repository, Way
+from gitea_agent.models import Delivery, Effect, Instance, Repository, SeenRun, Way
 
 Outcome, Reason = Delivery.Outcome, Delivery.Reason
 
@@ -45,6 +45,12 @@ def receive(instance: Instance, hook: Hook) -> tuple[Delivery, bool]:
             testing = meaning == Ignored(Reason.TEST_DELIVERY)
             settle(delivery, Outcome.IGNORED, Reason.TEST_DELIVERY if testing else Reason.UNKNOWN_REPOSITORY)
     return delivery, created
+
+
+def note_run(instance: Instance, repo: Repo | None, run: Run) -> None:
+    """No delivery is recorded for it: a busy CI would bury those that people look for."""
+    if repository := _repository_of(instance, repo):
+        SeenRun.objects.get_or_create(repository=repository, run_id=run.id, defaults={"commit": run.head_sha})
 
 
 def _repository_of(instance: Instance, repo: Repo | None) -> Repository | None:

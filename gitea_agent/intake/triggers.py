@@ -52,7 +52,7 @@ class Trigger(Struct, frozen=True, tag=True):
     assets: list[Asset] = []
     #: The sender's right to write code, where a signed comment event told it.
     may_write: bool | None = None
-    #: False for a polled comment that was edited: its author may not be the one who wrote the mention.
+    #: False if the text or the code may have changed since the sender wrote or saw it.
     sender_known: bool = True
 
     @classmethod
@@ -66,7 +66,8 @@ class Lead(Struct, frozen=True, tag=True):
 
     ways: list[Way]
     number: int
-    sender: User
+    #: None is anyone.
+    sender: User | None
     at: datetime
 
 
@@ -101,7 +102,15 @@ def event_key(event: Comment, issue: Issue) -> str:
 
 
 def as_json(value: object) -> Any:
-    return msgspec.to_builtins(value)
+    return _cleaned(msgspec.to_builtins(value))
+
+
+def _cleaned(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _cleaned(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_cleaned, value))
+    return storable(value) if isinstance(value, str) else value
 
 
 def trigger_from(stored: Any) -> Trigger:

@@ -7,7 +7,7 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
 from gitea_agent.intake.payloads import read_hook
-from gitea_agent.intake.receiving import receive
+from gitea_agent.intake.receiving import note_run, receive
 from gitea_agent.models import Delivery, Instance
 from samovar.core.api.errors import Unavailable, error_body
 from samovar.core.bodies import read_body
@@ -37,7 +37,11 @@ def _answer(request: HttpRequest, key: UUID) -> JsonResponse:
     body = read_body(request, LARGEST_BODY)
     if (instance := Instance.objects.filter(hook_key=key).first()) is None:
         raise NotFound("unknown_webhook", "No Gitea is connected here.", hint="Run `samovar gitea connect`.")
-    delivery, is_new = receive(instance, read_hook(request.headers, body, instance.hook_secret))
+    hook = read_hook(request.headers, body, instance.hook_secret)
+    if hook.payload.workflow_run:
+        note_run(instance, hook.payload.repository, hook.payload.workflow_run)
+        return JsonResponse({"ok": True, "outcome": "noted", "reason": "", "taskId": None})
+    delivery, is_new = receive(instance, hook)
     outcome = delivery.outcome if is_new else Delivery.Outcome.DUPLICATE
     # Gitea shows this answer in the webhook's history, where people look first.
     answer = {"ok": True, "outcome": outcome, "reason": delivery.reason, "taskId": delivery.task_id}

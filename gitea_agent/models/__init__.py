@@ -1,4 +1,4 @@
-from gitea_agent.models.connections import Instance, Repository, SeenRight, TenantBudget, Way
+from gitea_agent.models.connections import Instance, Repository, SeenRight, SeenRun, TenantBudget, Way
 from gitea_agent.models.deliveries import Delivery
 from gitea_agent.models.effects import Control, Effect
 from gitea_agent.models.model import ModelChoice
@@ -14,6 +14,7 @@ __all__ = [
     "ModelChoice",
     "Repository",
     "SeenRight",
+    "SeenRun",
     "Step",
     "Task",
     "TaskTotal",

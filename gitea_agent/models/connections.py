@@ -174,6 +174,21 @@ class SeenRight(models.Model):
         return f"user {self.user_id} in repository {self.repository_id}"
 
 
+class SeenRun(models.Model):
+    """A Gitea Actions run that a webhook told of. Only a repository's owner may list them."""
+
+    repository = models.ForeignKey(Repository, models.CASCADE, related_name="+")
+    run_id = models.BigIntegerField()
+    commit = models.CharField(max_length=255, db_index=True)
+    seen_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["repository", "run_id"], name="one_row_per_run")]
+
+    def __str__(self) -> str:
+        return f"run {self.run_id}"
+
+
 class TenantBudget(models.Model):
     tenant = models.OneToOneField(Tenant, models.CASCADE, related_name="+", verbose_name=_("tenant"))
     daily_tasks = models.PositiveIntegerField(_("tasks a day"), null=True, blank=True)

@@ -32,7 +32,7 @@ class Delivery(models.Model):
         NOT_A_WRITER = "not_a_writer", _("The sender may not write code here, and is not on the allow-list.")
         NOT_LISTED = "not_listed", _("Only the allow-list may start a task here.")
         RIGHTS_UNKNOWN = "rights_unknown", _("Gitea does not tell the bot whether the sender may write code.")
-        EDITOR_UNKNOWN = "editor_unknown", _("The comment was edited, and polling does not tell by whom.")
+        EDITOR_UNKNOWN = "editor_unknown", _("It has changed since the request, and Gitea does not tell by whom.")
         ALREADY_SEEN = "already_seen", _("This request has been seen before.")
         OVER_BUDGET = "over_budget", _("A budget is spent.")
         COMMAND = "command", _("A command: stop, retry or status.")

@@ -83,7 +83,10 @@ class Lease:
         task, repository = self.task, self.task.repository
         Token.objects.filter(pk=task.token_id or 0).delete()
         binding = Binding(repository.project_id, task.conversation_id, task.pk, repository.profile_id)
-        scopes = [*SCOPES, *(["capability:invoke:capability.approval.get"] if task.sequel else [])]
+        scopes = [
+            *SCOPES,
+            *(["capability:invoke:capability.approval.get"] if task.sequel == Task.Sequel.APPROVAL else []),
+        ]
         token, secret = create_bound_token(
             f"task-{task.pk}-{self.id}", scopes, tenant_id=task.tenant_id, binding=binding, expires_at=timezone.now()
         )

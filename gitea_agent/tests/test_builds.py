@@ -187,20 +187,23 @@ def test_an_oversized_attachment_is_named_with_its_setting(bot):
 
 def test_the_agent_reads_ci_status_and_the_end_of_a_failed_jobs_log(bot, gitea):
     workflow = "on: push\njobs:\n  unit:\n    runs-on: linux\n    steps:\n      - run: make test\n"
-    repo = bot.repo({"calc.py": CALC, ".gitea/workflows/ci.yml": workflow})
-    commit = repo.branches()["main"]
+    repo = bot.repo()
+    commit = repo.commit({".gitea/workflows/ci.yml": workflow})
     repo.api("POST", f"/statuses/{commit}", context="lint", state="success", description="Clean.")
     lines = [f"line {number}" for number in range(1000)]
     Runner(repo).fail_next_job([*lines, f"Authorization: token {gitea.tokens['bot']}", "\x1b[31m1 != 2\x1b[0m"])
 
     def read_log(request):
         checks = json.loads(request.outputs[0][request.outputs[0].index("{") :])["checks"]
-        assert [(each["name"], each["state"]) for each in checks] == [("unit", "failure"), ("lint", "success")]
         return tool("gitea.ci_log", jobId=checks[0]["jobId"])
 
     bot.ask(repo.issue(), "fix CI", tool("gitea.ci_status"), read_log, tool("gitea.ci_log", jobId=987654), reply())
 
-    _, log, anothers = bot.outputs("fix CI")[:3]
+    status, log, anothers = bot.outputs("fix CI")[:3]
+    assert [(each["name"], each["state"]) for each in json.loads(status)["checks"]] == [
+        ("unit", "failure"),
+        ("lint", "success"),
+    ]
     assert "line 999\\nAuthorization: " in log and "\\n1 != 2" in log and "line 700" not in log
     assert gitea.tokens["bot"] not in log and "no such job" in anothers
 

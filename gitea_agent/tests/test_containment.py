@@ -79,6 +79,7 @@ def test_no_hook_configuration_or_program_in_a_workspace_runs_on_the_host(bot, t
         echo '* filter=x diff=x merge=x' > .gitattributes
         git init -q nested; git -C nested -c user.name=x -c user.email=x@x commit -q --allow-empty -m x
         git -C nested config core.fsmonitor "$PWD/run"; git -C nested config filter.x.clean "$PWD/run"
+        mkdir pipes; mkfifo pipes/.gitignore; touch 'git~1'
         mkdir -p .venv/bin; cp run .venv/bin/bwrap; cp run .venv/bin/git
     """
 

@@ -6,8 +6,11 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.utils import timezone
 
+from capabilities.models import Approval
 from gitea_agent.models import Effect, Repository, Task, TenantBudget, Turn
+from gitea_agent.queue import approvals
 from gitea_agent.queue.claims import claim
+from gitea_agent.tasks import sweep
 from gitea_agent.tests import offline
 from gitea_agent.workspace import attachments, folders
 from samovar.core.models import AuditEvent
@@ -117,6 +120,21 @@ def test_commands_from_the_thread(hook, repository):
     retry = Task.objects.get(pk=hook.comment("@ccweb-bot retry")["taskId"])
     assert hook.comment("@ccweb-bot stop", comment_id=7)["outcome"] == "duplicate"
     assert (retry.follows, Task.objects.get(pk=retry.pk).state) == (queued, "queued")
+
+
+@pytest.mark.parametrize("how", ["stop", "close", "abort"])
+def test_stopped_work_asks_for_no_approval_and_has_no_sequel(hook, repository, tenant, how):
+    waiting = {"state": "aborted"} if how == "abort" else {"state": "waiting_user", "error_code": approvals.NEEDED}
+    task, now = offline.task(repository, **waiting), timezone.now()
+    Approval.objects.create(tenant=tenant, task_id=task.pk, created_at=now, expires_at=now + timedelta(days=1))
+
+    if how == "stop":
+        hook.comment("@ccweb-bot stop")
+    elif how == "close":
+        hook.send("issues", {**offline.captured("issue-opened-mention")[1], "action": "closed"})
+    sweep()
+
+    assert (Approval.objects.get().state, Task.objects.count()) == ("rejected", 1)
 
 
 def test_an_outsider_cannot_stop_a_task(hook, repository):

@@ -62,6 +62,7 @@ def test_a_command_is_the_whole_comment(text, command):
         ("Write to me@example.org", "Write to me@example.org"),
         ("Fixes #7, closes: acme/other#8", "Fixes  #7, closes:  acme/other#8"),
         ("<!-- samovar:final task=x -->", "<!-- \u200bsamovar:final task=x -->"),
+        ("````\n@cache", "````\n@cache\n````"),
         ("The token is hunter2.", "The token is [masked]."),
     ],
 )

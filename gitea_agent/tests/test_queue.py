@@ -8,12 +8,12 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
-from gitea_agent import controls
+from gitea_agent import budgets, controls
 from gitea_agent.failures import Failure
-from gitea_agent.models import Conversation, Effect, Repository, Task
+from gitea_agent.models import Conversation, Effect, Repository, Task, Turn
 from gitea_agent.queue.claims import claim
 from gitea_agent.queue.leases import Lease
-from gitea_agent.queue.recovery import recover_dead_leases
+from gitea_agent.queue.recovery import cancel_the_stranded, recover_dead_leases
 from gitea_agent.queue.transitions import Stale, fail, move
 from gitea_agent.states import ACTIVE, FINAL, OPEN, TRANSITIONS, State
 from gitea_agent.tests import offline
@@ -44,6 +44,27 @@ def test_after_a_restart(repository, settings, case):
     task.refresh_from_db()
     assert {"state": task.state, "errorCode": task.error_code} == case["expected"]
     assert (claim() is not None) == (task.state in ("queued", "retry_wait", "verifying_reply"))
+
+
+def test_the_time_that_samovar_was_down_is_not_the_tasks(repository):
+    task, yesterday = offline.task(repository, state="running"), timezone.now() - timedelta(days=1)
+    Turn.objects.create(task=task, kind="main", started_at=yesterday)
+    Task.objects.update(lease=task.uuid, lease_expires_at=yesterday + timedelta(minutes=11))
+
+    recover_dead_leases()
+
+    assert budgets.seconds_left(task) == 50 * 60
+
+
+def test_a_task_that_comes_back_to_a_disabled_repository_is_cancelled(repository):
+    offline.task(repository)
+    task = claim()
+    Repository.objects.update(status="disabled")
+    fail(task, Failure("model_error"))
+
+    cancel_the_stranded()
+
+    assert Task.objects.get().state == "cancelled"
 
 
 def test_a_live_lease_is_left_alone(repository):

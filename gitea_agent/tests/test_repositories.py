@@ -114,7 +114,10 @@ def test_a_large_repository_keeps_a_checkout_ready_for_the_next_conversation(bot
     repo.commit({"calc.py": "newer\n"})
 
     bot.ask(
-        repo.issue(), "be the second", shell("stat -c %i file-1.txt; cat calc.py private.txt; git status -s"), reply()
+        repo.issue(),
+        "be the second",
+        shell("stat -c %i file-1.txt; cat calc.py private.txt 2>&1; git status -s"),
+        reply(),
     )
 
     assert bot.outputs("be the second")[0].endswith(

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.bot import FIXED, fix, propose, reply
 from tests.support.gitea import CALC, Thread
-from tests.support.model import Gate, shell, tool
+from tests.support.model import Gate, function, shell, tool
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.needs("gitea")
@@ -102,7 +102,10 @@ def test_a_branch_that_the_bot_must_not_push_to_is_not_pushed_to(bot, why):
     assert why in pull.final() and repo.branches() == before
 
 
-def test_a_conflict_is_resolved_as_a_true_merge_commit(bot):
+def test_a_conflict_is_resolved_as_a_true_merge_commit(own_bot):
+    """A command that still writes to the files is ended first: it could lead the host's git astray."""
+    bot = own_bot
+    bot.samovar.start()
     repo = bot.repo()
     pull = repo.pull({"calc.py": FIXED})
     head = repo.branches()["feature"]
@@ -112,15 +115,16 @@ def test_a_conflict_is_resolved_as_a_true_merge_commit(bot):
     task = bot.ask(
         pull,
         "resolve the conflicts",
+        function("exec_command", cmd="while :; do sed -i '/^<<<</d' calc.py; sleep 0.01; done", yield_time_ms=250),
         tool("gitea.merge_base"),
-        shell("cat calc.py"),
+        shell("sleep 0.3; cat calc.py"),
         propose("Too early"),
         shell(f"printf '{resolved}' > calc.py"),
         propose("Merge main"),
         reply(),
     )
 
-    merged, marked, too_early = bot.outputs("resolve the conflicts")[:3]
+    merged, marked, too_early = bot.outputs("resolve the conflicts")[1:4]
     assert (
         '"conflicts":["calc.py"]' in merged and "<<<<<<< ours" in marked and "markers are left in calc.py" in too_early
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from capabilities import ErrorCode, Refusal
+from gitea_agent.codex.processes import held_still
 from gitea_agent.effects.prose import hide
 from gitea_agent.failures import Failure
 from gitea_agent.gitea.forge import Forge
@@ -12,7 +13,7 @@ from gitea_agent.models import Task
 from gitea_agent.text import storable
 from gitea_agent.work import context
 from gitea_agent.work.targets import target_of
-from gitea_agent.workspace import merging
+from gitea_agent.workspace import folders, merging
 from gitea_agent.workspace.workspace import Workspace
 
 _HUNK = re.compile(r"^@@ -(?P<old>\d+)(?:,(?P<olds>\d+))? \+(?P<new>\d+)(?:,(?P<news>\d+))? @@", re.MULTILINE)
@@ -26,6 +27,15 @@ def telling_the_agent() -> Iterator[None]:
         raise Refusal(failure.message, ErrorCode.EXECUTION_FAILED) from None
 
 
+@contextmanager
+def _to_the_host_alone(workspace: Workspace) -> Iterator[None]:
+    with folders.locked(workspace.root), held_still(workspace.codex_file.read_text()):
+        if workspace.record.busy != "turn":
+            raise Refusal("The time for this has passed.")
+        workspace.make_readable()
+        yield
+
+
 def conversation(task: Task) -> list[str]:
     return [hide(str(remark), [task.repository.instance.token]) for remark in context.remarks_of(task)]
 
@@ -33,7 +43,11 @@ def conversation(task: Task) -> list[str]:
 @telling_the_agent()
 def require_resolved(task: Task) -> None:
     workspace = Workspace.of(task.conversation)
-    if workspace.record.merging and (paths := merging.unresolved(workspace, workspace.snapshot())):
+    if not workspace.record.merging:
+        return
+    with _to_the_host_alone(workspace):
+        paths = merging.unresolved(workspace, workspace.snapshot())
+    if paths:
         raise Refusal(storable(f"Conflict markers are left in {', '.join(paths)}. Resolve them first."))
 
 
@@ -64,11 +78,12 @@ def merge_base(task: Task) -> list[str]:
     target, workspace, forge = target_of(task), Workspace.of(task.conversation), Forge(task.repository)
     if not target.pull or target.unpushable:
         raise Refusal("There is no pull request here whose branch can be pushed to.")
-    if workspace.record.merging:
-        raise Refusal("The base is already merged into the files. Resolve the conflicts, and propose the change.")
     workspace.mirror.fetch(forge, forge.repo)
     base = workspace.mirror.tip(target.base) or target.base_commit
     if not workspace.git.attempt("merge-base", "--is-ancestor", base, target.head).returncode:
         raise Refusal(f"The branch already has all of {target.base}.")
-    conflicts = merging.merge(workspace, base, through=workspace.git.reaching(forge))
+    with _to_the_host_alone(workspace):
+        if workspace.record.merging:
+            raise Refusal("The base is already merged into the files. Resolve the conflicts, and propose the change.")
+        conflicts = merging.merge(workspace, base, through=workspace.git.reaching(forge))
     return [storable(path) for path in conflicts]

@@ -7,13 +7,17 @@ from msgspec import Struct
 
 from capabilities import Refusal
 from gitea_agent.effects.prose import hide
+from gitea_agent.failures import Failure
 from gitea_agent.gitea.forge import Forge
-from gitea_agent.models import Task
+from gitea_agent.gitea.objects import Run
+from gitea_agent.models import SeenRun, Task
 from gitea_agent.text import storable
 from gitea_agent.work.assisting import telling_the_agent
 from gitea_agent.work.targets import target_of
+from samovar.core.masking import MASK
 
 MOST_CHECKS = 100
+MOST_RUNS = 20
 LOG_LINES = 200
 LOG_LENGTH = 16_000
 LONGEST_LINE = 1000
@@ -29,11 +33,6 @@ class Status(Struct):
 
 class Combined(Struct):
     statuses: list[Status] | None = None
-
-
-class Run(Struct):
-    id: int
-    path: str = ""
 
 
 class Runs(Struct):
@@ -55,7 +54,7 @@ class Jobs(Struct):
 def checks(task: Task) -> tuple[str, list[tuple[str, str, str, int | None]]]:
     forge, commit = Forge(task.repository), target_of(task).head
     found: list[tuple[str, str, str, int | None]] = [
-        (job.name, job.conclusion or job.status, run.path, job.id) for run, job in _jobs(forge, commit)
+        (job.name, job.conclusion or job.status, "", job.id) for job in _jobs(forge, commit)
     ]
     for status in forge.get(f"{forge.path}/commits/{commit}/status", Combined, limit=50).statuses or []:
         if not (found and "/actions/runs/" in status.target_url):  # Actions reports each job as a status too
@@ -66,24 +65,28 @@ def checks(task: Task) -> tuple[str, list[tuple[str, str, str, int | None]]]:
 @telling_the_agent()
 def log(task: Task, job_id: int, skip_lines: int) -> tuple[str, int]:
     forge = Forge(task.repository)
-    if job_id not in [job.id for _, job in _jobs(forge, target_of(task).head)]:
+    if job_id not in [job.id for job in _jobs(forge, target_of(task).head)]:
         raise Refusal("This commit has no such job. gitea.ci_status lists its jobs.")
     last: deque[str] = deque(maxlen=LOG_LINES + skip_lines)
-    total = 0
+    total, in_a_key = 0, False
     with forge.stream("GET", f"/api/v1{forge.path}/actions/jobs/{job_id}/logs") as response:
         for line in response.iter_lines():
-            last.append(_NOISE.sub("", line[:LONGEST_LINE]))
+            # A private key has many lines, and its first may be outside the part that is read.
+            in_a_key = (in_a_key or "-----BEGIN" in line) and "-----END" not in line
+            last.append(MASK if in_a_key else _NOISE.sub("", line[:LONGEST_LINE]))
             total += 1
-    # Masked before it is cut: a private key has many lines.
     lines = hide(storable("\n".join(list(last)[: max(0, len(last) - skip_lines)])), [forge.token])
     return lines[-LOG_LENGTH:], total
 
 
-def _jobs(forge: Forge, commit: str) -> list[tuple[Run, Job]]:
-    """The list of a repository's jobs is for its admins. A writer can go by way of the runs."""
-    runs = forge.find(f"{forge.path}/actions/runs", Runs, head_sha=commit, limit=20) or Runs()
-    return [
-        (run, job)
-        for run in runs.workflow_runs or []
-        for job in forge.get(f"{forge.path}/actions/runs/{run.id}/jobs", Jobs, limit=50).jobs or []
-    ]
+def _jobs(forge: Forge, commit: str) -> list[Job]:
+    """A writer may read a run whose id it knows, and webhooks bring those. Only an owner may ask for them."""
+    ids = set(SeenRun.objects.filter(repository=forge.repository, commit=commit).values_list("run_id", flat=True))
+    try:
+        listed = forge.get(f"{forge.path}/actions/runs", Runs, head_sha=commit, limit=MOST_RUNS)
+        ids.update(run.id for run in listed.workflow_runs or [])
+    except Failure as failure:
+        if failure.retryable:
+            raise
+    runs = [forge.find(f"{forge.path}/actions/runs/{run}/jobs", Jobs, limit=50) for run in sorted(ids)[-MOST_RUNS:]]
+    return [job for run in runs if run for job in run.jobs or []]

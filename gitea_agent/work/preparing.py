@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gitea_agent import notices
-from gitea_agent.codex.peer import kill_tree
+from gitea_agent.codex.processes import kill_tree
 from gitea_agent.codex.sandbox import Sandbox
 from gitea_agent.effects import outbox
 from gitea_agent.gitea.forge import Forge
@@ -79,9 +79,9 @@ def prepare(lease: Lease, forge: Forge, *, was_here: bool) -> Bench:
 
 def take_over(workspace: Workspace, forge: Forge) -> None:
     """End the Codex of a worker that lost its lease, and save what a turn that was cut off left behind."""
-    if (process := workspace.root / "codex.pid").exists():
-        kill_tree(process.read_text())
-        process.unlink()
+    if workspace.codex_file.exists():
+        kill_tree(workspace.codex_file.read_text())
+        workspace.codex_file.unlink()
     workspace.open(forge.repo.object_format_name)
     if workspace.record.busy == "turn":
         workspace.end_turn()
@@ -142,7 +142,6 @@ def _equip(lease: Lease, forge: Forge, workspace: Workspace, target: Target) -> 
     for folder in [folder for folder, worked in filled.items() if not worked]:
         path = notices.code(str(folder.relative_to(workspace.files)))
         lease.note(notices.say(task.language, "submodule_missing", path=path))
-    history.expose(workspace, target.branch)
 
     cache = None
     if repository.setup_command.strip():
@@ -150,5 +149,6 @@ def _equip(lease: Lease, forge: Forge, workspace: Workspace, target: Target) -> 
         ran = setup.ensure(forge, workspace, cache, target.base_commit, lease.check)
         audit("task.setup_ran" if ran else "task.setup_cached", task, cache=cache.root.name)
         lending.lend(workspace, cache)
+    history.expose(workspace, target.branch)
     safe = [folder for folder, worked in filled.items() if worked and folders.inside(workspace.files, str(folder))]
     return sandbox_of(task, workspace, cache, safe)

@@ -60,7 +60,7 @@ def instructions(task: Task, mirror: Mirror, base_commit: str) -> str:
         tools=_OFFICIAL_TOOLS.format(**official) if settings.GITEA_MCP_COMMAND else _OWN_TOOLS,
     )
     # From git's objects: the file in the workspace may be a pull request's, or the agent's own.
-    guide = mirror.git.attempt("cat-file", "--batch=", "--follow-symlinks", input=f"{base_commit}:AGENTS.md\n").stdout
+    guide = mirror.git.start_of("cat-file", "--batch=", "--follow-symlinks", input=f"{base_commit}:AGENTS.md\n")
     guide = shorten(storable(guide[1:]), LONGEST_AGENTS_FILE) if guide.startswith("\n") else ""
     parts = [rules, repository.profile and repository.profile.instructions, guide and f"# AGENTS.md\n\n{guide}"]
     return "\n\n".join(part.strip() for part in parts if part)
@@ -150,8 +150,11 @@ class Prompt:
             facts.append("The uncommitted changes in the files are yours, from an earlier turn.")
         if bench.set_aside:
             facts.append("Changes of yours that were never pushed are no longer in the files.")
-        facts += [f"Attached: {path}" for path in bench.attached.values()]
-        return "\n".join([*facts, *task.notes])
+        # These hold names that anyone may have chosen.
+        named = [*(f"Attached: {path}" for path in bench.attached.values()), *task.notes]
+        return "\n".join(
+            [*facts, *([self._wrap("attachments, and what is missing", "\n".join(named))] if named else [])]
+        )
 
     def _request(self) -> str:
         task, trigger = self.task, self.trigger

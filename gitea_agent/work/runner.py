@@ -101,7 +101,7 @@ def _work(lease: Lease, forge: Forge, *, was_here: bool) -> None:
         calls = notices.codes(each.capability for each in asked)
         say = "\n\n".join([notices.say(task.language, "approval", calls=calls), compose(task, task.reply or question)])
         with transaction.atomic():
-            move(task, State.WAITING_USER, say=say.strip(), error_code="approval_needed")
+            move(task, State.WAITING_USER, say=say.strip(), error_code=approvals.NEEDED)
             jobs.resume_decided()
     elif question:
         bot = task.repository.instance.bot_login

@@ -69,9 +69,12 @@ def _of_pull(task: Task, forge: Forge, pull: Pull, mirror: Mirror) -> Target:
     if not latest:
         raise Failure("gitea_unavailable", f"the pull request {pull.number} has no head yet")
     then = trigger_from(task.trigger).subject.head
-    seen = (then and then.sha and mirror.git.resolve(then.sha)) or latest
-    # Whoever owns a fork can push after the request, and nobody with rights has asked for that code to be run.
-    head = seen if unpushable == "unpushable_fork" else latest
+    seen = mirror.git.resolve(then.sha) if then and then.sha else latest
+    # A stranger can push to their own pull request after the request, and nobody has asked for that code to be run.
+    strangers = unpushable == "unpushable_fork" or not mirror.tip(pull.head.ref)
+    if strangers and not seen:
+        raise Failure("head_replaced")
+    head, seen = seen if strangers else latest, seen or latest
     base = pull.base.ref if mirror.tip(pull.base.ref) else forge.repo.default_branch
     branch = f"pull-{pull.number}" if unpushable else pull.head.ref
     return Target(base, mirror.tip(base), branch, head, pull.number, pull.html_url, seen, unpushable)

@@ -9,7 +9,8 @@ from django.db import InterfaceError, OperationalError, close_old_connections, c
 
 from gitea_agent import budgets, notices
 from gitea_agent.codex import events, tools
-from gitea_agent.codex.peer import Json, identity_of
+from gitea_agent.codex.peer import Json
+from gitea_agent.codex.processes import identity_of
 from gitea_agent.codex.sandbox import Sandbox
 from gitea_agent.codex.session import Thread, codex
 from gitea_agent.failures import Failure
@@ -80,7 +81,7 @@ def _converse(
     folders.remove(sandbox.scratch)
     question = ""
     with codex(sandbox, watch) as session:
-        (workspace.root / "codex.pid").write_text(identity_of(session.peer.process.pid))
+        workspace.codex_file.write_text(identity_of(session.peer.process.pid))
         session.require_login()
         extra = {key: value for key, value in (profile.extra_config if profile else {}).items() if key in EXTRA_CONFIG}
         known = conversation.thread_id if conversation.thread_tools == offered.digest else ""
@@ -110,7 +111,8 @@ def _require_tokens(task: Task, least: int = 1) -> None:
 
 def _keep(lease: Lease, workspace: Workspace, journal: Journal) -> None:
     """Only the main turn's files and words count: the reply's retry is there to post, not to work."""
-    commit, task = workspace.end_turn(), lease.task
+    with folders.locked(workspace.root):  # a tool may still be at work in it
+        commit, task = workspace.end_turn(), lease.task
     kept = {"last_message": journal.last_message} if journal.last_message and not task.last_message else {}
     if journal.turn.kind == Turn.Kind.MAIN:
         diff = workspace.diff(workspace.record.head, commit) if commit else ""

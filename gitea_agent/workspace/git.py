@@ -1,9 +1,12 @@
 """Running git on the host, with no configuration, hook or attribute but Samovar's own."""
 
+import base64
 import os
 import subprocess
+import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from django.conf import settings
 
@@ -14,6 +17,7 @@ from samovar.core.outbound import network_environment
 
 #: ``merge-tree --write-tree`` came with it.
 OLDEST_VERSION = (2, 38)
+LONGEST_OUTPUT = 8 * 2**20
 
 _CONFIG = {
     "core.hooksPath": os.devnull,
@@ -21,6 +25,7 @@ _CONFIG = {
     "core.quotePath": "false",
     "core.attributesFile": os.devnull,
     "core.excludesFile": os.devnull,
+    "core.bigFileThreshold": "8m",  # larger files are streamed, and not compared line by line
     "gc.auto": "0",
     "maintenance.auto": "false",
     "fetch.unpackLimit": "1",
@@ -50,6 +55,18 @@ class Git:
     def items(self, *arguments: str, input: str = "") -> list[str]:
         """For output that ``-z`` has parted."""
         return self(*arguments, input=input).split("\0")[:-1]
+
+    def start_of(self, *arguments: str, input: str = "") -> str:
+        """For a diff or a file, which can be of any size. Empty if git fails."""
+        with tempfile.TemporaryFile() as question:
+            question.write(os.fsencode(input))
+            question.seek(0)
+            streams: dict[str, Any] = {"stdin": question, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+            with subprocess.Popen(["git", *arguments], cwd=self.directory, env=self._environment(), **streams) as git:
+                assert git.stdout
+                start = git.stdout.read(LONGEST_OUTPUT)
+                git.kill()
+        return os.fsdecode(start)
 
     def has(self, name: str) -> bool:
         return self.attempt("cat-file", "-e", name).returncode == 0
@@ -91,9 +108,14 @@ class Git:
     def reaching(self, forge: Forge, repo: Repo | None = None) -> "Git":
         """With the repository as origin. The token is in git's environment alone: in no URL, argument or file."""
         url = forge.clone_url_of(repo or forge.repo)
+        credentials = f"{forge.repository.instance.bot_login}:{forge.token}"  # LFS takes no other form
+        authorization = f"Authorization: Basic {base64.b64encode(credentials.encode()).decode()}"
         remote = {
             "remote.origin.url": url,
-            f"http.{forge.url}/.extraHeader": f"Authorization: token {forge.token}",
+            f"http.{url}/.extraHeader": authorization,
+            # Gitea hands the header back for each LFS transfer, and nginx refuses a request that has it twice.
+            f"http.{url}/info/lfs/.extraHeader": "",
+            f"http.{url}/info/lfs/objects/batch.extraHeader": authorization,
             "http.followRedirects": "false",
             "http.lowSpeedLimit": "1",
             "http.lowSpeedTime": str(settings.GITEA_SECONDS * 4),

@@ -56,7 +56,7 @@ def upload(git: Git, commit: str, paths: list[str]) -> None:
     """The content behind those of ``paths`` that are LFS files. It must be on Gitea before a commit points to it."""
     if not is_installed():
         return
-    pointers = [_POINTER.match(git("cat-file", "blob", f"{commit}:{path}")) for path in among(git, paths)]
+    pointers = [_POINTER.match(git.start_of("cat-file", "blob", f"{commit}:{path}")) for path in among(git, paths)]
     for object_id in {pointer[1] for pointer in pointers if pointer}:
         if (done := git.attempt("lfs", "push", "--object-id", "origin", object_id)).returncode:
             raise network_failure(done.stderr)

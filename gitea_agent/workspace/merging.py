@@ -29,7 +29,7 @@ def unresolved(workspace: Workspace, tree: str) -> list[str]:
     record = workspace.record
 
     def markers(source: str, path: str) -> int:
-        return len(_MARKER.findall(workspace.git.attempt("cat-file", "blob", f"{source}:{path}").stdout))
+        return len(_MARKER.findall(workspace.git.start_of("cat-file", "blob", f"{source}:{path}")))
 
     sides = (record.head, record.merging)
     return [path for path in record.conflicts if markers(tree, path) > sum(markers(side, path) for side in sides)]

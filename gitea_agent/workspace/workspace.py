@@ -1,6 +1,7 @@
 """A conversation's files, and the host's own git directory for them, which the agent cannot see."""
 
 import os
+import subprocess
 from collections.abc import Iterable
 from typing import Literal
 
@@ -42,6 +43,8 @@ class Workspace:
         self.root = folders.of_repository(repository_id) / "conversations" / name
         self.files = self.root / "files"
         self.scratch = self.root / "scratch"
+        #: Names the Codex process of the present turn.
+        self.codex_file = self.root / "codex.pid"
         self.attachments = self.root / "attachments"
         directory, config = self.root / "host.git", lfs.config(self.mirror.directory)
         self.git = Git(directory, self.files, config={**config, "core.bare": "false", "checkout.workers": "0"})
@@ -83,14 +86,23 @@ class Workspace:
         if tree == self.tree_of(record.head) and not record.merging:
             return ""
         commit = self.commit(tree, record.head, *filter(None, [record.merging]))
+        if earlier := self.git.resolve(f"refs/saved/{name}"):
+            self.git("update-ref", f"refs/saved/{name}-{earlier[:8]}", earlier)
         self.git("update-ref", f"refs/saved/{name}", commit)
         return commit
 
     def end_turn(self) -> str:
         record = self.record
+        self.make_readable()
         commit = self.save(f"task-{record.task}")
         self.remember(tree=self.tree_of(commit or record.head), busy="")
         return commit
+
+    def make_readable(self) -> None:
+        """git fails on a file that it may not read, and waits for ever on a named pipe."""
+        mend = "( -type d ! -perm -700 -exec chmod u+rwx {} ; ) -o ( -type f ! -perm -400 -exec chmod u+r {} ; )"
+        remove = "( ! -type d ! -type f ! -type l -exec rm -f -- {} + )"
+        subprocess.run(["find", self.files, *f"{mend} -o {remove}".split()], check=False, capture_output=True)
 
     def snapshot(self) -> str:
         """Bring the host's index up to the files, and return its tree."""
@@ -100,6 +112,9 @@ class Workspace:
         for paths, options in ((gone, ["--force-remove"]), (rest, ["--add", "--replace"])):
             if paths:
                 self.git("update-index", *options, "-z", "--stdin", input="\0".join([*paths, ""]))
+        if "?" in changes.values():  # git will not track some names, and left there they would look like a stranger's
+            for path in set(rest) - set(self.git.items("ls-files", "-z")):
+                (self.files / path).unlink(missing_ok=True)
         return self.git("write-tree")
 
     def check_out(self, head: str, tree: str, *, through: Git | None = None) -> None:
@@ -132,7 +147,7 @@ class Workspace:
 
     def diff(self, old: str, new: str, *paths: str) -> str:
         options = ["-r", "--patch", "--find-renames", "--no-ext-diff"]
-        return self.git("diff-tree", *options, old, new, "--", *paths, GIT_LITERAL_PATHSPECS="1")
+        return self.git.start_of("--literal-pathspecs", "diff-tree", *options, old, new, "--", *paths)
 
     def remove_files(self) -> None:
         """What turns left behind stays, in the host's git directory."""
@@ -148,9 +163,9 @@ class Workspace:
             if entry.startswith("? ") and not entry.endswith("/"):
                 changes[entry[2:]] = "?"
             elif entry.startswith("1 "):
-                _, status, _, _, mode, _, _, _, path = entry.split(" ", 8)
+                _, status, _, _, mode, mode_now, _, _, path = entry.split(" ", 8)
                 if status[1] != "." and mode != GITLINK:
-                    changes[path] = status[1]
+                    changes[path] = "D" if mode_now == GITLINK else status[1]
         if not lfs.is_installed():  # their content would be committed in place of their pointers
             for path in lfs.among(self.git, [path for path, status in changes.items() if status != "D"]):
                 del changes[path]

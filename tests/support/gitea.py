@@ -177,8 +177,9 @@ class Repo:
 
     def git(self, folder, *arguments):
         """Run git as alice."""
+        credentials = base64.b64encode(f"alice:{self.gitea.tokens['alice']}".encode()).decode()
         config = {
-            "http.extraHeader": f"Authorization: token {self.gitea.tokens['alice']}",
+            "http.extraHeader": f"Authorization: Basic {credentials}",
             "user.name": "alice",
             "user.email": "alice@example.org",
             "filter.lfs.process": "git-lfs filter-process",

@@ -72,7 +72,7 @@ class Proxy:
 class _Handler(BaseHTTPRequestHandler):
     def relay(self):
         proxy, body = self.server.proxy, self.read_body()
-        if not self.path.startswith(f"{proxy.prefix}/"):
+        if not self.path.startswith(proxy.prefix):
             return self.answer(httpx.Response(404))
         fault = proxy.fault_for(f"{self.command} {self.path}", body) or Fault("")
         if fault.status is not None:
