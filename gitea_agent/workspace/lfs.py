@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from gitea_agent.workspace import folders
@@ -56,6 +57,8 @@ def upload(git: Git, commit: str, paths: list[str]) -> None:
     """The content behind those of ``paths`` that are LFS files. It must be on Gitea before a commit points to it."""
     if not is_installed():
         return
+    git = replace(git, index=git.directory / "upload-index")  # for the attributes, as the files may be gone
+    git("read-tree", commit)
     pointers = [_POINTER.match(git.start_of("cat-file", "blob", f"{commit}:{path}")) for path in among(git, paths)]
     for object_id in {pointer[1] for pointer in pointers if pointer}:
         if (done := git.attempt("lfs", "push", "--object-id", "origin", object_id)).returncode:
