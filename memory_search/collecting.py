@@ -4,6 +4,7 @@ import hashlib
 import logging
 import os
 import time
+from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
@@ -48,10 +49,10 @@ def scan_missed_agent_logs() -> None:
 
 
 def scan_source(source: Source) -> None:
-    found = {_storable(file.path): file for file in find_logs(Path(source.path))}
-    listing = hashlib.blake2b(repr(sorted(found.values())).encode(), digest_size=16).hexdigest()
-    if listing == source.listing:
+    files = find_logs(Path(source.path))
+    if (listing := _digest(files)) == source.listing:
         return
+    found = {_storable(file.path): file for file in files}
     rows = {path: (pk, seen) for pk, path, seen in source.files.values_list("pk", "path", "seen")}
     changed = [
         LogFile(tenant_id=source.tenant_id, host=source.host, source=source, path=path, **_sight(file))
@@ -76,6 +77,12 @@ def _scan_agent_logs(which: Q) -> None:
             where = {"tenant_id": tenant_id, "host": settings.HOST_ID, "path": path}
             sight = {"seen": now, "size": file.size, "announced_at": updated_at}
             LogFile.objects.update_or_create(agent_log_id=pk, defaults=where | sight)
+
+
+def _digest(files: list[Found]) -> str:
+    paths, sizes, times, errors = zip(*files, strict=True) if files else ((), (), (), ())
+    names = os.fsencode("\0".join((*paths, *filter(None, errors))))
+    return hashlib.blake2b(names + array("q", sizes + times).tobytes(), digest_size=16).hexdigest()
 
 
 def _sight(file: Found) -> dict[str, object]:

@@ -20,6 +20,8 @@ _NOT_TRANSCRIPTS = ("history.jsonl", "journal.jsonl", "session_index.jsonl")
 _NOT_ENTERED = (".git", "node_modules")
 _GENERATION = re.compile(r"(?P<log>.*?)(?:(?<=^session)\.v(?P<format>\d{1,9}))?\.jsonl(?P<packed>\.zstd?)?", re.S)
 _REMOTES_KEPT_SECONDS = 60
+#: A folder that changed more lately than this could change again and keep its time.
+_COARSEST_CLOCK_NS = 3 * 10**9
 
 
 class Found(NamedTuple):
@@ -75,7 +77,7 @@ def look_at(path: str) -> Found:
         status = os.stat(path)  # noqa: PTH116 (a sweep does this for every log, and a Path would double its cost)
     except OSError as error:
         return Found(path, error=cause_of(error))
-    return Found(path, status.st_size, max(status.st_mtime_ns, status.st_ctime_ns))
+    return Found(path, status.st_size, status.st_ctime_ns if os.name == "posix" else status.st_mtime_ns)
 
 
 def cause_of(error: OSError) -> str:
@@ -89,20 +91,34 @@ def supersedes(new: Path, old: Path) -> bool:
 
 def _walk(root: str) -> Iterator[Found]:
     folders, bots = [root], str(settings.CODEX_HOME)
+    settled = time.time_ns() - _COARSEST_CLOCK_NS
     while folders:
-        folder, logs = folders.pop(), dict[str, tuple[tuple[int, bool], str]]()
+        folder = look_at(folders.pop())
         try:
-            with os.scandir(folder) as entries:
-                for entry in entries:
-                    if entry.is_dir(follow_symlinks=False):
-                        if entry.name not in _NOT_ENTERED and entry.path != bots:
-                            folders.append(entry.path)
-                    elif _may_be_log(entry):
-                        log, rank = _generation(entry.name)
-                        logs[log] = max(logs.get(log, (rank, "")), (rank, entry.path))
+            lister = _known_entries if 0 < folder.modified < settled else _entries
+            below, logs = lister(folder.path, folder.modified) if folder.path != bots else ((), ())
         except OSError as error:
-            yield Found(folder, error=cause_of(error))
-        yield from (look_at(path) for _, path in logs.values())
+            yield Found(folder.path, error=cause_of(error))
+            continue
+        folders += below
+        yield from map(look_at, logs)
+
+
+def _entries(folder: str, modified: int) -> tuple[list[str], list[str]]:
+    """Its folders and its logs. They stay the same for as long as ``modified`` does."""
+    below, logs = [], dict[str, tuple[tuple[int, bool], str]]()
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                if entry.name not in _NOT_ENTERED:
+                    below.append(entry.path)
+            elif _may_be_log(entry):
+                log, rank = _generation(entry.name)
+                logs[log] = max(logs.get(log, (rank, "")), (rank, entry.path))
+    return sorted(below), sorted(path for _, path in logs.values())
+
+
+_known_entries = lru_cache(maxsize=2**15)(_entries)
 
 
 def _may_be_log(entry: os.DirEntry[str]) -> bool:

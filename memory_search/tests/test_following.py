@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from memory_search import collecting, indexing
 from memory_search.models import Chunk
+from memory_search.readers import folders
 from memory_search.readers import logs as reading
 from memory_search.readers.codex import CodexReader
 from memory_search.tests.logs import (
@@ -26,6 +27,7 @@ from memory_search.tests.logs import (
     frame,
     write,
 )
+from tests.support.waiting import until
 
 
 def problems(run):
@@ -240,3 +242,12 @@ def test_a_reader_that_fails_holds_up_no_other_file(run, logs, monkeypatch):
     monkeypatch.setattr(CodexReader, "title", lambda reader, path: 1 / 0)
     assert len(run.hits("word")) == 2
     assert "ZeroDivisionError" in problems(run)[0][2]
+
+
+def test_a_folder_that_was_quiet_is_listed_again_once_it_changes(run, logs, monkeypatch):
+    monkeypatch.setattr(folders, "_COARSEST_CLOCK_NS", 0)
+    run("sessions", "add", claude_log(logs / "deep", "one", "word").parent.parent)
+    listed = folders.look_at(str(logs / "deep")).modified
+    until(lambda: (logs / "deep").touch() or folders.look_at(str(logs / "deep")).modified > listed, every=0.01)
+    claude_log(logs / "deep", "two", "word")
+    assert len(run.hits("word")) == 2
