@@ -1,19 +1,30 @@
 PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
+PIP = $(BIN)/python -m pip install --quiet $(PIP_OPTIONS)
 
-.PHONY: run test test-offline lint format docs messages install install-dev
+# Without cached bytecode, each of the suite's many processes would compile everything again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: run test test-suite test-postgresql test-offline test-tools lint format docs messages install install-dev
 
 run: install  ## Set everything up and serve
 	@$(BIN)/samovar init
 	@exec $(BIN)/samovar serve --mcp --port $(PORT)
 
-test: install-dev  ## The whole suite, with the programs it needs
-	scripts/install-test-tools
-	$(BIN)/pytest -q --numprocesses 3 --dist loadfile $(ARGS)
+test: test-suite test-postgresql  ## The whole suite, with the programs it needs
+
+test-suite: install-dev test-tools
+	$(BIN)/pytest -q --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+test-postgresql: install-dev test-tools  ## The in-process tests that use the database, once more on PostgreSQL
+	$(BIN)/python -m tests.support.services $(BIN)/pytest -q -m database -p no:cacheprovider $(ARGS)
 
 test-offline: install-dev  ## The webhook and queue regression: no server, no network
 	$(BIN)/pytest -q -m offline gitea_agent
+
+test-tools:
+	PYTHON=$(PYTHON) scripts/install-test-tools
 
 lint: export SAMOVAR_HOME := $(CURDIR)/.cache/lint-home
 lint: install-dev
@@ -38,9 +49,9 @@ install-dev: .venv/installed-dev
 
 .venv/installed: pyproject.toml requirements.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -r requirements.txt -e .
+	$(PIP) -r requirements.txt -e .
 	@touch $@
 
 .venv/installed-dev: .venv/installed requirements-dev.txt
-	$(BIN)/pip install --quiet -r requirements-dev.txt
+	$(PIP) -r requirements-dev.txt
 	@touch $@

@@ -1,6 +1,6 @@
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["tests.support.needs", "tests.support.fixtures"]
+pytest_plugins = ["tests.support.needs", "tests.support.order", "tests.support.databases", "tests.support.fixtures"]
 
 settings.register_profile(
     "seeded",

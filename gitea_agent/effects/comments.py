@@ -49,9 +49,9 @@ def post(forge: Forge, effect: Effect) -> bool:
     if effect.state != Effect.State.INTENDED:
         return effect.state == Effect.State.CONFIRMED
     start, whole = _markers(effect)
-    first = begin(effect)
-    found = [] if first and effect.kind not in FINAL else marked(forge, effect.number, start)
-    if not found:
+    begin(effect)
+    # Even on the first try: the database may be from a backup that is older than the comment.
+    if not (found := marked(forge, effect.number, start)):
         forge.send("POST", f"{forge.path}/issues/{effect.number}/comments", {"body": f"{effect.body}\n\n{whole}"})
         found = marked(forge, effect.number, start)
     # A request that timed out, or that a frozen worker had ready, can land after its repeat. The first one stands.

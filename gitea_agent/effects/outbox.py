@@ -32,7 +32,7 @@ def acknowledge(task: Task, text: str) -> None:
 def announce(task: Task, text: str) -> None:
     """The comment that goes with the task's new state."""
     kind = Effect.Kind.ENDING if task.state in FINAL else Effect.Kind.NOTICE
-    _queue(task.repository, task.number, f"{kind}:{task.pk}:{task.state_version}", kind=kind, task=task, body=text)
+    _queue(task.repository, task.number, f"{kind}:{task.uuid}:{task.state_version}", kind=kind, task=task, body=text)
 
 
 def notify(repository: Repository, number: int, key: str, text: str) -> None:

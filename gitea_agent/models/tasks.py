@@ -46,7 +46,7 @@ class Task(models.Model):
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+", verbose_name=_("tenant"))
     repository = models.ForeignKey(Repository, models.CASCADE, related_name="tasks", verbose_name=_("repository"))
     conversation = models.ForeignKey(Conversation, models.CASCADE, related_name="tasks")
-    #: In the markers of its comments and commits. Unlike the id, it cannot be guessed or come round again.
+    #: In the markers of its comments and commits. Unlike the id, it cannot be guessed or pass to another request.
     uuid = models.UUIDField(default=uuid.uuid4, unique=True, editable=False)
 
     # The request

@@ -1,6 +1,7 @@
 """How a task enters the queue: with its receipt, in one transaction."""
 
 from typing import Any
+from uuid import UUID, uuid5
 
 from django.db import transaction
 from django.utils import timezone
@@ -24,7 +25,9 @@ def conversation_for(repository: Repository, number: int) -> Conversation:
 def enqueue(conversation: Conversation, trigger: Trigger, *, by: Caller | str = "", **fields: Any) -> Task:
     repository, subject = conversation.repository, trigger.subject
     receipt = _receipt(conversation)
+    fields = {"trigger_key": trigger.key, "requested_at": trigger.at, **fields}
     task = Task.objects.create(
+        uuid=_uuid_for(repository, fields["trigger_key"], fields.get("follows")),
         tenant_id=repository.tenant_id,
         repository=repository,
         conversation=conversation,
@@ -34,7 +37,7 @@ def enqueue(conversation: Conversation, trigger: Trigger, *, by: Caller | str = 
         title=subject.title,
         requester=trigger.sender.login,
         trigger=as_json(trigger),
-        **{"trigger_key": trigger.key, "requested_at": trigger.at, **fields},
+        **fields,
     )
     audit("task.queued", task, by=by or f"gitea:{trigger.sender.login}", way=task.sequel or task.way)
     outbox.acknowledge(task, receipt)
@@ -47,6 +50,11 @@ def follow(task: Task, sequel: Task.Sequel, key: str, *, by: Caller | str, **fie
     earlier = {"follows": task, "sequel": sequel, "context": task.context, **fields}
     trigger = trigger_from(task.trigger)
     return enqueue(task.conversation, trigger, by=by, trigger_key=key, requested_at=timezone.now(), **earlier)
+
+
+def _uuid_for(repository: Repository, trigger_key: str, follows: Task | None) -> UUID:
+    """A request that is found again, once an older backup is restored, gets the same markers as the first time."""
+    return uuid5(follows.uuid if follows else repository.instance.hook_key, f"{repository.gitea_id}:{trigger_key}")
 
 
 def _receipt(conversation: Conversation) -> str:

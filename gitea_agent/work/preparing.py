@@ -7,7 +7,7 @@ from pathlib import Path
 from gitea_agent import notices
 from gitea_agent.codex.processes import kill_tree
 from gitea_agent.codex.sandbox import Sandbox
-from gitea_agent.effects import outbox
+from gitea_agent.effects import comments, outbox
 from gitea_agent.gitea.forge import Forge
 from gitea_agent.gitea.objects import Issue
 from gitea_agent.intake.triggers import as_json, trigger_from
@@ -99,6 +99,8 @@ def sandbox_of(task: Task, workspace: Workspace, cache: setup.Cache | None, read
 
 def _require_standing(forge: Forge, task: Task, issue: Issue) -> None:
     """With polling alone, no event says that a request was taken back."""
+    if comments.marked(forge, task.number, comments.marker_start(task, "final")):
+        raise Withdrawn("Gitea already has its final comment")  # from after the backup that was restored
     if task.sequel or task.turns.exists():
         return
     if issue.state == "closed" and issue.closed_at and issue.closed_at > task.requested_at:

@@ -23,6 +23,7 @@ from gitea_agent.work.replying import compose, reply
 from gitea_agent.work.turns import take_turn
 from gitea_agent.workspace import spare
 from gitea_agent.workspace.workspace import Workspace
+from samovar.core.logs import log_context
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ _NO_ERROR = {"error_code": "", "error_detail": ""}
 def run(task: Task) -> None:
     """An outage of the database ends this with its error: the lease then runs out, and the sweep takes over."""
     lease = Lease(task)
-    with lease.kept():
+    with lease.kept(), log_context(taskId=task.pk):
         try:
             _attempt(lease)
         except Stale:
@@ -40,7 +41,7 @@ def run(task: Task) -> None:
             if task.lease == lease.id and task.state == State.ABORTING:
                 with suppress(Stale):
                     finish_abort(task)
-    logger.info("task %s is %s %s", task.pk, task.state, task.error_code)
+        logger.info("task %s is %s %s", task.pk, task.state, task.error_code)
 
 
 def _attempt(lease: Lease) -> None:

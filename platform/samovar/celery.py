@@ -57,8 +57,10 @@ def wake(task: Task, *args: Any, host: str = "", queue: str = "jobs") -> None:
 
 
 def send(task: Task, args: tuple[Any, ...] = (), queue: str = "jobs") -> None:
+    # A job does not pass its id on: the next in a chain may serve another request.
+    request_id = "" if "job" in logs.context() else logs.context().get("requestId", "")
     try:
-        task.apply_async(args, queue=queue, headers={"request_id": logs.context().get("requestId", "")})
+        task.apply_async(args, queue=queue, headers={"request_id": request_id})
     except (KombuError, OSError) as error:
         logger.warning("could not wake a worker for %s: %s", task.name, type(error).__name__)
 

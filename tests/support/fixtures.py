@@ -1,7 +1,7 @@
 """Fixtures for every app's tests."""
 
 import shutil
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 import pytest
 from rest_framework.test import APIClient
@@ -9,7 +9,6 @@ from rest_framework.test import APIClient
 from tests.support.gitea import Gitea
 from tests.support.model import ScriptedModel
 from tests.support.server import Installation
-from tests.support.services import PostgreSQL, Redis
 
 
 @pytest.fixture
@@ -58,18 +57,16 @@ def api(db):
 
 
 @pytest.fixture(scope="session")
-def installing(tmp_path_factory):
+def installing(tmp_path_factory, migrated_home):
     """``with installing(**environment) as samovar`` is a new installation, for a fixture of any scope.
 
     Its database is a copy of one that was migrated once.
     """
-    template = Installation(tmp_path_factory.mktemp("template") / "home")
-    template.run("user", "list")
 
     @contextmanager
     def install(**environment):
         installation = Installation(tmp_path_factory.mktemp("samovar") / "home", **environment)
-        for file in [*template.home.glob("samovar.db*"), template.home / "secret.key"]:
+        for file in [*migrated_home.glob("samovar.db*"), migrated_home / "secret.key"]:
             shutil.copy(file, installation.home)
         try:
             yield installation
@@ -102,17 +99,3 @@ def gitea():
         yield server.start()
     finally:
         server.close()
-
-
-@pytest.fixture(scope="session")
-def postgresql():
-    """A real PostgreSQL. Mark a test that uses it with ``needs("postgres")``."""
-    with closing(PostgreSQL()) as server:
-        yield server.start()
-
-
-@pytest.fixture(scope="session")
-def redis():
-    """A real Redis. Mark a test that uses it with ``needs("redis-server")``."""
-    with closing(Redis()) as server:
-        yield server.start()

@@ -62,14 +62,16 @@ class Installation:
                 stderr=log,
                 cwd=self.home.parent,
             )
-        if wait:
-            until(self.healthy, "/healthz")
+        return self.wait() if wait else self
+
+    def wait(self, role=""):
+        until(lambda: self.healthy(role), "/healthz")
         return self
 
-    def healthy(self):
+    def healthy(self, role=""):
         assert self.process.poll() is None, f"serve ended:\n{self.log}"
         with suppress(httpx.TransportError):
-            return httpx.get(f"{self.url}/healthz", verify=False).status_code == 200
+            return httpx.get(f"{self.url}/healthz?role={role}", verify=False).status_code == 200
         return False
 
     def processes(self):

@@ -22,6 +22,12 @@ from tests.support.waiting import free_port, until
 PASSWORD = "services-password-7d41c0"
 
 
+def sql(url, statement, parameters=None):
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(statement, parameters)
+        return cursor.fetchall() if cursor.description else None
+
+
 class Service:
     stop_signal = signal.SIGKILL
 
@@ -76,20 +82,15 @@ class PostgreSQL(Service):
         return [tools.find("postgres"), "-D", "data", *options, f"--fsync={self.durable}", "--max_connections=300"]
 
     def answers(self):
-        return self.sql("SELECT 1")
+        return sql(self.url(), "SELECT 1")
 
     def url(self, name="postgres"):
         return f"postgresql://samovar:{PASSWORD}@127.0.0.1:{self.port}/{name}"
 
-    def sql(self, statement, parameters=None, *, url=None):
-        with psycopg.connect(url or self.url(), autocommit=True) as connection:
-            cursor = connection.execute(statement, parameters)
-            return cursor.fetchall() if cursor.description else None
-
     def database(self, template="template0"):
         """The URL of a new database."""
         name = f"samovar{next(self._names)}"
-        self.sql(f"CREATE DATABASE {name} TEMPLATE {template.rpartition('/')[2]}")
+        sql(self.url(), f"CREATE DATABASE {name} TEMPLATE {template.rpartition('/')[2]}")
         return self.url(name)
 
 
@@ -110,5 +111,8 @@ class Redis(Service):
 
 
 if __name__ == "__main__":
+    if not tools.find("postgres"):
+        print("Left out: PostgreSQL is not installed.", file=sys.stderr)
+        sys.exit(os.environ.get("CI") == "true")
     with closing(PostgreSQL()) as server:
         sys.exit(subprocess.call(sys.argv[1:], env={**os.environ, "SAMOVAR_TEST_DATABASE_URL": server.start().url()}))

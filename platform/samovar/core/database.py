@@ -30,7 +30,8 @@ def prepare_database() -> None:
         raise Conflict("restore_unfinished", "A restore or a move into this home has not finished.", hint=hint)
     if applied() != shipped():
         with schema_lock():
-            _upgrade()
+            safeguard_upgrade()
+            migrate()
     if connection.vendor == "postgresql":
         _require_the_shared_key()
 
@@ -73,16 +74,17 @@ def refuse_newer(migrations: Migrations, what: str) -> None:
 
 def migrate() -> None:
     if applied() != shipped():
-        call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+        from django.core.management.commands.migrate import Command
+
+        call_command(Command(), interactive=False, verbosity=0, skip_checks=True)
 
 
-def _upgrade() -> None:
+def safeguard_upgrade() -> None:
     from samovar.core.backups.making import back_up_before_upgrade
 
     refuse_newer(done := applied(), "The database")
     if done and done != shipped() and connection.vendor == "sqlite":
         back_up_before_upgrade()
-    migrate()
 
 
 def _require_the_shared_key() -> None:

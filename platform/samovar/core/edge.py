@@ -11,11 +11,13 @@ from django.conf import settings
 from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse
 
-from samovar.core import logs
+from samovar.core.logs import log_context
 
 logger = logging.getLogger("samovar.request")
 
 _REQUEST_ID = re.compile(r"[A-Za-z0-9_.-]{8,64}")
+#: What REST's routes have beside their names: a group's expression, and the anchor.
+_PATTERN = re.compile(r"\(\?P(<\w+>)[^)]*\)|\$")
 _PROBES = ("/healthz", "/metrics")
 
 
@@ -24,17 +26,22 @@ class EdgeMiddleware:
         self.get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
-        started, given = time.monotonic(), request.META.get("HTTP_X_REQUEST_ID", "")
+        given = request.META.get("HTTP_X_REQUEST_ID", "")
         request_id = given if _REQUEST_ID.fullmatch(given) else uuid.uuid4().hex
-        logs.start_context(requestId=request_id)
+        with log_context(requestId=request_id):
+            response = self._answer(request)
+        response["X-Request-ID"] = request_id
+        return response
+
+    def _answer(self, request: HttpRequest) -> HttpResponse:
+        started = time.monotonic()
         if settings.SECURE_SSL_HOST:
             _arrive_at_the_public_address(request)
 
         response = self.get_response(request)
 
-        response["X-Request-ID"] = request_id
         # The route, never the path or the query: those hold search terms, OAuth codes and the webhook's key.
-        route = f"/{request.resolver_match.route}" if request.resolver_match else "-"
+        route = "/" + _PATTERN.sub(r"\1", request.resolver_match.route) if request.resolver_match else "-"
         is_routine = request.path in _PROBES or (request.method in ("GET", "HEAD") and response.status_code < 400)
         line = (request.method, route, response.status_code, (time.monotonic() - started) * 1000)
         logger.log(logging.DEBUG if is_routine else logging.INFO, "%s %s %d %.0f ms", *line)

@@ -22,7 +22,7 @@ def context() -> Mapping[str, Any]:
 
 
 def start_context(**fields: Any) -> None:
-    """For the start of a request or a job. It lasts until the thread's next, so the last word on an error has it."""
+    """For the start of a job. It lasts until the thread's next, so that Celery's last word on an error has it."""
     _context.set({name: value for name, value in fields.items() if value is not None})
 
 
@@ -34,6 +34,12 @@ def log_context(**fields: Any) -> Iterator[None]:
         yield
     finally:
         _context.reset(before)
+
+
+def without_path(record: logging.LogRecord) -> bool:
+    """A filter for Django's report of an exception in a view, whose path may hold a key."""
+    record.msg, record.args = "a request failed", ()
+    return True
 
 
 class JsonFormatter(logging.Formatter):

@@ -1,20 +1,16 @@
-"""What probes and scrapers ask for, and the answer to a request that failed."""
-
-import sys
+"""What probes and scrapers ask for, and the answer to a request during an outage."""
 
 from django.conf import settings
 from django.db import Error
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.crypto import constant_time_compare
 from django.utils.translation import gettext as _
-from django.views import defaults
 from django.views.decorators.http import require_safe
 
 from samovar.core import gauges, scopes
 from samovar.core.api.errors import Unavailable, error_body
 from samovar.core.errors import SamovarError, Unauthenticated
 from samovar.core.identity import caller_for_token
-from samovar.core.outages import is_outage
 from samovar.core.workers import unserved_queues
 
 RETRY_AFTER = {"Retry-After": "5"}
@@ -49,9 +45,7 @@ def _require_scraper(request: HttpRequest) -> None:
         caller_for_token(secret.strip()).require(scopes.OPERATOR)
 
 
-def server_error(request: HttpRequest) -> HttpResponse:
-    if not is_outage(sys.exception()):
-        return defaults.server_error(request)
+def unavailable(request: HttpRequest) -> HttpResponse:
     if "text/html" not in request.headers.get("Accept", ""):
         return JsonResponse(error_body(Unavailable()), status=503, headers=RETRY_AFTER)
     message = _("Samovar cannot use its database or its disk just now. Try again shortly.")

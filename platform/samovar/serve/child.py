@@ -15,7 +15,7 @@ from typing import Any
 
 import django
 from celery import signals
-from celery.exceptions import SecurityWarning
+from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 from django.conf import settings
 from setproctitle import setproctitle
 
@@ -42,6 +42,7 @@ def run(arguments: list[str], lifeline: int) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     logging.captureWarnings(True)
     warnings.simplefilter("ignore", SecurityWarning)  # about pickled messages as root, and these are JSON
+    warnings.simplefilter("ignore", CPendingDeprecationWarning)  # about late acknowledgement, which no task uses
     threading.Thread(target=_end_with_supervisor, args=[lifeline], daemon=True).start()
     roles: dict[str, Callable[..., None]] = {"web": web, "worker": worker, "beat": beat}
     roles[arguments[0]](*arguments[1:])

@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
 
+from samovar.core.logs import without_path
 from samovar.settings import env
 from samovar.settings.base import PUBLIC_URL
 
@@ -31,10 +32,12 @@ LOGGING: dict[str, Any] = {
         "text": {"()": "samovar.core.logs.TextFormatter"},
         "json": {"()": "samovar.core.logs.JsonFormatter"},
     },
+    "filters": {"without_path": {"()": "django.utils.log.CallbackFilter", "callback": without_path}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": LOG_FORMAT}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "ERROR"},
+        "django.request": {"filters": ["without_path"]},
         **{name: {"level": LOG_LEVEL} for name in ("samovar", "capabilities", "gitea_agent", "memory_search")},
     },
 }

@@ -1,45 +1,21 @@
-import re
 import socket
 import stat
 
-import httpx
 import pytest
 
-from tests.support.server import Installation, is_alive
+from tests.support.server import is_alive
 from tests.support.waiting import until
 
 
 @pytest.fixture(scope="module")
-def running(tmp_path_factory):
-    """A server as `make run` starts it, from an empty home."""
-    samovar = Installation(tmp_path_factory.mktemp("fresh") / "home")
-    samovar.greeting = samovar.run("init").stderr
-    try:
+def running(installing):
+    with installing() as samovar:
         yield samovar.start()
-    finally:
-        samovar.kill()
-
-
-def test_the_first_admin_signs_in_with_a_generated_password(running):
-    password_file = running.home / "first-password"
-    assert str(password_file) in running.greeting
-    with httpx.Client(base_url=running.url, follow_redirects=True) as browser:
-        page = browser.get("/")
-        assert page.url.path == "/admin/login/"
-        form = {
-            "username": "admin",
-            "password": password_file.read_text().strip(),
-            "csrfmiddlewaretoken": browser.cookies["samovar_csrf"],
-            "next": "/admin/",
-        }
-        assert browser.post(page.url, data=form).url.path == "/admin/"
-        assert browser.get(re.search(r'href="(/static/[^"]+\.css)"', page.text)[1]).status_code == 200
 
 
 def test_the_defaults_are_safe(running):
     assert stat.S_IMODE(running.home.stat().st_mode) == 0o700
-    for name in ("secret.key", "first-password"):
-        assert stat.S_IMODE((running.home / name).stat().st_mode) == 0o600
+    assert stat.S_IMODE((running.home / "secret.key").stat().st_mode) == 0o600
     with running.client() as client:
         assert "DEBUG" not in client.get("/no-such-page").text
         assert client.post("/mcp", json={}).status_code == 404

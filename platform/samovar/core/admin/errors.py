@@ -40,6 +40,6 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 def server_error(request: HttpRequest) -> HttpResponse:
     if is_outage(sys.exception()):
-        return views.server_error(request)
+        return views.unavailable(request)
     hint = _("The server's log has the cause.")
     return refusal(request, SamovarError("internal_error", _("Something went wrong."), hint=hint), 500)

@@ -5,7 +5,7 @@ In between, each value has the form in which SQLite stores it. PostgreSQL's ``CO
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import Any
 from uuid import UUID
 
@@ -18,6 +18,7 @@ Batch = Sequence[Sequence[Any]]
 _ROWS_AT_ONCE = 100
 _PORTABLE: dict[type, Callable[[Any], Any]] = {
     datetime: lambda time: str(time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time),
+    date: date.isoformat,
     UUID: lambda value: value.hex,
 }
 #: The rows that a database has before anyone has used it: so many, or any number.

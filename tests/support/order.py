@@ -1,0 +1,23 @@
+"""Slow files first, so that no worker is left alone with one at the end; and the mark for the second database."""
+
+from collections import defaultdict
+
+import pytest
+
+_SERVERS = {"installing", "gitea", "postgresql"}
+
+
+def pytest_itemcollected(item):
+    fixtures = set(item.fixturenames)
+    uses_database = "_django_db_helper" in fixtures or item.get_closest_marker("django_db")
+    if uses_database and not fixtures & _SERVERS:
+        item.add_marker("database")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if hasattr(config, "workerinput"):
+        servers = defaultdict(set)
+        for item in items:
+            servers[item.path] |= _SERVERS.intersection(item.fixturenames)
+        items.sort(key=lambda item: -len(servers[item.path]))
