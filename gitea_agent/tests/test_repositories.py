@@ -1,5 +1,6 @@
 """Large and unusual repositories, and what housekeeping does with their workspaces."""
 
+import shutil
 import subprocess
 import sys
 
@@ -71,7 +72,8 @@ def test_submodules_lfs_modes_links_and_line_ends_work_and_are_not_damaged(bot, 
 def test_without_git_lfs_the_task_says_so_and_leaves_those_files_alone(own_bot, unusual, tmp_path):
     bot, programs = own_bot, tmp_path / "bin"
     programs.mkdir()
-    (programs / "git").symlink_to(subprocess.getoutput("command -v git"))
+    for name in ("git", "find"):
+        (programs / name).symlink_to(shutil.which(name))
     bot.samovar.env["PATH"] = str(programs)
     bot.samovar.start()
     issue = bot.connect(unusual).issue()

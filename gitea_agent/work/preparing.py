@@ -137,7 +137,8 @@ def _goes_on_from(task: Task, earlier_id: int) -> bool:
 def _equip(lease: Lease, forge: Forge, workspace: Workspace, target: Target) -> Sandbox:
     task, repository = lease.task, lease.task.repository
     remote = workspace.git.reaching(forge)
-    if pointers := lfs.fetch_missing(remote):
+    lfs_files = lfs.tracked(remote)
+    if pointers := lfs.fetch_missing(remote, lfs_files):
         notice = "lfs_missing" if lfs.is_installed() else "lfs_not_installed"
         lease.note(notices.say(task.language, notice, paths=notices.codes(pointers)))
     filled = submodules.fill(forge, workspace.git, workspace.files, commit=target.head, declared_in=target.base_commit)
@@ -151,6 +152,6 @@ def _equip(lease: Lease, forge: Forge, workspace: Workspace, target: Target) -> 
         ran = setup.ensure(forge, workspace, cache, target.base_commit, lease.check)
         audit("task.setup_ran" if ran else "task.setup_cached", task, cache=cache.root.name)
         lending.lend(workspace, cache)
-    history.expose(workspace, target.branch)
+    history.expose(workspace, target.branch, lfs_files)
     safe = [folder for folder, worked in filled.items() if worked and folders.inside(workspace.files, str(folder))]
     return sandbox_of(task, workspace, cache, safe)

@@ -10,7 +10,7 @@ from gitea_agent.workspace.workspace import Workspace
 _NOT_OBJECTS = shutil.ignore_patterns("info", "tmp_*")
 
 
-def expose(workspace: Workspace, branch: str) -> None:
+def expose(workspace: Workspace, branch: str, lfs_files: list[str]) -> None:
     """Make it anew. It must stand alone in the sandbox, so its objects are hard links, and it is read-only there."""
     host, mirror, record = workspace.git.directory, workspace.mirror, workspace.record
     own = workspace.files / ".git"
@@ -26,5 +26,8 @@ def expose(workspace: Workspace, branch: str) -> None:
     (own / "config").write_text((host / "config").read_text().replace("bare = true", "bare = false"))
     # With the host's index, git knows that a file is unchanged without reading it.
     shutil.copy2(host / "index", own / "index")
+    git = replace(workspace.git, index=own / "index")
     if record.tree != workspace.tree_of(record.head):
-        replace(workspace.git, index=own / "index")("read-tree", "--reset", record.head)
+        git("read-tree", "--reset", record.head)
+    if lfs_files:  # the agent's git has no LFS, and would show them all as changed
+        git.attempt("update-index", "--assume-unchanged", "-z", "--stdin", input="\0".join([*lfs_files, ""]))

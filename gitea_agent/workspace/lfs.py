@@ -35,22 +35,23 @@ def among(git: Git, paths: list[str]) -> list[str]:
     return [path for path, value in zip(found[::3], found[2::3], strict=True) if value == "lfs"]
 
 
-def missing(git: Git) -> list[str]:
-    """LFS files that are still only pointers."""
-    assert git.files
-    paths = git.items("ls-files", "-z", "--", ":(attr:filter=lfs)")
-    return [path for path in paths if _is_pointer(folders.inside(git.files, path))]
+def tracked(git: Git) -> list[str]:
+    return git.items("ls-files", "-z", "--", ":(attr:filter=lfs)")
 
 
-def fetch_missing(git: Git) -> list[str]:
-    """Try those once more, and return the ones that stay missing."""
-    assert git.files
-    if not (paths := missing(git)) or not is_installed():
-        return paths
-    for path in paths:
-        (git.files / path).unlink()
-    git("checkout-index", "--force", "--index", "-z", "--stdin", input="\0".join([*paths, ""]))
-    return missing(git)
+def fetch_missing(git: Git, paths: list[str]) -> list[str]:
+    """Try once more for those that are still only pointers, and return the ones that stay so."""
+    files = git.files
+    assert files
+
+    def missing() -> list[str]:
+        return [path for path in paths if _is_pointer(folders.inside(files, path))]
+
+    if is_installed() and (again := missing()):
+        for path in again:
+            (files / path).unlink()
+        git("checkout-index", "--force", "--index", "-z", "--stdin", input="\0".join([*again, ""]))
+    return missing()
 
 
 def upload(git: Git, commit: str, paths: list[str]) -> None:

@@ -78,7 +78,7 @@ class Bot:
                 return None
             return task
 
-        return until(found, f"task {nth} of #{thread.number} to be {states}", every=0.2, timeout=120)
+        return until(found, f"task {nth} of #{thread.number} to be {states}", every=0.4, timeout=120)
 
     def report(self, task):
         return self.api("GET", f"gitea/tasks/{task['id']}/report/")
@@ -90,7 +90,7 @@ class Bot:
         """Wait for a delivery with those fields."""
         matching = lambda: [row for row in self.deliveries(thread) if wanted.items() <= row.items()]  # noqa: E731
         try:
-            return until(matching, every=0.2)[-1]
+            return until(matching, every=0.4)[-1]
         except AssertionError:
             raise AssertionError(f"no delivery has {wanted}: {self.deliveries(thread)}") from None
 

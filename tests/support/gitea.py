@@ -73,6 +73,8 @@ class Gitea:
 
     def _command(self, *arguments):
         environment = {"PATH": "/usr/bin:/bin", "HOME": str(self.folder), "GITEA_WORK_DIR": str(self.folder)}
+        # Each push starts Gitea three times more, as git's hooks, and a fifth of such a start is garbage collection.
+        environment |= {"GOGC": "400"}
         return {"args": [tools.find("gitea"), *arguments], "env": environment, "user": self.user, "cwd": self.folder}
 
     def start(self):
@@ -246,4 +248,4 @@ class Thread:
 
     def final(self, nth=1):
         """Wait for the final comment of the nth task."""
-        return until(lambda: self.finals()[nth - 1 :], f"final comment {nth} on #{self.number}", every=0.2)[0]
+        return until(lambda: self.finals()[nth - 1 :], f"final comment {nth} on #{self.number}", every=0.4)[0]
