@@ -88,7 +88,8 @@ class Cluster:
 
     def answered_once(self, issue):
         task = self.bot.task(issue)
-        assert (task["state"], len(self.bot.tasks(issue))) == ("succeeded", 1)
+        # In a long outage a turn's token expires with its lease, and its reply then comes by way of the fallback.
+        assert task["state"].startswith("succeeded") and len(self.bot.tasks(issue)) == 1
         assert (len(issue.receipts()), len(issue.finals()), len(issue.said_by_bot())) == (1, 1, 2)
         return task
 

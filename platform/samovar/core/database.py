@@ -25,7 +25,7 @@ _ADVISORY_LOCK = int.from_bytes(b"samovar")
 
 
 def prepare_database() -> None:
-    if restore_marker().exists():
+    if is_half_filled():
         hint = "Run the same command again, or wait for it if it is still running."
         raise Conflict("restore_unfinished", "A restore or a move into this home has not finished.", hint=hint)
     if applied() != shipped():
@@ -38,6 +38,15 @@ def prepare_database() -> None:
 
 def restore_marker() -> Path:
     return settings.HOME / "restoring"
+
+
+def address() -> str:
+    return " ".join(str(connection.settings_dict[name]) for name in ("HOST", "PORT", "NAME"))
+
+
+def is_half_filled() -> bool:
+    """The marker names its database, so a move that failed leaves the embedded one in service."""
+    return restore_marker().exists() and restore_marker().read_text() == address()
 
 
 @contextmanager

@@ -81,15 +81,14 @@ def move_embedded_database() -> Path:
 def _filling(also_require: Callable[[], None]) -> Iterator[Callable[[], None]]:
     """Until the given function is called, a marker keeps every other command away, and lets this one start again."""
     marker = database.restore_marker()
-    target = " ".join(str(connection.settings_dict[name]) for name in ("HOST", "PORT", "NAME"))
     with database.schema_lock():
         _require_no_server(connection)
-        if not (marker.exists() and marker.read_text() == target):
+        if not database.is_half_filled():
             if not tables.is_unused(connection):
                 hint = "Use an empty SAMOVAR_HOME, and on PostgreSQL an empty database. Nothing was changed."
                 raise Conflict("not_empty", "The database already holds data, and is never overwritten.", hint=hint)
             also_require()
-        write_private(marker, target)
+        write_private(marker, database.address())
         yield marker.unlink
 
 
