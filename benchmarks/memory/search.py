@@ -1,6 +1,6 @@
 """Indexing against plain FTS5, and REST search against ripgrep, each interleaved with its peer.
 
-python -m benchmarks.memory.search index|query|giant|agentsview --events 1000000 --folder /tmp/samovar-bench
+python -m benchmarks.memory.search index|query|live|giant|agentsview --events 1000000 --folder /tmp/samovar-bench
 """
 
 import argparse
@@ -11,12 +11,14 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import httpx
 import psutil
 
 from benchmarks.memory.corpus import write_corpus, write_giant
+from memory_search.tests.logs import append, claude
 from tests.support.server import Installation
 from tests.support.waiting import free_port, until
 
@@ -136,6 +138,33 @@ def query(logs, home, rounds):
         print(f"{line(f'ranked, {limit} hits', times)}   {p95(times) / p95(ours['all']):.1f}x of literal's p95")
 
 
+def live(logs, home, rounds):
+    """Seconds from appending a line to finding it, beside the whole corpus; and what the idle server then costs."""
+    samovar, log = Installation(home), home.with_name(f"live-{time.time_ns()}.jsonl")
+    samovar.run("sessions", "add", append(log, [claude("start")]))
+    client = samovar.client(samovar.token(log.stem, "memory:read"))
+    samovar.start()
+
+    def found(word):
+        return client.get("/api/v1/memory/search/", params={"query": word}).json()["hits"]
+
+    def cpu():
+        return sum(sum(process.cpu_times()[:2]) for process in samovar.processes())
+
+    try:
+        times = []
+        for word in [str(time.time_ns() + n) for n in range(3 * rounds)]:
+            append(log, [claude(word)])
+            times.append(timed(until, partial(found, word)) / 1000)
+        before = cpu()
+        time.sleep(10)
+        print(f"found after {statistics.median(times):.1f} s, at most {max(times):.1f} s")
+        print(f"idle: {(cpu() - before) / 10:.0%} of a core")
+    finally:
+        samovar.stop()
+        samovar.run("sessions", "remove", log)
+
+
 def giant(folder):
     log = folder / "giant" / "5f0c1c5e-0000-4000-8000-000000000000.jsonl"
     write_giant(log, 2 * 10**9, 50 * MB)
@@ -176,7 +205,7 @@ def agentsview(logs, home, rounds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["index", "query", "giant", "agentsview"])
+    parser.add_argument("what", choices=["index", "query", "live", "giant", "agentsview"])
     parser.add_argument("--events", type=int, default=100_000)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--folder", type=Path, required=True, help="for the corpus and the homes, which are reused")
@@ -186,7 +215,7 @@ def main():
     logs = options.folder / f"corpus-{options.events}"
     if not logs.exists():
         write_corpus(logs, options.events)
-    run = {"index": index, "query": query, "agentsview": agentsview}[options.what]
+    run = {"index": index, "query": query, "live": live, "agentsview": agentsview}[options.what]
     return run(logs, options.folder / f"home-{options.events}", options.rounds)
 
 

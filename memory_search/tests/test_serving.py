@@ -7,7 +7,6 @@ import subprocess
 import sys
 from contextlib import closing
 
-from memory_search.tasks import SWEEP_SECONDS
 from memory_search.tests.logs import append, claude, claude_log, encode, write
 from tests.support.server import Installation
 from tests.support.waiting import until
@@ -33,7 +32,6 @@ def test_a_running_server_follows_its_logs_and_a_laptops(samovar, logs, tmp_path
 
     append(log, [claude("追加的幂等键")])
     assert until(lambda: found("幂等键"))[0]["sessionId"] == "live"
-    assert SWEEP_SECONDS <= 3  # with the job's own time, within the five seconds that are promised
 
     laptop = Installation(tmp_path / "laptop" / "home", SAMOVAR_URL=samovar.url, SAMOVAR_TOKEN=token)
     own = claude_log(tmp_path / "laptop" / "logs", "mine", "before the watch")
