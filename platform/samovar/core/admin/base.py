@@ -204,3 +204,4 @@ class LogAdmin(ReadOnlyTenantAdmin):
     ordering = ["-pk"]
     sortable_by: list[str] = []
     paginator = InfinitePaginator
+    list_disable_select_all = True

@@ -12,6 +12,11 @@ document.addEventListener("click", async ({ target }) => {
   if (all) document.querySelectorAll(all.dataset.submitAll).forEach((form) => form.requestSubmit());
 });
 
+// The theme hides the page until its script has run, and a browser gives up on a hidden field's autofocus.
+addEventListener("load", () => {
+  if (document.activeElement === document.body) document.querySelector("[autofocus]")?.focus();
+});
+
 // A form with data-answer shows the server's answer in its <output>.
 document.addEventListener("submit", async (event) => {
   const form = event.target;

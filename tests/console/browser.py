@@ -1,0 +1,43 @@
+"""Debian's Chromium, as a person who notices every error."""
+
+from contextlib import contextmanager
+
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support import tools
+
+PATIENCE = 90_000
+_NO_GPU = ["--disable-gpu", "--disable-software-rasterizer"]  # emulating one costs more than the pages do
+expect.set_options(timeout=PATIENCE)
+
+
+@contextmanager
+def chromium():
+    """Playwright runs an event loop in this thread, so no fixture may keep it past its module."""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=tools.find("chromium"), args=_NO_GPU)
+        yield browser
+        browser.close()
+
+
+@contextmanager
+def tab(browser, url, *, elsewhere="", **options):
+    """A new visitor. The test fails on an error in the console, a dialog, or a request to any other host."""
+    context = browser.new_context(base_url=url, **{"viewport": {"width": 1360, "height": 900}, **options})
+    context.set_default_timeout(PATIENCE)
+    page, faults = context.new_page(), []
+    known = (f"{url}/", "data:", *([f"{elsewhere}/"] if elsewhere else []))
+
+    def fault(text):
+        if not (elsewhere and page.url.startswith(elsewhere)):
+            faults.append(f"{page.url}: {text}")
+
+    page.on("console", lambda message: message.type == "error" and fault(message.text))
+    page.on("pageerror", fault)
+    page.on("dialog", lambda dialog: (fault(f"a dialog opened: {dialog.message}"), dialog.dismiss()))
+    page.on("request", lambda request: request.url.startswith(known) or fault(f"it loaded {request.url}"))
+    try:
+        yield page
+    finally:
+        context.close()
+    assert faults == []

@@ -1,0 +1,116 @@
+"""Sign-in with a password, members, and the choice of tenant."""
+
+from datetime import timedelta
+
+import pytest
+from django.db.models import F
+from django.test import Client
+
+from samovar.core.models import AuditEvent, Membership, SignInAttempt, User
+from samovar.core.signin.password import LIMITS, WINDOW_MINUTES
+
+PASSWORD = "correct horse 9"
+
+
+@pytest.fixture
+def ann(member):
+    user = member("ann", role="admin")
+    user.set_password(PASSWORD)
+    user.save()
+    return user
+
+
+def sign_in(password, username="ann", address="127.0.0.1", **more):
+    return Client().post("/admin/login/", {"username": username, "password": password, **more}, REMOTE_ADDR=address)
+
+
+def test_sign_in_leads_on_to_a_page_of_this_site_alone(ann):
+    assert sign_in(PASSWORD, next="/oauth/authorize?state=1").url == "/oauth/authorize?state=1"
+    assert sign_in(PASSWORD, next="//elsewhere.example/").url == "/admin/"
+
+
+def test_wrong_passwords_are_throttled_without_locking_the_owner_out(ann):
+    for _ in range(LIMITS["pair"]):
+        refused = sign_in("wrong")
+        assert "is wrong" in refused.text and 'value="ann"' in refused.text
+    for _ in range(LIMITS["name"]):
+        assert "Too many wrong passwords" in sign_in(PASSWORD).text
+    assert sign_in(PASSWORD, address="127.0.0.2").status_code == 302
+
+    SignInAttempt.objects.update(created_at=F("created_at") - timedelta(minutes=WINDOW_MINUTES))
+    assert sign_in(PASSWORD).status_code == 302
+
+
+def test_guesses_from_many_addresses_and_at_many_names_are_throttled(ann, monkeypatch):
+    monkeypatch.setitem(LIMITS, "name", 3)
+    monkeypatch.setitem(LIMITS, "address", 3)
+    for number in range(3):
+        sign_in("wrong", address=f"127.0.1.{number}")
+        sign_in("wrong", username=f"typed-a-password-{number}")
+    assert "Too many" in sign_in(PASSWORD, address="127.0.1.9").text
+    assert "Too many" in sign_in("wrong", username="another").text
+    assert "typed" not in str(list(SignInAttempt.objects.values()))
+
+
+@pytest.mark.parametrize(
+    ("proxies", "counted"), [(0, "127.0.0.1"), (1, "127.0.0.3"), (2, "127.0.0.2"), (5, "127.0.0.2")]
+)
+def test_a_forwarded_address_counts_only_behind_a_proxy(ann, client, settings, proxies, counted):
+    settings.PROXIES = proxies
+    wrong = {"username": "ann", "password": "wrong"}
+    client.post("/admin/login/", wrong, headers={"X-Forwarded-For": "127.0.0.2, 127.0.0.3"})
+    assert SignInAttempt.objects.get().address == counted
+
+
+def test_someone_in_no_tenant_is_told_what_to_ask_for(ann, client):
+    ann.memberships.all().delete()
+    page = client.post("/admin/login/", {"username": "ann", "password": PASSWORD}, follow=True)
+    assert "not yet a member of any tenant" in page.text
+
+
+def test_an_admin_adds_a_member_but_never_sets_an_existing_users_password(ann, member, client):
+    client.force_login(ann)
+    member("wei", tenant="other")
+
+    def add(**fields):
+        return client.post("/admin/core/membership/add/", {"role": "admin", **fields})
+
+    for fields, at_fault in [
+        ({"username": "wei", "password": PASSWORD}, "password"),
+        ({"username": "nobody"}, "username"),
+        ({"username": "new", "password": "12345678"}, "password"),
+        ({"username": "two words", "password": PASSWORD}, "username"),
+    ]:
+        refused = add(**fields)
+        assert list(refused.context["form"].errors) == [at_fault]
+        assert f'value="{fields["username"]}"' in refused.text and PASSWORD not in refused.text
+    assert not User.objects.get(username="wei").has_usable_password()
+    assert User.objects.count() == 2
+
+    add(username="wei")
+    add(username="new", password=PASSWORD)
+    assert sign_in(PASSWORD, username="new").status_code == 302
+    wei = Membership.objects.get(user__username="wei", tenant__slug="default")
+    client.post(f"/admin/core/membership/{wei.pk}/change/", {"remove": ""})
+    assert AuditEvent.objects.values_list("action", "actor").last() == ("member.removed", "user:ann")
+    assert [each.tenant.slug for each in wei.user.memberships.all()] == ["other"]
+
+
+def test_the_role_follows_the_chosen_tenant(ann, member, client):
+    member("ann", role="member", tenant="other")
+    member("wei", tenant="closed")
+    client.force_login(ann)
+    assert "/admin/gitea_agent/task/" in client.get("/admin/").text
+
+    assert client.post("/admin/tenant/", {"tenant": "closed"}).status_code == 404
+    home = client.post("/admin/tenant/", {"tenant": "other"}, follow=True)
+
+    assert "/admin/gitea_agent/task/" not in home.text and "closed" not in home.text
+    assert client.get("/admin/core/membership/add/").status_code == 403
+    assert not client.get("/admin/core/membership/").context["cl"].result_list
+
+
+def test_an_operator_cannot_lock_themselves_out(root, as_root):
+    assert as_root.post(f"/admin/core/user/{root.pk}/change/", {"username": "admin"}).status_code == 302
+    root.refresh_from_db()
+    assert root.is_active and root.is_superuser
