@@ -1,6 +1,6 @@
 """The hub against FastMCP, under wrk: one web worker each, in turns, on loopback.
 
-    python -m benchmarks.hub [ping] [list] [proxy] [--seconds 5] [--rounds 3]
+    python -m benchmarks.hub [ping] [list] [proxy] [tuned] [--seconds 5] [--rounds 3]
 
 Samovar is a whole `serve`, with token look-up, rate limit and call log on. Every answer is checked. The processor
 time of an answer is given as well, because other work on the machine disturbs it less than it does the rate.
@@ -161,19 +161,20 @@ def measure(samovar, upstream, options):
                 ask = Ask("tools/list", {}, f'"bench.find_{count - 2}"', connections=2)
                 hub = allowing(f"list-{count}", "capability.ping", *codes)
                 compare(f"A list of {count:,} tools", (hub, ask), (fastmcp, ask), options)
-    if "proxy" in options.parts:
-        with peer("proxy", upstream) as fastmcp:
+    proxies = {"proxy": "A call to an upstream", "tuned": "The same, with one session in FastMCP's proxy"}
+    for kind in filter(options.parts.__contains__, proxies):
+        with peer(kind, upstream) as fastmcp:
             ours, theirs = (
                 Ask("tools/call", {"name": name, "arguments": {"a": 2, "b": 3}}, '"result":5')
                 for name in ("up.add", "add")
             )
-            calls += compare("A call to an upstream", (allowing("proxy", "up.*"), ours), (fastmcp, theirs), options)
+            calls += compare(proxies[kind], (allowing(kind, "up.*"), ours), (fastmcp, theirs), options)
     return calls
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["ping", "list", "proxy"])
+    parser.add_argument("parts", nargs="*", default=["ping", "list", "proxy", "tuned"])
     parser.add_argument("--seconds", type=int, default=5)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()

@@ -1,5 +1,7 @@
-"""What benchmarks/hub.py runs beside Samovar: ``server PORT TOOLS``, ``upstream PORT`` or ``proxy PORT URL``."""
+"""What benchmarks/hub.py runs beside Samovar: ``server PORT TOOLS``, ``upstream PORT`` or ``proxy|tuned PORT URL``."""
 
+import asyncio
+import logging
 import sys
 import uuid
 from datetime import UTC, datetime
@@ -64,9 +66,19 @@ def proxy(url):
     return fastmcp_app(create_proxy(url, **fastmcp_options()))
 
 
-if __name__ == "__main__":
+async def main(kind, port, *arguments):
     import uvicorn
 
-    kind, port, *arguments = sys.argv[1:]
+    if kind == "tuned":
+        from fastmcp import Client
+
+        logging.disable(logging.INFO)
+        # By default the proxy opens a session for each request. Given a connected client, it shares that one.
+        async with Client(*arguments) as connected:
+            return await main("proxy", port, connected)
     app = {"server": server, "upstream": upstream, "proxy": proxy}[kind](*arguments)
-    uvicorn.run(app, port=int(port), log_level="critical", access_log=False)
+    return await uvicorn.Server(uvicorn.Config(app, port=int(port), log_level="critical", access_log=False)).serve()
+
+
+if __name__ == "__main__":
+    asyncio.run(main(*sys.argv[1:]))
