@@ -1,7 +1,7 @@
 PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
-PIP = $(BIN)/python -m pip install --quiet $(PIP_OPTIONS)
+PIP = $(BIN)/python -m pip install --quiet
 
 # Without cached bytecode, each of the suite's many processes would compile everything again.
 unexport PYTHONDONTWRITEBYTECODE
