@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from typing import Any
 
 import msgspec
@@ -13,6 +14,10 @@ Json = dict[str, Any]
 MAX_BYTES = 4 * 1024 * 1024
 MAX_DEPTH = 64
 _TOO_DEEP = f"The JSON is nested deeper than the limit of {MAX_DEPTH} levels."
+# Python calls these printable, but they draw nothing: fillers, joiners, variation selectors and the blank of Braille.
+_BLANK = re.compile(
+    r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
+)
 
 
 class TooLarge(Refusal):
@@ -70,4 +75,5 @@ def digest(value: Any) -> str:
 def for_review(text: str) -> str:
     """JSON for a person to judge: indented, with the characters that a screen would hide spelled out."""
     indented = json.dumps(json.loads(text), indent=2, sort_keys=True, ensure_ascii=False)
-    return "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in indented)
+    spelled = "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in indented)
+    return _BLANK.sub(lambda found: json.dumps(found[0])[1:-1], spelled)

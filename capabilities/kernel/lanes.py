@@ -1,8 +1,8 @@
 """Room for calls that wait on something. Each holds a web thread, so no tool may have them all.
 
 A lane is one capability or one upstream. It may hold twice as many places as are still free, which is two thirds
-when it is alone, and it always gets its first. So a lane that hangs leaves room for the next, and for the rest of the
-server.
+when it is alone, and it gets its first until the spare places are gone too. So a lane that hangs leaves room for the
+next, and many that hang leave room for the rest of the server.
 """
 
 import threading
@@ -18,6 +18,8 @@ from capabilities.kernel.errors import ErrorCode, NotStarted
 
 #: A full lane is waited for this long. Once its oldest call is this old, it refuses at once.
 PATIENCE_SECONDS = 0.5
+#: Places beyond ``CAPABILITY_CONCURRENCY``, for the first call of a lane.
+SPARE_PLACES = 4
 
 
 @dataclass(eq=False)
@@ -43,7 +45,8 @@ class Lanes:
                 return leave
             place.given = threading.Event()
             self._queues[lane].append(place)
-            stuck = self._inside[lane][0].since + PATIENCE_SECONDS <= place.since
+            # Only a call that leaves this lane wakes its queue, so an empty lane has nothing to wait for.
+            stuck = not self._inside[lane] or self._inside[lane][0].since + PATIENCE_SECONDS <= place.since
         place.given.wait(0 if stuck else PATIENCE_SECONDS)
         with self._lock:
             if place.given.is_set():
@@ -52,7 +55,8 @@ class Lanes:
         raise NotStarted("The tool is busy, and this call did not start. Try again.", ErrorCode.TIMEOUT)
 
     def _has_room(self, lane: str) -> bool:
-        return len(self._inside[lane]) < max(1, 2 * (settings.CAPABILITY_CONCURRENCY - self._occupied))
+        free: int = settings.CAPABILITY_CONCURRENCY - self._occupied
+        return free + SPARE_PLACES > 0 and len(self._inside[lane]) < max(1, 2 * free)
 
     def _admit(self, lane: str, place: _Place) -> None:
         self._inside[lane].append(place)

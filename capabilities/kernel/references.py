@@ -43,7 +43,8 @@ def check_references(document: Json) -> None:
             children = node
             if isinstance(node, dict):
                 references = [node[keyword] for keyword in _KEYWORDS if isinstance(node.get(keyword), str)]
-                children = [child for key, child in node.items() if key not in ("$defs", "definitions")]
+                skipped = ("$defs", "definitions") if node is document else ()  # Elsewhere it may name a property.
+                children = [child for key, child in node.items() if key not in skipped]
                 children += [anchors.get(each) or _pointed_at(document, each) for each in references]
             sizes[id(node)] = 1 + sum(size(child, depth + 1) for child in children)
         return sizes[id(node)]

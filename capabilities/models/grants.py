@@ -1,10 +1,14 @@
+from typing import Any
+
 from django.db import models
 from django.db.models import Q
+from django.db.models.signals import post_delete
+from django.dispatch import receiver
 from django.utils.translation import gettext_lazy as _
 
 from capabilities.kernel import clock
 from capabilities.models.profiles import AgentProfile
-from samovar.core.models import Tenant, Token, User
+from samovar.core.models import Membership, Tenant, Token, User
 
 
 class Group(models.Model):
@@ -26,6 +30,11 @@ class Group(models.Model):
     @property
     def usernames(self) -> list[str]:
         return sorted(user.username for user in self.members.all())
+
+
+@receiver(post_delete, sender=Membership)
+def _leave_groups(instance: Membership, **kwargs: Any) -> None:
+    Group.members.through.objects.filter(group__tenant_id=instance.tenant_id, user_id=instance.user_id).delete()
 
 
 _HOLDERS = (Q(token__isnull=False), Q(group__isnull=False), Q(profile__isnull=False), Q(everyone=True))

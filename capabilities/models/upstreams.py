@@ -1,6 +1,7 @@
 import difflib
 import json
 import shlex
+from urllib.parse import urlsplit
 
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
@@ -52,9 +53,14 @@ class Upstream(models.Model):
 
     @property
     def address(self) -> str:
-        """Fit to be shown: without the query or the arguments, where a key may be."""
-        words = shlex.split(self.command) or [self.url.partition("?")[0]]
-        return mask(words[0]) + (" …" if len(words) > 1 or "?" in self.url else "")
+        """Fit to be shown: without the path, the query or the arguments, where a key may be."""
+        if words := shlex.split(self.command):
+            return mask(words[0]) + (" …" if len(words) > 1 else "")
+        if not self.url:
+            return ""
+        parts = urlsplit(self.url)
+        path = parts.path if parts.path in ("", "/", "/mcp", "/mcp/") else "/…"
+        return mask(f"{parts.scheme}://{parts.netloc}{path}") + (" …" if "?" in self.url else "")
 
     @property
     def secrets(self) -> dict[str, str]:

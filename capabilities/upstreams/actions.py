@@ -7,10 +7,11 @@ from collections.abc import Iterable
 from django.db import transaction
 from django.db.models import F
 
+from capabilities.approvals.states import State, move
 from capabilities.granting import save_checked
 from capabilities.kernel.definitions import Risk
 from capabilities.kernel.registry import registry
-from capabilities.models import Grant, Upstream, UpstreamTool
+from capabilities.models import AgentProfile, Approval, Grant, Upstream, UpstreamTool
 from capabilities.upstreams import target as rules
 from capabilities.upstreams.refresh import refresh
 from samovar.core import scopes
@@ -65,10 +66,21 @@ def save(upstream: Upstream, *, by: Caller) -> Upstream:
     """Save what was prepared, and read the upstream's tools. One that does not answer is kept, with its error."""
     action = "upstream.changed" if upstream.pk else "upstream.added"
     with transaction.atomic():
+        before = Upstream.objects.filter(pk=upstream.pk).first() if upstream.pk else None
         save_checked(upstream)
+        if before and (before.url, before.command) != (upstream.url, upstream.command):
+            _expire_approvals(upstream, by)
         audit(action, upstream, by=by, name=upstream.name, address=upstream.address)
     transaction.on_commit(lambda: refresh(upstream))
     return upstream
+
+
+def _expire_approvals(upstream: Upstream, by: Caller) -> None:
+    """A call that was meant for one server must not run on another."""
+    approvals = Approval.objects.filter(tenant_id=upstream.tenant_id, capability__startswith=f"{upstream.name}.")
+    for state in (State.PENDING, State.APPROVED):
+        for approval in list(approvals.filter(state=state)):
+            move(approval, state, State.EXPIRED, by=by)
 
 
 def _check_command(command: str) -> None:
@@ -105,10 +117,16 @@ def _switch(upstream: Upstream, enabled: bool, by: Caller) -> None:
 
 @transaction.atomic
 def remove(upstream: Upstream, *, by: Caller) -> None:
-    """Its grants go with it, so that they do not pass to another server that later takes its name."""
+    """Its grants, approvals and places in profiles end, so that none passes to a server that later takes its name."""
     by.require(scopes.ADMIN)
     audit("upstream.removed", upstream, by=by, name=upstream.name)
     Grant.objects.filter(tenant_id=upstream.tenant_id, capability__startswith=f"{upstream.name}.").delete()
+    _expire_approvals(upstream, by)
+    for profile in AgentProfile.objects.select_for_update().filter(tenant_id=upstream.tenant_id):
+        kept = [each for each in profile.capabilities if not each.startswith(f"{upstream.name}.")]
+        if kept != profile.capabilities:
+            profile.capabilities = kept
+            profile.save(update_fields=["capabilities"])
     upstream.delete()
 
 

@@ -111,7 +111,9 @@ class Connection:
         message = self._say(self._describe(error))
         if isinstance(error, SessionNotFoundError):
             return SessionLost(message)
-        if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
+        # The SDK gives the same cause when it cannot resume the answer to a call that was delivered.
+        post_failed = isinstance(error, MCPError) and error.message.startswith("HTTP request failed")
+        if post_failed and isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
             return NotStarted(message)
         return Refusal(message, ErrorCode.EXECUTION_FAILED)
 

@@ -51,8 +51,11 @@ class Target:
 
     def scrub(self, text: str) -> str:
         """An upstream's complaint, without the credentials that it may quote."""
-        query = [pair.partition("=")[2] for pair in urlsplit(self.url).query.split("&")]
-        for secret in (*(word for _, value in self.secrets for word in value.split()), *query):
+        parts, arguments = urlsplit(self.url), self.command[1:]
+        candidates = [word for _, value in self.secrets for word in value.split()]
+        candidates += [pair.partition("=")[2] for pair in (*parts.query.split("&"), *arguments)]
+        candidates += [*parts.path.split("/"), *arguments]
+        for secret in sorted(candidates, key=len, reverse=True):
             if len(secret) >= 8:
                 text = text.replace(secret, MASK)
         return mask(text)

@@ -6,12 +6,13 @@ from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
+from django.utils import timezone
 
 from samovar.core import scopes
 from samovar.core.audit import audit
 from samovar.core.errors import Conflict, NotFound, SamovarError
 from samovar.core.identity import Caller
-from samovar.core.models import Membership, Tenant, User
+from samovar.core.models import Membership, Tenant, Token, User
 
 
 def find_tenant(slug: str, *, create: bool = False) -> Tenant:
@@ -61,6 +62,11 @@ def remove_member(user: User, *, by: Caller) -> None:
         raise NotFound("not_a_member", f"{user} is not a member of the tenant {by.tenant}.")
     audit("member.removed", membership, by=by, user=user.username)
     membership.delete()
+    # They would work again if the user came back.
+    for token in list(Token.objects.filter(user=user, tenant_id=by.tenant_id, revoked_at=None)):
+        token.revoked_at = timezone.now()
+        token.save(update_fields=["revoked_at"])
+        audit("token.revoked", token, by=by)
 
 
 @transaction.atomic
@@ -75,6 +81,9 @@ def add_member(username: str, role: str, password: str = "", *, by: Caller) -> M
         if not password:
             hint = "Give a first password to make one, or let them sign in with Gitea first."
             raise SamovarError("user_not_found", f"There is no user named {username!r}.", hint=hint)
+        if "@" in username:
+            hint = "Choose a name without @, or let them sign in with Gitea first."
+            raise SamovarError("invalid_username", "Names with @ are kept for those who sign in with Gitea.", hint=hint)
         user = ensure_user(username)
         try:
             validate_password(password, user)

@@ -51,6 +51,7 @@ def create_token(
                 f"{user} does not have {scope} in the tenant {by.tenant}.",
                 hint="Give them a role with `samovar user add`, or ask for less.",
             )
+    _guard_sessions(user.pk if user else None, wanted, by)
     secret = new_secret()
     try:
         token = Token.objects.create(
@@ -70,6 +71,19 @@ def create_token(
         ) from None
     audit("token.created", token, by=by, scopes=wanted)
     return token, secret
+
+
+def _guard_sessions(user_id: int | None, scopes: Iterable[str], by: Caller) -> None:
+    """A user's private sessions are closed to admins, and would be open to whoever holds this secret."""
+    if user_id in (None, by.user_id) or by.has(scope_rules.OPERATOR):
+        return
+    held = set(scopes)
+    if scope_rules.covers(held, scope_rules.MEMORY_READ) or scope_rules.covers(held, scope_rules.MEMORY_WRITE):
+        raise Forbidden(
+            "operator_only",
+            "Only the operator may get a token that reaches another user's sessions.",
+            hint="Let them make it in the console, or leave out admin, memory:read and memory:write.",
+        )
 
 
 def create_bound_token(
@@ -110,6 +124,7 @@ def rotate_token(name: str, *, by: Caller, expires_at: datetime | None = None) -
         raise Conflict("not_rotatable", "An OAuth client renews its own tokens.", hint="Revoke it to end its access.")
     for scope in token.scopes:
         by.require(scope)
+    _guard_sessions(token.user_id, token.scopes, by)
     if expires_at:
         by.require(scope_rules.ADMIN)
     secret = new_secret()

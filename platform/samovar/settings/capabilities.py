@@ -42,7 +42,7 @@ CAPABILITY_RATE = env.number(
 CAPABILITY_CONCURRENCY = env.number(
     "SAMOVAR_CAPABILITY_CONCURRENCY",
     24,
-    "Calls that may wait on an executor at once, in one process. The rest of its 32 threads stay free.",
+    "Calls that may wait on an executor at once, in one process of 32 threads. Idle tools share four more.",
     minimum=1,
 )
 CALL_LOG_DAYS = env.number(
