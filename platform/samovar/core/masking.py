@@ -28,23 +28,30 @@ def _after(context: str, secret: str, *, unless: Callable[[re.Match[str]], objec
 
 _QUOTE = r"""\\{0,3}["']"""
 _CODE = re.compile(r"[A-Za-z_]+(\.[A-Za-z_]\w*)+|[$%<{/~].*|.*\.\.\.")
+_BASE64_NOT_PATH = re.compile(r"/(?!(?:[a-z]{3,}|Users|Volumes|Library)/)(?=.*[A-Z])[A-Za-z0-9+/]{19,}={0,2}")
+_TYPE_OR_CONSTANT = re.compile(r"[Ss]tring|Secret(Str|Bytes)|[A-Z]+(_[A-Z]+)+}?")
 
 
 def _is_no_value(match: re.Match[str]) -> bool:
     """Source code assigns expressions and placeholders to such names far more often than secrets."""
     value, context = match["secret"], match["context"]
+    if _BASE64_NOT_PATH.fullmatch(value):
+        return False
     if _CODE.fullmatch(value) or match.string.startswith(("(", "["), match.end()):
         return True
     if any(map(str.isdigit, value)):
         return value.isdigit() and "pass" not in context.lower()
-    in_environment = context.isupper() and context.endswith("=")
+    in_yaml = context.rstrip().endswith(":") and not _TYPE_OR_CONSTANT.fullmatch(value)
+    in_environment = context.isupper() and (context.endswith("=") or in_yaml)
     return not (in_environment or (context.endswith(("'", '"')) and "pass" in context.lower()))
 
 
 def _assigned(name: str, shortest: int, kinds: str = "") -> list[tuple[str, _Rule]]:
+    # A quote that an operator follows has closed a string, as in "token="+encode(value)+"&".
+    quoted = rf"""(?<=["'])(?![+,.;&)\]])[^\s"'`\\\x80-\U0010ffff]{{{shortest},}}+(?={_QUOTE})"""
     rule = _after(
         rf"(?i:{kinds}{name})(?:{_QUOTE})?[ \t]{{0,8}}(?:=>|:=|[=:])[ \t]{{0,8}}(?:{_QUOTE})?",
-        rf"""[^\s"'`\\,;&=()\[\]\x80-\U0010ffff]{{{shortest},}}+={{0,2}}""",
+        rf"""{quoted}|[^\s"'`\\,;&=()\[\]\x80-\U0010ffff]{{{shortest},}}+={{0,2}}""",
         unless=_is_no_value,
     )
     return [(name + after, rule) for after in ("=", ":", '"', "'", "\\", "\t", " =", " :", "  ")]
@@ -77,6 +84,8 @@ _RULES: list[tuple[str, _Rule]] = [
     ("hf_", _prefixed("hf_", r"[A-Za-z0-9]{34,}")),
     ("npm_", _prefixed("npm_", r"[A-Za-z0-9]{36,}")),
     ("pypi-ag", _prefixed("pypi-Ag", r"[\w-]{50,}")),
+    *((f"hv{kind}.", _prefixed(rf"hv{kind}\.", r"(?=[a-z_-]{0,64}[A-Z0-9])[\w-]{20,}")) for kind in "sbr"),
+    ("sg.", _prefixed(r"SG\.", r"[\w-]{16,64}+\.[\w-]{16,}")),
     (".eyj", _prefixed("eyJ", r"[\w-]{8,2048}+\.eyJ[\w-]{8,}+\.[\w-]*")),
     (
         "authorization",

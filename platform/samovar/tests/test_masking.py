@@ -32,6 +32,11 @@ KEY = f"-----BEGIN RSA PRIVATE KEY-----\n{RANDOM}\n{RANDOM}==\n-----END RSA PRIV
         ('{"password": "', "correcthorse", '"}'),
         ("https://a.example.com/?access_token=", RANDOM, "&page=2"),
         ("x-api-key: ", RANDOM, ""),
+        ("VAULT_TOKEN=", f"hvs.{RANDOM}", ""),
+        ("SENDGRID_API_KEY=", f"SG.{RANDOM[:22]}.{RANDOM}", ""),
+        ("AWS_SECRET_ACCESS_KEY=", f"/{RANDOM[:12]}/{RANDOM[:26]}", ""),
+        ("POSTGRES_PASSWORD: ", "supersecret", "\n"),
+        ('PASSWORD="', "Ab1&restofit", '" && go'),
     ],
 )
 def test_a_secret_goes_and_its_surroundings_stay(before, secret, after):
@@ -50,6 +55,8 @@ def test_a_secret_goes_and_its_surroundings_stay(before, secret, after):
         "https://git.example.com:3000/a/b and ssh://git@git.example.com:22/a and mailto:ann@example.com",
         "password = request.POST['password']; token = base64.b64encode(raw); password: string",
         "API_KEY=${OPENAI_API_KEY} secret = settings.OAUTH2_CLIENT_SECRET token: expired_or_revoked_already",
+        "PRIVATE_KEY=/Users/ann/keys/Deploy2026 SECRET=/run/secrets/Database1 DB_PASSWORD: string",
+        "{PASSWORD: DEFAULT_PASSWORD}; url = '?token='+encodeURIComponent(t2)+'&page=2'",
         "max_tokens: 4096, the bearer of bad news, Authorization: Bearer $TOKEN",
         "-----BEGIN PUBLIC KEY-----\nZx9Qk2Lm7Np4Rs8Tv1Wy5Ab3\n-----END PUBLIC KEY-----",
     ],
