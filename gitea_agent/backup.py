@@ -13,7 +13,7 @@ from pathlib import Path
 
 import msgspec
 from django.conf import settings
-from django.db.models import F, Value
+from django.db.models import F, Q, Value
 from django.db.models.functions import Concat, Substr
 from django.utils import timezone
 
@@ -62,7 +62,14 @@ def go_on_here(restored: Restored) -> None:
     Conversation.objects.filter(host=restored.host).update(host=settings.HOST_ID)
     old = f"{restored.folders['codex']}/"
     moved = Concat(Value(f"{settings.CODEX_HOME}/"), Substr("path", len(old) + 1))
-    AgentLog.objects.filter(host=restored.host, path__startswith=old).update(host=settings.HOST_ID, path=moved)
+    logs = AgentLog.objects.filter(host=restored.host, path__startswith=old)
+    if not restored.rewound:
+        # A thread that went on after the backup has a shorter log here, which must not replace what is archived of it.
+        later_turns = Turn.objects.exclude(ended_at__lte=restored.made_at)
+        outgrown = Q(updated_at__gt=restored.made_at) | Q(thread_id__in=later_turns.values("thread_id"))
+        Conversation.objects.filter(thread_id__in=logs.filter(outgrown).values("thread_id")).update(thread_id="")
+        logs = logs.exclude(outgrown)
+    logs.update(host=settings.HOST_ID, path=moved)
     if restored.rewound:
         _distrust_what_was_under_way()
 

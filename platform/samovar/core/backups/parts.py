@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +33,7 @@ class Restored:
     folders: dict[str, str]
     #: Whether the database has gone back in time, rather than only the files having moved.
     rewound: bool
+    made_at: datetime
 
 
 Hook = Callable[[Restored], None]

@@ -46,8 +46,9 @@ def restore(path: Path, *, files_only: bool = False) -> Manifest:
         database.refuse_newer(manifest.migrations, "The backup")
         with _filling(lambda: _require_an_empty_home(path)) as finished:
             _adopt_key(manifest.secret_key)
+            # Files first, so that a full disk leaves no database that is loaded but not settled in.
+            _unpack(backup, hint="Mend that, and run the restore again.")
             _load(manifest.migrations, manifest.columns, manifest.last_ids, _under_this_key(backup))
-            _unpack(backup)
             with transaction.atomic():
                 transaction.on_commit(finished)
                 _settle_in(manifest, rewound=True)
@@ -121,7 +122,8 @@ def _take_over_files(backup: Reader, path: Path) -> None:
     _require_an_empty_home(path)
     if Worker.objects.alive().filter(host=backup.manifest.host).exists():
         raise Conflict("host_alive", "The machine that made this backup is still running.", hint="Stop it first.")
-    _unpack(backup)
+    hint = "Mend that, delete gitea/repositories and first-password from this home, and run the restore again."
+    _unpack(backup, hint=hint)
     with transaction.atomic():
         _settle_in(backup.manifest, rewound=False)
 
@@ -180,7 +182,7 @@ def _migrate_to(wanted: database.Migrations) -> None:
         executor.migrate(None, [step for step in plan if (step[0].app_label, step[0].name) in missing])
 
 
-def _unpack(backup: Reader) -> None:
+def _unpack(backup: Reader, *, hint: str) -> None:
     for name in backup.manifest.files:
         part, _, relative = name.partition("/")
         folder = parts()[part].folder()
@@ -196,13 +198,12 @@ def _unpack(backup: Reader) -> None:
                 file.writelines(backup.file(name))
             draft.rename(path)
         except OSError as error:
-            hint = "Mend that, and run the restore again."
             raise SamovarError("restore_failed", f"Cannot write {path}: {error.strerror}.", hint=hint) from None
 
 
 def _settle_in(manifest: Manifest, *, rewound: bool) -> None:
     for hook in hooks():
-        hook(Restored(manifest.host, manifest.folders, rewound))
+        hook(Restored(manifest.host, manifest.folders, rewound, manifest.made_at))
     tenant = find_tenant(Tenant.DEFAULT, create=True)
     by, made_at = caller_for_operator(tenant), manifest.made_at.isoformat()
     audit("backup.restored", tenant, by=by, madeAt=made_at, host=manifest.host, database=rewound)
