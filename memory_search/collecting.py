@@ -140,6 +140,8 @@ class _Pass:
         try:
             for file, log in logs:
                 origin = _origin(file)
+                if log and (*log.own_key, origin.keeper) in forgotten:
+                    log = None
                 if log and keepers.setdefault(log.key, origin.keeper) != origin.keeper:
                     cursors.setdefault(log.own_key, b"")
                 if log and keepers.get(log.own_key, origin.keeper) != origin.keeper:

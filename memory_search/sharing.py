@@ -45,7 +45,7 @@ def share(session: Session, sharing: Sharing, *, by: Caller, repository: str = "
         raise SamovarError("no_repository", "The session belongs to no connected repository.", hint="Name one.")
     session.shared_with_tenant, session.shared_with_project, session.chosen = *sharing, True
     with changing(by.tenant_id, access=True):
-        Session.objects.filter(pk=session.pk).update(project=session.project_id, chosen=True, **sharing.fields)
+        _with_its_parts(session).update(project=session.project_id, chosen=True, **sharing.fields)
         audit("memory.shared", session, by=by, audiences=sharing.audiences, project=session.project_id)
 
 
@@ -55,9 +55,10 @@ def remove_session(session: Session, *, by: Caller) -> None:
         raise Forbidden("forbidden", "Only its owner or an admin may remove a session.")
     with changing(by.tenant_id, access=True):
         audit("memory.removed", session, by=by)
-        names = {name: getattr(session, name) for name in ("tenant_id", "tool", "native_id", "keeper")}
-        Forgotten.objects.get_or_create(**names)
-        _delete(Session.objects.filter(pk=session.pk))
+        sessions = _with_its_parts(session)
+        for names in sessions.values("tenant_id", "tool", "native_id", "keeper"):
+            Forgotten.objects.get_or_create(**names)
+        _delete(sessions)
 
 
 def remove_source(source: Source, *, by: Caller) -> int:
@@ -71,6 +72,13 @@ def remove_source(source: Source, *, by: Caller) -> int:
         LogFile.objects.filter(tenant_id=source.tenant_id, path__in=paths).update(read="")  # another source has it too
         source.delete()
     return count
+
+
+def _with_its_parts(session: Session) -> QuerySet[Session]:
+    """Claude Code's subagents and Codex's reverted rollouts have logs of their own. A fork is no part."""
+    named = Q(native_id__startswith="agent-") | Q(native_id__startswith=f"{session.native_id}_")
+    alike = Session.objects.filter(tenant_id=session.tenant_id, tool=session.tool, keeper=session.keeper)
+    return alike.filter(Q(pk=session.pk) | Q(named, parent=session.native_id))
 
 
 def _delete(sessions: QuerySet[Session]) -> None:

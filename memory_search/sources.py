@@ -21,7 +21,7 @@ from memory_search.readers.folders import checked_root, find_logs, no_logs
 from memory_search.readers.logs import Log, open_log
 from samovar.core import scopes
 from samovar.core.audit import audit
-from samovar.core.errors import SamovarError
+from samovar.core.errors import Conflict, SamovarError
 from samovar.core.identity import Caller
 
 _TURN_SECONDS = 1.0
@@ -39,7 +39,9 @@ def add_source(
     where: dict[str, Any] = {"tenant_id": by.tenant_id, "host": settings.HOST_ID, "path": str(root)}
     log = None if Source.objects.filter(**where).exists() and root.is_dir() else _first_log(root)
     with changing(by.tenant_id, access=True) as archive:
-        source, _ = Source.objects.get_or_create(**where)
+        source, created = Source.objects.get_or_create(**where)
+        if created or sharing is not None:
+            sharing = _sharing_among_nested(source, sharing)
         if keep_shadowed is not None and keep_shadowed != source.keep_shadowed:
             source.keep_shadowed = keep_shadowed
             source.sessions.update(keep_shadowed=keep_shadowed, build=F("build") + 1, revision=archive.revision)
@@ -48,12 +50,39 @@ def add_source(
             source.sessions.filter(chosen=False).update(**sharing.fields)
         if log and not root.is_dir():  # naming the very file brings a removed session back
             tool, name = log.key
-            Forgotten.objects.filter(tenant_id=by.tenant_id, tool=tool, native_id=name, keeper=SOURCE).delete()
+            removed = Forgotten.objects.filter(tenant_id=by.tenant_id, tool=tool, keeper=SOURCE)
+            (removed.filter(native_id=log.own_key[1]) or removed.filter(native_id=name)).delete()
             source.files.update(read="")
         source.save()
         audit("memory.source_added", source, by=by, path=source.path)
     collecting.scan_source(source)
     return source
+
+
+def _sharing_among_nested(source: Source, given: Sharing | None) -> Sharing | None:
+    """Sources that hold the same log must share alike, as whichever reads it first decides who sees it."""
+    root = Path(source.path)
+    nested = {
+        other.path: Sharing(other.shared_with_tenant, other.shared_with_project)
+        for other in Source.objects.filter(tenant_id=source.tenant_id, host=source.host).exclude(pk=source.pk)
+        if root.is_relative_to(other.path) or Path(other.path).is_relative_to(root)
+    }
+    if not nested:
+        return given
+    inside = any(map(root.is_relative_to, nested))
+    narrowest = Sharing(
+        tenant=all(each.tenant for each in nested.values()),
+        project=inside and all(each.project for each in nested.values()),
+    )
+    for path, its in nested.items():
+        if given is not None or its != narrowest:
+            raise Conflict(
+                "nested_source",
+                f"{root} cannot have a sharing of its own: it overlaps {path}, "
+                f"which is shared with: {', '.join(its.audiences) or 'nobody'}.",
+                hint="Use `samovar sessions share ID WHO` for one session, or remove one of the two paths first.",
+            )
+    return narrowest
 
 
 def bring_up_to_date(tenant_id: int, report: Callable[[str], None] = lambda progress: None) -> None:

@@ -100,7 +100,7 @@ class Pusher:
         batches: list[Batch] = []
         weight = 0
         for log in logs:
-            if standing := refused.get(log.key):
+            if standing := refused.get(log.own_key) or refused.get(log.key):
                 outcome.removed += standing == Standing.REMOVED
                 if standing == Standing.TAKEN:
                     outcome.problems[log.path] = "the server has this session from someone else"

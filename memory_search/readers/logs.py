@@ -78,11 +78,14 @@ class Log:
                     yield from self._read(file, key, cursor, cursors, restart=False)
                     return
             other = Path(os.fsdecode(cursor.path)) if cursor else self.path
-            if other != self.path and other.is_file() and not supersedes(self.path, other):
-                longer = _longer_copy(self.path, other)
-                if longer == other:
-                    return
-                key = key if longer else self.own_key
+            if cursor and other != self.path and not supersedes(self.path, other):
+                if other.is_file():
+                    longer = _longer_copy(self.path, other)
+                    if longer == other:
+                        return
+                    key = key if longer else self.own_key
+                elif sum(1 for _ in Lines(file, Position())) < cursor.position.line:
+                    return  # the session's own log is gone, and the archive has more of it than this copy
             start = Cursor(b"", Position(), 0, copy.deepcopy(self.reader))
             yield from self._read(file, key, start, cursors, restart=key in cursors)
 

@@ -9,9 +9,10 @@ from capabilities.calls import invoke
 from memory_search import indexes, indexing, search, tasks
 from memory_search.capabilities import OUTPUT_BUDGET
 from memory_search.local import LocalRemote
+from memory_search.models import Session
 from memory_search.readers.logs import open_log
 from memory_search.receiving import receive
-from memory_search.tests.logs import T0, append, claude_log, codex_log, codex_message
+from memory_search.tests.logs import T0, append, claude, claude_log, codex_log, codex_message
 from memory_search.wire import Push
 from samovar.core.crosslinks import links_for
 from samovar.core.errors import Forbidden, NotFound
@@ -227,3 +228,26 @@ def test_a_deleted_tenant_leaves_no_index(run, logs):
     find_tenant("other").delete()
     tasks.tidy()
     assert not file.exists()
+
+
+def test_withdrawing_and_removing_reach_a_sessions_subagents(run, logs):
+    claude_log(logs, "main", "word")
+    subagent = claude_log(logs, "agent-1", "word of its subagent", isSidechain=True, sessionId="main")
+    claude_log(logs, "agent-2", "word of another's", isSidechain=True, sessionId="other")
+    run("sessions", "add", logs)
+    run("sessions", "share", "main", "none")
+    assert [each.native_id for each in Session.objects.filter(shared_with_tenant=True)] == ["agent-2"]
+    run("sessions", "remove", "main")
+    append(subagent, [claude("word again")])
+    assert (run.texts("word"), Session.objects.count()) == (["word of another's"], 1)
+
+
+def test_nested_sources_share_alike(run, logs):
+    log = claude_log(logs / "secret", "diary", "word")
+    run("sessions", "add", log.parent, "--share", "none")
+    with pytest.raises(CommandError, match="cannot have a sharing of its own"):
+        run("sessions", "add", logs, "--share", "tenant")
+    run("sessions", "remove", "diary")
+    for arguments in (("add", log), ("add", logs), ("remove", log), ("remove", log.parent)):
+        run("sessions", *arguments)
+        assert [each.shared_with_tenant for each in Session.objects.all()] == [False]

@@ -251,3 +251,15 @@ def test_a_folder_that_was_quiet_is_listed_again_once_it_changes(run, logs, monk
     until(lambda: (logs / "deep").touch() or folders.look_at(str(logs / "deep")).modified > listed, every=0.01)
     claude_log(logs / "deep", "two", "word")
     assert len(run.hits("word")) == 2
+
+
+def test_a_shorter_copy_or_a_removed_namesake_does_not_replace_a_log_that_is_gone(run, logs):
+    log = claude_log(logs / "a", "same", "word one")
+    early = log.read_bytes()
+    run("sessions", "add", append(log, [claude("word two")]).parent.parent)
+    namesake = claude_log(logs / "b", "same", "word of another")
+    run("sessions", "remove", run.hits("another")[0]["sessionId"])
+    log.unlink()
+    write(logs / "copy" / log.name, early)
+    append(namesake, [claude("word again")] * 3)
+    assert sorted(run.texts("word")) == ["word one", "word two"]

@@ -1,5 +1,7 @@
 """The real client against the real routes, joined in this process. test_serving.py does it over a socket."""
 
+from types import SimpleNamespace
+
 import httpx
 import msgspec
 import pytest
@@ -174,3 +176,18 @@ def test_a_token_that_will_not_do_says_why(run, logs, ann, api, operator, monkey
         monkeypatch.setenv("SAMOVAR_TOKEN", token)
         with pytest.raises(CommandError, match=cause):
             run("sessions", "push", logs, "--watch")
+
+
+def test_a_watch_takes_up_a_share_that_was_withdrawn_meanwhile(run, logs, ann, monkeypatch):
+    log = codex_log(logs, "work", "word", remote=SHOP)
+
+    def between_passes(seconds):
+        if Session.objects.get().event_count == 3:
+            raise TimeoutError
+        run("sessions", "push", logs, "--share", "none")
+        append(log, [codex_message("more"), codex_message("and more")])
+
+    monkeypatch.setattr("memory_search.management.commands.sessions.time", SimpleNamespace(sleep=between_passes))
+    with pytest.raises(TimeoutError):
+        run("sessions", "push", logs, "--share", "--watch")
+    assert not Session.objects.get().shared_with_tenant

@@ -173,6 +173,7 @@ class Command(MemoryCommand, CommandGroup):
             if not watch or dry_run:
                 return
             time.sleep(pause)
+            pusher.rules = rules = ShareRules(settings.SERVER_URL)  # another command may have withdrawn a share
 
     def listing(self, as_json: bool, **options: Any) -> None:
         """List sessions, the latest first."""
