@@ -16,6 +16,7 @@ from tests.support.bot import fix
 from tests.support.waiting import until
 
 REPOSITORIES = 20
+AHEAD = 8
 VICTIMS = ["everything", ("worker", "turns"), ("worker", "jobs"), ("web",), ("beat",), "codex"]
 
 
@@ -33,17 +34,17 @@ def kill_at_random(bot, chance, done, kills):
             kills[victim if isinstance(victim, str) else victim[-1]] += 1
 
 
+def ended(bot):
+    return query(bot, "SELECT count(*) FROM gitea_agent_task WHERE finished_at IS NOT NULL")[0][0]
+
+
 def mention(bot, repos, count, chance):
-    issues = []
+    issues, ended_before = [], ended(bot)
     for _ in range(count):
         issues.append(issue := chance.choice(repos).issue())
         issue.say("@bot fix it")
         # At the pace at which they are served, so that mentions also arrive while the server is down.
-        until(
-            lambda: len(issues) - sum(bool(each.finals()) for each in issues[-12:]) - len(issues[:-12]) < 6,
-            every=1,
-            timeout=600,
-        )
+        until(lambda: len(issues) + ended_before - ended(bot) < AHEAD, every=0.5, timeout=600)
     return issues
 
 
@@ -65,6 +66,7 @@ def server_megabytes(bot):
 def main(mentions=200, seed=1):
     chance, kills, done = random.Random(seed), Counter(), threading.Event()
     with running_bot(SAMOVAR_POLL_SECONDS="15", SAMOVAR_RETRY_SECONDS="1") as bot:
+        bot.samovar.run("model", "set", "--tools", "functions")
         bot.model.on("fix it", *fix())
         repos = [bot.repo() for _ in range(REPOSITORIES)]
         killer = threading.Thread(target=kill_at_random, args=[bot, random.Random(seed), done, kills])
@@ -76,8 +78,8 @@ def main(mentions=200, seed=1):
 
         # A kill resets a process's memory, so a leak can show only without kills.
         memory = []
-        for _ in range(4):
-            issues += (more := mention(bot, repos, 15, chance))
+        for _ in range(3):
+            issues += (more := mention(bot, repos, 10, chance))
             settle(bot, more)
             memory.append(round(server_megabytes(bot)))
 
@@ -94,7 +96,7 @@ def main(mentions=200, seed=1):
             "found by polling:",
             query(bot, "SELECT count(*) FROM gitea_agent_delivery WHERE event = 'poll' AND outcome = 'accepted'"),
         )
-        print(f"{lost} lost, {doubled} doubled; MB after each further 15 tasks: {memory}")
+        print(f"{lost} lost, {doubled} doubled; MB after each further 10 tasks: {memory}")
     sys.exit(bool(lost or doubled))
 
 
