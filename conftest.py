@@ -1,4 +1,5 @@
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 pytest_plugins = ["tests.support.needs", "tests.support.order", "tests.support.databases", "tests.support.fixtures"]
 
@@ -11,3 +12,5 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+# Hypothesis also draws constants from whichever modules are imported, and so would depend on the order of the tests.
+providers._get_local_constants = lambda: providers._local_constants

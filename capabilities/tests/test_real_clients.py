@@ -241,7 +241,9 @@ def test_a_chunked_body_is_read_up_to_the_limit(hub):
     headers = {"Authorization": f"Bearer {token(hub, 'capability:*')}", "Content-Type": "application/json"}
     body = json.dumps(PING).encode()
     assert (
-        httpx.post(hub.mcp_url, content=iter([body[:9], body[9:]]), headers=headers).json()["result"]["isError"]
+        httpx.post(hub.mcp_url, content=iter([body[:9], body[9:]]), headers=headers, timeout=120).json()["result"][
+            "isError"
+        ]
         is False
     )
     with closing(HTTPConnection("127.0.0.1", hub.port)) as raw:

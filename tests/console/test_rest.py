@@ -12,7 +12,7 @@ from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from gitea_agent.models import ModelChoice
+from gitea_agent.models import ModelChoice, Repository
 from samovar.core.models import Membership, SignInServer, User
 from samovar.core.tokens import create_token
 from tests.console.routes import routes
@@ -87,6 +87,14 @@ def test_schemathesis_finds_no_error_and_no_mismatch(world, client, tmp_path, su
         with subtests.test(result.ok().label):
             fuzzer.fuzz(result.ok())
     assert len(fuzzer.answered) > 45
+
+
+def test_a_profile_that_a_repository_uses_cannot_be_deleted(world, api):
+    used = Repository.objects.filter(tenant=world.by.tenant_id).exclude(profile=None).first()
+
+    response = api("admin", tenant=world.by.tenant).delete(f"/api/v1/profiles/{used.profile_id}/")
+
+    assert (response.status_code, response.json()["errorCode"]) == (409, "in_use")
 
 
 def test_every_refusal_has_one_shape(api, client):

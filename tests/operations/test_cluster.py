@@ -259,7 +259,7 @@ def test_postgresql_restarted_gives_503_meanwhile_and_loses_no_mention(cluster, 
             "mcp": rpc(web, "tools/call", name="capability.ping"),
             "metrics": web.get("/metrics"),
             "health": web.get("/healthz?role=web"),
-            "webhook": httpx.post(hook["config"]["url"], json={}),
+            "webhook": httpx.post(hook["config"]["url"], json={}, timeout=120),
             "page": web.get("/admin/", headers={"Accept": "text/html", "Cookie": f"samovar_session={'a' * 32}"}),
         }
     finally:

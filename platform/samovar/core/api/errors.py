@@ -3,11 +3,12 @@
 from typing import Any
 
 from django.db import InterfaceError, OperationalError
+from django.db.models import RestrictedError
 from rest_framework import exceptions
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
-from samovar.core.errors import SamovarError
+from samovar.core.errors import Conflict, SamovarError
 
 
 class Unavailable(SamovarError):
@@ -24,6 +25,9 @@ def error_body(error: SamovarError) -> dict[str, Any]:
 def handle(error: Exception, context: dict[str, Any]) -> Response | None:
     if isinstance(error, OperationalError | InterfaceError):
         error = Unavailable()
+    if isinstance(error, RestrictedError):
+        users = ", ".join(sorted(map(str, error.restricted_objects))[:10])
+        error = Conflict("in_use", f"It is still used by {users}.", hint="Change that first.")
     if isinstance(error, SamovarError):
         headers = {"WWW-Authenticate": "Bearer"} if error.status == 401 else None
         return Response(error_body(error), status=error.status, headers=headers)
