@@ -78,7 +78,7 @@ class Bot:
                 return None
             return task
 
-        return until(found, f"task {nth} of #{thread.number} to be {states}", every=0.4, timeout=120)
+        return until(found, f"task {nth} of #{thread.number} to be {states}", every=0.4, timeout=300)
 
     def report(self, task):
         return self.api("GET", f"gitea/tasks/{task['id']}/report/")

@@ -11,6 +11,16 @@ from tests.support.model import ScriptedModel
 from tests.support.server import Installation
 
 
+@pytest.fixture(autouse=True)
+def default_tenant_exists(request):
+    """A migration makes it, and a test with real transactions empties the database behind itself."""
+    if "_django_db_helper" in request.fixturenames or request.node.get_closest_marker("django_db"):
+        from samovar.core.people import find_tenant
+
+        request.getfixturevalue("_django_db_helper")
+        find_tenant("default", create=True)
+
+
 @pytest.fixture
 def tenant(db):
     from samovar.core.people import find_tenant

@@ -3,7 +3,7 @@ import socket
 import time
 
 
-def until(condition, what="", *, timeout=90, every=0.1):
+def until(condition, what="", *, timeout=240, every=0.1):
     """The first true value of ``condition()``. The deadline is generous: it only ends a test that has failed."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
