@@ -55,9 +55,9 @@ def main(rounds=5):
                 took, set_up_again = prepare(bot, thread)
                 assert not set_up_again
                 seconds[name].append(took)
-    for name, each in seconds.items():
-        ratio = median(seconds["fresh clone"]) / median(each)
-        print(f"{name:19} median {median(each):.2f} s ({min(each):.2f} to {max(each):.2f}), {ratio:.1f}x")
+        for name, each in seconds.items():
+            ratio = median(seconds["fresh clone"]) / median(each)
+            print(f"{name:19} median {median(each):.2f} s ({min(each):.2f} to {max(each):.2f}), {ratio:.1f}x")
 
 
 if __name__ == "__main__":

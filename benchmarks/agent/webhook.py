@@ -20,8 +20,8 @@ from tests.support.waiting import until
 
 CAPTURE = Path(__file__).parents[2] / "fixtures/gitea-workflow/captured/issue-comment-mention.json"
 GITEA_LIMIT = 5.0
-IDLE_SECONDS = 30
-DELIVERIES = 1000
+IDLE_SECONDS = 20
+DELIVERIES = 500
 
 
 def idle(bot):
