@@ -15,10 +15,14 @@ _THOROUGH = re.compile(
     r"|gitea_agent/tests/test_crashes\.py::(?!test_sigkill)"
     r"|gitea_agent/tests/test_reviews\.py::(?!test_a_conflict_is_resolved)"
     r"|tests/console/test_every_page\.py"
+    r"|tests/console/test_first_ten_minutes\.py::(?!test_from_sign_in)"
+    r"|platform/samovar/tests/test_tls_proxy\.py"
     r"|tests/operations/test_(backup_story|cluster|full_disk)\.py"
     r"|tests/operations/test_backups\.py::test_(a_restore_that_broke_off|an_upgrade|a_home_moves)"
     r"|tests/operations/test_packaging\.py::test_make_run"
 )
+#: Slow, and about pages or commands rather than queries.
+_ONE_DATABASE_WILL_DO = re.compile(r"test_every_page|test_schemathesis|test_lists|test_core")
 
 
 def pytest_itemcollected(item):
@@ -26,7 +30,7 @@ def pytest_itemcollected(item):
         item.add_marker("thorough")
     fixtures = set(item.fixturenames)
     uses_database = "_django_db_helper" in fixtures or item.get_closest_marker("django_db")
-    if uses_database and not fixtures & _SERVERS:
+    if uses_database and not fixtures & _SERVERS and not _ONE_DATABASE_WILL_DO.search(item.nodeid):
         item.add_marker("database")
 
 
