@@ -1,11 +1,12 @@
 """What an idle server costs, and a webhook's latency while ten turns run in ten repositories.
 
-python -m benchmarks.agent.webhook
+python -m benchmarks.agent.webhook [SECONDS_BETWEEN_COMMANDS] [IDLE_SECONDS]
 """
 
 import hashlib
 import hmac
 import json
+import sys
 import threading
 import time
 from pathlib import Path
@@ -20,44 +21,43 @@ from tests.support.waiting import until
 
 CAPTURE = Path(__file__).parents[2] / "fixtures/gitea-workflow/captured/issue-comment-mention.json"
 GITEA_LIMIT = 5.0
-IDLE_SECONDS = 20
-DELIVERIES = 500
+DELIVERIES = 300
 
 
-def idle(bot):
+def idle(bot, seconds):
     def cpu():
         return sum(sum(process.cpu_times()[:2]) for process in bot.samovar.processes())
 
     time.sleep(5)
     before = cpu()
-    time.sleep(IDLE_SECONDS)
-    print(f"idle: {megabytes(bot):.0f} MB (PSS; goal: under 400), {(cpu() - before) / IDLE_SECONDS:.1%} of one core")
+    time.sleep(seconds)
+    print(f"idle: {megabytes(bot):.0f} MB (PSS; goal: under 400), {(cpu() - before) / seconds:.1%} of one core")
 
 
 def deliver(bot, connection, repo):
-    """Every other delivery is a mention, which writes a task, a receipt and their audit rows."""
+    """Every fifth delivery is a mention, which writes a task, a receipt and their audit rows."""
     event, payload = "issue_comment", json.loads(json.loads(CAPTURE.read_text("utf-8"))["raw_body"])
     payload["repository"]["id"], payload["sender"]["id"] = repo.api("GET")["id"], 2
     seconds = []
     with httpx.Client() as client:
         for number in range(DELIVERIES):
-            payload["comment"] |= {"id": 10**6 + number, "body": "@bot please" if number % 2 else "Thanks."}
+            payload["comment"] |= {"id": 10**6 + number, "body": "Thanks." if number % 5 else "@bot please"}
             body = json.dumps(payload).encode()
             signature = hmac.new(connection["secret"].encode(), body, hashlib.sha256).hexdigest()
             headers = {"X-Gitea-Event-Type": event, "X-Gitea-Delivery": str(number), "X-Gitea-Signature": signature}
             started = time.perf_counter()
             answer = client.post(connection["webhookUrl"], content=body, headers=headers)
             seconds.append(time.perf_counter() - started)
-            assert answer.json()["outcome"] == ("accepted" if number % 2 else "ignored")
+            assert answer.json()["outcome"] == ("ignored" if number % 5 else "accepted")
             time.sleep(0.1)
     return seconds
 
 
-def main():
+def main(thinking=15, idle_seconds=20):
     finish = threading.Event()
 
     def keep_working(request):
-        time.sleep(2)  # a model's thinking
+        finish.wait(float(thinking))
         return reply() if finish.is_set() else shell("git log -1; cat calc.py")
 
     with running_bot() as bot:
@@ -65,7 +65,7 @@ def main():
         paused.issue()
         bot.control(f"repositories/{paused.id}/pause")
         connection = bot.samovar.json("gitea", "connect", bot.gitea.url, "--repo", paused.name)
-        idle(bot)
+        idle(bot, float(idle_seconds))
 
         bot.model.on("keep working", *[keep_working] * 1000)
         for repo in repos:
@@ -84,4 +84,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])
