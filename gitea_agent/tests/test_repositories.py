@@ -57,7 +57,7 @@ def changes_in(repo):
 def test_submodules_lfs_modes_links_and_line_ends_work_and_are_not_damaged(bot, unusual):
     issue = bot.connect(unusual).issue()
     read = shell("cat data.bin vendor/*/lib.txt; git status -s")
-    edit = "sed -i s/two/2/ windows.txt; echo more > new.bin; touch run.sh *.bat data.bin; rm -rf vendor"
+    edit = "sed -i s/two/2/ windows.txt; echo more > new.bin; touch run.sh *.bat data.bin; rm -r vendor"
 
     bot.ask(issue, "touch everything", read, shell(edit), propose(), reply())
 
