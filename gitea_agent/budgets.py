@@ -6,6 +6,8 @@ from typing import NamedTuple
 from django.db.models import QuerySet, Sum
 from django.utils import timezone
 
+from gitea_agent import notices
+from gitea_agent.effects import outbox
 from gitea_agent.failures import Failure
 from gitea_agent.models import Conversation, Repository, Task, TenantBudget, Turn
 
@@ -33,11 +35,15 @@ def spent(conversation: Conversation) -> Failure | None:
     return next((Failure(each.code) for each in _daily_allowances(repository) if each.tokens <= 0), None)
 
 
-def period_of(failure: Failure, conversation: Conversation) -> str:
-    """Stays the same for as long as that budget stays spent, so that it is announced once."""
+def announce(failure: Failure, conversation: Conversation, number: int) -> None:
+    """Say on ``number`` that this budget is spent, once for as long as it stays so."""
     if failure.code == "budget_hourly_runs":
-        return str(conversation.tasks.order_by("-pk").values_list("pk", flat=True).first())
-    return _midnight().date().isoformat()
+        period = str(conversation.tasks.order_by("-pk").values_list("pk", flat=True).first())
+    else:
+        period = _midnight().date().isoformat()
+    repository = conversation.repository
+    text = notices.explain(repository.instance.language, failure, "over_budget")
+    outbox.notify(repository, number, f"{failure.code}:{conversation.number}:{period}", text)
 
 
 def allowance(task: Task) -> Allowance | None:

@@ -16,6 +16,7 @@ from gitea_agent.admin.wording import in_brief, tone_of
 from gitea_agent.codex import home
 from gitea_agent.failures import Failure
 from gitea_agent.models import Delivery, Effect, Repository, Task, TaskTotal
+from gitea_agent.queue import approvals
 from gitea_agent.states import ACTIVE, CLAIMABLE, State
 from samovar.core import dashboard
 from samovar.core.dashboard import MOST_ITEMS, Activity, Chart, Need, Page, Section, Series, Step, Table, compact, panel
@@ -101,7 +102,7 @@ def needs(caller: Caller) -> Iterator[Need]:
         last_words = recent.filter(~Exists(later), conversation__closed_at=None)
         wanted = last_words.filter(finished_at__gte=timezone.now() - WANTED_FOR)
         # The approval itself is listed.
-        for task in wanted.exclude(error_code="approval_needed")[:MOST_ITEMS]:
+        for task in wanted.exclude(error_code=approvals.NEEDED)[:MOST_ITEMS]:
             yield Need(**_item(task))
     pushes = Effect.objects.filter(state=Effect.State.HELD, repository__tenant=caller.tenant_id)
     for task in _tasks().filter(pk__in=list(pushes.order_by("-pk").values_list("task", flat=True)[:MOST_ITEMS])):

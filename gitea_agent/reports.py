@@ -8,6 +8,7 @@ from django.utils.translation import gettext as _
 
 from gitea_agent.failures import CATALOGUE
 from gitea_agent.models import Repository, Task
+from gitea_agent.queue import approvals
 from gitea_agent.states import ACTIVE, CLAIMABLE, OPEN, State
 from samovar.core.audit import label_of
 from samovar.core.models import AuditEvent, Worker
@@ -18,7 +19,7 @@ def why_waiting(task: Task) -> str:
     if task.state == State.BLOCKED_WORKSPACE:
         return _("Something other than a turn changed its workspace. An admin must unblock it.")
     if task.state == State.WAITING_USER:
-        if task.error_code == "approval_needed":
+        if task.error_code == approvals.NEEDED:
             return _("A tool call needs an approval. The decision starts the next task.")
         return _("The agent asked a question. The next mention goes on from here.")
     if task.lease or task.state not in (*CLAIMABLE, State.VERIFYING_REPLY):

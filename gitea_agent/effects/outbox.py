@@ -1,6 +1,5 @@
 """Receipts, notices and endings. They are queued with the change that they report, and outlast any outage of Gitea."""
 
-import logging
 from datetime import timedelta
 from typing import Any
 
@@ -16,8 +15,6 @@ from gitea_agent.models import Effect, Repository, Task
 from gitea_agent.queue import holders
 from gitea_agent.states import FINAL
 from samovar.core.audit import audit
-
-logger = logging.getLogger(__name__)
 
 GIVE_UP_AFTER = timedelta(days=7)
 LONGEST_PAUSE = timedelta(minutes=1)

@@ -4,8 +4,7 @@ from typing import Any
 
 from django.db import transaction
 
-from gitea_agent import budgets, notices
-from gitea_agent.effects import outbox
+from gitea_agent import budgets
 from gitea_agent.intake import commands
 from gitea_agent.intake.mentions import command_in
 from gitea_agent.intake.triggers import Trigger, as_json
@@ -66,8 +65,6 @@ def _accept(delivery: Delivery, repository: Repository, trigger: Trigger) -> Non
         task = commands.obey(command, conversation, trigger)
         return settle(delivery, Outcome.ACCEPTED, Reason.COMMAND, task=task)
     if spent := budgets.spent(conversation):
-        announce_once = f"{spent.code}:{conversation.number}:{budgets.period_of(spent, conversation)}"
-        text = notices.explain(repository.instance.language, spent, "over_budget")
-        outbox.notify(repository, trigger.subject.number, announce_once, text)
+        budgets.announce(spent, conversation, trigger.subject.number)
         return settle(delivery, Outcome.REJECTED, Reason.OVER_BUDGET)
     return settle(delivery, Outcome.ACCEPTED, task=enqueue(conversation, trigger))

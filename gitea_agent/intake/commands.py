@@ -34,8 +34,7 @@ def obey(command: Command, conversation: Conversation, trigger: Trigger) -> Task
         case Command.RETRY if (last := tasks.first()) and last.state in RETRYABLE:
             if not (spent := budgets.spent(conversation)):
                 return follow(last, Task.Sequel.RETRY, trigger.key, by=by)
-            key = f"{spent.code}:{conversation.number}:{budgets.period_of(spent, conversation)}"
-            answer = notices.explain(language, spent, "over_budget")
+            budgets.announce(spent, conversation, trigger.subject.number)
         case Command.RETRY:
             answer = notices.say(language, "nothing_to_retry")
         case Command.STATUS:
