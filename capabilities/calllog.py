@@ -19,9 +19,9 @@ from django.db.models import Q, Sum
 from django.db.models.functions import TruncDate
 
 from capabilities.kernel import clock
-from capabilities.kernel.execution import OUTAGES
 from capabilities.models import CallRecord, CallTotal
 from samovar.core.logs import log_context
+from samovar.core.outages import DATABASE_OUTAGES
 
 logger = logging.getLogger(__name__)
 
@@ -81,7 +81,7 @@ def flush() -> None:
             return
         try:
             _insert(batch)
-        except OUTAGES:
+        except DATABASE_OUTAGES:
             _waiting.extendleft(reversed(batch))
             connection.close()
         except Error:

@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 from capabilities import Behavior, Param, Refusal, Shape, capability
 from gitea_agent.models import Task
 from gitea_agent.states import State
-from gitea_agent.text import storable
 from samovar.core.identity import Caller
+from samovar.core.text import storable
 
 Markdown = Annotated[str, Param(min_length=1, max_length=60_000, description="Markdown.")]
 MOST_INLINE_COMMENTS = 50

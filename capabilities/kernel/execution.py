@@ -8,17 +8,17 @@ from concurrent.futures import Future, wait
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from django.db import InterfaceError, OperationalError, close_old_connections, connection
+from django.db import close_old_connections, connection
 
 from capabilities.kernel.definitions import Call, Content, Definition
 from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import ErrorCode, Refusal
 from capabilities.kernel.lanes import lanes
 from samovar.core.logs import log_context
+from samovar.core.outages import DATABASE_OUTAGES
 
 logger = logging.getLogger(__name__)
 
-OUTAGES = (OperationalError, InterfaceError)
 _IDLE_SECONDS = 60
 
 
@@ -109,7 +109,7 @@ def contain(error: BaseException, request_id: str, code: ErrorCode) -> Refusal:
     places = " < ".join(f"{frame.filename}:{frame.lineno}" for frame in reversed(frames))
     with log_context(requestId=request_id):
         logger.error("request=%s failed at %s", request_id, places)
-    if isinstance(error, OUTAGES):
+    if isinstance(error, DATABASE_OUTAGES):
         message = "The database is not available. Try again shortly."
         return Refusal(message, ErrorCode.UNAVAILABLE, retry_after=5)
     return Refusal(f"The call failed. The server's log has it as request {request_id}.", code)

@@ -13,11 +13,11 @@ from django.urls import reverse
 from django.views.decorators.csrf import csrf_exempt
 from oauth2_provider.views import RevokeTokenView, TokenView
 
-from capabilities.kernel.execution import OUTAGES
 from capabilities.oauth.addresses import audience, issuer
 from capabilities.oauth.clients import register_client
 from samovar.core.bodies import read_body
 from samovar.core.errors import SamovarError
+from samovar.core.outages import DATABASE_OUTAGES
 
 MAX_REGISTRATION_BYTES = 16 * 1024
 GRANT_TYPES = ["authorization_code", "refresh_token"]
@@ -40,7 +40,7 @@ def _endpoint(method: str) -> Callable[[_View], _View]:
                     response = view(request)
                 else:
                     response = HttpResponse() if request.method == "OPTIONS" else HttpResponseNotAllowed([method])
-            except OUTAGES:
+            except DATABASE_OUTAGES:
                 response = _error("temporarily_unavailable", "The database is not available.", 503)
             response["Access-Control-Allow-Origin"] = "*"
             response["Access-Control-Allow-Headers"] = "Authorization, Content-Type, MCP-Protocol-Version"

@@ -13,8 +13,8 @@ from capabilities.upstreams.target import Target
 from capabilities.upstreams.tools import MAX_TOOL_BYTES, code_for, define, shown_part
 from samovar.core.audit import audit
 from samovar.core.errors import SamovarError
-from samovar.core.management.base import printable
 from samovar.core.models import Tenant
+from samovar.core.text import printable
 
 GONE = "the upstream no longer offers it"
 

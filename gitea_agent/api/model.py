@@ -6,7 +6,7 @@ from rest_framework.views import APIView
 from gitea_agent.choosing import change_model
 from gitea_agent.models import ModelChoice
 from samovar.core import scopes
-from samovar.core.api.base import CallerMixin, CamelCaseModel
+from samovar.core.api.base import CallerMixin, CamelCaseModel, validated
 
 
 class ModelSerializer(CamelCaseModel):
@@ -28,6 +28,5 @@ class ModelView(CallerMixin, APIView):
         return Response(ModelSerializer(ModelChoice.current()).data)
 
     def patch(self, request: Request) -> Response:
-        form = ModelSerializer(data=request.data, partial=True)
-        form.is_valid(raise_exception=True)
-        return Response(ModelSerializer(change_model(form.validated_data, by=self.caller)).data)
+        changes = validated(ModelSerializer, request.data, partial=True)
+        return Response(ModelSerializer(change_model(changes, by=self.caller)).data)

@@ -1,5 +1,4 @@
 from collections.abc import Callable
-from typing import Any
 
 from django_filters import rest_framework as filters
 from drf_spectacular.utils import extend_schema
@@ -12,16 +11,14 @@ from rest_framework.routers import SimpleRouter
 from gitea_agent import configuring, connecting, controls, reports
 from gitea_agent.api import serializers
 from gitea_agent.models import Delivery, Repository, Step, Task, TenantBudget
-from samovar.core.api.base import TenantViewSet
+from samovar.core.api.base import TenantViewSet, validated
 
 
 def control_route(name: str) -> Callable[..., Response]:
     def route(self: TenantViewSet, request: Request, pk: str) -> Response:
         target, header = self.get_object(), request.headers.get("Idempotency-Key")
         data = {"idempotencyKey": header, **request.data} if header and isinstance(request.data, dict) else request.data
-        form = serializers.ControlSerializer(data=data)
-        form.is_valid(raise_exception=True)
-        given = form.validated_data
+        given = validated(serializers.ControlSerializer, data)
         started = controls.control(name, target, by=self.caller, reason=given["reason"], key=given["idempotency_key"])
         return Response({"ok": True, "state": controls.state_of(target), "newTaskId": started and started.pk})
 
@@ -100,14 +97,15 @@ class RepositoryViewSet(Readable):
 
     def partial_update(self, request: Request, pk: str) -> Response:
         repository = self.get_object()
-        configuring.configure(repository, _valid(self.get_serializer(data=request.data, partial=True)), by=self.caller)
+        changes = validated(self.serializer_class, request.data, partial=True, context=self.get_serializer_context())
+        configuring.configure(repository, changes, by=self.caller)
         return Response(self.get_serializer(repository).data)
 
     @extend_schema(request=serializers.ConnectSerializer, responses=serializers.ConnectionSerializer)
     @action(detail=False, methods=["post"])
     def connect(self, request: Request) -> Response:
         """Connect repositories of a Gitea. For the operator."""
-        connection = connecting.connect(**_valid(serializers.ConnectSerializer(data=request.data)), by=self.caller)
+        connection = connecting.connect(**validated(serializers.ConnectSerializer, request.data), by=self.caller)
         return Response(serializers.ConnectionSerializer(connection).data)
 
     @extend_schema(request=serializers.BudgetSerializer, responses=serializers.BudgetSerializer)
@@ -115,14 +113,9 @@ class RepositoryViewSet(Readable):
     def budget(self, request: Request) -> Response:
         """The daily caps on all of the tenant's repositories together. Only the operator changes them."""
         if request.method == "PATCH":
-            configuring.set_tenant_budget(_valid(serializers.BudgetSerializer(data=request.data)), by=self.caller)
+            configuring.set_tenant_budget(validated(serializers.BudgetSerializer, request.data), by=self.caller)
         budget = TenantBudget.objects.filter(tenant=self.caller.tenant_id).first() or TenantBudget()
         return Response(serializers.BudgetSerializer(budget).data)
-
-
-def _valid(form: Any) -> dict[str, Any]:
-    form.is_valid(raise_exception=True)
-    return dict(form.validated_data)
 
 
 router = SimpleRouter()

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from markdown_it import MarkdownIt
 
-from gitea_agent.text import storable
 from samovar.core.masking import mask
+from samovar.core.text import storable
 
 ZERO_WIDTH_SPACE = "\u200b"
 _BLOCKS = MarkdownIt("commonmark").disable("inline")

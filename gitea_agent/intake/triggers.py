@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from gitea_agent.gitea.objects import Asset, Branch, Comment, Issue, Pull, User
 from gitea_agent.models import Delivery, Way
-from gitea_agent.text import shorten, storable
+from samovar.core.text import shorten, storable
 
 LONGEST_TEXT = 64_000
 #: An issue that is opened with a mention, the label and the bot as assignee is one request, in three events.

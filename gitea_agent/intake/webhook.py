@@ -1,7 +1,6 @@
 import logging
 from uuid import UUID
 
-from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
@@ -12,6 +11,7 @@ from gitea_agent.models import Delivery, Instance
 from samovar.core.api.errors import Unavailable, error_body
 from samovar.core.bodies import read_body
 from samovar.core.errors import NotFound, SamovarError
+from samovar.core.outages import DATABASE_OUTAGES
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ def webhook(request: HttpRequest, key: UUID) -> JsonResponse:
         return _answer(request, key)
     except SamovarError as refusal:
         error = refusal
-    except (OperationalError, InterfaceError):
+    except DATABASE_OUTAGES:
         error = Unavailable()
     # Only the log hears of it: whoever cannot sign must not be able to write a row.
     logger.warning("a webhook was refused: %s", error.code)

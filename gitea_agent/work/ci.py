@@ -11,10 +11,10 @@ from gitea_agent.failures import Failure
 from gitea_agent.gitea.forge import Forge
 from gitea_agent.gitea.objects import Run
 from gitea_agent.models import SeenRun, Task
-from gitea_agent.text import storable
 from gitea_agent.work.assisting import telling_the_agent
 from gitea_agent.work.targets import target_of
 from samovar.core.masking import MASK
+from samovar.core.text import storable
 
 MOST_CHECKS = 100
 MOST_RUNS = 20

@@ -9,7 +9,7 @@ from gitea_agent.gitea.forge import Forge
 from gitea_agent.gitea.objects import Asset, Comment
 from gitea_agent.intake.triggers import Trigger, as_json, trigger_from
 from gitea_agent.models import Task
-from gitea_agent.text import shorten, storable
+from samovar.core.text import shorten, storable
 
 MOST_REMARKS = 200
 LONGEST_REMARK = 8000

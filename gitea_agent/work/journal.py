@@ -6,16 +6,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from django.conf import settings
-from django.db import InterfaceError, OperationalError, connection
+from django.db import connection
 from django.db.models import Sum
 from django.utils import timezone
 
 from gitea_agent.codex.peer import Json
 from gitea_agent.codex.session import Thread
 from gitea_agent.models import Conversation, Step, Task, Turn
-from gitea_agent.text import shorten, storable
 from samovar.core.masking import mask
 from samovar.core.models import AgentLog
+from samovar.core.outages import DATABASE_OUTAGES
+from samovar.core.text import shorten, storable
 
 LONGEST_STEP = 4000
 LONGEST_MESSAGE = 60_000
@@ -85,7 +86,7 @@ def _unless_the_database_is_down() -> Iterator[None]:
     """A line of the record is not worth a turn that may have run for an hour."""
     try:
         yield
-    except (OperationalError, InterfaceError):
+    except DATABASE_OUTAGES:
         connection.close()
 
 

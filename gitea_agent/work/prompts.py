@@ -13,12 +13,12 @@ from gitea_agent.effects.prose import hide
 from gitea_agent.intake.triggers import Trigger, trigger_from
 from gitea_agent.models import Task, Way
 from gitea_agent.queue import approvals
-from gitea_agent.text import shorten, storable
 from gitea_agent.work.context import Remark
 from gitea_agent.work.preparing import Bench
 from gitea_agent.workspace.attachments import IMAGE_SUFFIXES
 from gitea_agent.workspace.mirror import Mirror
 from samovar.core.identity import caller_for_token
+from samovar.core.text import shorten, storable
 
 LONGEST_BODY = 16_000
 LONGEST_HISTORY = 32_000

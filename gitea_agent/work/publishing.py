@@ -7,13 +7,13 @@ from gitea_agent.failures import Failure
 from gitea_agent.gitea.forge import Forge
 from gitea_agent.models import Conversation, Effect, Task
 from gitea_agent.queue.leases import Lease
-from gitea_agent.text import shorten
 from gitea_agent.work import changes, targets
 from gitea_agent.work.changes import Change
 from gitea_agent.work.journal import register_log
 from gitea_agent.workspace import lfs, merging
 from gitea_agent.workspace.git import network_failure
 from gitea_agent.workspace.workspace import Workspace
+from samovar.core.text import shorten
 
 LONGEST_PATCH = 12_000
 PUSH_TRIES = 3

@@ -4,7 +4,7 @@ import logging
 from contextlib import suppress
 
 from django.conf import settings
-from django.db import InterfaceError, OperationalError, transaction
+from django.db import transaction
 
 from gitea_agent import jobs, notices
 from gitea_agent.failures import Failure
@@ -24,6 +24,7 @@ from gitea_agent.work.turns import take_turn
 from gitea_agent.workspace import spare
 from gitea_agent.workspace.workspace import Workspace
 from samovar.core.logs import log_context
+from samovar.core.outages import DATABASE_OUTAGES
 
 logger = logging.getLogger(__name__)
 
@@ -57,7 +58,7 @@ def _attempt(lease: Lease) -> None:
         move(task, State.BLOCKED_WORKSPACE, say=say, error_code="blocked_workspace")
     except Failure as failure:
         fail(task, failure)
-    except (Stale, OperationalError, InterfaceError):
+    except (Stale, *DATABASE_OUTAGES):
         raise
     except Exception as error:
         lease.confirm()  # an error that comes of having lost the task is none

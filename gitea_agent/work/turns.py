@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from django.conf import settings
-from django.db import InterfaceError, OperationalError, close_old_connections, connection
+from django.db import close_old_connections, connection
 
 from gitea_agent import budgets, notices
 from gitea_agent.codex import events, tools
@@ -16,13 +16,14 @@ from gitea_agent.codex.session import Thread, codex
 from gitea_agent.failures import Failure
 from gitea_agent.models import Conversation, Task, Turn
 from gitea_agent.queue.leases import Lease
-from gitea_agent.text import shorten, storable
 from gitea_agent.work import prompts
 from gitea_agent.work.journal import LONGEST_MESSAGE, Journal
 from gitea_agent.work.targets import target_of
 from gitea_agent.workspace import folders
 from gitea_agent.workspace.workspace import Workspace
 from samovar.core.masking import mask
+from samovar.core.outages import DATABASE_OUTAGES
+from samovar.core.text import shorten, storable
 
 LONGEST_DIFF = 200_000
 REPLY_RETRY_SECONDS = 300
@@ -97,7 +98,7 @@ def _converse(
                     journal.add(fields)
                 case events.Usage(thread_tokens):
                     journal.count(thread_tokens)
-                    with suppress(OperationalError, InterfaceError):
+                    with suppress(*DATABASE_OUTAGES):
                         _require_tokens(task, least=0)
                 case events.Question(text):
                     question = text

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from memory_search.client.remote import IndexStatus
 from memory_search.moments import shown
-from samovar.core.management.base import printable
+from samovar.core.text import printable
 
 if TYPE_CHECKING:
     from memory_search.client.push import Outcome, Share

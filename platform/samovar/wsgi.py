@@ -8,6 +8,7 @@ from django.conf import settings
 from django.core.handlers.wsgi import WSGIRequest
 from django.core.wsgi import get_wsgi_application
 from django.db import close_old_connections
+from django.utils import translation
 from django.utils.module_loading import import_string
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "samovar.settings")
@@ -21,6 +22,7 @@ def application(environ: dict[str, Any], start_response: Callable[..., Any]) -> 
     view = _bare_views.get(environ["PATH_INFO"])
     if view is None:
         return _django(environ, start_response)
+    translation.deactivate()  # or it would speak the language of this thread's last page
     close_old_connections()
     try:
         response = view(WSGIRequest(environ))

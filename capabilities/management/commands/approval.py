@@ -5,7 +5,8 @@ from capabilities.approvals import decisions
 from capabilities.approvals.states import end_overdue
 from capabilities.kernel.documents import for_review
 from capabilities.models import Approval
-from samovar.core.management.base import CommandGroup, add_json_option, add_tenant_option, operator_in, printable
+from samovar.core.management.base import CommandGroup, add_json_option, add_tenant_option, operator_in
+from samovar.core.text import printable
 
 
 class Command(CommandGroup):

@@ -12,8 +12,9 @@ from capabilities.kernel import documents
 from capabilities.kernel.errors import Refusal
 from samovar.core.errors import SamovarError
 from samovar.core.identity import Caller, caller_for_token_id, caller_for_user
-from samovar.core.management.base import CommandGroup, add_json_option, add_tenant_option, operator_in, printable
+from samovar.core.management.base import CommandGroup, add_json_option, add_tenant_option, operator_in
 from samovar.core.people import find_tenant, find_user
+from samovar.core.text import printable
 from samovar.core.tokens import find_token
 
 

@@ -20,8 +20,8 @@ from samovar.core.management.base import (
     ask_secret,
     operator_in,
     positive,
-    printable,
 )
+from samovar.core.text import printable
 
 
 class Command(CommandGroup):

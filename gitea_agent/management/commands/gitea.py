@@ -21,8 +21,8 @@ from samovar.core.management.base import (
     ask_secret,
     operator_in,
     positive,
-    printable,
 )
+from samovar.core.text import printable
 
 SETTINGS = (*Repository.ADMIN_SETTINGS, *Repository.OPERATOR_SETTINGS)
 

@@ -7,7 +7,8 @@ from memory_search.client.view import group_hits, role_of, snippet_view
 from memory_search.management.base import MemoryCommand, add_audience_options, add_session_filters, harmless, typed
 from memory_search.moments import shown
 from samovar.core.errors import SamovarError
-from samovar.core.management.base import add_json_option, positive, printable
+from samovar.core.management.base import add_json_option, positive
+from samovar.core.text import printable
 
 _ASKED = ("mode", "limit", "tool", "project", "role", "session", "since", "until", "surface")
 _SNIPPET_CHARACTERS = 240

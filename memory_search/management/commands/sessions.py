@@ -24,8 +24,8 @@ from samovar.core.management.base import (
     add_tenant_option,
     operator_in,
     positive,
-    printable,
 )
+from samovar.core.text import printable
 
 WATCH_SECONDS = 2
 LONGEST_PAUSE = 60

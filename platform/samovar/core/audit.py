@@ -3,10 +3,19 @@
 from typing import Any
 
 from django.db import models
+from django.db.models import Q, QuerySet
 
 from samovar.core.identity import Caller
 from samovar.core.masking import mask
 from samovar.core.models import AuditEvent
+
+#: These concern the machine. They lie in the tenant that the operator had chosen, and only operators see them.
+_OF_THE_MACHINE = ("user.", "tenant.", "model.", "signin.", "backup.", "client.")
+
+
+def readable(events: QuerySet[AuditEvent], *, by_operator: bool) -> QuerySet[AuditEvent]:
+    of_the_machine = Q(*(("action__startswith", start) for start in _OF_THE_MACHINE), _connector=Q.OR)
+    return events if by_operator else events.exclude(of_the_machine)
 
 
 def label_of(target: models.Model) -> str:

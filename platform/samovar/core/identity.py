@@ -2,11 +2,14 @@
 
 import hashlib
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 from django.db import connection
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
 from samovar.core import scopes
 from samovar.core.errors import Forbidden, Unauthenticated
@@ -44,9 +47,13 @@ class Caller:
 
     def require(self, scope: str) -> None:
         if not self.has(scope):
-            raise Forbidden(
-                "forbidden", f"This needs the scope {scope}.", hint="Use a token or an account that has it."
-            )
+            message = _("This needs the scope %(scope)s.") % {"scope": scope}
+            raise Forbidden("forbidden", message, hint=_("Use a token or an account that has it."))
+
+    def require_sign_in_or_admin(self) -> None:
+        """For what is a member's own, such as their calls. A member's token opens no more than its scopes say."""
+        if self.token_id:
+            self.require(scopes.ADMIN)
 
 
 def digest_of(secret: str) -> str:
@@ -79,6 +86,13 @@ _TOKEN = """
 """
 
 
+def bearer_secret(request: HttpRequest) -> str:
+    scheme, __, secret = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
+    if scheme.lower() != "bearer":
+        raise Unauthenticated("unauthenticated", "Send a token as `Authorization: Bearer TOKEN`.")
+    return secret.strip()
+
+
 def caller_for_token(secret: str) -> Caller:
     return _caller_where("t.digest = %s", digest_of(secret))
 
@@ -97,12 +111,12 @@ def _caller_where(condition: str, value: str | int) -> Caller:
         raise Unauthenticated("token_invalid", "The token is not known.", hint=hint)
     pk, name, tenant_id, tenant, issued, user_id, org, rate, portable_names, binding, revoked, expired, *user = rows[0]
     if revoked:
-        raise Unauthenticated("token_revoked", "The token was revoked.", hint=hint)
+        raise Unauthenticated("token_revoked", _("The token was revoked."), hint=hint)
     if expired:
-        raise Unauthenticated("token_expired", "The token has expired.", hint=hint)
+        raise Unauthenticated("token_expired", _("The token has expired."), hint=hint)
     held, rights = frozenset(msgspec.json.decode(issued)), _rights(*user)
     if user_id and not rights:
-        raise Unauthenticated("token_user_inactive", "The token's user no longer belongs to its tenant.")
+        raise Unauthenticated("token_user_inactive", _("The token's user no longer belongs to its tenant."))
     return Caller(
         client=f"token:{name}",
         tenant_id=tenant_id,
@@ -120,7 +134,7 @@ def _caller_where(condition: str, value: str | int) -> Caller:
 
 def caller_for_user(user: User, tenant: Tenant) -> Caller:
     if not (rights := rights_of(user, tenant.pk)):
-        raise Forbidden("not_a_member", "You are not a member of this tenant.", hint="Ask one of its admins.")
+        raise Forbidden("not_a_member", _("You are not a member of this tenant."), hint=_("Ask one of its admins."))
     client = f"user:{user.username}"
     return Caller(client, tenant.pk, tenant.slug, rights, user_id=user.pk, is_member=rights == scopes.MEMBER)
 
@@ -130,13 +144,22 @@ def caller_for_operator(tenant: Tenant) -> Caller:
     return Caller("command line", tenant.pk, tenant.slug, frozenset({scopes.OPERATOR}))
 
 
+def tenants_open_to(user: Any) -> QuerySet[Tenant]:
+    return Tenant.objects.all() if user.is_superuser else Tenant.objects.filter(memberships__user=user)
+
+
+def choose_tenant(request: HttpRequest, tenant_id: int) -> None:
+    if request.session.get("tenant") != tenant_id:
+        request.session["tenant"] = tenant_id
+
+
 def caller_for_session(request: HttpRequest) -> Caller:
     """The signed-in user, in the tenant they chose, else in the oldest one they have."""
     user = request.user
     if not isinstance(user, User):
         raise Unauthenticated("unauthenticated", "You are not signed in.")
-    tenants = (Tenant.objects if user.is_superuser else Tenant.objects.filter(memberships__user=user)).order_by("pk")
+    tenants = tenants_open_to(user).order_by("pk")
     tenant = tenants.filter(pk=request.session.get("tenant", 0)).first() or tenants.first()
     if tenant is None:
-        raise Forbidden("not_a_member", "You are not a member of any tenant.", hint="Ask an admin to add you.")
+        raise Forbidden("not_a_member", _("You are not a member of any tenant."), hint=_("Ask an admin to add you."))
     return caller_for_user(user, tenant)

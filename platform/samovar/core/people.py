@@ -1,11 +1,8 @@
 """Finding and adding tenants and their members."""
 
-from typing import Any
-
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from samovar.core import scopes
@@ -102,7 +99,3 @@ def add_tenant(slug: str, *, by: Caller) -> Tenant:
     tenant = find_tenant(slug, create=True)
     audit("tenant.added", tenant, by=by, slug=tenant.slug)
     return tenant
-
-
-def tenants_open_to(user: Any) -> QuerySet[Tenant]:
-    return Tenant.objects.all() if user.is_superuser else Tenant.objects.filter(memberships__user=user)

@@ -7,7 +7,7 @@ from typing import Any
 from csp.decorators import csp_replace
 from django.contrib.auth.views import LoginView
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 from django.utils.decorators import method_decorator
 from django.utils.translation import gettext as _
@@ -16,9 +16,8 @@ from unfold.sites import UnfoldAdminSite
 from samovar.core import dashboard
 from samovar.core.dashboard import Section
 from samovar.core.errors import SamovarError
-from samovar.core.identity import caller_for_session
+from samovar.core.identity import caller_for_session, choose_tenant, tenants_open_to
 from samovar.core.models import SignInServer
-from samovar.core.people import tenants_open_to
 from samovar.core.signin.password import SignInForm
 
 #: A browser holds the redirect that answers a form to this rule too, and Gitea may redirect further.
@@ -28,6 +27,10 @@ leads_to_gitea = csp_replace({"form-action": None})
 def may_enter(user: Any) -> bool:
     """Roles decide, not Django's staff flag."""
     return user.is_active and (user.is_superuser or user.memberships.exists())
+
+
+def choose_tenant_named(request: HttpRequest, slug: str) -> None:
+    choose_tenant(request, get_object_or_404(tenants_open_to(request.user), slug=slug.replace("\0", "")).pk)
 
 
 class ConsoleSite(UnfoldAdminSite):
@@ -44,6 +47,9 @@ class ConsoleSite(UnfoldAdminSite):
 
         @wraps(view)
         def explaining(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+            # A form acts in the tenant that it was shown in, whatever another tab has chosen since.
+            if shown_in := request.POST.get("_tenant"):
+                choose_tenant_named(request, shown_in)
             try:
                 return view(request, *args, **kwargs)
             except SamovarError as error:
@@ -74,9 +80,10 @@ class ConsoleSite(UnfoldAdminSite):
     def extra_context(self, context: dict[str, Any], request: HttpRequest) -> dict[str, Any]:
         if context["has_permission"]:
             tenants = list(tenants_open_to(request.user))
+            context["chosen_tenant"] = caller_for_session(request).tenant
             context["account_links"] = [{"title": _("Your account"), "link": reverse("account")}]
             if len(tenants) > 1:
-                context |= {"site_dropdown": tenants, "site_subheader": caller_for_session(request).tenant}
+                context |= {"site_dropdown": tenants, "site_subheader": context["chosen_tenant"]}
         return context
 
     def get_sidebar_list(self, request: HttpRequest) -> list[dict[str, Any]]:

@@ -9,8 +9,8 @@ from django.views.decorators.http import require_safe
 
 from samovar.core import gauges, scopes
 from samovar.core.api.errors import Unavailable, error_body
-from samovar.core.errors import SamovarError, Unauthenticated
-from samovar.core.identity import caller_for_token
+from samovar.core.errors import SamovarError
+from samovar.core.identity import bearer_secret, caller_for_token
 from samovar.core.workers import unserved_queues
 
 RETRY_AFTER = {"Retry-After": "5"}
@@ -38,11 +38,9 @@ def metrics(request: HttpRequest) -> HttpResponse:
 
 
 def _require_scraper(request: HttpRequest) -> None:
-    scheme, __, secret = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() != "bearer":
-        raise Unauthenticated("unauthenticated", "Send SAMOVAR_METRICS_TOKEN as `Authorization: Bearer TOKEN`.")
-    if not (settings.METRICS_TOKEN and constant_time_compare(secret.strip(), settings.METRICS_TOKEN)):
-        caller_for_token(secret.strip()).require(scopes.OPERATOR)
+    secret = bearer_secret(request)
+    if not (settings.METRICS_TOKEN and constant_time_compare(secret, settings.METRICS_TOKEN)):
+        caller_for_token(secret).require(scopes.OPERATOR)
 
 
 def unavailable(request: HttpRequest) -> HttpResponse:

@@ -8,7 +8,7 @@ from django.contrib import messages
 from django.contrib.auth import logout
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
@@ -17,9 +17,8 @@ from samovar.core import scopes
 from samovar.core.admin.pages import ConsoleForm, SecretField, console_view, page
 from samovar.core.identity import Caller
 from samovar.core.models import SignInServer
-from samovar.core.people import tenants_open_to
 from samovar.core.signin.server import redirect_uri, remove_server, set_server
-from samovar.core.site import leads_to_gitea, may_enter
+from samovar.core.site import choose_tenant_named, leads_to_gitea, may_enter
 
 
 @never_cache
@@ -43,9 +42,8 @@ def account(request: HttpRequest) -> HttpResponse:
 
 @console_view()
 @require_POST
-def choose_tenant(request: HttpRequest, caller: Caller) -> HttpResponse:
-    slug = request.POST.get("tenant", "").replace("\0", "")
-    request.session["tenant"] = get_object_or_404(tenants_open_to(request.user), slug=slug).pk
+def switch_tenant(request: HttpRequest, caller: Caller) -> HttpResponse:
+    choose_tenant_named(request, request.POST.get("tenant", ""))
     return redirect("admin:index")
 
 

@@ -11,7 +11,7 @@ from unfold.paginator import InfinitePaginator
 from unfold.views import ChangeList
 
 from samovar.core.audit import audit
-from samovar.core.identity import Caller, caller_for_session, caller_for_user
+from samovar.core.identity import Caller, caller_for_session, caller_for_user, choose_tenant
 from samovar.core.models import Role, Tenant, User
 
 LONGEST_SEARCH = 300
@@ -49,7 +49,7 @@ class ChosenTenantList(ConsoleList):
 
     def get_queryset(self, request: HttpRequest, exclude_parameters: Any = None) -> QuerySet:
         rows = super().get_queryset(request, exclude_parameters)
-        return rows.filter(**{self.model_admin.tenant_field: self.tenant_id})
+        return rows.filter(tenant=self.tenant_id)
 
 
 class ConsoleAdmin(ModelAdmin):
@@ -99,12 +99,10 @@ class OperatorAdmin(ConsoleAdmin):
 class TenantAdmin(ConsoleAdmin):
     """Opens the rows of the tenants in which the user has ``view_role``, and lets those tenants' admins change them.
 
-    The operator opens every tenant's, and alone may change ``operator_fields``. A list shows the chosen tenant alone.
+    The operator opens every tenant's. A list shows the chosen tenant alone, and opening a row chooses its tenant.
     """
 
-    tenant_field = "tenant"
     view_role = Role.ADMIN
-    operator_fields: tuple[str, ...] = ()
 
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[ChangeList]:
         return ChosenTenantList
@@ -113,32 +111,28 @@ class TenantAdmin(ConsoleAdmin):
         return [column for column in super().get_list_display(request) if column != "tenant"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
-        return restrict(super().get_queryset(request), self.tenant_field, request, self.view_role)
+        return restrict(super().get_queryset(request), "tenant", request, self.view_role)
 
-    def tenant_of(self, obj: models.Model) -> Tenant:
-        found: Any = obj
-        for name in self.tenant_field.split("__"):
-            found = getattr(found, name)
+    def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Any:
+        found = super().get_object(request, object_id, from_field)
+        if found is not None and "X-Refresh" not in request.headers:  # a live page in another tab chooses nothing
+            choose_tenant(request, found.tenant_id)
         return found
 
-    def caller(self, request: HttpRequest, obj: models.Model) -> Caller:
+    def caller(self, request: HttpRequest, obj: Any) -> Caller:
         """The user, as a caller in the tenant of ``obj``."""
         user: Any = request.user
-        return caller_for_user(user, self.tenant_of(obj))
+        return caller_for_user(user, obj.tenant)
 
-    def manages(self, request: HttpRequest, obj: models.Model | None = None) -> bool:
+    def manages(self, request: HttpRequest, obj: Any = None) -> bool:
         tenants = tenants_of(request)
-        return tenants is None or (bool(tenants) if obj is None else self.tenant_of(obj).pk in tenants)
+        return tenants is None or (bool(tenants) if obj is None else obj.tenant_id in tenants)
 
     def has_view_permission(self, request: HttpRequest, obj: models.Model | None = None) -> bool:
         return tenants_of(request, self.view_role) != []
 
     def has_module_permission(self, request: HttpRequest) -> bool:
         return self.has_view_permission(request)
-
-    def has_manage_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        """For actions, as ``permissions=["manage"]``."""
-        return self.manages(request)
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return self.manages(request)
@@ -150,10 +144,7 @@ class TenantAdmin(ConsoleAdmin):
         return self.manages(request, obj)
 
     def get_readonly_fields(self, request: HttpRequest, obj: models.Model | None = None) -> list[str]:
-        fixed = list(super().get_readonly_fields(request, obj))
-        if obj is not None and self.tenant_field == "tenant":
-            fixed.append("tenant")
-        return fixed if tenants_of(request) is None else [*fixed, *self.operator_fields]
+        return [*super().get_readonly_fields(request, obj), *(["tenant"] if obj else [])]
 
     def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
         return {"tenant": caller_for_session(request).tenant_id, **super().get_changeform_initial_data(request)}
@@ -166,9 +157,6 @@ class TenantAdmin(ConsoleAdmin):
             return restrict(rows, "pk", request)
         if related is User:
             return restrict(rows, "memberships__tenant", request).distinct()
-        page = admin.site._registry.get(related)
-        if isinstance(page, TenantAdmin):
-            return restrict(rows, page.tenant_field, request)
         return restrict(rows, "tenant", request) if hasattr(related, "tenant") else rows
 
     def log_addition(self, request: HttpRequest, obj: models.Model, message: Any) -> Any:

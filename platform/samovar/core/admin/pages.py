@@ -9,6 +9,7 @@ from django import forms
 from django.contrib import admin, messages
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
+from django.utils.translation import gettext as _
 from unfold import widgets
 
 from samovar.core.errors import SamovarError
@@ -69,6 +70,18 @@ class ConsoleForm(forms.Form):
         except SamovarError as error:
             field = self.faults.get(error.code, error.code.removeprefix("invalid_"))
             self.add_error(field if field in self.fields else None, str(error))
+            self._ask_for_secrets_again()
+
+    def full_clean(self) -> None:
+        super().full_clean()
+        if self.errors:
+            self._ask_for_secrets_again()
+
+    def _ask_for_secrets_again(self) -> None:
+        """The form comes back without them, and an empty one would mean "none" or "keep the old one"."""
+        for name, field in self.fields.items():
+            if isinstance(field, SecretField) and self.cleaned_data.get(name):
+                self.add_error(name, _("Enter this again: a secret is never sent back to the browser."))
 
 
 class SecretField(forms.CharField):

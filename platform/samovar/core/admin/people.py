@@ -17,7 +17,7 @@ from samovar.core import people, scopes
 from samovar.core.admin.base import OperatorAdmin, TenantAdmin
 from samovar.core.admin.pages import ConsoleForm, SecretField, page
 from samovar.core.audit import audit
-from samovar.core.identity import caller_for_session
+from samovar.core.identity import caller_for_session, choose_tenant
 from samovar.core.models import Membership, Role, Tenant, User
 
 # Roles take the place of Django's groups, and allauth's pages would let an account be linked by hand.
@@ -105,7 +105,7 @@ class TenantListAdmin(OperatorAdmin):
         if form.is_valid():
             with form.showing_refusal():
                 tenant = people.add_tenant(form.cleaned_data["slug"], by=caller_for_session(request))
-                request.session["tenant"] = tenant.pk
+                choose_tenant(request, tenant.pk)
                 messages.success(request, _("You are now in the tenant %(name)s.") % {"name": tenant})
                 return redirect("admin:core_membership_changelist")
         return page(request, "console/form.html", _("Add a tenant"), opts=self.opts, form=form, submit=_("Add"))

@@ -5,7 +5,8 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
-from samovar.core.admin.base import LogAdmin, newest, searchable
+from samovar.core.admin.base import LogAdmin, newest, searchable, tenants_of
+from samovar.core.audit import readable
 from samovar.core.models import AuditEvent
 
 
@@ -16,6 +17,9 @@ class AuditEventAdmin(LogAdmin):
     fields = [*list_display, "detail"]
     search_fields = ["target"]
     search_help_text = _("task:12, or a recent action or actor")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet:
+        return readable(super().get_queryset(request), by_operator=tenants_of(request) is None)
 
     def get_search_results(self, request: HttpRequest, queryset: QuerySet, search_term: str) -> tuple[QuerySet, bool]:
         term = searchable(search_term)

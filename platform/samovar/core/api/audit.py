@@ -1,6 +1,9 @@
+from django.db.models import QuerySet
 from rest_framework import mixins
 
+from samovar.core import scopes
 from samovar.core.api.base import CamelCaseModel, TenantViewSet
+from samovar.core.audit import readable
 from samovar.core.models import AuditEvent
 
 
@@ -16,3 +19,11 @@ class AuditViewSet(mixins.ListModelMixin, TenantViewSet):
     queryset = AuditEvent.objects.all()
     serializer_class = AuditEventSerializer
     filterset_fields = ["action", "target"]
+
+    def get_queryset(self) -> QuerySet:
+        rows = super().get_queryset()
+        return (
+            rows
+            if getattr(self, "swagger_fake_view", False)
+            else readable(rows, by_operator=self.caller.has(scopes.OPERATOR))
+        )

@@ -8,18 +8,14 @@ from rest_framework.permissions import SAFE_METHODS, BasePermission
 from rest_framework.request import Request
 
 from samovar.core import scopes
-from samovar.core.errors import Unauthenticated
-from samovar.core.identity import Caller, caller_for_session, caller_for_token
+from samovar.core.identity import Caller, bearer_secret, caller_for_session, caller_for_token
 
 
 class BearerAuthentication(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[None, Caller] | None:
-        if not (header := request.headers.get("Authorization")):
+        if not request.headers.get("Authorization"):
             return None
-        scheme, _, secret = header.partition(" ")
-        if scheme.lower() != "bearer":
-            raise Unauthenticated("unauthenticated", "Send the token as `Authorization: Bearer TOKEN`.")
-        return None, caller_for_token(secret.strip())
+        return None, caller_for_token(bearer_secret(request._request))
 
     def authenticate_header(self, request: Request) -> str:
         return "Bearer"

@@ -32,6 +32,12 @@ class CamelCaseModel(CamelCase, serializers.ModelSerializer):
     pass
 
 
+def validated(kind: type[serializers.BaseSerializer], data: Any, **options: Any) -> dict[str, Any]:
+    form = kind(data=data, **options)
+    form.is_valid(raise_exception=True)
+    return dict(form.validated_data)
+
+
 class CallerMixin:
     """For any DRF view: who calls, and the scopes that ``HasScope`` asks of them."""
 
@@ -47,7 +53,6 @@ class CallerMixin:
 class TenantViewSet(CallerMixin, viewsets.GenericViewSet):
     """Rows of the caller's tenant, and of no other."""
 
-    tenant_field = "tenant"
     filter_backends = [DjangoFilterBackend]
     lookup_value_regex = r"[0-9]{1,18}"
 
@@ -55,4 +60,4 @@ class TenantViewSet(CallerMixin, viewsets.GenericViewSet):
         rows = super().get_queryset()
         if getattr(self, "swagger_fake_view", False):
             return rows.none()
-        return rows.filter(**{self.tenant_field: self.caller.tenant_id})
+        return rows.filter(tenant=self.caller.tenant_id)

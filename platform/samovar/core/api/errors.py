@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from django.db import InterfaceError, OperationalError
 from django.db.models import RestrictedError
+from django.utils.translation import gettext as _
 from rest_framework import exceptions
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
 from samovar.core.errors import Conflict, SamovarError
+from samovar.core.outages import DATABASE_OUTAGES
 
 
 class Unavailable(SamovarError):
@@ -23,11 +24,11 @@ def error_body(error: SamovarError) -> dict[str, Any]:
 
 
 def handle(error: Exception, context: dict[str, Any]) -> Response | None:
-    if isinstance(error, OperationalError | InterfaceError):
+    if isinstance(error, DATABASE_OUTAGES):
         error = Unavailable()
     if isinstance(error, RestrictedError):
         users = ", ".join(sorted(map(str, error.restricted_objects))[:10])
-        error = Conflict("in_use", f"It is still used by {users}.", hint="Change that first.")
+        error = Conflict("in_use", _("It is still used by %(users)s.") % {"users": users}, hint=_("Change that first."))
     if isinstance(error, SamovarError):
         headers = {"WWW-Authenticate": "Bearer"} if error.status == 401 else None
         return Response(error_body(error), status=error.status, headers=headers)

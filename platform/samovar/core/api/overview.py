@@ -7,7 +7,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from samovar.core import dashboard, scopes
-from samovar.core.api.base import CallerMixin, CamelCase
+from samovar.core.api.base import CallerMixin, CamelCase, validated
 from samovar.core.checkup import run_checks
 
 
@@ -38,19 +38,28 @@ class ChartSerializer(CamelCase):
     series = SeriesSerializer(many=True)
 
 
+class TableSerializer(CamelCase):
+    title = serializers.CharField()
+    headings = serializers.ListField(child=serializers.CharField())
+    rows = serializers.ListField(child=serializers.ListField(child=serializers.CharField()))
+
+
 class OverviewSerializer(CamelCase):
     steps = FirstStepSerializer(many=True)
     needs = ItemSerializer(many=True)
     activities = ItemSerializer(many=True)
     charts = ChartSerializer(many=True)
+    tables = TableSerializer(many=True)
 
 
 class OverviewView(CallerMixin, APIView):
     """What is left to set up, what needs a person, what runs, and the figures of the last 14 days."""
 
+    read_scope = ""
     serializer_class = OverviewSerializer
 
     def get(self, request: Request) -> Response:
+        self.caller.require_sign_in_or_admin()
         return Response(OverviewSerializer(dashboard.overview(self.caller)).data)
 
 
@@ -72,7 +81,6 @@ class ChecksView(CallerMixin, APIView):
 
     @extend_schema(request=ChecksSerializer, responses=FindingSerializer(many=True))
     def post(self, request: Request) -> Response:
-        form = ChecksSerializer(data=request.data)
-        form.is_valid(raise_exception=True)
-        findings = [{"check": name, **vars(finding)} for name, finding in run_checks(form.validated_data["only"])]
+        only = validated(ChecksSerializer, request.data)["only"]
+        findings = [{"check": name, **vars(finding)} for name, finding in run_checks(only)]
         return Response(FindingSerializer(findings, many=True).data)

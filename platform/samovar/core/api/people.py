@@ -1,5 +1,3 @@
-from typing import Any
-
 from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers, viewsets
 from rest_framework.request import Request
@@ -7,7 +5,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from samovar.core import people, scopes
-from samovar.core.api.base import CallerMixin, CamelCase, CamelCaseModel, TenantViewSet
+from samovar.core.api.base import CallerMixin, CamelCase, CamelCaseModel, TenantViewSet, validated
 from samovar.core.models import Membership, Role, SignInServer, Tenant
 from samovar.core.signin.server import redirect_uri, remove_server, set_server
 
@@ -39,13 +37,15 @@ class MemberViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, TenantView
 
     @extend_schema(request=NewMemberSerializer, responses={201: MemberSerializer})
     def create(self, request: Request) -> Response:
-        membership = people.add_member(**_valid(NewMemberSerializer, request), by=self.caller)
+        membership = people.add_member(**validated(NewMemberSerializer, request.data), by=self.caller)
         return Response(MemberSerializer(membership).data, status=201)
 
     @extend_schema(request=RoleSerializer)
     def update(self, request: Request, pk: str) -> Response:
         user = self.get_object().user
-        return Response(MemberSerializer(people.set_role(user, **_valid(RoleSerializer, request), by=self.caller)).data)
+        return Response(
+            MemberSerializer(people.set_role(user, **validated(RoleSerializer, request.data), by=self.caller)).data
+        )
 
     def destroy(self, request: Request, pk: str) -> Response:
         people.remove_member(self.get_object().user, by=self.caller)
@@ -66,7 +66,7 @@ class TenantsViewSet(CallerMixin, mixins.ListModelMixin, viewsets.GenericViewSet
 
     @extend_schema(responses={201: TenantSerializer})
     def create(self, request: Request) -> Response:
-        tenant = people.add_tenant(**_valid(TenantSerializer, request), by=self.caller)
+        tenant = people.add_tenant(**validated(TenantSerializer, request.data), by=self.caller)
         return Response(TenantSerializer(tenant).data, status=201)
 
 
@@ -90,15 +90,9 @@ class SignInServerView(CallerMixin, APIView):
         return Response(SignInServerSerializer(SignInServer.objects.first() or SignInServer()).data)
 
     def put(self, request: Request) -> Response:
-        set_server(**_valid(SignInServerSerializer, request), by=self.caller)
+        set_server(**validated(SignInServerSerializer, request.data), by=self.caller)
         return self.get(request)
 
     def delete(self, request: Request) -> Response:
         remove_server(by=self.caller)
         return Response(status=204)
-
-
-def _valid(serializer: type[CamelCase], request: Request) -> dict[str, Any]:
-    form = serializer(data=request.data)
-    form.is_valid(raise_exception=True)
-    return form.validated_data

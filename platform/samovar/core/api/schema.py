@@ -24,7 +24,7 @@ REFUSALS = {
     "429": "The caller is over its rate.",
     "503": "The database or the index is not available.",
 }
-_OF_A_BODY = ("409", "413", "415")
+_OF_A_BODY = ("413", "415")
 
 
 def add_errors(result: dict[str, Any], **kwargs: Any) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from samovar.core.errors import SamovarError
 from samovar.core.identity import Caller, caller_for_operator
 from samovar.core.models import Tenant
 from samovar.core.people import find_tenant
+from samovar.core.text import printable
 
 
 class SamovarCommand(BaseCommand):
@@ -102,8 +103,3 @@ def ask_secret(prompt: str, variable: str) -> str:
     if value := os.environ.get(variable):
         return value.strip()
     return (getpass.getpass(f"{prompt}: ") if sys.stdin.isatty() else sys.stdin.readline()).strip()
-
-
-def printable(text: str) -> str:
-    """Text that cannot move the cursor or otherwise command a terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)

@@ -36,7 +36,7 @@ document.addEventListener("DOMContentLoaded", async () => {
   let live = document.getElementById("live");
   while (live) {
     await new Promise((resolve) => setTimeout(resolve, live.dataset.seconds * 1000));
-    const fresh = !document.hidden && (await load(live.dataset.url));
+    const fresh = !document.hidden && (await load(live.dataset.url, { headers: { "X-Refresh": "1" } }));
     if (!fresh) continue;
     for (const part of fresh.querySelectorAll("[data-replace]")) {
       const shown = document.getElementById(part.id);

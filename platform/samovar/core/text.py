@@ -12,3 +12,8 @@ def shorten(text: str, limit: int) -> str:
         return text
     half = limit // 2
     return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out …]\n{text[-half:]}"
+
+
+def printable(text: str) -> str:
+    """Text that cannot move the cursor or otherwise command a terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
