@@ -1,9 +1,6 @@
 """Changing who sees a session, widening a repository's recall, and forgetting."""
 
-import sqlite3
-from contextlib import closing, suppress
-
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from memory_search import access
@@ -12,6 +9,7 @@ from memory_search.models import Chunk, Forgotten, LogFile, Session, Source, Wid
 from memory_search.tasks import hurry
 from samovar.core import scopes
 from samovar.core.audit import audit
+from samovar.core.database import empty_write_ahead_log
 from samovar.core.errors import Forbidden, SamovarError
 from samovar.core.identity import Caller
 from samovar.core.models import Project
@@ -84,17 +82,8 @@ def _with_its_parts(session: Session) -> QuerySet[Session]:
 def _delete(sessions: QuerySet[Session]) -> None:
     Chunk.objects.filter(session__in=sessions).delete()
     sessions.only("pk").delete()
-    transaction.on_commit(_empty_write_ahead_log)
+    transaction.on_commit(empty_write_ahead_log)
     hurry()
-
-
-def _empty_write_ahead_log() -> None:
-    """It holds old pages. Writers wait for this, so it does not wait long for a reader such as a backup."""
-    if connection.vendor == "sqlite" and not connection.in_atomic_block:
-        database = sqlite3.connect(connection.settings_dict["NAME"], timeout=0.5)
-        with closing(database), suppress(sqlite3.OperationalError):
-            database.execute("SELECT 1 FROM sqlite_master LIMIT 1").fetchall()
-            database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 @transaction.atomic

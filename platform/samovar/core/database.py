@@ -1,8 +1,9 @@
 """Bringing the database up to date, so that no command needs a ``migrate`` before it."""
 
 import pkgutil
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -94,6 +95,15 @@ def safeguard_upgrade() -> None:
     refuse_newer(done := applied(), "The database")
     if done and done != shipped() and connection.vendor == "sqlite":
         back_up_before_upgrade()
+
+
+def empty_write_ahead_log() -> None:
+    """It holds deleted text. Writers wait for this, so it does not wait long for a reader such as a backup."""
+    if connection.vendor == "sqlite" and not connection.in_atomic_block:
+        database = sqlite3.connect(connection.settings_dict["NAME"], timeout=0.5)
+        with closing(database), suppress(sqlite3.OperationalError):
+            database.execute("SELECT 1 FROM sqlite_master LIMIT 1").fetchall()
+            database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def _require_the_shared_key() -> None:
