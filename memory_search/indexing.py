@@ -48,9 +48,13 @@ class _Behind(NamedTuple):
     indexed: int = -1
 
 
+def live_hosts() -> set[str]:
+    """The machines on which a worker keeps the logs and indexes up to date."""
+    return set(Worker.objects.alive().values_list("host", flat=True))
+
+
 def is_followed() -> bool:
-    """Whether a worker on this machine keeps its logs and indexes up to date."""
-    return Worker.objects.alive().filter(host=settings.HOST_ID, queue="jobs").exists()
+    return settings.HOST_ID in live_hosts()
 
 
 def is_current(index: SearchIndex, archive: Archive) -> bool:

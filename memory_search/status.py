@@ -12,7 +12,6 @@ from memory_search.readers.logs import Cursor
 from memory_search.search import allowed_keys, keep_up
 from samovar.core import scopes
 from samovar.core.identity import Caller
-from samovar.core.models import Worker
 
 NAMED_PROBLEMS = 100
 
@@ -21,7 +20,7 @@ def status(*, by: Caller) -> dict[str, Any]:
     """Counts are of the sessions that the caller sees. Files are named to admins, the index's path to the operator."""
     by.require(scopes.MEMORY_READ)
     sources = list(Source.objects.filter(tenant_id=by.tenant_id).annotate(session_count=Count("sessions")))
-    followed = set(Worker.objects.alive().filter(queue="jobs").values_list("host", flat=True))
+    followed = indexing.live_hosts()
     if settings.HOST_ID not in followed:
         collecting.scan()
     rule = access.rule_for(by)
@@ -33,11 +32,12 @@ def status(*, by: Caller) -> dict[str, Any]:
 
     sessions = Session.objects.filter(rule)
     totals = sessions.aggregate(count=Count("pk"), events=Sum("event_count", default=0), bad=Sum("corrupt", default=0))
-    files = LogFile.objects.filter(tenant_id=by.tenant_id)
-    unread = collecting.unread().filter(tenant_id=by.tenant_id)
+    hosts = {*followed, settings.HOST_ID}  # nobody will ever read on in the files of a host that is gone
+    files = LogFile.objects.filter(tenant_id=by.tenant_id, host__in=hosts)
+    unread = files & collecting.unread()
     waiting = unread.aggregate(files=Count("pk"), bytes=Sum(F("size") - F("offset"), default=0))
     faults = files.aggregate(unreadable=Count("pk", filter=~Q(error="")), torn=Count("pk", filter=Q(torn=True)))
-    stranded = [source for source in sources if source.host not in (*followed, settings.HOST_ID)]
+    stranded = [source for source in sources if source.host not in hosts]
 
     manages = by.has(scopes.ADMIN) and not by.binding
     problems = [

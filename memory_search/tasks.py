@@ -32,7 +32,7 @@ def tidy() -> None:
 
 @app.task
 def advance() -> None:
-    more = collecting.collect(TURN_SECONDS)
+    more = collecting.collect(TURN_SECONDS, wait=stopping.is_set())  # a worker that stops gets no other turn
     for tenant_id in Archive.objects.values_list("tenant", flat=True):
         try:
             more |= indexing.catch_up(tenant_id, TURN_SECONDS)

@@ -1,12 +1,14 @@
 """One rule for search in both modes, transcripts, lists and memory.read, on every host."""
 
+import threading
 from dataclasses import replace
 
 import pytest
 from django.core.management import CommandError
+from django.utils import timezone
 
 from capabilities.calls import invoke
-from memory_search import indexes, indexing, search, tasks
+from memory_search import collecting, indexes, indexing, search, tasks
 from memory_search.capabilities import OUTPUT_BUDGET
 from memory_search.local import LocalRemote
 from memory_search.models import Session
@@ -17,7 +19,7 @@ from memory_search.wire import Push
 from samovar.core.crosslinks import links_for
 from samovar.core.errors import Forbidden, NotFound
 from samovar.core.identity import Binding, Caller, caller_for_user
-from samovar.core.models import AgentLog
+from samovar.core.models import AgentLog, Worker
 from samovar.core.people import find_tenant
 
 SESSIONS = ["bot-shop", "bot-vault", "bot-foreign", "folder", "laptop"]
@@ -218,6 +220,26 @@ def test_a_log_that_was_announced_long_ago_or_never_written(run, project, bot_lo
     bot_log(shop, "unwritten").path.unlink()
     tasks.tidy(), tasks.sweep()
     assert (seen_by(agent_of(shop)), run.status()["complete"]) == ({"bot-shop"}, True)
+
+
+def test_a_bots_unread_log_waits_only_while_its_host_lives(run, project, bot_log, settings):
+    here, settings.HOST_ID = settings.HOST_ID, "retired"
+    bot_log(project("acme/shop"), "bot-shop", "payment", host="retired")
+    collecting.scan()
+    settings.HOST_ID = here
+    Worker.objects.create(host="retired", queue="local", seen_at=timezone.now().replace(year=2096))
+    assert run("sessions", "status").out.startswith("Still indexing")
+    Worker.objects.update(seen_at="2020-01-01T00:00Z")
+    assert run("sessions", "status").out.startswith("Complete")
+
+
+def test_a_sweep_archives_the_last_turn_though_its_worker_is_stopping(project, bot_log, monkeypatch):
+    bot_log(project("acme/shop"), "bot-shop", "payment", "fixed")
+    (stopping := threading.Event()).set()
+    for module in (collecting, indexing, tasks):
+        monkeypatch.setattr(module, "stopping", stopping)
+    tasks.sweep()
+    assert Session.objects.get().event_count == 2
 
 
 def test_a_deleted_tenant_leaves_no_index(run, logs):
