@@ -10,7 +10,7 @@ import zstandard
 from django.db import transaction
 
 from memory_search.events import PATH_CHARACTERS, Batch, Event, mark_of, one_line
-from memory_search.models import BOT, Archive, Chunk, Forgotten, Session, new_stamp
+from memory_search.models import BOT, Archive, Chunk, Forgotten, Session, Source, new_stamp
 from samovar.core.errors import Conflict
 from samovar.core.masking import mask
 from samovar.core.models import AgentLog, Project
@@ -30,6 +30,10 @@ class Sharing(NamedTuple):
     def of(cls, audiences: Iterable[str]) -> "Sharing":
         named = set(audiences)
         return cls("tenant" in named, "repository" in named)
+
+    @classmethod
+    def on(cls, row: Session | Source) -> "Sharing":
+        return cls(row.shared_with_tenant, row.shared_with_project)
 
     @property
     def audiences(self) -> list[str]:

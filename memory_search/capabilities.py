@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 
 from capabilities import Behavior, Param, Refusal, Shape, capability
-from memory_search.events import ROLES, UNTRUSTED, clip
+from memory_search.events import UNTRUSTED, Role, Tool, clip
 from memory_search.wire import LONGEST_QUERY
 from samovar.core import scopes
 from samovar.core.errors import SamovarError
@@ -65,8 +65,8 @@ def search(
     limit: Annotated[int, Param(ge=1, le=30)] = 10,
     project: _Filter = "",
     session_id: _Filter = "",
-    tool: Literal["dsh", "claude-code", "codex"] | None = None,
-    role: Literal["user", "assistant", "tool", "other"] | None = None,
+    tool: Tool | None = None,
+    role: Role | None = None,
     since: Annotated[str, Param(max_length=40, description="A day such as 2026-03-01, or 7d for a week ago.")] = "",
     until: Annotated[str, Param(max_length=40)] = "",
 ) -> Recalled:
@@ -74,38 +74,36 @@ def search(
     The best sessions come first, with up to three hits each. Read around a hit with memory.read, and link to its url.
     """
     from memory_search import search as searching
-    from memory_search.client.remote import normalize_search
-    from memory_search.client.view import SnippetView, role_of
+    from memory_search.client.view import SnippetView
     from memory_search.moments import shown
 
     question = searching.Question(query, mode, limit, tool or "", project, role or "", session_id, since, until)
     try:
-        payload = searching.search(question, by=caller)
+        found = searching.search(question, by=caller)
     except SamovarError as error:
         raise Refusal(str(error)) from None
-    result = normalize_search(payload)
-    length = min(SNIPPET_CHARACTERS, OUTPUT_BUDGET // max(len(result.hits), 1) - 120)
+    length = min(SNIPPET_CHARACTERS, OUTPUT_BUDGET // max(len(found["hits"]), 1) - 120)
     hits = [
         Recollection(
-            session_id=hit.session_id,
-            seq=hit.seq,
-            title=hit.session_title,
-            snippet=SnippetView(hit.text, hit.spans).shortened(length).text,
-            url=hit.url or hit.transcript_url,
-            pull_request_url=raw["pullRequestUrl"],
-            project=hit.project,
-            role=role_of(hit),
-            time=shown(hit.time),
-            text_truncated=hit.text_truncated,
+            session_id=hit["sessionId"],
+            seq=hit["seq"],
+            title=hit["sessionTitle"],
+            snippet=SnippetView(hit["text"], hit["spans"]).shortened(length).text,
+            url=hit["url"] or hit["transcriptUrl"],
+            pull_request_url=hit["pullRequestUrl"],
+            project=hit["project"],
+            role=hit["role"],
+            time=shown(hit["time"]),
+            text_truncated=hit["textTruncated"],
         )
-        for hit, raw in zip(result.hits, payload["hits"], strict=True)
+        for hit in found["hits"]
     ]
     hints = [
         "Nothing has all of these words. Try mode=ranked." * (not hits and mode == "literal"),
-        "The index is catching up, so recent work may be missing." * result.catching_up,
-        f"Work before {shown(result.coverage_since)} is not indexed." * bool(result.coverage_since),
+        "The index is catching up, so recent work may be missing." * found["catchingUp"],
+        f"Work before {shown(found['coverageSince'])} is not indexed." * bool(found["coverageSince"]),
     ]
-    return Recalled(notice=UNTRUSTED, hits=hits, truncated=result.truncated, hint=" ".join(filter(None, hints)))
+    return Recalled(notice=UNTRUSTED, hits=hits, truncated=found["truncated"], hint=" ".join(filter(None, hints)))
 
 
 @capability("memory.read", behavior=Behavior.READ_ONLY, scopes=[scopes.MEMORY_READ])
@@ -121,8 +119,7 @@ def read(
     """
     from memory_search import access
     from memory_search.moments import shown
-    from memory_search.search import transcript_url
-    from memory_search.transcripts import read_window
+    from memory_search.transcripts import read_window, transcript_url
     from samovar.core.address import public_url
 
     try:
@@ -140,7 +137,7 @@ def read(
         events=[
             Line(
                 seq=event.seq,
-                role=ROLES.get(event.type, "other"),
+                role=event.role,
                 time=shown(event.time),
                 text=clip(event.text, longest),
                 text_truncated=event.clipped or len(event.text) > longest,

@@ -162,7 +162,7 @@ class _Pass:
                 log = open_log(Path(file.path))
         except Exception as error:
             file.error = _fault(file, error)
-        file.recognised, file.torn = log is not None, not log and not file.error and file.size > 0
+        file.torn = not log and not file.error and file.size > 0
         return log
 
     def _archived(self, logs: Iterable[Log]) -> tuple[dict[Key, bytes], dict[Key, str], set[tuple[str, str, str]]]:
@@ -201,7 +201,7 @@ class _Pass:
                 [file for file in self.files if file.pk in kept],
                 update_conflicts=True,
                 unique_fields=["id"],
-                update_fields=["read", "offset", "recognised", "torn", "error"],
+                update_fields=["read", "offset", "torn", "error"],
             )
         self.deliveries, self.files, self.weight = [], [], 0
 
@@ -228,5 +228,4 @@ def _origin(file: LogFile) -> Origin:
         return Origin.of_bot(file.agent_log)
     source = file.source
     assert source is not None
-    sharing = Sharing(source.shared_with_tenant, source.shared_with_project)
-    return Origin(SOURCE, sharing, source_id=source.pk, keep_shadowed=source.keep_shadowed)
+    return Origin(SOURCE, Sharing.on(source), source_id=source.pk, keep_shadowed=source.keep_shadowed)

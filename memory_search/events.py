@@ -1,7 +1,7 @@
 """What every log is read into, whichever tool wrote it. These values are archived, and travel in a push."""
 
 import hashlib
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct, field
 
@@ -18,7 +18,9 @@ TOOL_RESULT = "tool/result"
 TURN_END = "turn/end"
 SUMMARY = "compaction/summary"
 SPEECH = (USER, ASSISTANT, SUMMARY)
-ROLES: dict[str, Role] = {USER: "user", ASSISTANT: "assistant", TOOL_CALL: "tool", TOOL_RESULT: "tool"}
+ROLES: tuple[Role, ...] = get_args(Role)
+SURFACE_FILTERS = ("all", *get_args(Surface))
+ROLE_BY_TYPE: dict[str, Role] = {USER: "user", ASSISTANT: "assistant", TOOL_CALL: "tool", TOOL_RESULT: "tool"}
 
 ARCHIVED_CHARACTERS = 65_536
 TITLE_CHARACTERS = 120
@@ -45,6 +47,10 @@ class Event(Struct, array_like=True, gc=False):
     #: The same in every copy of a message, so that one that a fork repeats is found once.
     origin: Name | None = None
     clipped: bool = False
+
+    @property
+    def role(self) -> Role:
+        return role_for(self.type)
 
 
 class Facts(Struct, rename="camel"):
@@ -74,6 +80,10 @@ class Batch(Struct, rename="camel"):
     events: list[Event] = []
     shadowed: list[Seq] = []
     last_seq: Annotated[int, Meta(ge=-1, le=LAST_SEQ)] = -1
+
+
+def role_for(event_type: str) -> Role:
+    return ROLE_BY_TYPE.get(event_type, "other")
 
 
 def mark_of(cursor: bytes) -> str:

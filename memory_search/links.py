@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from django.utils.translation import gettext as _
 
 from memory_search import access
-from memory_search.search import transcript_url
+from memory_search.transcripts import transcript_url
 from samovar.core import scopes
 from samovar.core.crosslinks import Link, provides
 from samovar.core.identity import Caller

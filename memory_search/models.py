@@ -140,7 +140,6 @@ class LogFile(models.Model):
     read = models.TextField(blank=True)
     size = models.BigIntegerField(default=0)
     offset = models.BigIntegerField(default=0)
-    recognised = models.BooleanField(default=False)
     torn = models.BooleanField(default=False)
     error = models.TextField(blank=True)
     #: The ``updated_at`` of the bot's log when it was last looked at.

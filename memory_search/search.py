@@ -5,7 +5,6 @@ from typing import Any
 
 import msgspec
 from django.db.models import BooleanField, ExpressionWrapper, Q
-from django.urls import reverse
 
 from memory_search import access, indexes, indexing
 from memory_search.events import LAST_SEQ
@@ -14,6 +13,7 @@ from memory_search.index.tokenizer import tokenize
 from memory_search.models import Archive, Session
 from memory_search.moments import parse_moment
 from memory_search.recent import Recent
+from memory_search.transcripts import transcript_url
 from memory_search.wire import check_length
 from samovar.core import scopes
 from samovar.core.address import public_url
@@ -77,10 +77,6 @@ def keep_up(archive: Archive) -> None:
     if alone or changes <= _FEW_CHANGES:
         indexing.catch_up(archive.tenant_id, _IN_PASSING_SECONDS, most_events=LAST_SEQ if alone else _FEW_EVENTS)
         archive.refresh_from_db()
-
-
-def transcript_url(session_pk: int) -> str:
-    return reverse("admin:memory_search_session_change", args=[session_pk])
 
 
 def _narrowed(question: Question, by: Caller) -> Q:

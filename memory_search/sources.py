@@ -63,7 +63,7 @@ def _sharing_among_nested(source: Source, given: Sharing | None) -> Sharing | No
     """Sources that hold the same log must share alike, as whichever reads it first decides who sees it."""
     root = Path(source.path)
     nested = {
-        other.path: Sharing(other.shared_with_tenant, other.shared_with_project)
+        other.path: Sharing.on(other)
         for other in Source.objects.filter(tenant_id=source.tenant_id, host=source.host).exclude(pk=source.pk)
         if root.is_relative_to(other.path) or Path(other.path).is_relative_to(root)
     }

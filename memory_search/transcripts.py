@@ -3,6 +3,8 @@
 import shlex
 from dataclasses import dataclass
 
+from django.urls import reverse
+
 from memory_search.archive import events_in
 from memory_search.events import Event
 from memory_search.models import BOT, Session
@@ -41,6 +43,10 @@ def read_window(session: Session, seq: int = 0, *, before: int = 5, after: int =
     return Window(
         events[start:end], events[start - 1].seq if start else None, events[end].seq if end < len(events) else None
     )
+
+
+def transcript_url(session_pk: int) -> str:
+    return reverse("admin:memory_search_session_change", args=[session_pk])
 
 
 def resume_command(session: Session) -> str:

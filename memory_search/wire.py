@@ -1,7 +1,7 @@
 """What a client and the server both know: the limits, and what a push sends and is told."""
 
 from enum import StrEnum
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct
 
@@ -13,6 +13,7 @@ PUSH_BYTES = 16 * 2**20
 PUSH_SESSIONS = 200
 
 Audience = Literal["tenant", "repository"]
+AUDIENCES = get_args(Audience)
 
 
 def check_length(query: str) -> None:

@@ -3,12 +3,13 @@ from typing import Any
 from django import forms
 from django.utils.translation import gettext_lazy as _
 
+from memory_search.events import Role
 from memory_search.models import ToolName
 from memory_search.moments import parse_moment
 from memory_search.wire import LONGEST_QUERY
 from samovar.core.errors import SamovarError
 
-ROLE_LABELS = {"user": _("User"), "assistant": _("Agent"), "tool": _("Tool"), "other": _("Other")}
+ROLE_LABELS: dict[Role, Any] = {"user": _("User"), "assistant": _("Agent"), "tool": _("Tool"), "other": _("Other")}
 AUDIENCES = [("tenant", _("The tenant's people")), ("repository", _("Its repository's agents"))]
 
 

@@ -72,7 +72,6 @@ def _groups(result: SearchResult, ranked: bool) -> Iterator[dict[str, Any]]:
             "title": group.title,
             "tool": ToolName(first.tool).label,
             "place": first.project or first.cwd,
-            "url": first.url,
             "link": urlsplit(first.transcript_url).path,
             "hits": list(map(_hit, group.hits)),
         }

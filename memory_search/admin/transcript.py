@@ -12,12 +12,11 @@ from memory_search.admin.forms import ROLE_LABELS, ShareForm
 from memory_search.admin.pages import page
 from memory_search.archive import Sharing
 from memory_search.client.view import SnippetView
-from memory_search.events import LAST_SEQ, ROLES, SUMMARY, TOOL_CALL, TOOL_RESULT, Event, clip
+from memory_search.events import LAST_SEQ, SUMMARY, TOOL_CALL, TOOL_RESULT, Event, clip
 from memory_search.index.spans import compute_spans
 from memory_search.models import Session
 from memory_search.moments import moment_of
-from memory_search.search import transcript_url
-from memory_search.transcripts import read_window, resume_command
+from memory_search.transcripts import read_window, resume_command, transcript_url
 from samovar.core.crosslinks import links_for
 from samovar.core.errors import SamovarError
 from samovar.core.identity import Caller
@@ -68,7 +67,7 @@ def transcript(request: HttpRequest, session: Session, caller: Caller) -> HttpRe
 
 def _share_form(request: HttpRequest, session: Session) -> ShareForm:
     now = {
-        "audiences": Sharing(session.shared_with_tenant, session.shared_with_project).audiences,
+        "audiences": Sharing.on(session).audiences,
         "repository": session.project.remote if session.project else "",
     }
     form = ShareForm(request.POST if request.POST.get("action") == "share" else None, initial=now)
@@ -88,13 +87,12 @@ def _links(session: Session, caller: Caller) -> list[tuple[str, str]]:
 
 def _event(event: Event, mark: str, *, asked: bool) -> dict[str, Any]:
     text = event.text if asked else clip(event.text, _SHOWN_CHARACTERS)
-    role = ROLES.get(event.type, "other")
     labels = {TOOL_CALL: _("Tool call"), TOOL_RESULT: _("Tool output"), SUMMARY: _("Summary")}
-    long = role == "tool" and (text.count("\n") >= _FOLDED_LINES or len(text) > 120 * _FOLDED_LINES)
+    long = event.role == "tool" and (text.count("\n") >= _FOLDED_LINES or len(text) > 120 * _FOLDED_LINES)
     return {
         "seq": event.seq,
-        "role": role,
-        "label": labels.get(event.type) or ROLE_LABELS[role],
+        "role": event.role,
+        "label": labels.get(event.type) or ROLE_LABELS[event.role],
         "time": moment_of(event.time) if event.time else None,
         "parts": list(SnippetView(text, compute_spans(text, mark)[:500]).parts()),
         "opening": text[:160] if long and not asked else "",

@@ -3,14 +3,12 @@ from typing import Any
 from rest_framework import serializers as s
 
 from memory_search.archive import Sharing
-from memory_search.events import LAST_SEQ, ROLES
+from memory_search.events import LAST_SEQ, ROLES, SURFACE_FILTERS
 from memory_search.models import Session, Source, ToolName, Widening
 from memory_search.transcripts import MOST_EVENTS, resume_command
-from memory_search.wire import LONGEST_QUERY
+from memory_search.wire import AUDIENCES, LONGEST_QUERY
 from samovar.core.api.base import CamelCase, CamelCaseModel
 
-ROLE_NAMES = ["user", "assistant", "tool", "other"]
-AUDIENCES = ["tenant", "repository"]
 _DATE = "A day, an ISO 8601 time, or a while ago such as 7d. UTC unless it says otherwise."
 
 
@@ -28,11 +26,11 @@ class QuestionSerializer(s.Serializer):
     limit = s.IntegerField(required=False, min_value=1, help_text="100, or 30 when ranked. More than 200 gives 200.")
     tool = s.ChoiceField(ToolName.values, required=False)
     project = _filter("A repository as owner/name, or a working folder by its path or last name.")
-    role = s.ChoiceField(ROLE_NAMES, required=False)
+    role = s.ChoiceField(ROLES, required=False)
     session = _filter("A session's id, or the start of it.")
     since = _filter(_DATE)
     until = _filter(_DATE)
-    surface = s.ChoiceField(["all", "current", "shadowed", "log-only"], required=False)
+    surface = s.ChoiceField(SURFACE_FILTERS, required=False)
 
 
 class SearchHitSerializer(CamelCase):
@@ -40,7 +38,7 @@ class SearchHitSerializer(CamelCase):
     session_title = _text()
     seq = s.IntegerField()
     type = _text()
-    role = s.ChoiceField(ROLE_NAMES)
+    role = s.ChoiceField(ROLES)
     time = s.IntegerField(help_text="Milliseconds since 1970.")
     anchor_key = _text(allow_null=True)
     text = _text()
@@ -130,7 +128,7 @@ class SessionSerializer(CamelCaseModel):
         ]
 
     def get_shared_with(self, session: Session) -> list[str]:
-        return Sharing(session.shared_with_tenant, session.shared_with_project).audiences
+        return Sharing.on(session).audiences
 
     def get_resume_command(self, session: Session) -> str:
         return resume_command(session)
@@ -150,15 +148,12 @@ class WindowSerializer(s.Serializer):
 class SessionEventSerializer(CamelCase):
     seq = s.IntegerField()
     type = _text()
-    role = s.SerializerMethodField()
+    role = s.ChoiceField(ROLES)
     time = s.IntegerField()
     anchor_key = _text(allow_null=True)
     surface = _text()
     text = _text()
     text_truncated = s.BooleanField(source="clipped")
-
-    def get_role(self, event: Any) -> str:
-        return ROLES.get(event.type, "other")
 
 
 class TranscriptSerializer(CamelCase):

@@ -10,7 +10,6 @@ from rest_framework.decorators import action
 from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.serializers import Serializer
 from rest_framework.views import APIView
 
 from memory_search import access, sharing
@@ -20,14 +19,8 @@ from memory_search.models import Session, Source, Widening
 from memory_search.sources import add_source
 from memory_search.tasks import hurry
 from samovar.core import scopes
-from samovar.core.api.base import CallerMixin, TenantViewSet
+from samovar.core.api.base import CallerMixin, TenantViewSet, validated
 from samovar.core.api.pagination import NewestFirst
-
-
-def valid(kind: type[Serializer], data: Any) -> dict[str, Any]:
-    serializer = kind(data=data)
-    serializer.is_valid(raise_exception=True)
-    return dict(serializer.validated_data)
 
 
 class HitsRenderer(JSONRenderer):
@@ -49,7 +42,8 @@ class SearchView(MemoryView):
     @extend_schema(parameters=[serializers.QuestionSerializer], responses=serializers.SearchResultSerializer)
     def get(self, request: Request) -> Response:
         """Search the sessions that the caller may see."""
-        return Response(LocalRemote(self.caller).search(valid(serializers.QuestionSerializer, request.query_params)))
+        asked = validated(serializers.QuestionSerializer, request.query_params)
+        return Response(LocalRemote(self.caller).search(asked))
 
 
 class StatusView(MemoryView):
@@ -72,7 +66,7 @@ class DbPathView(MemoryView):
     @extend_schema(request=serializers.DbPathSerializer, responses=serializers.IndexStatusSerializer)
     def post(self, request: Request) -> Response:
         """Move the tenant's index on this host. For the operator."""
-        return Response(LocalRemote(self.caller).set_db_path(valid(serializers.DbPathSerializer, request.data)))
+        return Response(LocalRemote(self.caller).set_db_path(validated(serializers.DbPathSerializer, request.data)))
 
 
 class LatestFirst(NewestFirst):
@@ -97,12 +91,13 @@ class SessionViewSet(mixins.ListModelMixin, TenantViewSet):
     def get_queryset(self) -> QuerySet:
         if getattr(self, "swagger_fake_view", False):
             return Session.objects.none()
-        return access.listed_for(self.caller, **valid(serializers.SessionFilterSerializer, self.request.query_params))
+        filters = validated(serializers.SessionFilterSerializer, self.request.query_params)
+        return access.listed_for(self.caller, **filters)
 
     @extend_schema(parameters=[_BY_ID, serializers.WindowSerializer], responses=serializers.TranscriptSerializer)
     def retrieve(self, request: Request, id: str) -> Response:
         """The conversation around an event, and the command that resumes it."""
-        window = valid(serializers.WindowSerializer, request.query_params)
+        window = validated(serializers.WindowSerializer, request.query_params)
         return Response(LocalRemote(self.caller).transcript(id, window))
 
     @extend_schema(parameters=[_BY_ID])
@@ -115,7 +110,7 @@ class SessionViewSet(mixins.ListModelMixin, TenantViewSet):
     @action(detail=True, methods=["post"])
     def share(self, request: Request, id: str) -> Response:
         """Say who sees a session, with effect at once on every host."""
-        asked = valid(serializers.ShareSerializer, request.data)
+        asked = validated(serializers.ShareSerializer, request.data)
         return Response(LocalRemote(self.caller).share(id, asked["shared_with"], asked["repository"]))
 
 

@@ -4,10 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from memory_search.client.remote import Hit
-from memory_search.events import Role
+from memory_search.events import ROLES, Role
 from memory_search.index.spans import RADIUS, Span, merge_ranges, shift_spans
-
-_ROLES: tuple[Role, ...] = ("user", "assistant", "tool")
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ class SnippetView:
 
 def role_of(hit: Hit) -> Role:
     name = (hit.role or hit.type).lower()
-    return next((role for role in _ROLES if name.startswith(role)), "other")
+    return next((role for role in ROLES if name.startswith(role)), "other")
 
 
 def group_hits(hits: Iterable[Hit], *, ranked: bool = False) -> list[HitGroup]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from memory_search.events import ROLES, Role
+from memory_search.events import Role, role_for
 from memory_search.index.spans import Span, window
 
 #: What a document counts towards the budget beside its text.
@@ -23,10 +23,6 @@ SLOT_MASK = SEQ_MASK = 2**20 - 1
 def doc_id(time: int, slot: int, seq: int) -> int:
     bucket = (time >> BUCKET_MS_BITS) + (seq >> SLOT_SHIFT)
     return bucket << BUCKET_SHIFT | slot << SLOT_SHIFT | seq & SEQ_MASK
-
-
-def slot_of(doc: int) -> int:
-    return doc >> SLOT_SHIFT & SLOT_MASK
 
 
 class IndexRecord(Struct, gc=False):
@@ -113,7 +109,7 @@ class SearchHit(Struct, rename="camel", gc=False):
             session_id[:8],
             doc.seq,
             doc.type,
-            ROLES.get(doc.type, "other"),
+            role_for(doc.type),
             doc.time,
             doc.anchor_key,
             doc.text,

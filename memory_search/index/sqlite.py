@@ -10,7 +10,7 @@ from typing import Any
 import apsw
 import msgspec
 
-from memory_search.events import LAST_SEQ, ROLES
+from memory_search.events import LAST_SEQ, ROLE_BY_TYPE
 from memory_search.index.records import (
     BUCKET_SHIFT,
     SEQ_MASK,
@@ -178,7 +178,7 @@ class SqliteStore:
         if filters.surface != "all":
             by_doc["surface = ?"] = filters.surface
         if filters.role:
-            kinds = [kind for kind, role in ROLES.items() if filters.role in (role, "other")]
+            kinds = [kind for kind, role in ROLE_BY_TYPE.items() if filters.role in (role, "other")]
             by_doc[f"type {'NOT ' * (filters.role == 'other')}IN (SELECT value FROM json_each(?))"] = _json(kinds)
         tables = "ftsevents f CROSS JOIN docs ON docs.id = f.rowid" if by_doc else "ftsevents f"
         where = by_id | by_doc

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from memory_search.events import ROLES
+from memory_search.events import role_for
 from memory_search.index.records import Doc, Entry, Filters, SessionState
 from memory_search.index.tokenizer import tokenize
 
@@ -177,7 +177,7 @@ class MemoryStore:
         for doc in map(self._docs.__getitem__, ids):
             if (
                 (slots is None or slots[doc.slot])
-                and filters.role in (None, ROLES.get(doc.type, "other"))
+                and filters.role in (None, role_for(doc.type))
                 and filters.surface in ("all", doc.surface)
                 and (filters.since is None or doc.time >= filters.since)
                 and (filters.until is None or doc.time < filters.until)

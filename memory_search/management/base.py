@@ -15,6 +15,7 @@ from memory_search.models import ToolName
 from samovar.core.identity import Caller, caller_for_user
 from samovar.core.management.base import SamovarCommand, add_tenant_option, operator_in
 from samovar.core.people import find_tenant, find_user
+from samovar.core.text import storable
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _STYLES = {"bold": "1", "faint": "2", "match": "1;33"}
@@ -30,12 +31,9 @@ def add_audience_options(parser: ArgumentParser) -> None:
 def add_session_filters(parser: ArgumentParser) -> None:
     tools = {"claude": "claude-code"}
     parser.add_argument("--tool", type=lambda name: tools.get(name.lower(), name.lower()), choices=ToolName.values)
-    parser.add_argument("--project", type=typed, metavar="P", help="owner/name, or a working folder or its last name")
-
-
-def typed(text: str) -> str:
-    """An argument may hold bytes that are not text."""
-    return text.encode(errors="replace").decode()
+    parser.add_argument(
+        "--project", type=storable, metavar="P", help="owner/name, or a working folder or its last name"
+    )
 
 
 def harmless(text: str) -> str:

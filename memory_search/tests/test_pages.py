@@ -10,8 +10,8 @@ from memory_search import tasks
 from memory_search.models import Session, Source, Widening
 from memory_search.readers.logs import open_log
 from memory_search.receiving import receive
-from memory_search.search import transcript_url
 from memory_search.tests.logs import claude_log, codex_log
+from memory_search.transcripts import transcript_url
 from memory_search.wire import Push
 from samovar.core import crosslinks
 from samovar.core.identity import caller_for_user

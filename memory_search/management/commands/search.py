@@ -4,11 +4,12 @@ from typing import Any
 
 from memory_search.client.remote import Hit, SearchResult, call_remote, normalize_search
 from memory_search.client.view import group_hits, role_of, snippet_view
-from memory_search.management.base import MemoryCommand, add_audience_options, add_session_filters, harmless, typed
+from memory_search.events import ROLES, SURFACE_FILTERS
+from memory_search.management.base import MemoryCommand, add_audience_options, add_session_filters, harmless
 from memory_search.moments import shown
 from samovar.core.errors import SamovarError
 from samovar.core.management.base import add_json_option, positive
-from samovar.core.text import printable
+from samovar.core.text import printable, storable
 
 _ASKED = ("mode", "limit", "tool", "project", "role", "session", "since", "until", "surface")
 _SNIPPET_CHARACTERS = 240
@@ -18,7 +19,9 @@ class Command(MemoryCommand):
     help = "Search agent sessions, in Chinese or English: here, or on the server at SAMOVAR_URL."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("query", nargs="+", type=typed, help="text, never syntax; put -- before one like --force")
+        parser.add_argument(
+            "query", nargs="+", type=storable, help="text, never syntax; put -- before one like --force"
+        )
         parser.add_argument(
             "--mode",
             choices=["literal", "ranked"],
@@ -27,11 +30,11 @@ class Command(MemoryCommand):
         )
         parser.add_argument("--limit", type=positive, metavar="N", help="100 hits, or 30 when ranked; at most 200")
         add_session_filters(parser)
-        parser.add_argument("--role", type=str.lower, choices=["user", "assistant", "tool", "other"])
-        parser.add_argument("--session", type=typed, metavar="ID", help="a session's id, or the start of it")
-        parser.add_argument("--since", type=typed, metavar="DATE", help="a day (UTC), an ISO time, or 12h, 7d, 4w")
-        parser.add_argument("--until", type=typed, metavar="DATE", help="the same; a day is included")
-        parser.add_argument("--surface", choices=["all", "current", "shadowed", "log-only"], help="dsh's, of an event")
+        parser.add_argument("--role", type=str.lower, choices=ROLES)
+        parser.add_argument("--session", type=storable, metavar="ID", help="a session's id, or the start of it")
+        parser.add_argument("--since", type=storable, metavar="DATE", help="a day (UTC), an ISO time, or 12h, 7d, 4w")
+        parser.add_argument("--until", type=storable, metavar="DATE", help="the same; a day is included")
+        parser.add_argument("--surface", choices=SURFACE_FILTERS, help="dsh's, of an event")
         add_audience_options(parser)
         add_json_option(parser)
 

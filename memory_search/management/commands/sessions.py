@@ -11,12 +11,13 @@ from django.conf import settings
 from memory_search import access
 from memory_search.archive import Sharing
 from memory_search.client.remote import call_remote, normalize_status
-from memory_search.management.base import MemoryCommand, add_audience_options, add_session_filters, harmless, typed
+from memory_search.management.base import MemoryCommand, add_audience_options, add_session_filters, harmless
 from memory_search.management.reports import describe_push, describe_status
 from memory_search.models import Source, Widening
 from memory_search.moments import shown
 from memory_search.readers.folders import checked_root, default_folders, full_path, no_logs
 from memory_search.transcripts import MOST_EVENTS
+from memory_search.wire import AUDIENCES
 from samovar.core.errors import NotFound, SamovarError
 from samovar.core.management.base import (
     CommandGroup,
@@ -25,7 +26,7 @@ from samovar.core.management.base import (
     operator_in,
     positive,
 )
-from samovar.core.text import printable
+from samovar.core.text import printable, storable
 
 WATCH_SECONDS = 2
 LONGEST_PAUSE = 60
@@ -34,7 +35,7 @@ _WHO = "tenant (its people), repository (its agents), both with a comma between,
 
 def audiences(value: str) -> list[str]:
     named = sorted(set(value.lower().replace(",", " ").split()))
-    if named != ["none"] and not (named and {"tenant", "repository"}.issuperset(named)):
+    if named != ["none"] and not (named and set(named).issubset(AUDIENCES)):
         raise ArgumentTypeError(f"must be {_WHO}")
     return [name for name in named if name != "none"]
 
@@ -68,22 +69,24 @@ class Command(MemoryCommand, CommandGroup):
         add_session_filters(listing)
 
         show = self.subcommand(parser, "show", self.show)
-        show.add_argument("session", type=typed, help="its id, or the start of it")
+        show.add_argument("session", type=storable, help="its id, or the start of it")
         show.add_argument("--seq", type=count, metavar="N", help="the hit to read around (default: the start)")
         show.add_argument("--before", type=count, default=5, metavar="N", help="events before it (default: 5)")
         show.add_argument("--after", type=count, default=20, metavar="N", help="events after it (default: 20)")
 
         share = self.subcommand(parser, "share", self.share)
-        share.add_argument("session", type=typed)
+        share.add_argument("session", type=storable)
         share.add_argument("who", type=audiences, help=_WHO)
-        share.add_argument("--repo", type=typed, default="", metavar="O/R", help="the repository that it is about")
+        share.add_argument("--repo", type=storable, default="", metavar="O/R", help="the repository that it is about")
 
         remove = self.subcommand(parser, "remove", self.remove)
-        remove.add_argument("what", type=typed, help="a session's id, or the path of a folder that was added")
+        remove.add_argument("what", type=storable, help="a session's id, or the path of a folder that was added")
 
         widen = self.subcommand(parser, "widen", self.widen)
-        widen.add_argument("repo", type=typed, metavar="O/R")
-        widen.add_argument("reach", type=typed, help="another repository, `tenant` for all that it shares, or `none`")
+        widen.add_argument("repo", type=storable, metavar="O/R")
+        widen.add_argument(
+            "reach", type=storable, help="another repository, `tenant` for all that it shares, or `none`"
+        )
         add_tenant_option(widen)
 
         status = self.subcommand(parser, "status", self.status)
