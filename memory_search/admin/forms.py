@@ -1,25 +1,19 @@
 from typing import Any
 
 from django import forms
+from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
+from unfold.widgets import UnfoldAdminTextInputWidget
 
 from memory_search.events import Role
 from memory_search.models import ToolName
 from memory_search.moments import parse_moment
 from memory_search.wire import LONGEST_QUERY
+from samovar.core.admin.pages import ConsoleForm
 from samovar.core.errors import SamovarError
 
 ROLE_LABELS: dict[Role, Any] = {"user": _("User"), "assistant": _("Agent"), "tool": _("Tool"), "other": _("Other")}
 AUDIENCES = [("tenant", _("The tenant's people")), ("repository", _("Its repository's agents"))]
-
-
-class Form(forms.Form):
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.label_suffix = ""
-        for field in self.fields.values():
-            if not isinstance(field.widget, forms.CheckboxInput | forms.CheckboxSelectMultiple | forms.RadioSelect):
-                field.widget.attrs.setdefault("class", "c-input")
 
 
 def _day(label: Any) -> forms.CharField:
@@ -29,10 +23,11 @@ def _day(label: Any) -> forms.CharField:
         except SamovarError:
             raise forms.ValidationError(_("Enter a date, with the year first.")) from None
 
-    return forms.CharField(label=label, required=False, validators=[check], widget=forms.TextInput({"type": "date"}))
+    widget = UnfoldAdminTextInputWidget({"type": "date"})
+    return forms.CharField(label=label, required=False, validators=[check], widget=widget)
 
 
-class SearchForm(Form):
+class SearchForm(ConsoleForm):
     query = forms.CharField(label=_("Search"), required=False, strip=False, max_length=LONGEST_QUERY)
     mode = forms.ChoiceField(
         label=_("Mode"), required=False, choices=[("literal", _("Exact words")), ("ranked", _("Best matches"))]
@@ -46,18 +41,28 @@ class SearchForm(Form):
     since = _day(_("From"))
     until = _day(_("To"))
 
+    def __init__(self, request: HttpRequest) -> None:
+        super().__init__(request)
+        self.data, self.is_bound = request.GET, True
 
-class ShareForm(Form):
+
+class ShareForm(ConsoleForm):
+    faults = {"no_repository": "repository", "project_not_found": "repository"}
+
     audiences = forms.MultipleChoiceField(
         label=_("Shared with"), required=False, choices=AUDIENCES, widget=forms.CheckboxSelectMultiple
     )
     repository = forms.ChoiceField(label=_("Repository"), required=False)
 
 
-class SourceForm(Form):
+class SourceForm(ConsoleForm):
+    faults = dict.fromkeys(["path_not_found", "no_logs", "bot_home_refused", "nested_source"], "path")
+
     path = forms.CharField(label=_("A log, or a folder of logs, on this host"), max_length=4096)
     keep_shadowed = forms.BooleanField(label=_("Also index the text that dsh compacted away"), required=False)
 
 
-class MoveForm(Form):
+class MoveForm(ConsoleForm):
+    faults = {"path_taken": "path"}
+
     path = forms.CharField(label=_("A new file or a folder; empty for the default"), max_length=4096, required=False)

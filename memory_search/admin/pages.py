@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
-from django.contrib import admin, messages
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
@@ -24,6 +24,7 @@ from memory_search.sources import add_source
 from memory_search.tasks import hurry
 from samovar.core import scopes
 from samovar.core.address import public_url
+from samovar.core.admin.pages import page, reporting_refusal
 from samovar.core.errors import SamovarError
 from samovar.core.identity import Caller, caller_for_session
 from samovar.core.models import Project
@@ -32,15 +33,10 @@ _SNIPPET_CHARACTERS = 320
 _MARKED_WORDS = 12
 
 
-def page(request: HttpRequest, name: str, title: str, context: dict[str, Any], status: int = 200) -> HttpResponse:
-    context = {**admin.site.each_context(request), "title": title, **context}
-    return TemplateResponse(request, f"memory_search/{name}.html", context, status=status)
-
-
 @require_GET
 def search(request: HttpRequest) -> HttpResponse:
     """All of the page's state is in its address. The script asks for the results alone."""
-    caller, form = caller_for_session(request), SearchForm(request.GET)
+    caller, form = caller_for_session(request), SearchForm(request)
     context: dict[str, Any] = {"form": form}
     if form.is_valid() and form.cleaned_data["query"].strip():
         asked = {name: value for name, value in form.cleaned_data.items() if value}
@@ -62,7 +58,7 @@ def search(request: HttpRequest) -> HttpResponse:
         "projects": Project.objects.filter(tenant_id=caller.tenant_id).values_list("name", flat=True)[:500],
         "empty": not LocalRemote(caller).sessions({"limit": 1}),
     }
-    return page(request, "search", _("Search"), context)
+    return page(request, "memory_search/search.html", _("Search"), **context)
 
 
 def _groups(result: SearchResult, ranked: bool) -> Iterator[dict[str, Any]]:
@@ -92,24 +88,17 @@ def _hit(hit: Hit) -> dict[str, Any]:
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def index_state(request: HttpRequest) -> HttpResponse:
-    caller, action = caller_for_session(request), request.POST.get("action")
+    caller, action = caller_for_session(request), request.POST.get("action", "")
     forms = {
-        "add": SourceForm(request.POST if action == "add" else None, prefix="add"),
-        "move": MoveForm(request.POST if action == "move" else None, prefix="move"),
+        "add": SourceForm(request, bind=action == "add", prefix="add"),
+        "move": MoveForm(request, bind=action == "move", prefix="move"),
     }
-    form, status = forms.get(action or ""), 200
     if request.method == "POST":
-        status = 400
-        try:
-            if form is None or form.is_valid():
+        caller.require(scopes.ADMIN if action == "reindex" else scopes.OPERATOR)
+        if (form := forms.get(action)) is None or form.is_valid():
+            with form.showing_refusal() if form else reporting_refusal(request):
                 messages.success(request, _act(request, caller, form.cleaned_data if form else {}))
                 return redirect(request.path)
-        except SamovarError as error:
-            status = error.status
-            if form and caller.has(scopes.OPERATOR):
-                form.add_error("path", str(error))
-            else:
-                messages.error(request, str(error))
     state = normalize_status(call_remote(LocalRemote(caller), "status"))
     facts, operates = state.details, caller.has(scopes.OPERATOR)
     followed = {source["path"] for source in facts["sources"]}
@@ -124,7 +113,7 @@ def index_state(request: HttpRequest) -> HttpResponse:
         "push_command": f"SAMOVAR_URL={shlex.quote(public_url())} SAMOVAR_TOKEN=… samovar sessions push --watch",
         "offered": [folder for folder in default_folders() if str(folder) not in followed] if operates else [],
     }
-    return page(request, "index", _("Search index"), context, status)
+    return page(request, "memory_search/index.html", _("Search index"), **context)
 
 
 def _act(request: HttpRequest, caller: Caller, entered: dict[str, Any]) -> str:

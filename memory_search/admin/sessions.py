@@ -12,7 +12,7 @@ from memory_search import access
 from memory_search.models import Session
 from memory_search.moments import moment_of
 from samovar.core.admin.base import ReadOnlyTenantAdmin, restrict
-from samovar.core.identity import caller_for_session
+from samovar.core.identity import caller_for_session, choose_tenant
 from samovar.core.models import Role
 
 
@@ -40,14 +40,16 @@ class SessionAdmin(ReadOnlyTenantAdmin):
         ]
 
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
-        """A link to a session opens in whichever of the user's tenants it is."""
+        """A link to a session opens in whichever of the user's tenants it is, and chooses that one."""
         from memory_search.admin.transcript import transcript
 
         if not object_id.isdecimal() or len(object_id) > 18:
             raise Http404
         found = restrict(Session.objects.filter(pk=object_id), "tenant", request, self.view_role).only("tenant")
         caller = self.caller(request, get_object_or_404(found))
-        return transcript(request, get_object_or_404(access.listed_for(caller), pk=object_id), caller)
+        session = get_object_or_404(access.listed_for(caller), pk=object_id)
+        choose_tenant(request, session.tenant_id)
+        return transcript(request, session, caller)
 
     @admin.display(description=_("title"))
     def name(self, session: Session) -> str:

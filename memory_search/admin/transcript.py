@@ -3,13 +3,13 @@
 from typing import Any
 
 from django.contrib import messages
+from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext as _
 
 from memory_search import access, sharing
 from memory_search.admin.forms import ROLE_LABELS, ShareForm
-from memory_search.admin.pages import page
 from memory_search.archive import Sharing
 from memory_search.client.view import SnippetView
 from memory_search.events import LAST_SEQ, SUMMARY, TOOL_CALL, TOOL_RESULT, Event, clip
@@ -17,8 +17,8 @@ from memory_search.index.spans import compute_spans
 from memory_search.models import Session
 from memory_search.moments import moment_of
 from memory_search.transcripts import read_window, resume_command, transcript_url
+from samovar.core.admin.pages import page
 from samovar.core.crosslinks import links_for
-from samovar.core.errors import SamovarError
 from samovar.core.identity import Caller
 from samovar.core.models import Project
 
@@ -29,20 +29,19 @@ _FOLDED_LINES = 8
 
 
 def transcript(request: HttpRequest, session: Session, caller: Caller) -> HttpResponse:
-    form = _share_form(request, session)
-    if request.method == "POST":
-        try:
-            if request.POST.get("action") == "remove":
-                sharing.remove_session(session, by=caller)
-                messages.success(request, _("The session was forgotten. Its log was not touched."))
-                return redirect("admin:memory_search_session_changelist")
-            if form.is_valid():
-                chosen = form.cleaned_data
-                sharing.share(session, Sharing.of(chosen["audiences"]), by=caller, repository=chosen["repository"])
-                messages.success(request, _("Sharing was changed."))
-                return redirect(request.get_full_path())
-        except SamovarError as error:
-            messages.error(request, str(error))
+    if request.POST.get("action") == "remove":
+        sharing.remove_session(session, by=caller)
+        messages.success(request, _("The session was forgotten. Its log was not touched."))
+        return redirect("admin:memory_search_session_changelist")
+    form, may_share = _share_form(request, session), sharing.may_share(session, caller)
+    if form.is_bound and not may_share:
+        raise PermissionDenied
+    if form.is_valid():
+        with form.showing_refusal():
+            chosen = form.cleaned_data
+            sharing.share(session, Sharing.of(chosen["audiences"]), by=caller, repository=chosen["repository"])
+            messages.success(request, _("Sharing was changed."))
+            return redirect(request.get_full_path())
 
     asked = request.GET.get("seq", "")[:10]
     seq = min(int(asked), LAST_SEQ) if asked.isdecimal() else None
@@ -59,10 +58,10 @@ def transcript(request: HttpRequest, session: Session, caller: Caller) -> HttpRe
         "links": _links(session, caller),
         "resume": resume_command(session),
         "form": form,
-        "may_share": sharing.may_share(session, caller),
+        "may_share": may_share,
         "may_remove": sharing.may_remove(session, caller),
     }
-    return page(request, "transcript", str(session), context, 400 if request.method == "POST" else 200)
+    return page(request, "memory_search/transcript.html", str(session), **context)
 
 
 def _share_form(request: HttpRequest, session: Session) -> ShareForm:
@@ -70,9 +69,9 @@ def _share_form(request: HttpRequest, session: Session) -> ShareForm:
         "audiences": Sharing.on(session).audiences,
         "repository": session.project.remote if session.project else "",
     }
-    form = ShareForm(request.POST if request.POST.get("action") == "share" else None, initial=now)
-    repository: Any = form.fields["repository"]
-    repository.choices = [("", "—"), *Project.objects.filter(tenant_id=session.tenant_id).values_list("remote", "name")]
+    form = ShareForm(request, bind=request.POST.get("action") == "share", initial=now)
+    repositories = Project.objects.filter(tenant_id=session.tenant_id).values_list("remote", "name")
+    form.offer("repository", [("", "—"), *repositories])
     return form
 
 

@@ -15,7 +15,7 @@ from memory_search.transcripts import transcript_url
 from memory_search.wire import Push
 from samovar.core import crosslinks
 from samovar.core.identity import caller_for_user
-from samovar.core.models import AgentLog
+from samovar.core.models import AgentLog, AuditEvent
 from samovar.core.people import find_tenant
 
 SEARCH, INDEX, LIST = (f"/admin/memory_search/session/{name}" for name in ("search/", "index/", ""))
@@ -70,7 +70,8 @@ def test_pages_follow_the_one_rule_and_an_owner_shares_and_forgets(tenant, logs,
 
     assert sees(signed_in("bob", role="admin")) == {False}
     assert sees(signed_in("ann")) == {True}
-    assert signed_in("ann").post(page, {"action": "share", "audiences": ["repository"]}).status_code == 400
+    refused = signed_in("ann").post(page, {"action": "share", "audiences": ["repository"]})
+    assert "no connected repository" in refused.context["form"].errors["repository"][0]
     signed_in("ann").post(page, {"action": "share", "audiences": ["tenant"]})
     assert (sees(signed_in("cy")), sees(signed_in("eve", role="admin", tenant="other"))) == ({True}, {False})
     signed_in("cy").post(page, {"action": "remove"})
@@ -106,6 +107,18 @@ def test_the_operator_adds_a_folder_and_an_admin_reindexes(logs, signed_in, admi
     client.force_login(admin_user)
     client.post(INDEX, {"action": "remove", "source": Source.objects.get().pk})
     assert not Session.objects.exists()
+
+
+def test_a_transcript_chooses_its_tenant_and_a_form_stays_in_its_own(run, logs, admin_client):
+    run("sessions", "add", claude_log(logs, "a", "word"), "--tenant", "other")
+    shown_first = admin_client.get(INDEX).text
+    transcript = admin_client.get(transcript_url(Session.objects.get().pk)).text
+    assert "<mark>word</mark>" in admin_client.get(SEARCH, {"query": "word", "session": "claude-code:a"}).text
+    for text, tenant in ((shown_first, "default"), (transcript, "other"), (admin_client.get(INDEX).text, "other")):
+        acting = [form for form in text.split("<form")[1:] if 'name="action"' in form.partition("</form>")[0]]
+        assert {f'name="_tenant" value="{tenant}"' in form for form in acting} == {True}
+    admin_client.post(INDEX, {"action": "reindex", "_tenant": "default"})
+    assert AuditEvent.objects.get(action="memory.reindexed").tenant.slug == "default"
 
 
 def test_recall_is_widened_within_one_tenant(project, admin_client):
