@@ -2,6 +2,7 @@
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
+from django.utils.translation import gettext as _
 
 from memory_search import access
 from memory_search.archive import Sharing, changing, project_for
@@ -92,8 +93,11 @@ def widen(project: Project, reaches: Project | None, *, by: Caller) -> Widening:
     by.require(scopes.ADMIN)
     if {project.tenant_id, (reaches or project).tenant_id} != {by.tenant_id}:
         raise Forbidden("forbidden", "Recall cannot be widened beyond the tenant.")
-    widening, _ = Widening.objects.get_or_create(tenant_id=by.tenant_id, project=project, reaches=reaches)
-    audit("memory.widened", widening, by=by, project=project.name, reaches=reaches.name if reaches else None)
+    if project == reaches:
+        raise SamovarError("invalid_reaches", _("Choose another repository of the same tenant."))
+    widening, created = Widening.objects.get_or_create(tenant_id=by.tenant_id, project=project, reaches=reaches)
+    if created:
+        audit("memory.widened", widening, by=by, project=project.name, reaches=reaches.name if reaches else None)
     return widening
 
 

@@ -4,7 +4,6 @@ from html import unescape
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
-from django.urls import reverse
 
 from memory_search import tasks
 from memory_search.models import Session, Source, Widening
@@ -19,6 +18,7 @@ from samovar.core.models import AgentLog, AuditEvent
 from samovar.core.people import find_tenant
 
 SEARCH, INDEX, LIST = (f"/admin/memory_search/session/{name}" for name in ("search/", "index/", ""))
+RECALL = "/admin/memory_search/widening/"
 MARKUP = '<img src=x onerror="alert(1)">'
 
 
@@ -121,19 +121,21 @@ def test_a_transcript_chooses_its_tenant_and_a_form_stays_in_its_own(run, logs, 
     assert AuditEvent.objects.get(action="memory.reindexed").tenant.slug == "default"
 
 
-def test_recall_is_widened_within_one_tenant(project, admin_client):
-    shop, vault, foreign = (
-        project("acme/shop"),
-        project("acme/vault"),
-        project("x/y", find_tenant("other", create=True)),
-    )
-    for reaches in (foreign.pk, vault.pk, vault.pk, "", ""):
-        admin_client.post(reverse("admin:memory_search_widening_add"), {"project": shop.pk, "reaches": reaches})
-    assert [str(each) for each in Widening.objects.order_by("pk")] == ["acme/shop → acme/vault", "acme/shop → default"]
-    assert (
-        admin_client.get(reverse("admin:memory_search_widening_change", args=[Widening.objects.first().pk])).status_code
-        == 200
-    )
+def test_recall_is_widened_within_one_tenant_and_audited_as_over_rest(project, admin_client):
+    shop, vault = project("acme/shop"), project("acme/vault")
+    foreign = project("x/y", find_tenant("other", create=True))
+    for reaches in (foreign, shop):
+        refused = admin_client.post(f"{RECALL}add/", {"project": shop.pk, "reaches": reaches.pk})
+        assert (list(refused.context["form"].errors), "x/y" in refused.text) == (["reaches"], False)
+    for reaches in (vault.pk, vault.pk, "", ""):
+        admin_client.post(f"{RECALL}add/", {"project": shop.pk, "reaches": reaches})
+    first, second = Widening.objects.order_by("pk")
+    assert (str(first), str(second)) == ("acme/shop → acme/vault", "acme/shop → default")
+    assert admin_client.get(f"{RECALL}{first.pk}/change/").status_code == 200
+    admin_client.post(f"{RECALL}{first.pk}/delete/", {"post": "yes"})
+    admin_client.post(RECALL, {"action": "delete_selected", "_selected_action": second.pk, "post": "yes"})
+    audited = AuditEvent.objects.filter(target__startswith="widening:").order_by("pk").values_list("action", flat=True)
+    assert (list(audited), Widening.objects.count()) == (["memory.widened"] * 2 + ["memory.narrowed"] * 2, 0)
 
 
 def test_pages_take_a_fixed_number_of_queries(run, logs, signed_in, project):
