@@ -1,6 +1,7 @@
 """Who sees what. Search, transcripts, lists and ``memory.read`` all start from ``visible_to``."""
 
 from django.db.models import Q, QuerySet
+from django.utils.translation import gettext as _
 
 from memory_search.models import Session, ToolName, Widening
 from samovar.core import scopes
@@ -33,24 +34,27 @@ def visible_to(caller: Caller) -> QuerySet[Session]:
 
 def find_session(reference: str, among: QuerySet[Session]) -> Session:
     """By id, by the start of one, or as ``tool:id``. One that the caller may not see does not exist."""
-    tool, _, name = reference.partition(":")
+    tool, __, name = reference.partition(":")
     among, name = (among.filter(tool=tool), name) if tool in ToolName.values and name else (among, reference)
     found = list(among.filter(native_id=name)[:2]) if name.isprintable() else []
     if not found and len(name) >= _SHORTEST_PREFIX and name.isprintable():
         found = list(among.filter(native_id__startswith=name)[:2])
     if not found:
-        raise NotFound("session_not_found", f"There is no session {reference!r}.", hint="Take an id from a search.")
+        message = _("There is no session %(id)s.") % {"id": repr(reference)}
+        raise NotFound("session_not_found", message, hint=_("Take an id from a search."))
     if len(found) > 1:
-        hint = "Give more of the id, or put its tool before it, as in codex:ID."
-        raise SamovarError("ambiguous_session", f"More than one session has an id like {reference!r}.", hint=hint)
+        hint = _("Give more of the id, or put its tool before it, as in codex:ID.")
+        message = _("More than one session has an id like %(id)s.") % {"id": repr(reference)}
+        raise SamovarError("ambiguous_session", message, hint=hint)
     return found[0]
 
 
 def find_project(name: str, tenant_id: int) -> Project:
     found = list(Project.objects.filter(Q(name__iexact=name) | Q(remote__iexact=name), tenant_id=tenant_id)[:2])
     if len(found) != 1:
-        hint = "Name a connected repository as owner/name, or as host/owner/name if two have that name."
-        raise NotFound("project_not_found", f"There is no single repository {name!r}.", hint=hint)
+        hint = _("Name a connected repository as owner/name, or as host/owner/name if two have that name.")
+        message = _("There is no single repository %(name)s.") % {"name": repr(name)}
+        raise NotFound("project_not_found", message, hint=hint)
     return found[0]
 
 

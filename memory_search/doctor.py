@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
-from memory_search import indexes
-from memory_search.management.reports import counted
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
+
 from memory_search.models import Session, Source
 from memory_search.status import status
 from samovar.core.checkup import Finding, Level, check
@@ -17,21 +18,36 @@ def sessions() -> Iterator[Finding]:
         if Session.objects.filter(tenant=tenant).exists() or Source.objects.filter(tenant=tenant).exists()
     ]
     if not tenants:
-        yield Finding(Level.TODO, "No sessions are archived yet.", "Add your logs with `samovar sessions add`.")
+        yield Finding(Level.TODO, _("No sessions are archived yet."), _("Add your logs with `samovar sessions add`."))
     for tenant in tenants:
         yield _finding(tenant)
 
 
 def _finding(tenant: Tenant) -> Finding:
     facts = status(by=caller_for_operator(tenant))
-    more = f"`samovar sessions status --tenant {tenant}` says more."
+
+    def finding(level: Level, message: str, hint: str = "", count: int = 0) -> Finding:
+        values = {"tenant": tenant, "path": facts["dbPath"], "count": f"{count:,}"}
+        return Finding(level, f"{tenant}: {message % values}", hint % values)
+
     if facts["degraded"]:
-        message = f"{tenant}: {indexes.path_of(tenant.pk)} cannot be used, so the index is kept in memory."
-        return Finding(Level.FAILED, message, "Check that disk and that apsw is installed, or `sessions move-index`.")
-    if facts["prunedDocs"]:
-        message = f"{tenant}: {counted(facts['prunedDocs'], 'old event')} left the index, which is at its budget."
-        return Finding(Level.WARNING, message, "Raise SAMOVAR_MEMORY_INDEX_BYTES, then `samovar sessions reindex`.")
-    if faults := [problem for problem in facts["problems"] if problem["kind"] != "torn"]:
-        return Finding(Level.WARNING, f"{tenant}: {counted(len(faults), 'log')} cannot be read in full.", more)
-    state = "being indexed" if facts["building"] else "indexed"
-    return Finding(Level.OK, f"{tenant}: {counted(Session.objects.filter(tenant=tenant).count(), 'session')}, {state}.")
+        message = _("%(path)s cannot be used, so the index is kept in memory.")
+        hint = _("Check that disk and that apsw is installed, or `sessions move-index`.")
+        return finding(Level.FAILED, message, hint)
+    if count := facts["prunedDocs"]:
+        message = ngettext(
+            "%(count)s old event left the index, which is at its budget.",
+            "%(count)s old events left the index, which is at its budget.",
+            count,
+        )
+        hint = _("Raise SAMOVAR_MEMORY_INDEX_BYTES, then `samovar sessions reindex`.")
+        return finding(Level.WARNING, message, hint, count)
+    if count := sum(problem["kind"] != "torn" for problem in facts["problems"]):
+        message = ngettext("%(count)s log cannot be read in full.", "%(count)s logs cannot be read in full.", count)
+        return finding(Level.WARNING, message, _("`samovar sessions status --tenant %(tenant)s` says more."), count)
+    count = Session.objects.filter(tenant=tenant).count()
+    if facts["building"]:
+        message = ngettext("%(count)s session, being indexed.", "%(count)s sessions, being indexed.", count)
+    else:
+        message = ngettext("%(count)s session, indexed.", "%(count)s sessions, indexed.", count)
+    return finding(Level.OK, message, count=count)

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from django.conf import settings
+from django.utils.translation import gettext as _
 
 from memory_search.index.indexer import SearchIndex, create_search_index
 from memory_search.index.store import IndexDamaged, IndexUnavailable
@@ -57,12 +58,12 @@ def opened(tenant_id: int) -> Iterator[SearchIndex]:
     except IndexDamaged as error:
         sound = False
         _delete(path)
-        message = "The search index was damaged, and is being built again from the archive."
-        raise IndexFailed("index_damaged", message, hint="Try again shortly.", retryable=True) from error
+        message = _("The search index was damaged, and is being built again from the archive.")
+        raise IndexFailed("index_damaged", message, hint=_("Try again shortly."), retryable=True) from error
     except IndexUnavailable as error:
         sound = False
-        message = f"The search index cannot be used: {error}."
-        raise IndexFailed("index_unavailable", message, hint="Check its disk. Nothing is lost.") from error
+        message = _("The search index cannot be used: %(cause)s.") % {"cause": error}
+        raise IndexFailed("index_unavailable", message, hint=_("Check its disk. Nothing is lost.")) from error
     finally:
         if not index.degraded:
             with _lock:
@@ -93,25 +94,27 @@ def move_index(path: str, *, by: Caller) -> Path:
     The old file is deleted only once the new one is whole and in use.
     """
     by.require(scopes.OPERATOR)
-    hint = "Give the full path of a new file, or of a folder, that Samovar may write to."
+    hint = _("Give the full path of a new file, or of a folder, that Samovar may write to.")
     try:
         target = Path(path).expanduser() if path else default_path(by.tenant_id)
         if not target.is_absolute():
-            raise SamovarError("invalid_path", "The path is not absolute.", hint=hint)
+            raise SamovarError("invalid_path", _("The path is not absolute."), hint=hint)
         target = (target / default_path(by.tenant_id).name if target.is_dir() else target).resolve()
         with exclusive(f"index-{by.tenant_id}"):
             if (old := path_of(by.tenant_id)) != target:
                 if target == default_path(by.tenant_id):
                     _delete(target)
                 if os.path.lexists(target):
-                    raise Conflict("path_taken", f"There is already a file at {target}.", hint=hint)
+                    message = _("There is already a file at %(path)s.") % {"path": target}
+                    raise Conflict("path_taken", message, hint=hint)
                 _copy(by.tenant_id, target)
                 write_private(_pointer(by.tenant_id), str(target))
                 _delete(old)
                 audit("memory.index_moved", Tenant(pk=by.tenant_id), by=by, path=str(target))
     except (OSError, ValueError, RuntimeError, IndexUnavailable) as error:
         cause = getattr(error, "strerror", None) or error
-        raise SamovarError("invalid_path", f"The index cannot be put there: {cause}.", hint=hint) from None
+        message = _("The index cannot be put there: %(cause)s.") % {"cause": cause}
+        raise SamovarError("invalid_path", message, hint=hint) from None
     return target
 
 

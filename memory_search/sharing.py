@@ -41,7 +41,7 @@ def share(session: Session, sharing: Sharing, *, by: Caller, repository: str = "
     if repository:
         session.project = access.find_project(repository, by.tenant_id)
     if sharing.project and session.project_id is None:
-        raise SamovarError("no_repository", "The session belongs to no connected repository.", hint="Name one.")
+        raise SamovarError("no_repository", _("The session belongs to no connected repository."), hint=_("Name one."))
     session.shared_with_tenant, session.shared_with_project, session.chosen = *sharing, True
     with changing(by.tenant_id, access=True):
         _with_its_parts(session).update(project=session.project_id, chosen=True, **sharing.fields)
@@ -51,7 +51,7 @@ def share(session: Session, sharing: Sharing, *, by: Caller, repository: str = "
 def remove_session(session: Session, *, by: Caller) -> None:
     """Delete it from the archive, which hides it everywhere at once. Each machine then erases it from its index."""
     if not may_remove(session, by):
-        raise Forbidden("forbidden", "Only its owner or an admin may remove a session.")
+        raise Forbidden("forbidden", _("Only its owner or an admin may remove a session."))
     with changing(by.tenant_id, access=True):
         audit("memory.removed", session, by=by)
         sessions = _with_its_parts(session)

@@ -12,6 +12,7 @@ from typing import Any
 from django.conf import settings
 from django.db import DatabaseError, connection, connections
 from django.db.models import F, Sum
+from django.utils.translation import gettext as _
 
 from memory_search import collecting, indexes, indexing
 from memory_search.archive import Sharing, changing
@@ -35,7 +36,8 @@ def add_source(
     by.require(scopes.OPERATOR)
     root = checked_root(path)
     if not str(root).isprintable():
-        raise SamovarError("invalid_path", f"{str(root)!r} has unprintable characters.", hint="Rename it.")
+        message = _("%(path)s has unprintable characters.") % {"path": repr(str(root))}
+        raise SamovarError("invalid_path", message, hint=_("Rename it."))
     where: dict[str, Any] = {"tenant_id": by.tenant_id, "host": settings.HOST_ID, "path": str(root)}
     log = None if Source.objects.filter(**where).exists() and root.is_dir() else _first_log(root)
     with changing(by.tenant_id, access=True) as archive:
@@ -76,11 +78,11 @@ def _sharing_among_nested(source: Source, given: Sharing | None) -> Sharing | No
     )
     for path, its in nested.items():
         if given is not None or its != narrowest:
+            message = _("%(path)s cannot have a sharing of its own: it overlaps %(other)s, shared with: %(who)s.")
             raise Conflict(
                 "nested_source",
-                f"{root} cannot have a sharing of its own: it overlaps {path}, "
-                f"which is shared with: {', '.join(its.audiences) or 'nobody'}.",
-                hint="Use `samovar sessions share ID WHO` for one session, or remove one of the two paths first.",
+                message % {"path": root, "other": path, "who": ", ".join(map(_, its.audiences or ["nobody"]))},
+                hint=_("Use `samovar sessions share ID WHO` for one session, or remove one of the two paths first."),
             )
     return narrowest
 
@@ -140,7 +142,7 @@ def _first_log(root: Path) -> Log:
         try:
             if log := open_log(Path(file.path)):
                 return log
-            cause = "it has no whole record yet"
+            cause = _("it has no whole record yet")
         except UnreadableLog as error:
             cause = str(error)
         causes.append(f"{Path(file.path).name}: {cause}" if root.is_dir() else cause)

@@ -5,6 +5,8 @@ from typing import Any
 import msgspec
 from django.conf import settings
 from django.db.models import Count, F, Q, Sum
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 
 from memory_search import access, collecting, indexes, indexing
 from memory_search.models import Archive, LogFile, Session, Source
@@ -49,10 +51,11 @@ def status(*, by: Caller) -> dict[str, Any]:
         problems += [
             _problem("unreadable", "", file.error, file.path)
             if file.error
-            else _problem("torn", "", "its last record is unfinished, and waits for the rest", file.path)
+            else _problem("torn", "", _("its last record is unfinished, and waits for the rest"), file.path)
             for file in faulty
         ]
-        problems += [_problem("unfollowed", "", f"no worker is running on {s.host}", s.path) for s in stranded]
+        unfollowed = _("no worker is running on %(host)s")
+        problems += [_problem("unfollowed", "", unfollowed % {"host": each.host}, each.path) for each in stranded]
 
     building = state.building or catching_up or waiting["files"] > 0
     flawed = totals["bad"] or faults["unreadable"] or faults["torn"] or stranded or state.pruned_docs
@@ -84,8 +87,11 @@ def _problem(kind: str, session: str, message: str, path: str) -> dict[str, str]
 
 
 def _damage(session: Session) -> str:
-    records = "1 corrupt record was" if session.corrupt == 1 else f"{session.corrupt:,} corrupt records were"
-    return f"{records} skipped ({'; '.join(session.problems)})"
+    return ngettext(
+        "%(count)s corrupt record was skipped (%(causes)s)",
+        "%(count)s corrupt records were skipped (%(causes)s)",
+        session.corrupt,
+    ) % {"count": f"{session.corrupt:,}", "causes": "; ".join(session.problems)}
 
 
 def _file_of(session: Session) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from django.conf import settings
+from django.utils.translation import gettext as _
 
 from memory_search.readers import READERS
 from samovar.core.errors import NotFound, SamovarError
@@ -51,19 +52,20 @@ def checked_root(path: str | Path) -> Path:
     if _is_the_bots(root):
         raise SamovarError(
             "bot_home_refused",
-            f"{root} is in the bot's Codex home, which mixes the sessions of all tenants.",
-            hint="The bot's sessions are indexed by themselves, each in its own tenant.",
+            _("%(path)s is in the bot's Codex home, which mixes the sessions of all tenants.") % {"path": root},
+            hint=_("The bot's sessions are indexed by themselves, each in its own tenant."),
         )
     if not os.path.lexists(root):
-        raise NotFound("path_not_found", f"There is no file or folder at {root}.", hint="Check the path.")
+        message = _("There is no file or folder at %(path)s.") % {"path": root}
+        raise NotFound("path_not_found", message, hint=_("Check the path."))
     return root
 
 
 def no_logs(root: Path, cause: str = "") -> NotFound:
     return NotFound(
         "no_logs",
-        f"There are no session logs in {root}{f': {cause}' if cause else ''}.",
-        hint="Give a folder of dsh, Claude Code or Codex logs, such as ~/.claude/projects, or no path at all.",
+        _("There are no session logs in %(place)s.") % {"place": f"{root}: {cause}" if cause else root},
+        hint=_("Give a folder of dsh, Claude Code or Codex logs, such as ~/.claude/projects, or no path at all."),
     )
 
 
@@ -115,7 +117,7 @@ def _entries(folder: str, modified: int) -> tuple[list[str], list[str]]:
             elif _may_be_log(entry):
                 log, rank = _generation(entry.name)
                 logs[log] = max(logs.get(log, (rank, "")), (rank, entry.path))
-    return sorted(below), sorted(path for _, path in logs.values())
+    return sorted(below), sorted(path for __, path in logs.values())
 
 
 _known_entries = lru_cache(maxsize=2**15)(_entries)
