@@ -1,15 +1,17 @@
 import re
 from html import unescape
+from unittest.mock import Mock
 
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from memory_search import tasks
+from memory_search import tasks, transcripts
+from memory_search.events import USER, Batch, Event, mark_of
 from memory_search.models import Session, Source, Widening
 from memory_search.readers.logs import open_log
 from memory_search.receiving import receive
-from memory_search.tests.logs import claude_log, codex_log
+from memory_search.tests.logs import T0, claude_log, codex_log
 from memory_search.transcripts import transcript_url
 from memory_search.wire import Push
 from samovar.core import crosslinks
@@ -43,6 +45,28 @@ def test_a_hit_opens_its_transcript_at_the_anchor_and_markup_stays_text(run, log
     assert re.search(r'id="e301" class="m-event m-asked.*?<mark>幂等键</mark>', page, re.DOTALL)
     assert (page.count("<article"), "<img src=x" in page, 'rel="prev"' in page) == (101, False, True)
     assert "<img src=x" not in ann.get(LIST).text
+
+
+def test_a_transcript_costs_the_same_in_a_session_of_50_000_events(tenant, member, signed_in, monkeypatch):
+    ann, costs = signed_in("ann"), []
+    monkeypatch.setattr(transcripts, "events_in", unpack := Mock(wraps=transcripts.events_in))
+    for length in (500, 50_000):
+        batches, cursor = [], b""
+        for start in range(0, length, 250):
+            events = [Event(seq, USER, T0 + seq, f"event {seq}. " + "x" * 150) for seq in range(start, start + 250)]
+            follows, cursor = mark_of(cursor), b"%d" % start
+            batches.append(Batch("codex", str(length), follows, cursor, events=events, last_seq=events[-1].seq))
+        receive(Push(batches), by=caller_for_user(member("ann"), tenant))
+        page = transcript_url(Session.objects.get(event_count=length).pk)
+        ann.get(page)
+        for seq in (0, length // 2, length - 1):
+            unpack.reset_mock()
+            with CaptureQueriesContext(connection) as queries:
+                text = ann.get(page, {"seq": seq}).text
+            assert f"event {seq}." in text.partition(f'id="e{seq}" class="m-event m-asked')[2].partition("</article")[0]
+            costs.append((len(queries), unpack.call_count, text.count("<article")))
+    assert costs[:3] == costs[3:]
+    assert [chunks for _, chunks, _ in costs[3:]] == [1, 2, 1]
 
 
 def test_the_script_gets_the_results_alone_and_faults_are_named(run, logs, signed_in):
