@@ -6,7 +6,7 @@ from django import forms
 from django.contrib import admin, messages
 from django.core.paginator import Paginator
 from django.db.models import Case, Count, F, Q, QuerySet, When
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect
 from django.urls import URLPattern, path
 from django.utils.translation import gettext_lazy as _
@@ -14,7 +14,7 @@ from unfold.decorators import display
 
 from capabilities.admin.base import HubAdmin
 from capabilities.kernel.definitions import Risk
-from capabilities.models import Upstream, UpstreamTool
+from capabilities.models import Upstream
 from capabilities.upstreams import actions
 from capabilities.upstreams.refresh import refresh
 from samovar.core import scopes
@@ -140,6 +140,7 @@ class UpstreamAdmin(HubAdmin):
 
     def _act(self, request: HttpRequest, upstream: Upstream, by: Caller) -> None:
         posted = request.POST
+        _adjust(upstream, posted, by)  # First, so that no tool is served at a risk that the admin has just raised.
         if "enable" in posted:
             actions.enable(upstream, by=by)
             messages.success(request, _("Its tools are served. Members who are not admins need a grant."))
@@ -148,23 +149,22 @@ class UpstreamAdmin(HubAdmin):
         elif "refresh" in posted and not refresh(upstream).error:
             messages.success(request, _("Its tools were read."))
         elif "accept" in posted:
-            actions.accept(_as_reviewed(upstream, posted["accept"].split()), by=by)
+            shown = re.findall("([0-9]{1,18}):([0-9a-f]+)", posted["accept"])
+            actions.accept_reviewed(upstream, {int(pk): digest for pk, digest in shown}, by=by)
             messages.success(request, _("Accepted."))
         elif "adjust" in posted:
-            for tool in upstream.tools.defer("offered", "accepted"):
-                wanted = (posted.get(f"risk-{tool.pk}"), f"enabled-{tool.pk}" in posted)
-                if wanted[0] in list(Risk) and wanted != (tool.risk, tool.enabled):
-                    actions.adjust(tool, by=by, risk=wanted[0], enabled=wanted[1])
             messages.success(request, _("The tools are saved."))
 
     def delete_model(self, request: HttpRequest, obj: Upstream) -> None:
         actions.remove(obj, by=self.caller(request, obj))
 
+    def log_deletions(self, request: HttpRequest, queryset: QuerySet) -> None:
+        """``remove`` writes the audit event, as it does for REST and the command."""
 
-def _as_reviewed(upstream: Upstream, shown: list[str]) -> list[UpstreamTool]:
-    """The tools, each with the digest of the version that the page showed as ``id:digest``."""
-    digests = {pk: digest for pk, _colon, digest in (each.partition(":") for each in shown) if digest.isalnum()}
-    tools = [tool for tool in upstream.tools.defer("offered", "accepted") if str(tool.pk) in digests]
-    for tool in tools:
-        tool.offered_digest = digests[str(tool.pk)]
-    return tools
+
+def _adjust(upstream: Upstream, posted: QueryDict, by: Caller) -> None:
+    """A row that was left as the page showed it keeps what another admin has set since."""
+    for tool in upstream.tools.defer("offered", "accepted"):
+        risk, enabled = posted.get(f"risk-{tool.pk}"), f"enabled-{tool.pk}" in posted
+        if risk in list(Risk) and f"{risk} {enabled}" != posted.get(f"shown-{tool.pk}"):
+            actions.adjust(tool, by=by, risk=risk, enabled=enabled)

@@ -1,5 +1,6 @@
 import re
 from html import unescape
+from html.parser import HTMLParser
 
 import pytest
 from django.db import connection
@@ -10,7 +11,7 @@ from capabilities import calls, granting
 from capabilities.models import AgentProfile, Approval, CallRecord, Grant, Group, Upstream, UpstreamTool
 from capabilities.tests.scripted import tool
 from samovar.core.identity import caller_for_token
-from samovar.core.models import Token
+from samovar.core.models import AuditEvent, Token
 
 HUB = "/admin/capabilities"
 MARKUP = "<img src=x>"
@@ -29,6 +30,34 @@ def browser(member):
 @pytest.fixture
 def admin(browser):
     return browser("boss", role="admin")
+
+
+class Forms(HTMLParser):
+    """What a browser would send: ``Forms(page).press("enable")`` is the fields of the form that has that button."""
+
+    def __init__(self, page):
+        super().__init__()
+        self.buttons = {}
+        self.feed(page.text)
+
+    def handle_starttag(self, tag, attributes):
+        given = dict(attributes)
+        if tag == "form":
+            self.fields = {}
+        elif tag == "select":
+            self.select = given.get("name")
+        elif tag == "option" and "selected" in given:
+            self.fields[self.select] = given.get("value")
+        elif tag == "input" and "name" in given and (given.get("type") != "checkbox" or "checked" in given):
+            self.fields[given["name"]] = given.get("value", "on")
+        elif tag == "button" and "name" in given:
+            self.buttons.setdefault(given["name"], (given.get("value", ""), self.fields))
+
+    def press(self, button, changes=()):
+        """Only a field that is in the button's form can be changed. None unticks it."""
+        value, fields = self.buttons[button]
+        sent = {name: dict(changes).get(name, shown) for name, shown in fields.items()}
+        return {name: each for name, each in sent.items() if each is not None} | {button: value}
 
 
 def test_a_member_makes_a_token_and_sees_its_secret_once(browser, mcp):
@@ -108,6 +137,24 @@ def test_from_a_new_upstream_to_an_approved_call(admin, browser, scripted, setti
     assert upstream.received("tools/call")[0][1]["X-Key"] == "upstream-secret-1"
 
 
+def test_risks_and_switches_are_saved_by_any_button(admin, scripted, command):
+    upstream = scripted(tool("drop"), tool("export"), tool("find"))
+    command("upstream", "add", "crm", upstream.url)
+    path = f"{HUB}/upstream/{Upstream.objects.get().pk}/change/"
+    drop, export, _find = UpstreamTool.objects.all()
+    page = Forms(admin.get(path))
+    command("upstream", "tool", "crm.find", "--risk", "HIGH")  # by another admin, while the page is open
+
+    admin.post(path, page.press("enable", {f"risk-{drop.pk}": "HIGH", f"enabled-{export.pk}": None}))
+    assert dict(UpstreamTool.objects.served().values_list("code", "risk")) == {"crm.drop": "HIGH", "crm.find": "HIGH"}
+
+    upstream.tools.append(tool("added"))
+    command("upstream", "refresh", "crm")
+    added = UpstreamTool.objects.get(code="crm.added")
+    admin.post(path, Forms(admin.get(path)).press("accept", {f"risk-{added.pk}": "HIGH"}))
+    assert UpstreamTool.objects.served().get(pk=added.pk).risk == "HIGH"
+
+
 @pytest.fixture
 def fill(behind_hub, command, mcp, operator, member):
     """Adds a row to every list."""
@@ -173,3 +220,5 @@ def test_another_tenants_admin_sees_none_of_it(browser, admin, fill):
     assert stranger.get("/admin/oauth2_provider/application/").status_code == 403
     assert admin.post(f"{HUB}/upstream/{Upstream.objects.get().pk}/delete/", {"post": "yes"}).status_code == 302
     assert not Grant.objects.exists()
+    ends = AuditEvent.objects.filter(action__in=["upstream.removed", "upstream.deleted"])
+    assert [each.action for each in ends] == ["upstream.removed"]

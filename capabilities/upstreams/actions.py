@@ -2,10 +2,11 @@
 
 import json
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from django.db import transaction
 from django.db.models import F
+from django.utils.translation import gettext as _
 
 from capabilities.approvals.states import State, move
 from capabilities.granting import save_checked
@@ -27,7 +28,7 @@ def find_upstream(name: str, *, by: Caller) -> Upstream:
 
 
 def new_upstream(name: str, *, by: Caller) -> Upstream:
-    """Not saved yet: ``configure`` does that."""
+    """Not saved yet: pass it to ``prepare``, and then to ``save``."""
     if name in registry.namespaces:
         raise Conflict("name_taken", f"Samovar's own tools are named {name}.*.", hint="Choose another name.")
     if Upstream.objects.filter(tenant_id=by.tenant_id, name=name).exists():
@@ -141,6 +142,18 @@ def accept(tools: Iterable[UpstreamTool], *, by: Caller) -> None:
         if not reviewed.update(accepted=F("offered"), accepted_digest=F("offered_digest")):
             raise Conflict("changed_again", f"{tool} has changed again.", hint="Review it once more.")
         audit("upstream.tool_accepted", tool, by=by, capability=tool.code, digest=tool.offered_digest)
+
+
+def accept_reviewed(upstream: Upstream, digests: Mapping[int, str], *, by: Caller) -> None:
+    """``digests`` names each tool by its id, with the version that was reviewed. All are accepted, or none."""
+    tools = [tool for tool in upstream.tools.defer("offered", "accepted") if tool.pk in digests]
+    if len(tools) < len(digests):
+        raise Conflict(
+            "not_offered", _("The upstream does not offer one of these tools."), hint=_("Review it once more.")
+        )
+    for tool in tools:
+        tool.offered_digest = digests[tool.pk]
+    accept(tools, by=by)
 
 
 @transaction.atomic
