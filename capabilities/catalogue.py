@@ -21,7 +21,7 @@ _NOT_FOUND = "There is no such tool."
 
 
 def offered_in(tenant_id: int) -> tuple[Definition, ...]:
-    """Everything that some caller in this tenant might see, ordered by code."""
+    """All of our own capabilities, and this tenant's upstream tools, ordered by code."""
     return tuple(sorted([*registry, *served.all_in(tenant_id)], key=attrgetter("code")))
 
 
@@ -31,7 +31,8 @@ def find(tenant_id: int, name: str) -> Definition | None:
 
 
 def decisions_for(caller: Caller) -> list[tuple[Definition, Decision]]:
-    offered = offered_in(caller.tenant_id)
+    """For each tool of the caller's tenant, hidden ones too. What is for other tenants alone is left out."""
+    offered = [each for each in offered_in(caller.tenant_id) if each.exists_in(caller.tenant)]
     entitled = _with_approval_get(grants.applied_to(caller), offered)
     return [(definition, decide(entitled, definition)) for definition in offered]
 

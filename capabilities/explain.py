@@ -1,4 +1,4 @@
-"""Why a caller may or may not use a tool, for an operator. The verdict is the policy's own."""
+"""Why a caller may or may not use a tool, for an admin. The verdict is the policy's own."""
 
 from collections.abc import Iterator
 
@@ -9,6 +9,7 @@ from capabilities.kernel import names
 from capabilities.kernel.definitions import Definition, Risk
 from capabilities.kernel.errors import ErrorCode
 from capabilities.models import UpstreamTool
+from samovar.core import scopes
 from samovar.core.errors import Conflict, Unauthenticated
 from samovar.core.identity import Binding, Caller, caller_for_token_id
 from samovar.core.models import Token
@@ -23,12 +24,12 @@ class Explanation(msgspec.Struct, rename="camel"):
     notes: list[str] = []
 
 
-def explain_token(token: Token, name: str) -> Explanation:
+def explain_token(token: Token, name: str, *, by: Caller) -> Explanation:
     try:
         caller = caller_for_token_id(token.pk)
     except Unauthenticated as error:
         return Explanation(name, False, False, error.message.lower().rstrip("."), ErrorCode.UNAUTHENTICATED)
-    explanation = explain(caller, name)
+    explanation = explain(caller, name, by=by)
     if lost := sorted(scope for scope in token.scopes if not caller.has(scope)):
         explanation.notes.append(f"The token's user no longer has {', '.join(lost)}.")
     return explanation
@@ -47,9 +48,10 @@ def profile_caller(by: Caller, profile_id: int) -> Caller:
     return Caller("profile", by.tenant_id, by.tenant, frozenset(), binding=Binding(0, 0, 0, profile_id))
 
 
-def explain(caller: Caller, name: str) -> Explanation:
+def explain(caller: Caller, name: str, *, by: Caller) -> Explanation:
+    """Only the operator is told of a tool that is for other tenants."""
     definition = catalogue.find(caller.tenant_id, name)
-    if definition is None:
+    if definition is None or not (definition.exists_in(caller.tenant) or by.has(scopes.OPERATOR)):
         return Explanation(name, False, False, _why_missing(caller.tenant_id, name), ErrorCode.CAPABILITY_NOT_FOUND)
     _, decision = catalogue.decision_for(caller, definition)
     notes = list(_notes(caller, definition))

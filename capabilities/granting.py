@@ -26,7 +26,7 @@ Holder = Token | Group | AgentProfile | None
 def selectable(tenant: Tenant | int) -> list[str]:
     """What a grant or a profile can name: each tool that exists in the tenant, and ``prefix.*`` for each family."""
     slug = (tenant if isinstance(tenant, Tenant) else Tenant.objects.get(pk=tenant)).slug
-    own = [each.code for each in registry if not each.tenants or slug in each.tenants]
+    own = [each.code for each in registry if each.exists_in(slug)]
     remote = UpstreamTool.objects.filter(tenant=tenant, problem="").values_list("code", flat=True)
     upstreams = Upstream.objects.filter(tenant=tenant).values_list("name", flat=True)
     return sorted({s for code in (*own, *remote) for s in names.selectors(code)} | {f"{n}.*" for n in upstreams})

@@ -15,6 +15,7 @@ from capabilities.explain import explain, explain_token, view_as
 from capabilities.kernel import documents
 from capabilities.kernel.definitions import Behavior, Definition, Result, Risk
 from capabilities.kernel.errors import ErrorCode, Refusal
+from samovar.core import scopes
 from samovar.core.api.base import CallerMixin, CamelCase
 from samovar.core.identity import Caller
 from samovar.core.tokens import find_token
@@ -153,9 +154,10 @@ class CapabilityViewSet(CallerMixin, viewsets.ViewSet):
     @action(["GET"], detail=True)
     def explain(self, request: Request, code: str) -> Response:
         """Which rule allows or denies the tool. It tells that hidden tools exist, so it is for admins."""
-        self.caller.require("admin")
+        by = self.caller
+        by.require(scopes.ADMIN)
         name = _valid(AsTokenSerializer, request.query_params).get("as_token")
-        explanation = explain_token(find_token(name, by=self.caller), code) if name else explain(self.caller, code)
+        explanation = explain_token(find_token(name, by=by), code, by=by) if name else explain(by, code, by=by)
         return Response(msgspec.to_builtins(explanation))
 
     def _viewer(self, query: dict[str, Any]) -> Caller:

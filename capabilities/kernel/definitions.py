@@ -91,6 +91,9 @@ class Definition:
     def name_for(self, caller: "Caller") -> str:
         return self.portable_name if caller.portable_names else self.code
 
+    def exists_in(self, tenant: str) -> bool:
+        return not self.tenants or tenant in self.tenants
+
     @cached_property
     def selectors(self) -> tuple[str, ...]:
         return names.selectors(self.code)

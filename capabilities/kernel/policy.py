@@ -27,7 +27,7 @@ class Decision(NamedTuple):
 def decide(caller: Caller, definition: Definition) -> Decision:
     if not caller.client or not caller.tenant_id:
         return _hidden("the caller has no client or no tenant", ErrorCode.UNAUTHENTICATED)
-    if definition.tenants and caller.tenant not in definition.tenants:
+    if not definition.exists_in(caller.tenant):
         return _hidden("it is not offered to this tenant", ErrorCode.TENANT_SCOPE_VIOLATION)
     if definition.orgs and caller.org not in definition.orgs:
         return _hidden("it is not offered to this organisation", ErrorCode.ORG_SCOPE_VIOLATION)

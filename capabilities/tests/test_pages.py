@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from html import unescape
 from html.parser import HTMLParser
 
@@ -8,6 +9,7 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from capabilities import calls, granting
+from capabilities.capabilities import ping
 from capabilities.models import AgentProfile, Approval, CallRecord, Grant, Group, Upstream, UpstreamTool
 from capabilities.tests.scripted import tool
 from samovar.core.identity import caller_for_token
@@ -88,6 +90,21 @@ def test_the_catalogue_shows_markup_as_text_tries_a_call_and_views_as_a_token(ad
     ann = browser("ann")
     assert "crm.echo" not in ann.get(f"{HUB}/catalogue/", {"token": narrow.pk}).text
     assert ann.post(f"{HUB}/catalogue/crm.echo/", {"arguments": "{}"}).status_code == 404
+
+
+def test_an_admin_is_not_told_of_another_tenants_tool(admin, api, offer):
+    offer(replace(ping, code="theirs.only", tenants=frozenset({"acme"})))
+    rest = api("admin")
+    shown = admin.get(f"{HUB}/catalogue/", {"token": rest.token.pk}).text
+    assert "capability.ping" in shown and "theirs" not in shown
+    for query in ({}, {"asToken": rest.token.name}):
+        assert "theirs" not in rest.get("/api/v1/capabilities/", query).text
+        for path in ("/api/v1/capabilities/%s.only/", "/api/v1/capabilities/%s.only/explain/"):
+            assert rest.get(path % "theirs", query).text == rest.get(path % "absent", query).text.replace(
+                "absent", "theirs"
+            )
+    explained = api("operator").get("/api/v1/capabilities/theirs.only/explain/").json()
+    assert explained["errorCode"] == "TENANT_SCOPE_VIOLATION"
 
 
 def test_a_profile_offers_only_what_exists_and_keeps_reserved_tools(admin, tenant):

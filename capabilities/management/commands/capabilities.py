@@ -74,10 +74,11 @@ class Command(CommandGroup):
 
     def explain(self, name: str, token: str | None, as_json: bool, **options: Any) -> None:
         """Say which rule allows or denies a caller a tool."""
+        by = operator_in(options["tenant"])
         if token:
-            explanation = explain_token(find_token(token, by=operator_in(options["tenant"])), name)
+            explanation = explain_token(find_token(token, by=by), name, by=by)
         else:
-            explanation = explain(_caller(**options), name)
+            explanation = explain(_caller(**options), name, by=by)
         if as_json:
             self.print_json(msgspec.to_builtins(explanation))
             return
