@@ -19,7 +19,7 @@ from samovar.core.identity import Caller, caller_for_session
 
 
 class ExpiryField(forms.TypedChoiceField):
-    def __init__(self, initial: int | None = None) -> None:
+    def __init__(self) -> None:
         spans = [
             ("", _("Never")),
             (1, _("In a day")),
@@ -27,9 +27,7 @@ class ExpiryField(forms.TypedChoiceField):
             (30, _("In 30 days")),
             (365, _("In a year")),
         ]
-        super().__init__(
-            label=_("Expires"), choices=spans, coerce=_after, empty_value=None, required=False, initial=initial
-        )
+        super().__init__(label=_("Expires"), choices=spans, coerce=_after, empty_value=None, required=False)
 
 
 def _after(days: str) -> datetime:

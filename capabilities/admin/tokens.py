@@ -2,21 +2,23 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
+from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
+from django.utils.crypto import salted_hmac
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 from unfold.decorators import display
 
 from capabilities.admin.base import ExpiryField, HubAdmin, own_or_managed
 from capabilities.granting import find_member, members_of
-from capabilities.oauth.consent_page import SCOPE_LABELS
+from capabilities.labels import SCOPE_LABELS
 from samovar.core import scopes, tokens
 from samovar.core.admin.pages import ConsoleForm, reporting_refusal
 from samovar.core.clients import CLIENTS, mcp_url, snippet_for, trial_command
+from samovar.core.errors import Conflict
 from samovar.core.identity import Caller
 from samovar.core.models import Role, Token
-
-_SCOPES = {**SCOPE_LABELS, scopes.ADMIN: _("Manage this tenant"), scopes.OPERATOR: _("Manage the machine")}
 
 
 class TokenForm(ConsoleForm):
@@ -24,6 +26,7 @@ class TokenForm(ConsoleForm):
         "name_taken": "name",
         "unknown_scope": "more_scopes",
         "beyond_user_rights": "scopes",
+        "operator_only": "scopes",
         "forbidden": "more_scopes",
     }
 
@@ -47,9 +50,14 @@ class TokenForm(ConsoleForm):
     )
 
     def __init__(self, request: HttpRequest, by: Caller) -> None:
-        initial = {"scopes": [scopes.ALL_CAPABILITIES, scopes.MEMORY_READ], "user": request.user.get_username()}
-        super().__init__(request, initial=initial)
-        self.offer("scopes", [(scope, f"{label} ({scope})") for scope, label in _SCOPES.items() if by.has(scope)])
+        """A link can tick more of a member's scopes, as with ``?scope=memory:write``."""
+        ticked = [
+            scopes.ALL_CAPABILITIES,
+            scopes.MEMORY_READ,
+            *scopes.MEMBER.intersection(request.GET.getlist("scope")),
+        ]
+        super().__init__(request, initial={"scopes": ticked, "user": request.user.get_username()})
+        self.offer("scopes", [(scope, f"{label} ({scope})") for scope, label in SCOPE_LABELS.items() if by.has(scope)])
         if by.has(scopes.ADMIN):
             names = members_of(by.tenant_id).values_list("username", "username")
             self.offer("user", [("", _("No user: a service")), *names])
@@ -104,7 +112,7 @@ class TokenAdmin(HubAdmin):
     def detail(self, request: HttpRequest, obj: Token, by: Caller) -> HttpResponse:
         with reporting_refusal(request):
             if "rotate" in request.POST:
-                return self._show(request, *tokens.rotate_token(obj.name, by=by))
+                return self._show(request, *_rotate(obj, request.POST["rotate"], by))
             if "revoke" in request.POST:
                 tokens.revoke_token(obj.name, by=by)
                 messages.success(request, _("The token is revoked."))
@@ -118,7 +126,22 @@ class TokenAdmin(HubAdmin):
             "capabilities/token.html",
             token,
             secret=secret,
+            edition=_edition_of(token),
             url=mcp_url(),
             trial=trial_command(),
             snippets=list(map(snippet_for, CLIENTS)),
         )
+
+
+def _edition_of(token: Token) -> str:
+    """Changes with the secret, and tells nothing of it."""
+    return salted_hmac("capabilities.rotation", token.digest, algorithm="sha256").hexdigest()
+
+
+@transaction.atomic
+def _rotate(token: Token, edition: str, by: Caller) -> tuple[Token, str]:
+    """Reloading the page that shows a new secret sends its form again, which must not end that secret."""
+    if edition != _edition_of(Token.objects.select_for_update().get(pk=token.pk)):
+        message = gettext("The secret has been replaced since that page was shown, and was not replaced again.")
+        raise Conflict("already_rotated", message, hint=gettext("If you have lost it, replace it once more."))
+    return tokens.rotate_token(token.name, by=by)

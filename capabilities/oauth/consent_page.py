@@ -20,19 +20,13 @@ from oauth2_provider.models import Application
 from oauth2_provider.oauth2_backends import get_oauthlib_core
 from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget, UnfoldAdminSelectWidget, UnfoldBooleanWidget
 
+from capabilities.labels import SCOPE_LABELS
 from capabilities.oauth.addresses import audience, issuer
 from capabilities.oauth.consents import live_consents, record_consent
 from capabilities.oauth.endpoints import has_nul
 from capabilities.oauth.validator import OFFLINE
-from samovar.core import scopes as scope_rules
-from samovar.core.identity import caller_for_session, caller_for_user
+from samovar.core.identity import caller_for_session, caller_for_user, tenants_open_to
 from samovar.core.models import Tenant
-
-SCOPE_LABELS = {
-    scope_rules.ALL_CAPABILITIES: _("See and call the tools that you may use"),
-    scope_rules.MEMORY_READ: _("Search and read the sessions that you may see"),
-    scope_rules.MEMORY_WRITE: _("Add sessions"),
-}
 
 
 class ConsentForm(forms.Form):
@@ -50,7 +44,7 @@ class ConsentForm(forms.Form):
     def __init__(self, *args: Any, user: Any, asked: list[str], **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         fields: Any = self.fields
-        fields["tenant"].queryset = Tenant.objects.filter(**{} if user.is_superuser else {"memberships__user": user})
+        fields["tenant"].queryset = tenants_open_to(user)
         fields["scopes"].choices = [(scope, SCOPE_LABELS.get(scope, scope)) for scope in asked]
 
 
@@ -89,7 +83,7 @@ def consent(request: HttpRequest) -> HttpResponse:
         return _send_back(request, redirect_uri, "access_denied", "The user said no.")
 
     client = Application.objects.get(client_id=credentials["client_id"])
-    asked = [scope for scope in dict.fromkeys(asked) if scope != OFFLINE] or list(SCOPE_LABELS)
+    asked = [scope for scope in dict.fromkeys(asked) if scope != OFFLINE] or list(settings.OAUTH2_PROVIDER["SCOPES"])
     form = ConsentForm(posted or None, user=request.user, asked=asked, initial=_initial(request, client, asked))
     if not form.is_valid():
         destination = urlsplit(redirect_uri)

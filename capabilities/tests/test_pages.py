@@ -78,6 +78,29 @@ def test_a_member_makes_a_token_and_sees_its_secret_once(browser, mcp):
     assert (list(refused.context["form"].errors), "typed name" in refused.text) == (["more_scopes"], True)
 
 
+def test_reloading_a_new_secret_does_not_end_it(admin, mcp):
+    path = f"/admin/core/token/{mcp('capability:*').token.pk}/change/"
+    form = Forms(admin.get(path)).press("rotate")
+    shown = admin.post(path, form)
+    [secret] = re.findall(r"smv_[\w-]+", shown.text)
+
+    reloaded = admin.post(path, form).text
+    assert "was not replaced again" in reloaded and "smv_" not in reloaded
+    assert caller_for_token(secret)
+    assert "smv_" in admin.post(path, Forms(shown).press("rotate")).text
+
+
+def test_the_token_form_ticks_what_a_link_asks_for_and_names_the_field_at_fault(admin, member):
+    page = admin.get("/admin/core/token/add/", {"scope": ["memory:write", "admin"]}).text
+    assert re.findall(r'name="scopes" value="([^"]+)"[^>]* checked', page) == [
+        "capability:*",
+        "memory:read",
+        "memory:write",
+    ]
+    for_ann = {"name": "hers", "scopes": "memory:read", "user": member("ann").username}
+    assert list(admin.post("/admin/core/token/add/", for_ann).context["form"].errors) == ["scopes"]
+
+
 def test_the_catalogue_shows_markup_as_text_tries_a_call_and_views_as_a_token(admin, behind_hub, mcp, browser):
     behind_hub("crm", tool("echo", MARKUP))
     assert "crm.echo" in (shown := admin.get(f"{HUB}/catalogue/").text) and MARKUP not in shown
