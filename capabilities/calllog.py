@@ -51,6 +51,7 @@ class Entry(NamedTuple):
     outcome: str
     schema_path: str
     duration_ms: float
+    hidden: str = ""
 
 
 _waiting: deque[Entry] = deque(maxlen=_BACKLOG)
@@ -62,9 +63,9 @@ def record(entry: Entry) -> None:
     if entry.outcome != "SUCCESS":
         with log_context(requestId=entry.request_id, taskId=entry.task_id):
             logger.info(
-                "request=%s client=%s tenant=%s org=%s capability=%s outcome=%s schema=%s ms=%.1f",
+                "request=%s client=%s tenant=%s org=%s capability=%s outcome=%s schema=%s ms=%.1f hidden=%s",
                 *(entry.request_id, hashlib.sha256(entry.client.encode()).hexdigest()[:12], entry.tenant_id),
-                *(entry.org, entry.capability, entry.outcome, entry.schema_path, entry.duration_ms),
+                *(entry.org, entry.capability, entry.outcome, entry.schema_path, entry.duration_ms, entry.hidden),
             )
     if connection.in_atomic_block:
         _insert([entry])

@@ -112,10 +112,11 @@ class Attempt:
             org=caller.org,
             task_id=caller.binding.task_id if caller.binding else None,
             door=self._door,
-            capability=self._code,
-            outcome=str(refusal.logged_as if refusal else result.error_code or "SUCCESS"),
+            capability=result.capability_code,
+            outcome=str(result.error_code or "SUCCESS"),
             schema_path=ascii(refusal.schema_path)[1:-1][:255] if refusal else "",
             duration_ms=result.duration_ms,
+            hidden=f"{self._code}: {refusal.hidden_as}" if refusal and refusal.hidden_as else "",
         )
         calllog.record(entry)
         return result

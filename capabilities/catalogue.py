@@ -85,7 +85,7 @@ def authorize(caller: Caller, definition: Definition | None) -> tuple[Caller, De
         raise Refusal(_NOT_FOUND, ErrorCode.CAPABILITY_NOT_FOUND)
     entitled, decision = decision_for(caller, definition)
     if not decision.discover:
-        raise Refusal(_NOT_FOUND, ErrorCode.CAPABILITY_NOT_FOUND, logged_as=decision.code)
+        raise Refusal(_NOT_FOUND, ErrorCode.CAPABILITY_NOT_FOUND, hidden_as=decision.code)
     if not decision.invoke:
         raise Refusal(MAY_NOT_CALL, ErrorCode.FORBIDDEN)
     return entitled, definition

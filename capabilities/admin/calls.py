@@ -8,10 +8,10 @@ from django.utils.timezone import localtime
 from django.utils.translation import gettext_lazy as _
 from unfold.decorators import display
 
+from capabilities.admin.base import own_or_managed
 from capabilities.kernel.errors import ErrorCode
 from capabilities.models import CallRecord
-from samovar.core import scopes
-from samovar.core.admin.base import LogAdmin, searchable
+from samovar.core.admin.base import ConsoleList, LogAdmin, searchable
 from samovar.core.identity import caller_for_session
 from samovar.core.models import Role
 
@@ -31,34 +31,53 @@ class OutcomeFilter(admin.SimpleListFilter):
         return queryset.filter(outcome=self.value()) if self.value() in _OUTCOMES else queryset
 
 
+class CallList(ConsoleList):
+    def get_queryset(self, request: HttpRequest, exclude_parameters: Any = None) -> QuerySet:
+        """In the chosen tenant, and with no other condition on the tenant."""
+        self.root_queryset = CallRecord.objects.seen_by(caller_for_session(request))
+        return super().get_queryset(request, exclude_parameters)
+
+
+def _column_for(term: str) -> str:
+    if re.fullmatch("[0-9a-f]{32}", term):
+        return "request_id"
+    return "client" if re.search("[: ]", term) else "capability"
+
+
 @admin.register(CallRecord)
 class CallRecordAdmin(LogAdmin):
     """Every view of the log is one range of one index: in one tenant, newest first, and never counted."""
 
     introduction = _("Who called which tool, and how it ended. Arguments and results are never kept.")
     view_role = Role.MEMBER
-    list_display = ["time", "capability", "shown_outcome", "client", "door", "milliseconds", "request_id"]
+    list_display = ["time", "tool", "shown_outcome", "client", "door", "milliseconds", "request_id"]
+    fields = [*list_display, "user_id", "org", "task_id", "schema_path"]
     list_filter = [OutcomeFilter]
     search_fields = ["capability"]
     search_help_text = _("A tool's name, a client or a request id, in full")
     actions = None
 
+    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[CallList]:
+        return CallList
+
     def get_queryset(self, request: HttpRequest) -> QuerySet:
-        caller = caller_for_session(request)
-        rows = CallRecord.objects.filter(tenant_id=caller.tenant_id)
-        return rows if caller.has(scopes.ADMIN) else rows.filter(user_id=caller.user_id)
+        return own_or_managed(super().get_queryset(request), request)
+
+    def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> CallRecord | None:
+        call = super().get_object(request, object_id, from_field)
+        return call and CallRecord.objects.seen_by(self.caller(request, call)).filter(pk=call.pk).first()
 
     def get_search_results(self, request: HttpRequest, queryset: QuerySet, search_term: str) -> tuple[QuerySet, bool]:
-        if term := searchable(search_term):
-            field = (
-                "request_id"
-                if re.fullmatch("[0-9a-f]{32}", term)
-                else "client"
-                if re.search("[: ]", term)
-                else "capability"
-            )
-            queryset = queryset.filter(**{field: term})
-        return queryset, False
+        term = searchable(search_term)
+        return queryset.filter(**{_column_for(term): term}) if term else queryset, False
+
+    @display(description=_("capability"))
+    def tool(self, call: Any) -> str:
+        return (
+            _("hidden from the caller: %(tool)s") % {"tool": call.hidden_tool}
+            if call.hidden_tool
+            else call.capability or "-"
+        )
 
     @display(description=_("time"))
     def time(self, call: CallRecord) -> str:

@@ -1,16 +1,19 @@
 from django.db.models import QuerySet
 from django_filters import rest_framework as filters
-from rest_framework import mixins
+from rest_framework import mixins, serializers
 
 from capabilities.models import CallRecord
-from samovar.core import scopes
 from samovar.core.api.base import CamelCaseModel, TenantViewSet
 
 
 class CallSerializer(CamelCaseModel):
+    hidden_tool = serializers.CharField(
+        help_text="For admins: `TOOL: CODE`, if the tool was only hidden from the caller."
+    )
+
     class Meta:
         model = CallRecord
-        exclude = ["tenant"]
+        exclude = ["tenant", "hidden"]
 
 
 class CallFilter(filters.FilterSet):
@@ -31,9 +34,7 @@ class CallViewSet(mixins.ListModelMixin, TenantViewSet):
     read_scope = ""
 
     def get_queryset(self) -> QuerySet:
-        rows = super().get_queryset()
-        if getattr(self, "swagger_fake_view", False) or self.caller.has(scopes.ADMIN):
-            return rows
-        if self.caller.token_id:
-            self.caller.require(scopes.ADMIN)
-        return rows.filter(user_id=self.caller.user_id)
+        if getattr(self, "swagger_fake_view", False):
+            return CallRecord.objects.none()
+        self.caller.require_sign_in_or_admin()
+        return CallRecord.objects.seen_by(self.caller)

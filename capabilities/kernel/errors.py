@@ -36,15 +36,15 @@ class Refusal(Exception):
         *,
         retry_after: int | None = None,
         schema_path: str = "",
-        logged_as: ErrorCode | None = None,
+        hidden_as: ErrorCode | None = None,
     ) -> None:
         super().__init__(message)
         self.message = message
         self.code = code
         self.retry_after = retry_after
         self.schema_path = schema_path
-        # The log may say more than the caller is told: that a hidden capability exists.
-        self.logged_as = logged_as or code
+        # Why a capability that exists is not found. The log tells admins, and never the caller.
+        self.hidden_as = hidden_as
 
 
 class NotStarted(Refusal):

@@ -1,8 +1,11 @@
 from django.db import models
-from django.db.models import Q
+from django.db.models import Case, Q, Value, When
 from django.utils.translation import gettext_lazy as _
 
+from capabilities.kernel.errors import ErrorCode
+from samovar.core import scopes
 from samovar.core.encryption import EncryptedTextField
+from samovar.core.identity import Caller
 from samovar.core.models import Tenant
 
 _BY_CLIENTS = Q(door="mcp", task_id__isnull=True)
@@ -12,6 +15,19 @@ class CallRecordQuerySet(models.QuerySet["CallRecord"]):
     def by_clients(self) -> "CallRecordQuerySet":
         """Calls over MCP that were not the bot's own. Filter by tenant as well: the index starts with it."""
         return self.filter(_BY_CLIENTS)
+
+    def seen_by(self, caller: Caller) -> "CallRecordQuerySet":
+        """The tenant's calls for an admin, a member's own for them. ``hidden_tool`` is what they may know of ``hidden``.
+
+        Do not filter by tenant again: SQLite would expect so few rows that it passed over the index of a search.
+        """
+        rows = self.filter(tenant_id=caller.tenant_id)
+        if caller.has(scopes.OPERATOR):
+            return rows.annotate(hidden_tool=models.F("hidden"))
+        if caller.has(scopes.ADMIN):
+            foreign = When(hidden__endswith=ErrorCode.TENANT_SCOPE_VIOLATION.value, then=Value(""))
+            return rows.annotate(hidden_tool=Case(foreign, default="hidden"))
+        return rows.filter(user_id=caller.user_id).annotate(hidden_tool=Value(""))
 
 
 class CallRecord(models.Model):
@@ -33,6 +49,8 @@ class CallRecord(models.Model):
     outcome = models.CharField(_("outcome"), max_length=32)
     schema_path = models.CharField(_("schema path"), max_length=255, blank=True)
     duration_ms = models.FloatField(_("milliseconds"))
+    #: ``TOOL: CODE``, if the tool was only hidden from the caller. The other columns say what the caller was told.
+    hidden = models.CharField(max_length=200, blank=True, default="")
 
     objects = CallRecordQuerySet.as_manager()
 

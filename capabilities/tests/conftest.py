@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 from django.core.management import call_command
+from django.test import Client
 
 from capabilities import ratelimit
 from capabilities.kernel import clock as hub_clock
@@ -94,6 +95,23 @@ def mcp(db, client, settings):
         return Mcp(client, *create_token(f"client-{Token.objects.count()}", scopes, by=by, **options))
 
     return make
+
+
+@pytest.fixture
+def browser(member):
+    """``browser("ann", role="admin")`` is signed in to the console."""
+
+    def sign_in(name, **options):
+        client = Client()
+        client.force_login(member(name, **options))
+        return client
+
+    return sign_in
+
+
+@pytest.fixture
+def admin(browser):
+    return browser("boss", role="admin")
 
 
 @pytest.fixture

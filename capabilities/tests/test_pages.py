@@ -5,7 +5,6 @@ from html.parser import HTMLParser
 
 import pytest
 from django.db import connection
-from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from capabilities import calls, granting
@@ -17,21 +16,6 @@ from samovar.core.models import AuditEvent, Token
 
 HUB = "/admin/capabilities"
 MARKUP = "<img src=x>"
-
-
-@pytest.fixture
-def browser(member):
-    def sign_in(name, **options):
-        client = Client()
-        client.force_login(member(name, **options))
-        return client
-
-    return sign_in
-
-
-@pytest.fixture
-def admin(browser):
-    return browser("boss", role="admin")
 
 
 class Forms(HTMLParser):

@@ -62,9 +62,9 @@ def test_what_is_not_for_a_caller_looks_like_what_does_not_exist(mcp, offer, lim
     assert ("limited" in inside.names(), inside.outcome("limited")) == (True, "SUCCESS")
     assert "limited" not in outside.names()
     assert outside.call("limited") == outside.call("no.such.tool")
-    assert list(CallRecord.objects.order_by("pk").values_list("outcome", flat=True))[1:] == [
-        logged,
-        "CAPABILITY_NOT_FOUND",
+    assert list(CallRecord.objects.order_by("pk").values_list("outcome", "hidden"))[1:] == [
+        ("CAPABILITY_NOT_FOUND", f"limited: {logged}"),
+        ("CAPABILITY_NOT_FOUND", ""),
     ]
 
 

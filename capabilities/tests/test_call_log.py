@@ -1,0 +1,90 @@
+"""The call log, in the console and over REST."""
+
+import re
+from dataclasses import replace
+
+import pytest
+from django.db import connection
+
+from capabilities.capabilities import ping
+from capabilities.models import CallRecord
+from samovar.core.models import User
+
+PAGE, REST = "/admin/capabilities/callrecord/", "/api/v1/calls/"
+
+
+def test_only_admins_can_tell_a_hidden_tool_from_a_missing_one(browser, admin, api, mcp, member, offer):
+    offer(replace(ping, code="payroll", restricted=True), replace(ping, code="theirs", tenants=frozenset({"acme"})))
+    ann, client = browser("ann"), mcp("capability:*", user=member("ann"))
+    for name in ("payroll", "theirs", "absent"):
+        client.call(name)
+
+    def told(reader, **query):
+        rows = reader.get(REST, query).json()["results"]
+        return [(each["capability"], each["outcome"], each["hiddenTool"]) for each in reversed(rows)]
+
+    def pages(reader):
+        return "".join(
+            reader.get(path).text for path in [PAGE, *(f"{PAGE}{c.pk}/change/" for c in CallRecord.objects.all())]
+        )
+
+    missing = ("", "CAPABILITY_NOT_FOUND", "")
+    assert told(ann) == told(ann, outcome="CAPABILITY_NOT_FOUND") == [missing] * 3
+    assert told(ann, capability="payroll") == told(ann, outcome="FORBIDDEN") == []
+    assert not ann.get(PAGE, {"q": "payroll"}).context["cl"].result_list
+    assert not re.search("payroll|theirs", pages(ann))
+
+    assert [hidden for *_, hidden in told(admin)] == ["payroll: FORBIDDEN", "", ""]
+    assert re.findall("payroll: FORBIDDEN|theirs", pages(admin)) == ["payroll: FORBIDDEN"] * 2
+    assert told(api("operator"))[1][2] == "theirs: TENANT_SCOPE_VIOLATION"
+
+
+def test_a_call_opens_from_any_tenant_of_those_who_may_see_it(browser, admin, mcp, member):
+    ann, bob = browser("ann"), browser("bob")
+    member("boss", role="admin", tenant="other")
+    member("bob", tenant="other")
+    mcp("capability:*", tenant="other", user=member("ann", tenant="other")).call("capability.ping")
+    path = f"{PAGE}{CallRecord.objects.get().pk}/change/"
+    assert [each.get(path).status_code for each in (admin, ann, bob)] == [200, 200, 302]
+    assert len(admin.get(PAGE).context["cl"].result_list) == 1
+
+
+SEARCHES = {
+    PAGE: "tenant",
+    f"{PAGE}?q=token:absent": "client",
+    f"{PAGE}?q=absent.tool": "capability",
+    f"{PAGE}?q={'0' * 32}": "request",
+    f"{PAGE}?outcome=TIMEOUT": "outcome",
+    REST: "tenant",
+    f"{REST}?client=token:absent": "client",
+    f"{REST}?capability=absent.tool": "capability",
+    f"{REST}?requestId={'0' * 32}": "request",
+    f"{REST}?outcome=TIMEOUT": "outcome",
+    f"{REST}?taskId=1": "task",
+}
+
+
+@pytest.mark.parametrize("role", ["operator", "admin", "member"])
+def test_each_filter_reads_one_range_of_its_index(browser, member, role):
+    """SQLite has no statistics, so it plans an empty table as it does a full one. PostgreSQL goes by its own."""
+    reader = browser("ann", role="member" if role == "member" else "admin")
+    member("ann", role="admin", tenant="other")
+    User.objects.filter(username="ann").update(is_superuser=role == "operator")
+    queries = []
+
+    def note(execute, sql, parameters, *rest):
+        if sql.startswith("SELECT") and "capabilities_callrecord" in sql:
+            queries.append((sql, parameters))
+        return execute(sql, parameters, *rest)
+
+    for path, index in SEARCHES.items():
+        queries.clear()
+        with connection.execute_wrapper(note):
+            assert reader.get(path).status_code == 200
+        [(sql, parameters)] = queries
+        assert len(re.findall('"tenant_id" (=|IN)', sql)) == 1, path
+        if connection.vendor == "sqlite":
+            with connection.cursor() as cursor:
+                [(*_, step)] = cursor.execute(f"EXPLAIN QUERY PLAN {sql}", parameters).fetchall()  # so, no sort
+            wanted = {"user", index} - {"tenant"} if role == "member" else {index}
+            assert re.search(r"USING INDEX calls_by_(\w+)", step)[1] in wanted, (path, step)
