@@ -9,7 +9,9 @@ from django.db import connection
 from capabilities import Behavior, Risk, Shape, calls, capability
 from capabilities.approvals import approval_settled, decisions
 from capabilities.approvals.states import State, move
+from capabilities.backup import run_no_call_twice
 from capabilities.models import AgentProfile, Approval
+from samovar.core.backups.parts import Restored
 from samovar.core.errors import Conflict, Forbidden, NotFound
 from samovar.core.identity import Binding, Caller, caller_for_token
 from samovar.core.management.base import operator_in
@@ -191,3 +193,16 @@ def test_two_approvers_and_a_sweep_at_once_give_one_run(asker, runs, operator):
         approval.refresh_from_db()
         assert [each.result() for each in futures if each.result()] == [approval.decided_by]
     assert runs == [f"host-{round_}" for round_ in range(5)]
+
+
+def test_no_call_that_was_open_in_a_backup_can_run_after_its_restore(asker, runs, api, clock):
+    pending, approved = ask(asker), ask(asker, "staging")
+    move(approved, State.PENDING, State.APPROVED)
+
+    run_no_call_twice(Restored("lost", {}, rewound=False, made_at=clock.now))
+    assert [status(asker, each)["state"] for each in (pending, approved)] == ["pending", "approved"]
+
+    run_no_call_twice(Restored("lost", {}, rewound=True, made_at=clock.now))
+    assert api("admin").post(f"/api/v1/approvals/{pending.uuid}/approve/").status_code == 409
+    decisions.sweep()
+    assert ([status(asker, each)["state"] for each in (pending, approved)], runs) == (["interrupted"] * 2, [])
