@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from typing import TypeVar
 
 import msgspec
 from django.conf import settings
@@ -24,7 +25,9 @@ from capabilities.mcp.messages import (
 )
 from samovar import __version__
 from samovar.core.errors import Unauthenticated
-from samovar.core.identity import Caller, caller_for_token
+from samovar.core.identity import Caller
+
+T = TypeVar("T")
 
 IDEMPOTENCY_KEY = "samovar/idempotencyKey"
 
@@ -35,10 +38,10 @@ _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 _PROTOCOL_FAILURES = (ErrorCode.CAPABILITY_NOT_FOUND, ErrorCode.RATE_LIMITED, ErrorCode.UNAVAILABLE)
 
 
-def authenticate(secret: str, look_up: Callable[[str], Caller] = caller_for_token) -> Caller:
+def authenticate(look_up: Callable[[T], Caller], credentials: T) -> Caller:
     """A database that is down is not a token that is bad: the first is a 503, the second a 401."""
     try:
-        return look_up(secret)
+        return look_up(credentials)
     except Unauthenticated as error:
         raise ProtocolError.of(Refusal(str(error), ErrorCode.UNAUTHENTICATED)) from None
     except Exception as error:

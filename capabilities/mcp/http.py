@@ -1,6 +1,8 @@
 """Streamable HTTP: one stateless view, which answers each POST with plain JSON."""
 
-from functools import partial
+import logging
+import re
+import time
 from urllib.parse import urlsplit
 
 from django.conf import settings
@@ -9,8 +11,8 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 
 from capabilities import calllog
+from capabilities.calls import new_request_id
 from capabilities.kernel import documents
-from capabilities.kernel.errors import ErrorCode, Refusal
 from capabilities.mcp import messages
 from capabilities.mcp.dispatcher import authenticate, dispatch
 from capabilities.mcp.messages import INVALID_REQUEST, ProtocolError, Reply
@@ -18,8 +20,12 @@ from capabilities.oauth import consents
 from capabilities.oauth.addresses import audience, challenge
 from samovar.core.bodies import read_body
 from samovar.core.errors import TooLarge
-from samovar.core.identity import Caller
+from samovar.core.identity import Caller, bearer_secret, caller_for_token
+from samovar.core.logs import log_context
 
+logger = logging.getLogger("samovar.request")
+
+_PLAIN_ID = re.compile(r"[A-Za-z0-9_.-]{8,64}")
 _FOR_BROWSERS = {
     "Access-Control-Allow-Methods": "POST",
     "Access-Control-Allow-Headers": "Authorization, Content-Type, Idempotency-Key, "
@@ -46,9 +52,15 @@ def endpoint(request: HttpRequest) -> HttpResponse:
 
 
 def bare_endpoint(request: HttpRequest) -> HttpResponse:
-    """The same view, as a web worker serves it."""
+    """The same view, as a web worker serves it: without the middleware that gives a request its id and its log line."""
     calllog.start_batching()
-    return endpoint(request)
+    started, given = time.monotonic(), request.META.get("HTTP_X_REQUEST_ID", "")
+    response = endpoint(request)
+    response["X-Request-ID"] = request_id = given if _PLAIN_ID.fullmatch(given) else new_request_id()
+    if response.status_code >= 400 and response.status_code != 429:  # The call log tells of a flood, once a minute.
+        with log_context(requestId=request_id):
+            logger.info("%s /mcp %d %.0f ms", request.method, response.status_code, (time.monotonic() - started) * 1000)
+    return response
 
 
 def _answer(request: HttpRequest, headers: dict[str, str]) -> Reply:
@@ -63,7 +75,7 @@ def _answer(request: HttpRequest, headers: dict[str, str]) -> Reply:
     if request.method != "POST":
         headers["Allow"] = "POST"
         raise ProtocolError(INVALID_REQUEST, "Send each message with POST: this server has no stream.", status=405)
-    caller = _caller(request)
+    caller = authenticate(_caller, request)
     if request.content_type != "application/json":
         raise ProtocolError(INVALID_REQUEST, "Send the message as application/json.", status=415)
     return dispatch(messages.parse(_body(request)), caller, request.META)
@@ -86,12 +98,9 @@ def _check_origin(origin: str, request: HttpRequest) -> None:
 
 
 def _caller(request: HttpRequest) -> Caller:
-    scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
-    if scheme.lower() != "bearer":
-        raise ProtocolError.of(Refusal("Send a token as `Authorization: Bearer TOKEN`.", ErrorCode.UNAUTHENTICATED))
-    if (secret := secret.strip()).startswith(consents.PREFIX):
-        return authenticate(secret, partial(consents.caller_for_access_token, audience=audience(request)))
-    return authenticate(secret)
+    if (secret := bearer_secret(request)).startswith(consents.PREFIX):
+        return consents.caller_for_access_token(secret, audience(request))
+    return caller_for_token(secret)
 
 
 def _body(request: HttpRequest) -> bytes:

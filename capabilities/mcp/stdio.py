@@ -9,6 +9,7 @@ from django.db import close_old_connections
 from capabilities.kernel.documents import MAX_BYTES
 from capabilities.mcp import messages
 from capabilities.mcp.dispatcher import authenticate, dispatch
+from samovar.core.identity import caller_for_token
 
 PARALLEL_CALLS = 8
 
@@ -25,7 +26,7 @@ def serve(secret: str, source: IO[bytes], sink: IO[bytes]) -> None:
 
     def answer(request: messages.Request) -> None:
         try:
-            send(dispatch(request, authenticate(secret)))
+            send(dispatch(request, authenticate(caller_for_token, secret)))
         except messages.ProtocolError as error:
             send(error.reply(request.id))
         finally:

@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import logging
+import re
 from dataclasses import replace
 
 import pytest
@@ -15,6 +16,8 @@ from capabilities.kernel.documents import MAX_BYTES
 from capabilities.mcp import stdio
 from capabilities.models import CallRecord
 from capabilities.tests.conftest import PREFIX
+from samovar import wsgi
+from samovar.core.logs import TextFormatter
 
 PING = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
 
@@ -65,6 +68,23 @@ def test_a_call_carries_its_request_id_everywhere(hub, clock):
     request_id = CallRecord.objects.get().request_id
     assert data == {"status": "ok", "requestId": request_id, "serverTime": f"{clock.now:%FT%T}Z"}
     assert (json.loads(answer["content"][0]["text"]), answer["_meta"]["requestId"]) == (data, request_id)
+
+
+def test_a_web_worker_names_each_request_and_logs_those_that_it_refuses(hub, rf, caplog, monkeypatch):
+    monkeypatch.setattr("samovar.wsgi.close_old_connections", lambda: None)  # It would end the test's transaction.
+    monkeypatch.setattr("capabilities.calllog.start_batching", lambda: None)
+    caplog.set_level(logging.INFO, "samovar.request")
+    caplog.handler.setFormatter(TextFormatter())
+
+    def request_id(secret, given):
+        headers, answered = {"Authorization": f"Bearer {secret}", "X-Request-ID": given}, {}
+        request = rf.post("/mcp", PING, "application/json", headers=headers)
+        wsgi.application(request.environ, lambda status, sent: answered.update(sent))
+        return answered["X-Request-ID"]
+
+    assert (request_id(hub.secret, "from-the-proxy"), caplog.text) == ("from-the-proxy", "")
+    refused = request_id("smv_unknown", "not plain")
+    assert re.search(rf"POST /mcp 401 \d+ ms requestId={refused}$", caplog.text) and len(refused) == 32
 
 
 def test_an_error_has_nothing_for_a_clients_output_check(hub):
