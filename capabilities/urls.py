@@ -3,7 +3,7 @@ from django.urls import include, path, re_path
 from rest_framework.routers import SimpleRouter
 
 from capabilities.admin import catalogue as catalogue_pages
-from capabilities.api import approvals, calls, catalogue, grants, tokens, upstreams
+from capabilities.api import approvals, calls, catalogue, clients, grants, tokens, upstreams
 from capabilities.mcp.http import endpoint
 from capabilities.oauth import endpoints
 from capabilities.oauth.consent_page import consent
@@ -18,6 +18,7 @@ router.register("grants", grants.GrantViewSet)
 router.register("upstreams", upstreams.UpstreamViewSet)
 router.register("upstream-tools", upstreams.UpstreamToolViewSet)
 router.register("approvals", approvals.ApprovalViewSet)
+router.register("oauth-clients", clients.OAuthClientViewSet, basename="oauth-client")
 
 urlpatterns = [
     re_path(r"^mcp/?$", endpoint, name="mcp"),

@@ -5,11 +5,14 @@ from typing import Any
 import oauth2_provider.admin  # noqa: F401
 from django.apps import apps
 from django.contrib import admin
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 from oauth2_provider.models import Application
 
+from capabilities.oauth.clients import remove_client
 from samovar.core.admin.base import OperatorAdmin
+from samovar.core.identity import caller_for_session
 
 # The toolkit's own pages would let any grant type, audience or scope be set by hand.
 admin.site.unregister(
@@ -28,3 +31,10 @@ class ClientAdmin(OperatorAdmin):
         return False
 
     has_add_permission = has_change_permission
+
+    def delete_model(self, request: HttpRequest, obj: Application) -> None:
+        remove_client(obj, by=caller_for_session(request))
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet) -> None:
+        for client in queryset:
+            self.delete_model(request, client)

@@ -2,6 +2,7 @@ from collections.abc import Callable
 from typing import Any
 
 import msgspec
+from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import mixins, serializers
 from rest_framework.decorators import action
@@ -11,7 +12,8 @@ from rest_framework.response import Response
 from capabilities.api.catalogue import ResultSerializer, result_body
 from capabilities.approvals import decisions
 from capabilities.models import Approval
-from samovar.core.api.base import CamelCase, CamelCaseModel, TenantViewSet
+from samovar.core import scopes
+from samovar.core.api.base import CamelCase, CamelCaseModel, TenantViewSet, validated
 
 
 class ApprovalSerializer(CamelCaseModel):
@@ -45,12 +47,20 @@ class VerdictSerializer(CamelCase):
 
 
 class ApprovalViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, TenantViewSet):
-    """HIGH-risk calls, for the admins who decide them. Whoever asked reads theirs with capability.approval.get."""
+    """HIGH-risk calls, for the admins who decide them. A signed-in member reads their own."""
 
     queryset = Approval.objects.defer("arguments", "result")
     filterset_fields = ["state", "capability"]
     lookup_field = "uuid"
     lookup_value_regex = "[0-9a-fA-F-]{36}"
+    read_scope = ""
+
+    def get_queryset(self) -> QuerySet:
+        rows = super().get_queryset()
+        if getattr(self, "swagger_fake_view", False):
+            return rows
+        self.caller.require_sign_in_or_admin()
+        return rows if self.caller.has(scopes.ADMIN) else rows.filter(user_id=self.caller.user_id)
 
     def get_serializer_class(self) -> type[ApprovalSerializer]:
         return ApprovalSerializer if self.action == "list" else ApprovalDetailSerializer
@@ -68,6 +78,5 @@ class ApprovalViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, TenantVi
         return self._decide(decisions.reject)
 
     def _decide(self, verb: Callable[..., Approval]) -> Response:
-        approval, given = self.get_object(), VerdictSerializer(data=self.request.data)
-        given.is_valid(raise_exception=True)
-        return Response(ApprovalDetailSerializer(verb(approval, by=self.caller, **given.validated_data)).data)
+        approval, given = self.get_object(), validated(VerdictSerializer, self.request.data)
+        return Response(ApprovalDetailSerializer(verb(approval, by=self.caller, **given)).data)

@@ -16,7 +16,9 @@ from capabilities.kernel import documents
 from capabilities.kernel.definitions import Behavior, Definition, Result, Risk
 from capabilities.kernel.errors import ErrorCode, Refusal
 from samovar.core import scopes
-from samovar.core.api.base import CallerMixin, CamelCase
+from samovar.core.api.base import CallerMixin, CamelCase, validated
+from samovar.core.api.errors import error_body
+from samovar.core.errors import SamovarError
 from samovar.core.identity import Caller
 from samovar.core.tokens import find_token
 
@@ -32,6 +34,7 @@ _STATUS: dict[ErrorCode | None, int] = {
     ErrorCode.INTERNAL_ERROR: 500,
     ErrorCode.UNAVAILABLE: 503,
 }
+_BEFORE_A_CALL = {401: ErrorCode.UNAUTHENTICATED, 403: ErrorCode.FORBIDDEN, 503: ErrorCode.UNAVAILABLE}
 
 
 class CapabilitySerializer(CamelCase):
@@ -115,14 +118,20 @@ class CapabilityViewSet(CallerMixin, viewsets.ViewSet):
     body_limit = documents.MAX_BYTES
 
     def handle_exception(self, exc: Exception) -> Response:
-        if not isinstance(exc, Refusal):
-            return super().handle_exception(exc)
-        body = {"ok": False, "errorCode": exc.code, "message": exc.message, "hint": ""}
-        return _respond(body, exc.code, exc.retry_after)
+        """``invoke`` has the hub's error codes alone, as MCP does. The other routes have REST's, in lower case."""
+        if isinstance(exc, Refusal):
+            body = error_body(SamovarError(exc.code.lower(), exc.message))
+            response = _respond(body, exc.code, exc.retry_after)
+        else:
+            response = super().handle_exception(exc)
+        if self.action == "invoke":
+            response.data["errorCode"] = _BEFORE_A_CALL.get(response.status_code, ErrorCode.INVALID_ARGUMENT)
+        return response
 
     @extend_schema(operation_id="capabilities_list", parameters=[PagingSerializer], responses=CapabilityPageSerializer)
     def list(self, request: Request) -> Response:
-        query = _valid(PagingSerializer, request.query_params)
+        """In the order of their codes, as over MCP. A page has `next`, and no `previous`."""
+        query = validated(PagingSerializer, request.query_params)
         caller = self._viewer(query)
         page = catalogue.page_for(caller, query.get("cursor"), query.get("limit"))
         may_call = {each.code for each, decision in catalogue.decisions_for(caller) if decision.invoke}
@@ -132,7 +141,7 @@ class CapabilityViewSet(CallerMixin, viewsets.ViewSet):
 
     @extend_schema(parameters=[_CODE, AsTokenSerializer], responses=CapabilitySerializer)
     def retrieve(self, request: Request, code: str) -> Response:
-        caller = self._viewer(_valid(AsTokenSerializer, request.query_params))
+        caller = self._viewer(validated(AsTokenSerializer, request.query_params))
         definition, decision = catalogue.discover(caller, code)
         return Response(_describe(definition, caller, decision.invoke))
 
@@ -143,8 +152,11 @@ class CapabilityViewSet(CallerMixin, viewsets.ViewSet):
     )
     @action(["POST"], detail=True)
     def invoke(self, request: Request, code: str) -> Response:
-        """Call a tool. 202 is a call that waits for approval, and 424 one that the tool failed."""
-        given = _valid(InvocationSerializer, request.data)
+        """Call a tool. 202 is a call that waits for approval, and 424 one that the tool failed.
+
+        Here `errorCode` is always one of the hub's codes, in capitals, as over MCP.
+        """
+        given = validated(InvocationSerializer, request.data)
         documents.check_depth(given["arguments"])
         key = given.get("idempotency_key") or request.headers.get("Idempotency-Key", "")
         result = calls.invoke(self.caller, code, given["arguments"], idempotency_key=key, door="rest")
@@ -156,19 +168,13 @@ class CapabilityViewSet(CallerMixin, viewsets.ViewSet):
         """Which rule allows or denies the tool. It tells that hidden tools exist, so it is for admins."""
         by = self.caller
         by.require(scopes.ADMIN)
-        name = _valid(AsTokenSerializer, request.query_params).get("as_token")
+        name = validated(AsTokenSerializer, request.query_params).get("as_token")
         explanation = explain_token(find_token(name, by=by), code, by=by) if name else explain(by, code, by=by)
         return Response(msgspec.to_builtins(explanation))
 
     def _viewer(self, query: dict[str, Any]) -> Caller:
         name = query.get("as_token")
         return view_as(find_token(name, by=self.caller)) if name else self.caller
-
-
-def _valid(serializer: type[serializers.Serializer], data: Any) -> dict[str, Any]:
-    given = serializer(data=data)
-    given.is_valid(raise_exception=True)
-    return given.validated_data
 
 
 def _describe(definition: Definition, caller: Caller, may_call: bool) -> dict[str, Any]:

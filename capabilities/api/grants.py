@@ -3,14 +3,12 @@
 from typing import Any
 
 from django.db import transaction
-from django.db.models import ProtectedError
 from rest_framework import mixins, serializers, viewsets
 
 from capabilities import granting
 from capabilities.models import AgentProfile, Grant, Group
 from samovar.core.api.base import CamelCaseModel, TenantViewSet
 from samovar.core.audit import audit
-from samovar.core.errors import Conflict
 
 
 class ProfileSerializer(CamelCaseModel):
@@ -55,10 +53,7 @@ class _Editable(TenantViewSet, viewsets.ModelViewSet):
     @transaction.atomic
     def perform_destroy(self, instance: Any) -> None:
         audit(f"{instance._meta.model_name}.deleted", instance, by=self.caller)
-        try:
-            instance.delete()
-        except ProtectedError:
-            raise Conflict("in_use", f"{instance} is in use.", hint="Choose another where it is selected.") from None
+        instance.delete()
 
 
 class ProfileViewSet(_Editable):

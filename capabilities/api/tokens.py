@@ -10,7 +10,7 @@ from rest_framework.response import Response
 from capabilities.granting import find_member
 from samovar.core import scopes as scope_rules
 from samovar.core import tokens
-from samovar.core.api.base import CamelCase, CamelCaseModel, TenantViewSet
+from samovar.core.api.base import CamelCase, CamelCaseModel, TenantViewSet, validated
 from samovar.core.clients import CLIENTS, snippet_for
 from samovar.core.models import Token
 
@@ -64,17 +64,13 @@ class TokenViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.Dest
     def get_queryset(self) -> QuerySet:
         if getattr(self, "swagger_fake_view", False):
             return Token.objects.none()
-        if self.caller.token_id:
-            self.caller.require(scope_rules.ADMIN)
+        self.caller.require_sign_in_or_admin()
         return tokens.tokens_of(self.caller).select_related("user")
 
     @extend_schema(responses={201: IssuedTokenSerializer})
     def create(self, request: Request) -> Response:
-        if self.caller.token_id:
-            self.caller.require(scope_rules.ADMIN)
-        given = TokenSerializer(data=request.data)
-        given.is_valid(raise_exception=True)
-        options = given.validated_data
+        self.caller.require_sign_in_or_admin()
+        options = validated(TokenSerializer, request.data)
         if options.get("user"):
             options["user"] = find_member(options["user"], by=self.caller)
         elif not self.caller.has(scope_rules.ADMIN):
@@ -85,9 +81,8 @@ class TokenViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.Dest
     @action(["POST"], detail=True)
     def rotate(self, request: Request, pk: str) -> Response:
         """A new secret. The old one stops working; scopes and grants stay."""
-        token, given = self.get_object(), RotationSerializer(data=request.data)
-        given.is_valid(raise_exception=True)
-        return _issued(*tokens.rotate_token(token.name, by=self.caller, **given.validated_data), status=200)
+        token, given = self.get_object(), validated(RotationSerializer, request.data)
+        return _issued(*tokens.rotate_token(token.name, by=self.caller, **given), status=200)
 
     def perform_destroy(self, instance: Any) -> None:
         tokens.revoke_token(instance.name, by=self.caller)

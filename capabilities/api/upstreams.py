@@ -10,7 +10,7 @@ from rest_framework.response import Response
 from capabilities.models import Upstream, UpstreamTool
 from capabilities.upstreams import actions
 from capabilities.upstreams.refresh import refresh
-from samovar.core.api.base import CamelCase, CamelCaseModel, TenantViewSet
+from samovar.core.api.base import CamelCase, CamelCaseModel, TenantViewSet, validated
 
 
 class UpstreamSerializer(CamelCaseModel):
@@ -24,6 +24,7 @@ class UpstreamSerializer(CamelCaseModel):
         required=False,
         help_text="Headers for a URL, or variables for a command. They are dropped when the address changes.",
     )
+    credential_names = serializers.SerializerMethodField()
 
     class Meta:
         model = Upstream
@@ -34,12 +35,28 @@ class UpstreamSerializer(CamelCaseModel):
             "url",
             "command",
             "credentials",
+            "credential_names",
             "timeout",
             "enabled",
             "refreshed_at",
             "error",
         ]
         read_only_fields = ["enabled"]
+
+    def get_credential_names(self, upstream: Upstream) -> list[str]:
+        return list(upstream.secrets)
+
+
+class AcceptanceSerializer(CamelCase):
+    offered_digest = serializers.CharField(help_text="Of the version that was reviewed.")
+
+
+class ReviewedToolSerializer(AcceptanceSerializer):
+    id = serializers.IntegerField()
+
+
+class ReviewSerializer(CamelCase):
+    tools = ReviewedToolSerializer(many=True)
 
 
 class UpstreamViewSet(TenantViewSet, viewsets.ModelViewSet):
@@ -83,9 +100,18 @@ class UpstreamViewSet(TenantViewSet, viewsets.ModelViewSet):
         """Read its tools now. A failure is in `error`."""
         return Response(UpstreamSerializer(refresh(self.get_object())).data)
 
+    @extend_schema(request=ReviewSerializer)
+    @action(["POST"], detail=True)
+    def accept(self, request: Request, pk: str) -> Response:
+        """Accept many of its tools, as upstream-tools/ lists them. 409, and none is, if one has changed since."""
+        upstream, tools = self.get_object(), validated(ReviewSerializer, request.data)["tools"]
+        actions.accept_reviewed(upstream, {each["id"]: each["offered_digest"] for each in tools}, by=self.caller)
+        return Response(UpstreamSerializer(upstream).data)
+
 
 class UpstreamToolSerializer(CamelCaseModel):
     upstream = serializers.CharField(read_only=True)
+    description = serializers.CharField(read_only=True, help_text="As it is offered now.")
     state = serializers.ChoiceField(UpstreamTool.State.choices, read_only=True)
     diff = serializers.CharField(read_only=True, help_text="What accepting would change.")
 
@@ -96,6 +122,7 @@ class UpstreamToolSerializer(CamelCaseModel):
             "upstream",
             "code",
             "remote_name",
+            "description",
             "state",
             "problem",
             "enabled",
@@ -104,10 +131,6 @@ class UpstreamToolSerializer(CamelCaseModel):
             "diff",
         ]
         read_only_fields = ["code", "remote_name", "problem", "offered_digest"]
-
-
-class AcceptanceSerializer(CamelCase):
-    offered_digest = serializers.CharField(help_text="Of the version that was reviewed.")
 
 
 class UpstreamToolFilter(filters.FilterSet):
@@ -129,8 +152,7 @@ class UpstreamToolViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixi
     @action(["POST"], detail=True)
     def accept(self, request: Request, pk: str) -> Response:
         """Serve a new or changed tool. 409 if it has changed again since."""
-        tool, given = self.get_object(), AcceptanceSerializer(data=request.data)
-        given.is_valid(raise_exception=True)
-        tool.offered_digest = given.validated_data["offered_digest"]
+        tool = self.get_object()
+        tool.offered_digest = validated(AcceptanceSerializer, request.data)["offered_digest"]
         actions.accept([tool], by=self.caller)
         return Response(UpstreamToolSerializer(self.get_object()).data)

@@ -1,15 +1,20 @@
-"""Registering a client. That gives it no rights: it has none until a user consents."""
+"""Registering and removing a client. Registration gives it no rights: it has none until a user consents."""
 
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.utils import timezone
 from oauth2_provider.models import Application
 
 from capabilities.oauth.consents import new_secret, unused_clients
+from samovar.core import scopes
+from samovar.core.audit import audit
 from samovar.core.errors import SamovarError
-from samovar.core.identity import digest_of
+from samovar.core.identity import Caller, digest_of
+from samovar.core.models import Token
 
 MAX_REDIRECT_URIS = 20
 #: Anybody may register, so beyond this many unused clients the oldest make room.
@@ -42,6 +47,15 @@ def register_client(
         pk__in=list(unused_clients().order_by("-pk").values_list("pk", flat=True)[MAX_UNUSED:])
     ).delete()
     return client, secret if confidential else ""
+
+
+@transaction.atomic
+def remove_client(client: Application, *, by: Caller) -> None:
+    """Its tokens go with it, and every consent to it ends."""
+    by.require(scopes.OPERATOR)
+    audit("client.deleted", client, by=by, clientId=client.client_id)
+    Token.objects.filter(oauth_client=client.client_id, revoked_at=None).update(revoked_at=timezone.now())
+    client.delete()
 
 
 def _is_safe(uri: str) -> bool:

@@ -9,7 +9,7 @@ from django.core.management import CommandError
 
 from capabilities import Risk
 from capabilities.capabilities import ping
-from capabilities.models import AgentProfile, CallRecord
+from capabilities.models import AgentProfile, CallRecord, UpstreamTool
 from capabilities.tests.scripted import tool
 from capabilities.tests.test_calls import fail
 from samovar.core.identity import caller_for_token
@@ -30,7 +30,9 @@ def test_rest_lists_what_mcp_lists_page_by_page(api, offer):
     assert second["next"] is None
     assert client.get(f"{TOOLS}b/").json()["outputSchema"] == ping.output.document
     assert client.get(f"{TOOLS}hidden/").json() == client.get(f"{TOOLS}absent/").json()
-    assert client.get(TOOLS, {"cursor": "x"}).status_code == 400
+    for query in ({"cursor": "x"}, {"limit": 0}):
+        refused = client.get(TOOLS, query)
+        assert (refused.status_code, refused.json()["errorCode"]) == (400, "invalid_argument")
 
 
 @pytest.mark.parametrize(
@@ -38,7 +40,7 @@ def test_rest_lists_what_mcp_lists_page_by_page(api, offer):
     [
         ("capability.ping", {}, 200, None),
         ("capability.ping", {"arguments": {"a": 1}}, 400, "INVALID_ARGUMENT"),
-        ("capability.ping", {"misplaced": 1}, 400, "invalid_argument"),
+        ("capability.ping", {"misplaced": 1}, 400, "INVALID_ARGUMENT"),
         ("capability.ping", {"arguments": json.loads('{"a":' * 70 + "1" + "}" * 70)}, 400, "INVALID_ARGUMENT"),
         ("listed", {}, 403, "FORBIDDEN"),
         ("absent", {}, 404, "CAPABILITY_NOT_FOUND"),
@@ -51,6 +53,40 @@ def test_rest_invokes(api, offer, code, body, status, error):
     client = api("capability:discover", *(f"capability:invoke:{each}" for each in ("capability.ping", "fail", "risky")))
     reply = client.post(f"{TOOLS}{code}/invoke/", body)
     assert (reply.status_code, reply.json()["errorCode"], reply.json()["ok"]) == (status, error, error is None)
+
+
+def test_invoke_has_the_hubs_codes_for_what_never_became_a_call(api, client):
+    path = f"{TOOLS}capability.ping/invoke/"
+    assert client.post(path).json()["errorCode"] == "UNAUTHENTICATED"
+    for kind, status in (("application/json", 400), ("text/plain", 415)):
+        reply = api("capability:*").post(path, "{", content_type=kind)
+        assert (reply.status_code, reply.json()["errorCode"]) == (status, "INVALID_ARGUMENT")
+
+
+def test_rest_shows_what_there_is_to_review_and_accepts_all_or_none(api, scripted):
+    operator, upstream = api("operator"), scripted(tool("a", "Does a."), tool("b", "Does b."))
+    made = operator.post("/api/v1/upstreams/", {"name": "crm", "url": upstream.url, "credentials": {"X-Key": "k-1"}})
+    assert (made.json()["credentialNames"], "k-1" in made.text) == (["X-Key"], False)
+    path, tools = (
+        f"/api/v1/upstreams/{made.json()['id']}/accept/",
+        operator.get("/api/v1/upstream-tools/").json()["results"],
+    )
+    assert {each["description"] for each in tools} == {"Does a.", "Does b."}
+
+    for stale in ({"offeredDigest": "0"}, {"id": 0}):
+        assert operator.post(path, {"tools": [tools[0] | stale, tools[1]]}).status_code == 409
+    assert UpstreamTool.objects.awaiting_review().count() == 2
+    assert operator.post(path, {"tools": tools}).status_code == 200
+    assert not UpstreamTool.objects.awaiting_review()
+
+
+def test_a_signed_in_member_reads_their_own_approvals(browser, mcp, member, offer):
+    offer(replace(ping, code="risky", risk=Risk.HIGH))
+    ann = browser("ann")
+    hers, his = (mcp("capability:*", user=member(name)).call("risky")["_meta"]["approvalId"] for name in ("ann", "bob"))
+    assert [each["id"] for each in ann.get("/api/v1/approvals/").json()["results"]] == [hers]
+    assert [ann.get(f"/api/v1/approvals/{each}/").status_code for each in (hers, his)] == [200, 404]
+    assert ann.post(f"/api/v1/approvals/{hers}/approve/").status_code == 403
 
 
 def test_an_admin_does_by_rest_what_the_pages_do(api, member, behind_hub, mcp):

@@ -12,7 +12,7 @@ from oauth2_provider.models import AccessToken, Application, RefreshToken
 from capabilities.oauth import clients, consents
 from capabilities.tests.conftest import Mcp
 from samovar.core import scopes
-from samovar.core.models import Membership, Token
+from samovar.core.models import AuditEvent, Membership, Token, User
 
 VERIFIER = "v" * 43
 CHALLENGE = base64.urlsafe_b64encode(hashlib.sha256(VERIFIER.encode()).digest()).rstrip(b"=").decode()
@@ -236,3 +236,20 @@ def test_registration_cannot_fill_the_database_and_can_be_closed(flow, monkeypat
     assert flow.register().status_code == 403
     assert "registration_endpoint" not in flow.http.get("/.well-known/oauth-authorization-server").json()
     assert "clientSecret" in command("mcp", "register", "Portal", "https://portal.example/back", "--secret").out
+
+
+@pytest.mark.parametrize("door", ["rest", "console"])
+def test_the_operator_deletes_a_client_and_so_ends_its_access(flow, api, client, door):
+    tokens, operator = flow.connect(), api("operator")
+    [listed] = operator.get("/api/v1/oauth-clients/").json()["results"]
+    assert (listed["clientId"], listed["redirectUris"]) == (flow.registered["client_id"], [CALLBACK])
+    path = f"/api/v1/oauth-clients/{listed['id']}/"
+    assert (api("admin").delete(path).status_code, flow.works(tokens)) == (403, True)
+
+    if door == "rest":
+        operator.delete(path)
+    else:
+        client.force_login(User.objects.create_superuser("root"))
+        client.post(f"/admin/oauth2_provider/application/{listed['id']}/delete/", {"post": "yes"})
+    assert not flow.works(tokens) and not consents.live_consents(listed["clientId"], flow.user.pk)
+    assert AuditEvent.objects.get(action="client.deleted").detail == {"clientId": listed["clientId"]}
