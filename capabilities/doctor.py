@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from django.db import connection
 from django.db.models import Max, OuterRef, Subquery
+from django.utils.translation import gettext as _
 
 from capabilities.models import CallRecord, Upstream
 from capabilities.upstreams.refresh import refresh
@@ -14,10 +15,10 @@ from samovar.core.models import Tenant
 def mcp_client() -> Iterator[Finding]:
     newest = CallRecord.objects.by_clients().filter(tenant=OuterRef("pk")).order_by("-pk").values("created_at")[:1]
     if called_at := Tenant.objects.aggregate(last=Max(Subquery(newest)))["last"]:
-        yield Finding(Level.OK, f"An MCP client last called a tool at {called_at:%F %R} UTC.")
+        yield Finding(Level.OK, _("An MCP client last called a tool at %(time)s UTC.") % {"time": f"{called_at:%F %R}"})
     else:
-        hint = "Run `samovar serve --mcp`, then `samovar token create NAME --scope 'capability:*' --client codex`."
-        yield Finding(Level.TODO, "No MCP client has called a tool yet.", hint)
+        hint = _("Run `samovar serve --mcp`, then `samovar token create NAME --scope 'capability:*' --client codex`.")
+        yield Finding(Level.TODO, _("No MCP client has called a tool yet."), hint)
 
 
 @check("upstreams")
@@ -25,15 +26,19 @@ def upstreams() -> Iterator[Finding]:
     with ThreadPoolExecutor(8) as pool:
         tried = list(pool.map(_try, Upstream.objects.filter(enabled=True)))
     if not tried:
-        yield Finding(Level.OK, "No upstream is enabled.")
-    for upstream in tried:
-        if upstream.error:
-            yield Finding(Level.FAILED, upstream.error, f"Mend it, or run `samovar upstream disable {upstream}`.")
-        elif waiting := upstream.tools.awaiting_review().count():
-            message = f"{upstream} answers; {waiting} new or changed tools wait for review."
-            yield Finding(Level.WARNING, message, f"See `samovar upstream show {upstream}`, then `accept`.")
-        else:
-            yield Finding(Level.OK, f"{upstream} answers, and serves {upstream.tools.served().count()} tools.")
+        yield Finding(Level.OK, _("No upstream is enabled."))
+    yield from map(_finding, tried)
+
+
+def _finding(upstream: Upstream) -> Finding:
+    named = {"name": upstream.name}
+    if upstream.error:
+        return Finding(Level.FAILED, upstream.error, _("Mend it, or run `samovar upstream disable %(name)s`.") % named)
+    if waiting := upstream.tools.awaiting_review().count():
+        message = _("%(name)s answers; %(count)s new or changed tools wait for review.") % {**named, "count": waiting}
+        return Finding(Level.WARNING, message, _("See `samovar upstream show %(name)s`, then `accept`.") % named)
+    served = upstream.tools.served().count()
+    return Finding(Level.OK, _("%(name)s answers, and serves %(count)s tools.") % {**named, "count": served})
 
 
 def _try(upstream: Upstream) -> Upstream:

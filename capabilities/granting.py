@@ -6,6 +6,7 @@ from datetime import datetime
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db import models, transaction
 from django.db.models import Q, QuerySet
+from django.utils.translation import gettext as _
 
 from capabilities.kernel import names
 from capabilities.kernel.documents import dumps, is_too_deep
@@ -36,8 +37,8 @@ def check_selectable(selectors: Iterable[str], tenant: Tenant | int) -> None:
     if unknown := sorted(set(selectors).difference(selectable(tenant))):
         raise SamovarError(
             "unknown_capability",
-            f"There is no tool named {unknown[0]!r}.",
-            hint="Name one from `samovar capabilities list`, or all of an upstream as NAME.*.",
+            _("There is no tool named %(name)r.") % {"name": unknown[0]},
+            hint=_("Name one from `samovar capabilities list`, or all of an upstream as NAME.*."),
         )
 
 
@@ -77,7 +78,8 @@ def find_member(username: str, *, by: Caller) -> User:
     """One answer for a stranger and for nobody, so that it tells nothing of other tenants' people."""
     if user := members_of(by.tenant_id).filter(username=username).first():
         return user
-    raise SamovarError("not_a_member", f"The tenant has no member named {username!r}.", hint="See `samovar user list`.")
+    message = _("The tenant has no member named %(name)r.") % {"name": username}
+    raise SamovarError("not_a_member", message, hint=_("See `samovar user list`."))
 
 
 @transaction.atomic
@@ -98,7 +100,8 @@ def save_profile(profile: AgentProfile, *, by: Caller) -> AgentProfile:
     check_selectable(set(profile.capabilities).difference(stored.capabilities), by.tenant_id)
     profile.capabilities = sorted(set(profile.capabilities))
     if is_too_deep(profile.extra_config) or "\\u0000" in dumps(profile.extra_config):
-        raise SamovarError("invalid_config", "The extra configuration is nested too deeply, or holds a NUL character.")
+        message = _("The extra configuration is nested too deeply, or holds a NUL character.")
+        raise SamovarError("invalid_config", message)
     profile.keep_reserved(stored.extra_config)
     save_checked(profile)
     audit("profile.saved", profile, by=by, capabilities=profile.capabilities)
@@ -112,7 +115,8 @@ def save_checked(row: models.Model) -> None:
         field, messages = next(iter(error.message_dict.items()))
         if field == NON_FIELD_ERRORS:
             raise Conflict("name_taken", messages[0]) from None
-        raise SamovarError(f"invalid_{field}", f"The {field} is not valid. {messages[0]}") from None
+        message = _("The %(field)s is not valid. %(reason)s") % {"field": field, "reason": messages[0]}
+        raise SamovarError(f"invalid_{field}", message) from None
     row.save()
 
 

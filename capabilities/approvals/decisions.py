@@ -8,6 +8,7 @@ from uuid import UUID
 import msgspec
 from django.conf import settings
 from django.db import connection
+from django.utils.translation import gettext as _
 
 from capabilities.approvals.states import State, end_overdue, move
 from capabilities.calls import Attempt
@@ -57,7 +58,8 @@ def _decide(approval: Approval, verdict: State, by: Caller, reason: str, **chang
     decision = {"decided_by": by.client, "decided_at": clock.now(), "reason": reason}
     if not move(approval, State.PENDING, verdict, by=by, **decision, **changes):
         approval.refresh_from_db()
-        raise Conflict("already_decided", f"This request no longer waits: its state is {approval.state}.")
+        message = _("This request no longer waits: its state is %(state)s.") % {"state": approval.get_state_display()}
+        raise Conflict("already_decided", message)
 
 
 def run(approval: Approval) -> None:

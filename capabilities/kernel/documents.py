@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 import msgspec
+from django.utils.translation import gettext
 
 from capabilities.kernel.errors import Refusal
 
@@ -13,7 +14,6 @@ Json = dict[str, Any]
 
 MAX_BYTES = 4 * 1024 * 1024
 MAX_DEPTH = 64
-_TOO_DEEP = f"The JSON is nested deeper than the limit of {MAX_DEPTH} levels."
 # Python calls these printable, but they draw nothing: fillers, joiners, variation selectors and the blank of Braille.
 _BLANK = re.compile(
     r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
@@ -22,7 +22,14 @@ _BLANK = re.compile(
 
 class TooLarge(Refusal):
     def __init__(self) -> None:
-        super().__init__(f"The message is larger than the limit of {MAX_BYTES} bytes.")
+        super().__init__(gettext("The message is larger than the limit of %(limit)s bytes.") % {"limit": MAX_BYTES})
+
+
+class TooDeep(Refusal):
+    def __init__(self) -> None:
+        super().__init__(
+            gettext("The JSON is nested deeper than the limit of %(limit)s levels.") % {"limit": MAX_DEPTH}
+        )
 
 
 def parse(text: bytes) -> Any:
@@ -32,9 +39,9 @@ def parse(text: bytes) -> Any:
     try:
         value = msgspec.json.decode(text)
     except RecursionError:
-        raise Refusal(_TOO_DEEP) from None
+        raise TooDeep from None
     except ValueError:
-        raise Refusal("The message is not valid JSON in UTF-8.") from None
+        raise Refusal(gettext("The message is not valid JSON in UTF-8.")) from None
     if text.count(b"{") + text.count(b"[") > MAX_DEPTH:
         check_depth(value)
     return value
@@ -42,12 +49,12 @@ def parse(text: bytes) -> Any:
 
 def check_depth(value: Any) -> None:
     if is_too_deep(value):
-        raise Refusal(_TOO_DEEP)
+        raise TooDeep
 
 
 def parse_object(text: bytes) -> Json:
     if not isinstance(value := parse(text), dict):
-        raise Refusal("The JSON is not an object.")
+        raise Refusal(gettext("The JSON is not an object."))
     return value
 
 

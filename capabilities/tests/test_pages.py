@@ -6,6 +6,7 @@ from html.parser import HTMLParser
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.utils.translation import get_language
 
 from capabilities import calls, granting
 from capabilities.capabilities import ping
@@ -159,6 +160,20 @@ def test_from_a_new_upstream_to_an_approved_call(admin, browser, scripted, setti
     admin.post(request, {"approve": "", "reason": "Fine."})
     assert (Approval.objects.get().state, len(upstream.received("tools/call"))) == ("succeeded", 1)
     assert upstream.received("tools/call")[0][1]["X-Key"] == "upstream-secret-1"
+
+
+def test_a_refusal_is_in_the_pages_language_and_a_stored_error_is_not(admin, scripted, settings, monkeypatch):
+    monkeypatch.setattr("capabilities.upstreams.target._", lambda text: f"[{get_language()}] {text}")
+    admin.cookies[settings.LANGUAGE_COOKIE_NAME] = "zh-hans"
+    upstream = scripted()
+    form = {"name": "crm", "url": upstream.url, "timeout": 30}
+    assert "[zh-hans] The operator has not allowed" in admin.post(f"{HUB}/upstream/add/", form).text
+
+    settings.UPSTREAM_ALLOWED_HOSTS = [upstream.host]
+    path = admin.post(f"{HUB}/upstream/add/", form)["Location"]
+    settings.UPSTREAM_ALLOWED_HOSTS = []
+    admin.post(path, {"refresh": ""})
+    assert Upstream.objects.get().error.startswith("[None] The operator has not allowed")
 
 
 def test_risks_and_switches_are_saved_by_any_button(admin, scripted, command):

@@ -30,9 +30,11 @@ def find_upstream(name: str, *, by: Caller) -> Upstream:
 def new_upstream(name: str, *, by: Caller) -> Upstream:
     """Not saved yet: pass it to ``prepare``, and then to ``save``."""
     if name in registry.namespaces:
-        raise Conflict("name_taken", f"Samovar's own tools are named {name}.*.", hint="Choose another name.")
+        message = _("Samovar's own tools are named %(name)s.*.") % {"name": name}
+        raise Conflict("name_taken", message, hint=_("Choose another name."))
     if Upstream.objects.filter(tenant_id=by.tenant_id, name=name).exists():
-        raise Conflict("name_taken", f"An upstream named {name!r} exists.", hint="Choose another name, or change it.")
+        message = _("An upstream named %(name)r exists.") % {"name": name}
+        raise Conflict("name_taken", message, hint=_("Choose another name, or change it."))
     return Upstream(tenant_id=by.tenant_id, name=name)
 
 
@@ -48,9 +50,9 @@ def prepare(
     """Check and apply what is given, without saving. Credentials never follow an upstream to a new address."""
     by.require(scopes.ADMIN)
     if bool(url) == bool(command) and (url or not upstream.pk):
-        raise SamovarError("invalid_address", "An upstream has either a URL or a command.")
+        raise SamovarError("invalid_address", _("An upstream has either a URL or a command."))
     if (command or (upstream.command and secrets is not None)) and not by.has(scopes.OPERATOR):
-        raise Forbidden("operator_only", "Only the operator may set a command, or its variables.")
+        raise Forbidden("operator_only", _("Only the operator may set a command, or its variables."))
     if (url or command) and (url, command) != (upstream.url, upstream.command):
         rules.check_url(url) if url else _check_command(command)
         upstream.url, upstream.command, upstream.credentials = url, command, ""
@@ -90,14 +92,14 @@ def _check_command(command: str) -> None:
     except ValueError:
         valid = False
     if not valid:
-        raise SamovarError("invalid_command", "The command is empty, or has a quote that is not closed.")
+        raise SamovarError("invalid_command", _("The command is empty, or has a quote that is not closed."))
 
 
 def enable(upstream: Upstream, *, by: Caller) -> None:
-    """Serve it. The first time, that accepts its tools as they were last read; later ones are accepted one by one."""
+    """Serve it. The first time, that accepts its tools as they were last read; later ones wait for ``accept``."""
     by.require(scopes.ADMIN)
     if (upstream.error or not upstream.refreshed_at) and refresh(upstream).error:
-        raise Conflict("upstream_failed", upstream.error, hint="Mend that, then enable it again.")
+        raise Conflict("upstream_failed", upstream.error, hint=_("Mend that, then enable it again."))
     with transaction.atomic():
         if not upstream.tools.exclude(accepted="").exists():
             accept(upstream.tools.awaiting_review(), by=by)
@@ -137,10 +139,12 @@ def accept(tools: Iterable[UpstreamTool], *, by: Caller) -> None:
     by.require(scopes.ADMIN)
     for tool in list(tools):
         if tool.problem:
-            raise Conflict("unservable", f"{tool} cannot be served: {tool.problem}.")
+            message = _("%(tool)s cannot be served: %(problem)s.") % {"tool": tool, "problem": tool.problem}
+            raise Conflict("unservable", message)
         reviewed = UpstreamTool.objects.filter(pk=tool.pk, offered_digest=tool.offered_digest)
         if not reviewed.update(accepted=F("offered"), accepted_digest=F("offered_digest")):
-            raise Conflict("changed_again", f"{tool} has changed again.", hint="Review it once more.")
+            message = _("%(tool)s has changed again.") % {"tool": tool}
+            raise Conflict("changed_again", message, hint=_("Review it once more."))
         audit("upstream.tool_accepted", tool, by=by, capability=tool.code, digest=tool.offered_digest)
 
 

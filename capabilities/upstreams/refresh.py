@@ -3,6 +3,7 @@
 from collections import Counter
 
 from django.db import transaction
+from django.utils import translation
 
 from capabilities.kernel import clock, documents, names
 from capabilities.kernel.documents import Json
@@ -25,7 +26,8 @@ def refresh(upstream: Upstream) -> Upstream:
 
     target = Target.of(upstream)
     try:
-        offers = _offers(target, read_tools(target))
+        with translation.override(None):  # The error, and each tool's problem, are stored for all to read.
+            offers = _offers(target, read_tools(target))
     except (Refusal, SamovarError) as failure:
         upstream.error = printable(str(failure))
         Upstream.objects.filter(pk=upstream.pk).update(error=upstream.error)

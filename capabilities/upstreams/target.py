@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from django.conf import settings
+from django.utils.translation import gettext as _
 
 from capabilities.models import Upstream
 from samovar.core.errors import Forbidden, SamovarError
@@ -41,18 +42,18 @@ class Target:
         if self.set_by_operator:
             return
         if self.command:
-            raise Forbidden("operator_only", "Only the operator may make the server run a command.")
+            raise Forbidden("operator_only", _("Only the operator may make the server run a command."))
         if not _is_listed(self.url):
             raise Forbidden(
                 "host_not_allowed",
-                f"The operator has not allowed upstreams at {urlsplit(self.url).netloc}.",
-                hint="Ask them to add it to SAMOVAR_UPSTREAM_ALLOWED_HOSTS.",
+                _("The operator has not allowed upstreams at %(host)s.") % {"host": urlsplit(self.url).netloc},
+                hint=_("Ask them to add it to SAMOVAR_UPSTREAM_ALLOWED_HOSTS."),
             )
 
     def scrub(self, text: str) -> str:
         """An upstream's complaint, without the credentials that it may quote."""
         parts, arguments = urlsplit(self.url), self.command[1:]
-        candidates = [word for _, value in self.secrets for word in value.split()]
+        candidates = [word for _name, value in self.secrets for word in value.split()]
         candidates += [pair.partition("=")[2] for pair in (*parts.query.split("&"), *arguments)]
         candidates += [*parts.path.split("/"), *arguments]
         for secret in sorted(candidates, key=len, reverse=True):
@@ -69,24 +70,24 @@ def check_url(url: str) -> None:
     if not valid:
         raise SamovarError(
             "invalid_url",
-            "An upstream's URL is http:// or https://, a host and a path.",
-            hint="Give credentials as a header, not before the host.",
+            _("An upstream's URL is http:// or https://, a host and a path."),
+            hint=_("Give credentials as a header, not before the host."),
         )
 
 
 def check_headers(headers: dict[str, str]) -> None:
     for name, value in headers.items():
         if not _HEADER_NAME.fullmatch(name):
-            raise SamovarError("invalid_header", "A header's name is letters, digits, - and _.")
+            raise SamovarError("invalid_header", _("A header's name is letters, digits, - and _."))
         if name.lower() in _OUR_HEADERS:
-            raise SamovarError("invalid_header", f"The header {name} cannot be set.")
+            raise SamovarError("invalid_header", _("The header %(name)s cannot be set.") % {"name": name})
         if not (value.isascii() and value.isprintable()):
-            raise SamovarError("invalid_header", f"The value of {name} must be one line of ASCII.")
+            raise SamovarError("invalid_header", _("The value of %(name)s must be one line of ASCII.") % {"name": name})
 
 
 def check_environment(variables: dict[str, str]) -> None:
     if not all(_VARIABLE_NAME.fullmatch(name) and "\0" not in value for name, value in variables.items()):
-        raise SamovarError("invalid_variable", "A variable's name is letters, digits and _, and its value is text.")
+        raise SamovarError("invalid_variable", _("A variable's name is letters, digits and _, and its value is text."))
 
 
 def _is_listed(url: str) -> bool:
