@@ -73,11 +73,9 @@ class CallRecordAdmin(LogAdmin):
 
     @display(description=_("capability"))
     def tool(self, call: Any) -> str:
-        return (
-            _("hidden from the caller: %(tool)s") % {"tool": call.hidden_tool}
-            if call.hidden_tool
-            else call.capability or "-"
-        )
+        if call.hidden_tool:
+            return _("hidden from the caller: %(tool)s") % {"tool": call.hidden_tool}
+        return call.capability or "-"
 
     @display(description=_("time"))
     def time(self, call: CallRecord) -> str:

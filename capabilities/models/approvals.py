@@ -24,7 +24,7 @@ class Approval(models.Model):
         RUNNING = "running", _("running")
         SUCCEEDED = "succeeded", _("succeeded")
         FAILED = "failed", _("failed")
-        #: Its process died while it ran, or a backup was restored. It may have had its effect, so it is never run again.
+        #: Its process died while it ran, or a backup was restored. It may have had its effect, so never runs again.
         INTERRUPTED = "interrupted", _("interrupted")
 
     OPEN = (State.PENDING, State.APPROVED, State.RUNNING)

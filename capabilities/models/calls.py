@@ -1,5 +1,5 @@
 from django.db import models
-from django.db.models import Case, Q, Value, When
+from django.db.models import Case, F, Q, Value, When
 from django.utils.translation import gettext_lazy as _
 
 from capabilities.kernel.errors import ErrorCode
@@ -17,13 +17,13 @@ class CallRecordQuerySet(models.QuerySet["CallRecord"]):
         return self.filter(_BY_CLIENTS)
 
     def seen_by(self, caller: Caller) -> "CallRecordQuerySet":
-        """The tenant's calls for an admin, a member's own for them. ``hidden_tool`` is what they may know of ``hidden``.
+        """An admin's are the tenant's, a member's their own. ``hidden_tool`` is what they may know of ``hidden``.
 
         Do not filter by tenant again: SQLite would expect so few rows that it passed over the index of a search.
         """
         rows = self.filter(tenant_id=caller.tenant_id)
         if caller.has(scopes.OPERATOR):
-            return rows.annotate(hidden_tool=models.F("hidden"))
+            return rows.annotate(hidden_tool=F("hidden"))
         if caller.has(scopes.ADMIN):
             foreign = When(hidden__endswith=ErrorCode.TENANT_SCOPE_VIOLATION.value, then=Value(""))
             return rows.annotate(hidden_tool=Case(foreign, default="hidden"))
