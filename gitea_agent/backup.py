@@ -13,23 +13,26 @@ from pathlib import Path
 
 import msgspec
 from django.conf import settings
+from django.db import connection
 from django.db.models import F, Q, Value
 from django.db.models.functions import Concat, Substr
 from django.utils import timezone
 
 from gitea_agent.failures import Failure
-from gitea_agent.models import Conversation, Effect, Task, Turn
+from gitea_agent.models import Conversation, Effect, Instance, Repository, Task, Turn
 from gitea_agent.queue.recovery import INTERRUPTED
 from gitea_agent.queue.stopping import finish_abort
 from gitea_agent.queue.transitions import move
 from gitea_agent.states import ACTIVE, State
 from gitea_agent.workspace import folders
-from gitea_agent.workspace.workspace import Record, Workspace
+from gitea_agent.workspace.workspace import Workspace
+from samovar.core.backups import tables
 from samovar.core.backups.parts import Restored, Saved, on_restore, saves
 from samovar.core.models import AgentLog
 
 logger = logging.getLogger(__name__)
 
+SKIPPED_IDS = 100_000
 _LFS_POINTER = re.compile(rb"blob \d+\0version https://git-lfs\S+\noid sha256:(\w\w)(\w\w)(\w{60})\n")
 
 
@@ -48,7 +51,8 @@ def threads() -> Iterator[Saved]:
 def unpushed_work() -> Iterator[Saved]:
     for directory in folders.root().glob("*/conversations/[0-9]*/host.git"):
         workspace = Workspace(int(directory.parents[2].name), directory.parent.name)
-        record = _save_the_files(workspace)
+        _save_the_files(workspace)
+        record = workspace.record
         if refs := [ref for ref in directory.glob("refs/saved/*") if ref.suffix != ".lock"]:
             yield Saved(workspace.root / "record.json", content=msgspec.json.encode(record))
             # Objects are only ever added. Listed after the refs are read, they hold all that those name.
@@ -60,6 +64,7 @@ def unpushed_work() -> Iterator[Saved]:
 @on_restore
 def go_on_here(restored: Restored) -> None:
     Conversation.objects.filter(host=restored.host).update(host=settings.HOST_ID)
+    Task.objects.filter(commit_host=restored.host).update(commit_host=settings.HOST_ID)
     old = f"{restored.folders['codex']}/"
     moved = Concat(Value(f"{settings.CODEX_HOME}/"), Substr("path", len(old) + 1))
     logs = AgentLog.objects.filter(host=restored.host, path__startswith=old)
@@ -72,6 +77,16 @@ def go_on_here(restored: Restored) -> None:
     logs.update(host=settings.HOST_ID, path=moved)
     if restored.rewound:
         _distrust_what_was_under_way()
+        Instance.objects.update(restored_at=timezone.now())
+        _skip_ids_that_name_folders()
+
+
+def _skip_ids_that_name_folders() -> None:
+    """Other machines may have folders for rows that were made after the backup. No new row may inherit one."""
+    if connection.vendor == "postgresql":
+        last = tables.last_ids(connection)
+        named = [Repository._meta.db_table, Conversation._meta.db_table]
+        tables.go_on_from(connection, {table: last[table] + SKIPPED_IDS for table in named})
 
 
 def _distrust_what_was_under_way() -> None:
@@ -93,24 +108,21 @@ def _whole_lines(log: Path) -> int:
         return content.rfind(b"\n") + 1
 
 
-def _save_the_files(workspace: Workspace) -> Record:
-    """Commit what a running turn or a person has changed, and return the record that goes with that.
+def _save_the_files(workspace: Workspace) -> None:
+    """Commit what a person has changed. It works on a copy of the index, and so changes nothing of the workspace.
 
-    It works on a copy of the index, so the turn notices nothing.
+    A running turn's files are left alone: its commands could swap a folder for a link, and so choose what git reads.
     """
-    record = workspace.record
-    if record.busy == "checkout" or not record.head or not workspace.files.exists():
-        return record
     git = workspace.git
-    with tempfile.TemporaryDirectory() as folder:
-        try:
+    try:
+        with folders.locked(workspace.root, seconds=0), tempfile.TemporaryDirectory() as folder:
+            if (record := workspace.record).busy or not record.head or not workspace.files.exists():
+                return
             workspace.git = replace(git, index=Path(shutil.copy2(git.directory / "index", folder)))
-            if (tree := workspace.snapshot()) != record.tree:
+            if (tree := workspace.snapshot(tidy=False)) != record.tree:
                 git("update-ref", "refs/saved/backup", workspace.commit(tree, record.head))
-        except (Failure, FileNotFoundError):
-            logger.warning("%s could not be read just now; it is saved as its last turn left it", workspace.files)
-            return record
-    return msgspec.structs.replace(record, tree=tree, busy="") if record.busy == "turn" else record
+    except (Failure, FileNotFoundError):
+        logger.warning("%s could not be read just now; it is saved as its last turn left it", workspace.files)
 
 
 def _lfs_content(workspace: Workspace, objects: list[Path]) -> Iterator[Path]:

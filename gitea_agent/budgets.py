@@ -9,7 +9,10 @@ from django.utils import timezone
 from gitea_agent import notices
 from gitea_agent.effects import outbox
 from gitea_agent.failures import Failure
-from gitea_agent.models import Conversation, Repository, Task, TenantBudget, Turn
+from gitea_agent.models import Control, Conversation, Repository, Task, TenantBudget, Turn
+
+_HOUR = timedelta(hours=1)
+HOURLY_COMMANDS = 20
 
 
 class Cap(NamedTuple):
@@ -33,6 +36,12 @@ def spent(conversation: Conversation) -> Failure | None:
         if most is not None and cap.tasks.filter(created_at__gte=_midnight()).count() >= most:
             return Failure(cap.code)
     return next((Failure(each.code) for each in _daily_allowances(repository) if each.tokens <= 0), None)
+
+
+def spent_on_commands(conversation: Conversation) -> Failure | None:
+    """Their answers could keep a loop between two bots going too. The one that asks is among them."""
+    recent = Control.objects.filter(tenant=conversation.repository.tenant_id, created_at__gt=timezone.now() - _HOUR)
+    return Failure("budget_commands") if recent.filter(target=conversation.pk).count() > HOURLY_COMMANDS else None
 
 
 def announce(failure: Failure, conversation: Conversation, number: int) -> None:
@@ -76,7 +85,7 @@ def _daily_allowances(repository: Repository) -> list[Allowance]:
 
 
 def _last_hour(conversation: Conversation) -> QuerySet[Task]:
-    return conversation.tasks.filter(created_at__gt=timezone.now() - timedelta(hours=1))
+    return conversation.tasks.filter(created_at__gt=timezone.now() - _HOUR)
 
 
 def _midnight() -> datetime:

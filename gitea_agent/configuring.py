@@ -4,6 +4,7 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.utils.translation import gettext as _
 
 from gitea_agent import jobs
 from gitea_agent.models import Repository, TenantBudget
@@ -28,7 +29,7 @@ def find_repository(name: str, *, by: Caller) -> Repository:
 def configure(repository: Repository, changes: dict[str, Any], *, by: Caller) -> None:
     by.require(scopes.OPERATOR if changes.keys() & set(Repository.OPERATOR_SETTINGS) else scopes.ADMIN)
     if changes.get("profile") and changes["profile"].tenant_id != repository.tenant_id:
-        raise NotFound("profile_not_found", "There is no such agent profile.")
+        raise NotFound("profile_not_found", _("There is no such agent profile."))
     _assign(repository, changes)
     repository.save(update_fields=list(changes))
     audit("repository.changed", repository, by=by, settings=sorted(changes))
@@ -39,7 +40,7 @@ def configure(repository: Repository, changes: dict[str, Any], *, by: Caller) ->
 def set_tenant_budget(changes: dict[str, Any], *, by: Caller) -> TenantBudget:
     """The operator pays for the model, so a tenant's admin cannot raise this."""
     by.require(scopes.OPERATOR)
-    budget, _ = TenantBudget.objects.get_or_create(tenant_id=by.tenant_id)
+    budget, __ = TenantBudget.objects.get_or_create(tenant_id=by.tenant_id)
     if changes:
         _assign(budget, changes)
         budget.save()
@@ -54,4 +55,6 @@ def _assign(row: Repository | TenantBudget, changes: dict[str, Any]) -> None:
         row.clean_fields(exclude=[field.name for field in row._meta.fields if field.name not in changes])
     except ValidationError as error:
         name, messages = next(iter(error.message_dict.items()))
-        raise SamovarError("invalid_setting", f"{name} is not valid: {messages[0]}") from None
+        raise SamovarError(
+            "invalid_setting", _("%(name)s is not valid: %(why)s") % {"name": name, "why": messages[0]}
+        ) from None

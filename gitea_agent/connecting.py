@@ -11,27 +11,28 @@ from urllib.parse import quote
 from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from gitea_agent.failures import Failure
 from gitea_agent.gitea.client import Client
 from gitea_agent.gitea.objects import Hook, Repo, User
 from gitea_agent.models import Delivery, Instance, Repository
 from samovar.core import scopes
-from samovar.core.address import public_url
+from samovar.core.address import checked_address, public_url
 from samovar.core.audit import audit
 from samovar.core.errors import Conflict, SamovarError
 from samovar.core.identity import Caller
 from samovar.core.models import Project, Worker
 from samovar.core.remotes import remote_key
-from samovar.settings.env import web_address
 
 #: `issues` and `pull_request` stand for all their kinds. The comments of the two are separate events.
 EVENTS = ["issues", "issue_comment", "pull_request", "pull_request_comment", "pull_request_review", "workflow_run"]
 TEST_SECONDS = 10
-NO_DELIVERY_HINT = (
+NO_DELIVERY_HINT = gettext_lazy(
     "Gitea calls private addresses only if its app.ini allows them: set ALLOWED_HOST_LIST under [webhook] to "
-    "loopback, private or Samovar's host, and restart it. If Gitea knows Samovar by another address, give that as "
-    "SAMOVAR_PUBLIC_URL or --public-url."
+    "loopback, private or Samovar's host, and restart it. If Gitea knows Samovar by another address, connect again "
+    "with that one."
 )
 
 Proof = Literal["arrived", "lost", "no_server", "untested"]
@@ -45,10 +46,34 @@ class Connection:
     #: Those for which the bot may not make the webhook, so that a person must.
     without_hook: list[str]
     test_delivery: Proof
+    polls_only: bool
 
     @property
     def hook_created(self) -> bool:
         return not self.without_hook
+
+    @property
+    def needs_a_hook(self) -> bool:
+        return bool(self.without_hook) and not self.polls_only
+
+    def advice(self) -> Iterator[tuple[str, str]]:
+        """What to tell whoever has just connected, each sentence with its tone."""
+        if self.polls_only:
+            every = _("Without a webhook, Samovar asks Gitea every %(seconds)s seconds.")
+            yield "plain", every % {"seconds": settings.POLL_SECONDS}
+        elif self.without_hook:
+            by_hand = _(
+                "The bot may not make a webhook for %(names)s. Add one of the type Gitea in its settings, with this "
+                "URL and secret, and tick the issue, pull request and workflow run events."
+            )
+            yield "wary", by_hand % {"names": ", ".join(self.without_hook)}
+        if self.test_delivery == "arrived":
+            yield "good", _("A test delivery arrived.")
+        elif self.test_delivery == "lost":
+            lost = _("The test delivery to %(url)s did not arrive.") % {"url": self.webhook_url}
+            yield "bad", f"{lost} {NO_DELIVERY_HINT}"
+        elif self.test_delivery == "no_server":
+            yield "wary", _("No server is running, so no test delivery was sent. Start `samovar serve`.")
 
 
 def connect(
@@ -66,9 +91,9 @@ def connect(
     by.require(scopes.OPERATOR)
     if not repositories and not organisation:
         raise SamovarError(
-            "nothing_to_connect", "No repository is named.", hint="Give --repo OWNER/NAME or --org NAME."
+            "nothing_to_connect", _("No repository is named."), hint=_("Name one as OWNER/NAME, or an organisation.")
         )
-    url, address = _address(url, "Gitea's address"), _address(address or public_url(), "Samovar's address")
+    url, address = checked_address(url, "invalid_url"), checked_address(address or public_url(), "invalid_address")
     instance = Instance.objects.filter(tenant_id=by.tenant_id, url=url).first()
     client = Client(url, _token(token or (instance.token if instance else "")))
     bot, now, identified = _identify(client), client.now, time.monotonic()
@@ -92,39 +117,21 @@ def connect(
     proof = hooks.test(repos) if any(made.values()) else "untested"
     # Gitea's times are whole seconds, so all of the second in which it was connected counts as old history.
     time.sleep(max(0, identified + 1 - time.monotonic()))
-    return Connection(instance, rows, hooks.url, [owners[path] for path, hook in made.items() if not hook], proof)
-
-
-def advice(connection: Connection, *, polling_only: bool = False) -> Iterator[str]:
-    """What to tell whoever has just connected."""
-    names = ", ".join(each.name for each in connection.repositories) or "no repository yet"
-    yield f"Connected {names}. Mention @{connection.instance.bot_login} in a comment."
-    if polling_only:
-        yield f"Without a webhook, Samovar asks Gitea every {settings.POLL_SECONDS} seconds."
-    elif connection.without_hook:
-        yield (
-            f"The bot may not make a webhook for {', '.join(connection.without_hook)}. Add one of the type Gitea in "
-            "its settings, with this URL and secret, and tick the issue, pull request and workflow run events."
-        )
-    if connection.test_delivery == "arrived":
-        yield "A test delivery arrived."
-    elif connection.test_delivery == "lost":
-        yield f"The test delivery to {connection.webhook_url} did not arrive. {NO_DELIVERY_HINT}"
-    elif connection.test_delivery == "no_server":
-        yield "No server is running, so no test delivery was sent. Start `samovar serve`."
+    without_hook = [owners[path] for path, hook in made.items() if not hook]
+    return Connection(instance, rows, hooks.url, without_hook, proof, polls_only=not webhooks)
 
 
 def adopt(instance: Instance, repo: Repo, since: datetime) -> Repository:
     if known := instance.repositories.filter(gitea_id=repo.id).first():
         return known
     remote = remote_key(repo.html_url)
-    project, _ = Project.objects.get_or_create(
+    project, __ = Project.objects.get_or_create(
         tenant_id=instance.tenant_id, remote=remote, defaults={"name": repo.full_name}
     )
     if Repository.objects.filter(project=project).exists():
         # Another repository has had this name. It may be private, and its sessions are not this one's to recall.
         remote = f"{remote}#{instance.pk}.{repo.id}"
-        project, _ = Project.objects.get_or_create(tenant_id=instance.tenant_id, remote=remote, name=repo.full_name)
+        project, __ = Project.objects.get_or_create(tenant_id=instance.tenant_id, remote=remote, name=repo.full_name)
     about = {"tenant_id": instance.tenant_id, "project": project, "name": repo.full_name, "url": repo.html_url}
     return instance.repositories.get_or_create(gitea_id=repo.id, defaults={**about, "connected_at": since})[0]
 
@@ -169,20 +176,15 @@ class _Hooks:
         return "arrived" if arrivals.exists() else "lost"
 
 
-def _address(value: str, what: str) -> str:
-    try:
-        return web_address(value.strip())
-    except ValueError as error:
-        raise SamovarError("invalid_address", f"{what} is not valid: {error}.") from None
-
-
 def _token(value: str) -> str:
     if not re.fullmatch(r"[\x21-\x7e]{1,512}", value):
         raise SamovarError(
             "invalid_token",
-            "The bot's token is missing, or is not a token.",
-            hint="Make one in the bot's Gitea account, with read:user, write:issue and write:repository, "
-            "and give it as SAMOVAR_GITEA_TOKEN or at the prompt.",
+            _("The bot's token is missing, or is not a token."),
+            hint=_(
+                "Make one in the bot's Gitea account, with read:user, write:issue and write:repository. "
+                "The command takes it from SAMOVAR_GITEA_TOKEN or a prompt."
+            ),
         )
     return value
 
@@ -196,8 +198,8 @@ def _identify(client: Client) -> User:
 
 def _checked(name: str, *, slashes: int) -> str:
     if name.count("/") != slashes or not all(re.fullmatch(r"(?!\.+$)[\w.-]+", part) for part in name.split("/")):
-        expected = "OWNER/NAME" if slashes else "an organisation's name"
-        raise SamovarError("invalid_name", f"{name!r} is not {expected}.", hint="Write it as in Gitea's address.")
+        message = _("%(name)r is not OWNER/NAME.") if slashes else _("%(name)r is not an organisation's name.")
+        raise SamovarError("invalid_name", message % {"name": name}, hint=_("Write it as in Gitea's address."))
     return quote(name)
 
 
@@ -207,8 +209,8 @@ def _writable(client: Client, name: str) -> Repo:
     if not (repo.permissions and repo.permissions.push):
         raise SamovarError(
             "no_write_access",
-            f"The bot may not write to {repo.full_name}.",
-            hint="Add it as a collaborator. As an administrator it can also make the webhook, and check rights.",
+            _("The bot may not write to %(name)s.") % {"name": repo.full_name},
+            hint=_("Add it as a collaborator. As an administrator it can also make the webhook, and check rights."),
         )
     return repo
 
@@ -218,8 +220,9 @@ def _save(instance: Instance, token: str, bot: User, language: str) -> Instance:
         # The new account would not know the old one's comments, and would answer them.
         raise Conflict(
             "another_bot",
-            f"This Gitea is connected as {instance.bot_login}, and that token is of {bot.login}.",
-            hint="Use a token of the same account, or connect the other in a tenant of its own.",
+            _("This Gitea is connected as %(old)s, and that token is of %(new)s.")
+            % {"old": instance.bot_login, "new": bot.login},
+            hint=_("Use a token of the same account, or connect the other in a tenant of its own."),
         )
     instance.token, instance.bot_id, instance.bot_login, instance.bot_email = token, bot.id, bot.login, bot.email
     instance.language = language or instance.language

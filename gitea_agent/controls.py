@@ -5,7 +5,8 @@ from typing import Any
 
 from django.db import IntegrityError, transaction
 from django.utils import timezone
-from django.utils.translation import gettext_lazy as _
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from gitea_agent import jobs, notices
 from gitea_agent.intake.admission import judge, settle
@@ -31,7 +32,7 @@ def control(action: str, target: Target, *, by: Caller, reason: str, key: str) -
     """Carry out ``action`` once for each ``key``, and return the task that it started, if it started one."""
     by.require(scopes.ADMIN)
     if target.tenant_id != by.tenant_id or action not in VERBS[type(target)]:
-        raise NotFound("not_found", "There is no such thing to act on.")
+        raise NotFound("not_found", _("There is no such thing to act on."))
     reason = _required(reason, "reason", LONGEST_REASON)
     request = {"tenant_id": by.tenant_id, "key": f"admin:{_required(key, 'idempotency key', LONGEST_KEY)}"}
     what = {"action": action, "target": label_of(target)}
@@ -44,9 +45,9 @@ def control(action: str, target: Target, *, by: Caller, reason: str, key: str) -
                 record.task = VERBS[type(target)][action](target, by, reason)
                 record.save(update_fields=["task"])
     except (Stale, IntegrityError):
-        raise Conflict("changed_meanwhile", "It has just changed.", hint="Look again.", retryable=True) from None
+        raise Conflict("changed_meanwhile", _("It has just changed."), hint=_("Look again."), retryable=True) from None
     if (record.action, record.target) != (action, what["target"]):
-        raise Conflict("idempotency_conflict", "That idempotency key was used for another request.")
+        raise Conflict("idempotency_conflict", _("That idempotency key was used for another request."))
     target.refresh_from_db()
     return record.task
 
@@ -80,7 +81,8 @@ def _required(value: str, name: str, longest: int) -> str:
 
 
 def _wrong_state(task: Task, hint: str) -> Conflict:
-    return Conflict("wrong_state", f"Task {task.pk} is {task.state}.", hint=hint)
+    message = _("Task %(id)s is %(state)s.") % {"id": task.pk, "state": task.state}
+    return Conflict("wrong_state", message, hint=hint)
 
 
 def _set_status(status: Repository.Status) -> Verb:
@@ -99,13 +101,13 @@ def _set_status(status: Repository.Status) -> Verb:
 
 def _cancel(task: Task, by: Caller, reason: str) -> None:
     if not stopping.cancel(task, by=by, reason=reason) and task.state != State.CANCELLED:
-        raise _wrong_state(task, "Only a task that has not started can be cancelled. Abort one that has.")
+        raise _wrong_state(task, _("Only a task that has not started can be cancelled. Abort one that has."))
 
 
 def _abort(task: Task, by: Caller, reason: str) -> None:
     stopped = (State.ABORTING, State.ABORTED, State.CANCELLED)
     if not stopping.stop(task, by=by, reason=reason) and task.state not in stopped:
-        raise _wrong_state(task, "A task can be aborted until its turn is complete.")
+        raise _wrong_state(task, _("A task can be aborted until its turn is complete."))
 
 
 def _retry(task: Task, by: Caller, reason: str) -> Task | None:
@@ -113,7 +115,7 @@ def _retry(task: Task, by: Caller, reason: str) -> Task | None:
         move(task, State.RETRY_WAIT, by=by, reason=reason, run_at=timezone.now())
         return None
     if task.state not in RETRYABLE:
-        raise _wrong_state(task, "Only a task that failed or was stopped can be retried.")
+        raise _wrong_state(task, _("Only a task that failed or was stopped can be retried."))
     _require_enabled(task)
     return task.sequels.filter(sequel=Task.Sequel.RETRY).first() or follow(
         task, Task.Sequel.RETRY, f"retry:{task.pk}", by=by
@@ -122,7 +124,7 @@ def _retry(task: Task, by: Caller, reason: str) -> Task | None:
 
 def _unblock(task: Task, by: Caller, reason: str) -> None:
     if task.state != State.BLOCKED_WORKSPACE:
-        raise _wrong_state(task, "Only a task in blocked_workspace can be unblocked.")
+        raise _wrong_state(task, _("Only a task in blocked_workspace can be unblocked."))
     move(task, State.QUEUED, by=by, reason=reason, unblocked=True, error_code="")
 
 
@@ -133,20 +135,23 @@ def _held_push(task: Task) -> Any:
 def _release(task: Task, by: Caller, reason: str) -> Task:
     _require_enabled(task)
     if not _held_push(task).update(state=Effect.State.RELEASED):
-        raise Conflict("nothing_held", f"Task {task.pk} has no held change.")
-    work = {"target": task.target, "commit": task.commit, "proposal": task.proposal, "diff": task.diff}
-    answer = notices.say(task.language, "released")
-    return follow(task, Task.Sequel.RELEASE, f"release:{task.pk}", by=by, reply=answer, **work)
+        raise Conflict("nothing_held", _("Task %(id)s has no held change.") % {"id": task.pk})
+    work = {name: getattr(task, name) for name in ("target", "commit", "commit_host", "proposal", "diff")}
+    earlier = task.sequels.filter(sequel=Task.Sequel.RELEASE).count()
+    key = f"release:{task.pk}:{earlier}" if earlier else f"release:{task.pk}"
+    return follow(task, Task.Sequel.RELEASE, key, by=by, reply=notices.say(task.language, "released"), **work)
 
 
 def _require_enabled(task: Task) -> None:
     if task.repository.status == Repository.Status.DISABLED:
-        raise Conflict("repository_disabled", f"{task.repository} is disabled.", hint="Resume it first.")
+        raise Conflict(
+            "repository_disabled", _("%(name)s is disabled.") % {"name": task.repository}, hint=_("Resume it first.")
+        )
 
 
 def _require_held(delivery: Delivery) -> Repository:
     if delivery.outcome != Delivery.Outcome.HELD or delivery.repository is None:
-        raise Conflict("not_held", f"Delivery {delivery.pk} is {delivery.outcome}, not held.")
+        raise Conflict("not_held", _("Delivery %(id)s is not held.") % {"id": delivery.pk})
     return delivery.repository
 
 
@@ -171,14 +176,14 @@ VERBS: dict[type, dict[str, Verb]] = {
     Delivery: {"admit": _admit, "dismiss": _dismiss},
 }
 DESCRIPTIONS = {
-    "pause": _("Start no more tasks. Requests still queue, and what runs goes on."),
-    "resume": _("Take requests and start tasks again."),
-    "disable": _("Take no more requests, and cancel those that have not started."),
-    "cancel": _("Cancel a task that has not started."),
-    "abort": _("Stop a task and its commands. Nothing is pushed."),
-    "retry": _("Run a failed or stopped request again, as a new task; or end a task's pause."),
-    "unblock": _("Save the changes that blocked the workspace, and queue the task again."),
-    "release": _("Push a change that was held because it touches CI configuration."),
-    "admit": _("Run a request whose sender's rights could not be checked."),
-    "dismiss": _("Turn down a held request."),
+    "pause": gettext_lazy("Start no more tasks. Requests still queue, and what runs goes on."),
+    "resume": gettext_lazy("Take requests and start tasks again."),
+    "disable": gettext_lazy("Take no more requests, and cancel those that have not started."),
+    "cancel": gettext_lazy("Cancel a task that has not started."),
+    "abort": gettext_lazy("Stop a task and its commands. Nothing is pushed."),
+    "retry": gettext_lazy("Run a failed or stopped request again, as a new task; or end a task's pause."),
+    "unblock": gettext_lazy("Save the changes that blocked the workspace, and queue the task again."),
+    "release": gettext_lazy("Push a change that was held because it touches CI configuration."),
+    "admit": gettext_lazy("Run a request whose sender's rights could not be checked."),
+    "dismiss": gettext_lazy("Turn down a held request."),
 }

@@ -2,9 +2,11 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from django.conf import settings
+from django.utils.translation import gettext as _
 
 from gitea_agent.codex import home, tools, trial
 from gitea_agent.connecting import NO_DELIVERY_HINT
@@ -13,6 +15,7 @@ from gitea_agent.gitea.forge import Forge
 from gitea_agent.gitea.objects import Hook
 from gitea_agent.intake.rights import sees_all_teams
 from gitea_agent.models import Delivery, Instance, ModelChoice, Repository
+from gitea_agent.workspace import lfs
 from gitea_agent.workspace.git import OLDEST_VERSION, Git, network_failure
 from samovar.core.checkup import Finding, Level, check
 
@@ -21,10 +24,14 @@ from samovar.core.checkup import Finding, Level, check
 def git() -> Iterator[Finding]:
     said = subprocess.run(["git", "version"], capture_output=True, text=True).stdout if shutil.which("git") else ""
     if tuple(map(int, re.findall(r"\d+", said)[:2])) >= OLDEST_VERSION:
-        lfs = "with" if shutil.which("git-lfs") else "without"
-        yield Finding(Level.OK, f"{said.strip()}, {lfs} git-lfs.")
+        found = _("%(git)s, with git-lfs.") if lfs.is_installed() else _("%(git)s, without git-lfs.")
+        yield Finding(Level.OK, found % {"git": said.strip()})
     else:
-        yield Finding(Level.FAILED, "git is missing or too old.", "Install git {}.{} or later.".format(*OLDEST_VERSION))
+        yield Finding(
+            Level.FAILED,
+            _("git is missing or too old."),
+            _("Install git %(version)s or later.") % {"version": ".".join(map(str, OLDEST_VERSION))},
+        )
 
 
 @check("sandbox")
@@ -34,7 +41,7 @@ def sandbox() -> Iterator[Finding]:
             pass
     except Failure as failure:
         raise failure.explained() from None
-    yield Finding(Level.OK, "Codex's sandbox starts, and hides Samovar's home.")
+    yield Finding(Level.OK, _("Codex's sandbox starts, and hides Samovar's home."))
 
 
 @check("model")
@@ -46,48 +53,68 @@ def model() -> Iterator[Finding]:
             for instance in Instance.objects.all():
                 tools.official(instance.url, instance.token).probe()
         if trial.calls_a_tool(chosen):
-            yield Finding(Level.OK, "The model answers, and can call a tool.")
+            yield Finding(Level.OK, _("The model answers, and can call a tool."))
         elif trial.calls_a_tool(other):
-            hint = f"Run `samovar model set --tools {other}`."
-            yield Finding(Level.FAILED, f"The model's tool calls get through as {other}, but not as {chosen}.", hint)
+            hint = _("Run `samovar model set --tools %(way)s`.") % {"way": other}
+            yield Finding(
+                Level.FAILED,
+                _("The model's tool calls get through as %(other)s, but not as %(chosen)s.")
+                % {"other": other, "chosen": chosen},
+                hint,
+            )
         else:
-            yield Finding(Level.FAILED, "The model answers, but calls no tool.", "Choose a model with tool calling.")
+            yield Finding(
+                Level.FAILED, _("The model answers, but calls no tool."), _("Choose a model with tool calling.")
+            )
     except Failure as failure:
         yield _model_finding(failure)
 
 
 def _model_finding(failure: Failure) -> Finding:
     if failure.code == "model_not_signed_in" and not home.provider():
-        return Finding(Level.TODO, "No model is set up.", "Run `samovar model login` or `samovar model set`.")
+        return Finding(Level.TODO, _("No model is set up."), _("Run `samovar model login` or `samovar model set`."))
     match trial.gateway_fault() if failure.code.startswith("model_") else "":
         case "chat_only":
-            message = "The gateway speaks only chat completions, and Codex needs the Responses API."
-            return Finding(Level.FAILED, message, "Turn that on in the gateway, or put one in front that translates.")
+            message = _("The gateway speaks only chat completions, and Codex needs the Responses API.")
+            return Finding(
+                Level.FAILED, message, _("Turn that on in the gateway, or put one in front that translates.")
+            )
         case "certificate":
-            message = "The gateway's TLS certificate is not trusted."
-            return Finding(Level.FAILED, message, "Set SAMOVAR_CA_BUNDLE to the PEM file of the CA that signed it.")
-    return Finding(Level.FAILED, failure.explained().message, failure.hint)
+            message = _("The gateway's TLS certificate is not trusted.")
+            return Finding(Level.FAILED, message, _("Set SAMOVAR_CA_BUNDLE to the PEM file of the CA that signed it."))
+    return _failed(failure)
+
+
+def _failed(failure: Failure) -> Finding:
+    error = failure.explained()
+    return Finding(Level.FAILED, error.message, error.hint)
 
 
 @check("gitea")
 def gitea() -> Iterator[Finding]:
     repositories = Repository.objects.exclude(status=Repository.Status.DISABLED).select_related("instance")
     if not repositories:
-        yield Finding(Level.TODO, "No repository is connected.", "Run `samovar gitea connect URL --repo OWNER/NAME`.")
+        yield Finding(
+            Level.TODO, _("No repository is connected."), _("Run `samovar gitea connect URL --repo OWNER/NAME`.")
+        )
     for repository in repositories:
         try:
-            yield from _repository(Forge(repository))
+            findings = list(_repository(Forge(repository)))
         except Failure as failure:
-            yield Finding(Level.FAILED, f"{repository}: {failure.explained().message}", failure.hint)
+            findings = [_failed(failure)]
+        yield from (replace(each, message=f"{repository}: {each.message}") for each in findings)
 
 
 @check("deliveries")
 def deliveries() -> Iterator[Finding]:
     for instance in Instance.objects.all():
         if last := instance.deliveries.exclude(event=Delivery.POLLED).order_by("-pk").first():
-            yield Finding(Level.OK, f"The last delivery from {instance} came at {last.created_at:%Y-%m-%d %H:%M} UTC.")
+            about = {"server": instance, "time": f"{last.created_at:%F %R}"}
+            yield Finding(Level.OK, _("The last delivery from %(server)s came at %(time)s UTC.") % about)
         else:
-            yield Finding(Level.TODO, f"No delivery has come from {instance} yet.", NO_DELIVERY_HINT)
+            yield Finding(
+                Level.TODO, _("No delivery has come from %(server)s yet.") % {"server": instance}, str(NO_DELIVERY_HINT)
+            )
 
 
 def _repository(forge: Forge) -> Iterator[Finding]:
@@ -96,27 +123,31 @@ def _repository(forge: Forge) -> Iterator[Finding]:
         raise Failure("gitea_forbidden", "it has no write access")
     if (listed := Git(settings.HOME).reaching(forge).attempt("ls-remote", "origin", "HEAD")).returncode:
         raise network_failure(listed.stderr)
-    yield Finding(Level.OK, f"{repository}: @{instance.bot_login} can read it and write to it.")
+    yield Finding(Level.OK, _("@%(bot)s can read it and write to it.") % {"bot": instance.bot_login})
 
     if not rights.admin:
         yield Finding(
             Level.WARNING,
-            f"{repository}: the bot is not its administrator, so Gitea does not tell it who may write code. A request "
-            "that is not a comment is held, unless its sender has commented in the last day.",
-            "Make the bot an administrator of the repository, or name people in the `allowed_users` setting.",
+            _(
+                "the bot is not its administrator, so Gitea does not tell it who may write code. A request "
+                "is held, unless a webhook has brought a comment by its sender in the last day."
+            ),
+            _("Make the bot an administrator of the repository, or name people in the `allowed_users` setting."),
         )
     elif forge.repo.owner_login.lower() not in instance.organisations:
         hooks = [each for each in forge.pages(f"{forge.path}/hooks", Hook) if each.active]
         if not any(each.config.get("url", "").endswith(instance.hook_path) for each in hooks):
-            message = f"{repository} has no webhook, so requests wait for the next poll."
-            yield Finding(Level.WARNING, message, "Run `samovar gitea connect` again, if Gitea can reach Samovar.")
+            message = _("it has no webhook, so requests wait for the next poll.")
+            yield Finding(Level.WARNING, message, _("Run `samovar gitea connect` again, if Gitea can reach Samovar."))
     if rights.admin and not sees_all_teams(forge):
         yield Finding(
             Level.WARNING,
-            f"{repository}: the bot cannot see who is in its teams. A team member's request that is not a comment is "
-            "held, unless they have commented in the last day.",
-            "Put the bot in those teams, and give its token read:organization.",
+            _(
+                "the bot cannot see who is in its teams. A team member's request is held, unless a webhook has brought "
+                "a comment by them in the last day."
+            ),
+            _("Put the bot in those teams, and give its token read:organization."),
         )
     for path in repository.readable_paths:
         if not Path(path).exists():
-            yield Finding(Level.WARNING, f"{repository}: {path} does not exist.", "Correct `readable_paths`.")
+            yield Finding(Level.WARNING, _("%(path)s does not exist.") % {"path": path}, _("Correct `readable_paths`."))

@@ -5,6 +5,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from django.conf import settings
+from django.utils.translation import get_language
 
 from samovar.core.errors import SamovarError
 from samovar.core.masking import mask
@@ -30,9 +31,14 @@ class Failure(SamovarError):
         return timedelta(seconds=min(max(doubled, self.retry_after), LONGEST_PAUSE))
 
     def explained(self) -> SamovarError:
-        """For the operator's eyes: the same error, with its detail in the sentence."""
+        """For the operator's eyes: the same error in their language, with its detail in the sentence."""
+        message, hint = CATALOGUE[self.code][readers_language()]
         detail = " ".join(self.detail.split())[-400:]
-        return SamovarError(self.code, f"{self.message} ({detail})" if detail else self.message, hint=self.hint)
+        return SamovarError(self.code, f"{message} ({detail})" if detail else message, hint=hint)
+
+
+def readers_language() -> str:
+    return "zh" if get_language() == "zh-hans" else "en"
 
 
 def _tail(text: str) -> str:

@@ -11,6 +11,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from gitea_agent.failures import Failure
+from gitea_agent.intake.admission import UNDECIDED
 from gitea_agent.intake.rights import RECENT
 from gitea_agent.models import Conversation, Delivery, SeenRight, SeenRun, Step, Task
 from gitea_agent.queue import holders
@@ -28,7 +29,7 @@ UNUSED_SETUP_KEPT = timedelta(days=14)
 def keep_house() -> None:
     now = timezone.now()
     old = Delivery.objects.filter(created_at__lt=now - timedelta(days=settings.DELIVERY_DAYS))
-    old.exclude(outcome=Delivery.Outcome.PENDING).delete()
+    old.exclude(outcome__in=UNDECIDED).delete()
     SeenRight.objects.filter(seen_at__lt=now - RECENT).delete()
     SeenRun.objects.filter(seen_at__lt=now - STEPS_KEPT).delete()
     Step.objects.filter(created_at__lt=now - STEPS_KEPT).delete()
@@ -84,6 +85,6 @@ def _last_used(files: Path) -> float:
 
 
 def _bytes_in(folder: Path) -> int:
-    """Without ``.git``, whose objects are the mirror's."""
-    counted = subprocess.run(["du", "-sk", "--exclude=.git", folder], capture_output=True, text=True, check=False)
+    """Without ``.git``, whose objects are the mirror's, and ``host.git``, which stays."""
+    counted = subprocess.run(["du", "-sk", "--exclude=*.git", folder], capture_output=True, text=True, check=False)
     return int(counted.stdout.partition("\t")[0] or 0) * 1024

@@ -10,10 +10,11 @@ from django.utils import timezone
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from gitea_agent.admin.deliveries import NO_DELIVERY, place_of
+from gitea_agent.admin.deliveries import place_of
 from gitea_agent.admin.tasks import BULKY
 from gitea_agent.admin.wording import in_brief, tone_of
 from gitea_agent.codex import home
+from gitea_agent.connecting import NO_DELIVERY_HINT
 from gitea_agent.failures import Failure
 from gitea_agent.models import Delivery, Effect, Repository, Task, TaskTotal
 from gitea_agent.queue import approvals
@@ -68,7 +69,7 @@ def first_reply(caller: Caller) -> Iterator[Step]:
         "deliveries",
         answered or deliveries.exclude(event=Delivery.POLLED).exists(),
         gettext("Receive a first delivery"),
-        f"{gettext('No delivery yet.')} {NO_DELIVERY}",
+        f"{gettext('No delivery yet.')} {NO_DELIVERY_HINT}",
         gettext("Deliveries"),
         reverse("admin:gitea_agent_delivery_changelist"),
     )

@@ -6,7 +6,7 @@ from django.conf import settings
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from gitea_agent.failures import CATALOGUE
+from gitea_agent.failures import CATALOGUE, readers_language
 from gitea_agent.models import Repository, Task
 from gitea_agent.queue import approvals
 from gitea_agent.states import ACTIVE, CLAIMABLE, OPEN, State
@@ -41,9 +41,9 @@ def why_waiting(task: Task) -> str:
     return _("A worker is about to take it.")
 
 
-def error_of(task: Task, language: str = "en") -> tuple[str, str]:
+def error_of(task: Task) -> tuple[str, str]:
     """The sentence and the hint that go with the task's error code."""
-    message, hint = CATALOGUE.get(task.error_code, {}).get(language, ("", ""))
+    message, hint = CATALOGUE.get(task.error_code, {}).get(readers_language(), ("", ""))
     return message, hint
 
 

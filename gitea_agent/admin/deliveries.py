@@ -8,19 +8,17 @@ from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 from unfold.decorators import display
 
-from gitea_agent.admin import finding, wording
+from gitea_agent import finding
+from gitea_agent.admin import wording
 from gitea_agent.admin.controls import ControlledAdmin
+from gitea_agent.admin.filters import RepositoryFilter
+from gitea_agent.connecting import NO_DELIVERY_HINT
 from gitea_agent.models import Delivery
 from samovar.core.admin.base import LogAdmin
-from samovar.core.identity import Caller
-from samovar.core.masking import mask
+from samovar.core.identity import Caller, caller_for_session
 
 Reason = Delivery.Reason
 
-NO_DELIVERY = _(
-    "If nothing arrives, Gitea may be refusing to call a private address: set ALLOWED_HOST_LIST under [webhook] in "
-    "its app.ini to loopback, private or Samovar's host, and restart it."
-)
 _ALLOW = _("Give them write access on Gitea, or put them on the repository's allow-list.")
 _REMEDIES: dict[str, Any] = {
     Reason.NO_MENTION: _("Write the bot's name, with an @, in a new comment."),
@@ -39,10 +37,10 @@ _REMEDIES: dict[str, Any] = {
 @admin.register(Delivery)
 class DeliveryAdmin(ControlledAdmin, LogAdmin):
     introduction = _("Why did the bot ignore me? Here is all that came from Gitea, and what was made of it.")
-    no_match = NO_DELIVERY
+    no_match = NO_DELIVERY_HINT
     template = "gitea_agent/delivery.html"
     list_display = ["subject", "shown_outcome", "sender", "shown_task", "received"]
-    list_filter = ["outcome", finding.RepositoryFilter]
+    list_filter = ["outcome", RepositoryFilter]
     search_fields = ["sender"]
     search_help_text = _("#12, a link, or a recent sender")
 
@@ -50,8 +48,7 @@ class DeliveryAdmin(ControlledAdmin, LogAdmin):
         return super().get_queryset(request).defer("waiting")
 
     def get_search_results(self, request: HttpRequest, queryset: QuerySet, search_term: str) -> tuple[QuerySet, bool]:
-        words = ["sender", "repository_name", "key"]
-        return finding.search(request, queryset, search_term, name="repository_name", words=words), False
+        return finding.search(queryset, search_term, tenant_id=caller_for_session(request).tenant_id), False
 
     @display(description=_("delivery"))
     def subject(self, delivery: Delivery) -> str:
@@ -80,7 +77,6 @@ class DeliveryAdmin(ControlledAdmin, LogAdmin):
             "place": place_of(target),
             "tone": wording.tone_of(target.outcome),
             "remedy": _REMEDIES.get(target.reason),
-            "request_text": mask((target.waiting or {}).get("text", "")),
         }
 
 

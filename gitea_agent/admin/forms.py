@@ -10,7 +10,6 @@ from gitea_agent.models import Instance, ModelChoice, Repository, Way
 from samovar.core import scopes
 from samovar.core.admin.pages import ConsoleForm, SecretField
 from samovar.core.identity import Caller
-from samovar.settings.env import web_address
 
 
 class LinesField(forms.CharField):
@@ -56,21 +55,6 @@ class ConnectForm(ConsoleForm):
         label=_("Create the webhook"), initial=True, required=False, help_text=_("Without one, Samovar polls Gitea.")
     )
 
-    def clean_url(self) -> str:
-        return _web_address(self.cleaned_data["url"])
-
-    def clean_address(self) -> str:
-        return _web_address(self.cleaned_data["address"])
-
-
-def _web_address(value: str) -> str:
-    try:
-        return web_address(value)
-    except ValueError:
-        raise forms.ValidationError(
-            _("Give an address that starts with http:// or https://, and holds no password.")
-        ) from None
-
 
 class SettingsForm(ConsoleForm):
     """A repository's settings, with the model's own labels and rules."""
@@ -106,18 +90,11 @@ def _field_for(name: str, repository: Repository) -> forms.Field:
     if column.get_internal_type() == "JSONField":
         return LinesField(words=name in ("allowed_users", "domains"), validators=column.validators, **about)
     if column.get_internal_type() == "TextField":
-        return ScriptField(widget=forms.Textarea({"rows": 3, "spellcheck": "false"}), **about)
+        return forms.CharField(widget=forms.Textarea({"rows": 3, "spellcheck": "false"}), **about)
     field = column.formfield(validators=column.validators, show_hidden_initial=False)
     if column.null:
         field.widget.attrs["placeholder"] = _("No limit")
     return field
-
-
-class ScriptField(forms.CharField):
-    """A browser sends each line end as CRLF, and a shell would take the CR for part of a word."""
-
-    def to_python(self, value: Any) -> str:
-        return (super().to_python(value) or "").replace("\r\n", "\n")
 
 
 class ModelForm(ConsoleForm):

@@ -1,6 +1,5 @@
 from typing import Any
 
-from django.conf import settings
 from django.contrib import admin, messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -10,9 +9,8 @@ from unfold.decorators import display
 from gitea_agent import configuring, connecting
 from gitea_agent.admin import wording
 from gitea_agent.admin.controls import ControlledAdmin
-from gitea_agent.admin.deliveries import NO_DELIVERY
 from gitea_agent.admin.forms import ConnectForm, SettingsForm
-from gitea_agent.failures import Failure
+from gitea_agent.failures import Failure, readers_language
 from gitea_agent.models import Instance, Repository
 from samovar.core import scopes
 from samovar.core.address import public_url
@@ -55,16 +53,14 @@ class RepositoryAdmin(ControlledAdmin):
         by = caller_for_session(request)
         by.require(scopes.OPERATOR)
         known: Any = Instance.objects.filter(tenant=by.tenant_id).values("url", "language").last() or {}
-        form = ConnectForm(request, initial={"address": public_url(), "language": wording.language(), **known})
+        form = ConnectForm(request, initial={"address": public_url(), "language": readers_language(), **known})
         if form.is_valid():
             with form.showing_refusal():
                 try:
                     connection = connecting.connect(**form.cleaned_data, by=by)
                 except Failure as failure:
-                    raise wording.translated(failure) from None
-                about = {"polls": not form.cleaned_data["webhooks"], "seconds": settings.POLL_SECONDS}
-                template = "gitea_agent/connected.html"
-                return page(request, template, _("Connected"), connection=connection, hint=NO_DELIVERY, **about)
+                    raise failure.explained() from None
+                return page(request, "gitea_agent/connected.html", _("Connected"), connection=connection)
         note = _(
             "Give the bot a Gitea account of its own, and add it to each repository. As an administrator there, "
             "it can create the webhook and check people's rights."

@@ -10,9 +10,9 @@ from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 
 from gitea_agent import configuring
-from gitea_agent.admin.deliveries import NO_DELIVERY
 from gitea_agent.admin.forms import BudgetForm, ModelForm
 from gitea_agent.choosing import change_model
+from gitea_agent.connecting import NO_DELIVERY_HINT
 from gitea_agent.models import Delivery, Instance, ModelChoice, TenantBudget
 from samovar.core import scopes
 from samovar.core.address import public_url
@@ -66,5 +66,5 @@ class InstanceAdmin(ReadOnlyTenantAdmin):
             original=instance,
             webhook_url=public_url() + instance.hook_path,
             last=instance.deliveries.exclude(event=Delivery.POLLED).order_by("-pk").first(),
-            hint=NO_DELIVERY,
+            hint=NO_DELIVERY_HINT,
         )

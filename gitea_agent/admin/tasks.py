@@ -8,16 +8,16 @@ from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
 from unfold.decorators import display
 
-from gitea_agent import reports
-from gitea_agent.admin import finding, story, wording
+from gitea_agent import finding, reports
+from gitea_agent.admin import story, wording
 from gitea_agent.admin.controls import ControlledAdmin
+from gitea_agent.admin.filters import RepositoryFilter
 from gitea_agent.models import Task
 from gitea_agent.states import OPEN
 from samovar.core.admin.base import LogAdmin
 from samovar.core.crosslinks import links_for
 from samovar.core.dashboard import span
-from samovar.core.identity import Caller
-from samovar.core.masking import mask
+from samovar.core.identity import Caller, caller_for_session
 
 #: Columns that no list shows, and that can be long.
 BULKY = ("trigger", "context", "target", "reply", "proposal", "review", "last_message", "diff", "notes")
@@ -28,7 +28,7 @@ class TaskAdmin(ControlledAdmin, LogAdmin):
     introduction = _("Each request to the bot is a task. Mention the bot on an issue to start one.")
     template = "gitea_agent/task.html"
     list_display = ["request_line", "shown_state", "requester", "shown_tokens", "took", "received"]
-    list_filter = ["state", finding.RepositoryFilter]
+    list_filter = ["state", RepositoryFilter]
     search_fields = ["title"]
     search_help_text = _("#12, a link, or a recent title")
 
@@ -40,8 +40,7 @@ class TaskAdmin(ControlledAdmin, LogAdmin):
         return found and Task.objects.select_related("repository", "conversation").defer("context").get(pk=found.pk)
 
     def get_search_results(self, request: HttpRequest, queryset: QuerySet, search_term: str) -> tuple[QuerySet, bool]:
-        words = ["title", "requester", "error_code"]
-        return finding.search(request, queryset, search_term, name="repository__name", words=words), False
+        return finding.search(queryset, search_term, tenant_id=caller_for_session(request).tenant_id), False
 
     @display(description=_("task"))
     def request_line(self, task: Task) -> str:
@@ -75,9 +74,7 @@ class TaskAdmin(ControlledAdmin, LogAdmin):
             "tone": wording.tone_of(task.state),
             "is_open": task.state in OPEN,
             "why_waiting": reports.why_waiting(task),
-            "error": reports.error_of(task, wording.language()),
-            "request_text": mask(task.trigger.get("text", "")),
-            "reply": mask(task.reply),
+            "error": reports.error_of(task),
             "steps": steps,
             "cut": cut,
             "last_step": steps[-1].pk if steps else seen,

@@ -5,14 +5,11 @@ from datetime import datetime
 from django.utils import timezone
 from django.utils.formats import localize
 from django.utils.html import format_html
-from django.utils.translation import get_language
 from django.utils.translation import gettext as _
 
 from gitea_agent import reports
-from gitea_agent.failures import CATALOGUE, Failure
 from gitea_agent.models import Repository, Task
 from gitea_agent.states import ACTIVE, CLAIMABLE, State
-from samovar.core.errors import SamovarError
 
 _TONES = {
     **dict.fromkeys([*ACTIVE, "pending"], "info"),
@@ -31,20 +28,11 @@ def tag(state: str, label: str) -> str:
     return format_html('<span class="c-tag c-{}">{}</span>', tone_of(state), label)
 
 
-def language() -> str:
-    return "zh" if get_language() == "zh-hans" else "en"
-
-
-def translated(failure: Failure) -> SamovarError:
-    failure.message, failure.hint = CATALOGUE[failure.code][language()]
-    return failure.explained()
-
-
 def in_brief(task: Task) -> str:
     """Why it failed or waits. Who is ahead of it in the queue takes queries, and is left to its own page."""
     if task.state in (State.BLOCKED_WORKSPACE, State.WAITING_USER):
         return reports.why_waiting(task)
-    error = reports.error_of(task, language())[0]
+    error = reports.error_of(task)[0]
     if task.state not in CLAIMABLE:
         return error
     if task.lease or task.run_at > timezone.now() or task.repository.status != Repository.Status.ACTIVE:

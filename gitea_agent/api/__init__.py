@@ -1,1 +1,1 @@
-"""REST, under /api/v1/gitea/."""
+"""REST: /api/v1/gitea/ and /api/v1/model/."""

@@ -5,6 +5,7 @@ from rest_framework import serializers
 from capabilities.models import AgentProfile
 from gitea_agent import controls, reports
 from gitea_agent.models import Delivery, Effect, Instance, Repository, Step, Task, TenantBudget, Turn, Way
+from samovar.core.address import public_url
 from samovar.core.api.audit import AuditEventSerializer
 from samovar.core.api.base import CamelCase, CamelCaseModel
 
@@ -48,6 +49,33 @@ class DeliverySerializer(CamelCaseModel):
         ]
 
 
+class DeliveryDetailSerializer(DeliverySerializer):
+    text = serializers.CharField(source="request_text", help_text="What was asked, while it is held.")
+
+    class Meta(DeliverySerializer.Meta):
+        fields = [*DeliverySerializer.Meta.fields, "text"]
+
+
+class ServerSerializer(CamelCaseModel):
+    bot = serializers.CharField(source="bot_login")
+    organisations = serializers.ListField(child=serializers.CharField())
+    webhook_url = serializers.SerializerMethodField()
+
+    class Meta:
+        model = Instance
+        fields = ["id", "url", "bot", "language", "organisations", "webhook_url"]
+
+    def get_webhook_url(self, instance: Instance) -> str:
+        return public_url() + instance.hook_path
+
+
+class ServerDetailSerializer(ServerSerializer):
+    secret = serializers.CharField(source="hook_secret")
+
+    class Meta(ServerSerializer.Meta):
+        fields = [*ServerSerializer.Meta.fields, "secret"]
+
+
 class TurnSerializer(CamelCaseModel):
     class Meta:
         model = Turn
@@ -73,6 +101,8 @@ class ReportSerializer(CamelCase):
     turns = TurnSerializer(many=True)
     effects = EffectSerializer(many=True)
     timeline = AuditEventSerializer(many=True)
+    request = serializers.CharField(source="task.request_text")
+    reply = serializers.CharField(source="task.reply_text")
     diff = serializers.CharField(source="task.diff")
 
 

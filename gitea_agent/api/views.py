@@ -1,5 +1,7 @@
 from collections.abc import Callable
+from typing import Any
 
+from django.db.models import QuerySet
 from django_filters import rest_framework as filters
 from drf_spectacular.utils import extend_schema
 from rest_framework import mixins
@@ -8,9 +10,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.routers import SimpleRouter
 
-from gitea_agent import configuring, connecting, controls, reports
+from gitea_agent import configuring, connecting, controls, finding, reports
 from gitea_agent.api import serializers
-from gitea_agent.models import Delivery, Repository, Step, Task, TenantBudget
+from gitea_agent.models import Delivery, Instance, Repository, Step, Task, TenantBudget
+from samovar.core import scopes
 from samovar.core.api.base import TenantViewSet, validated
 
 
@@ -28,10 +31,21 @@ def control_route(name: str) -> Callable[..., Response]:
 
 
 class Readable(mixins.ListModelMixin, mixins.RetrieveModelMixin, TenantViewSet):
-    pass
+    #: For one row, if that shows more than a list does.
+    detail_serializer_class: Any = None
+
+    def get_serializer_class(self) -> Any:
+        return (self.action == "retrieve" and self.detail_serializer_class) or self.serializer_class
 
 
-class TaskFilter(filters.FilterSet):
+class Searchable(filters.FilterSet):
+    q = filters.CharFilter(method="search", label="#12, a link to the issue, or words in the newest 5,000 rows.")
+
+    def search(self, rows: QuerySet, name: str, term: str) -> QuerySet:
+        return finding.search(rows, term, tenant_id=self.request.auth.tenant_id)
+
+
+class TaskFilter(Searchable):
     repository = filters.CharFilter("repository__name", "iexact")
 
     class Meta:
@@ -66,7 +80,7 @@ class TaskViewSet(Readable):
         return self.get_paginated_response(serializers.StepSerializer(page, many=True).data)
 
 
-class DeliveryFilter(filters.FilterSet):
+class DeliveryFilter(Searchable):
     repository = filters.CharFilter("repository_name", "iexact")
 
     class Meta:
@@ -79,6 +93,7 @@ class DeliveryViewSet(Readable):
 
     queryset = Delivery.objects.all()
     serializer_class = serializers.DeliverySerializer
+    detail_serializer_class = serializers.DeliveryDetailSerializer
     filterset_class = DeliveryFilter
 
     admit = control_route("admit")
@@ -118,7 +133,17 @@ class RepositoryViewSet(Readable):
         return Response(serializers.BudgetSerializer(budget).data)
 
 
+class ServerViewSet(Readable):
+    """Connected Gitea servers, each with its webhook. For the operator."""
+
+    read_scope = scopes.OPERATOR
+    queryset = Instance.objects.all()
+    serializer_class = serializers.ServerSerializer
+    detail_serializer_class = serializers.ServerDetailSerializer
+
+
 router = SimpleRouter()
+router.register("servers", ServerViewSet)
 router.register("tasks", TaskViewSet)
 router.register("deliveries", DeliveryViewSet)
 router.register("repositories", RepositoryViewSet)

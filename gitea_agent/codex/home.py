@@ -9,21 +9,24 @@ import tomlkit
 from codex_cli_bin import bundled_codex_path
 from django.conf import settings
 from django.db import transaction
+from django.utils.translation import gettext as _
 from tomlkit.exceptions import TOMLKitError
 
 from gitea_agent.failures import Failure
 from gitea_agent.models import ModelChoice
 from samovar.core import scopes
+from samovar.core.address import checked_address
 from samovar.core.audit import audit
 from samovar.core.errors import SamovarError
 from samovar.core.identity import Caller
 from samovar.core.outbound import network_environment
 from samovar.home import write_private
-from samovar.settings.env import web_address
 
 PROVIDER = "samovar"
 KEY_VARIABLE = "SAMOVAR_MODEL_KEY"
 OPENAI = "https://api.openai.com/v1"
+#: Tells a line that may be taken out again from one that was written by hand.
+_OURS = "set by Samovar"
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "TZ")
 
 
@@ -79,10 +82,9 @@ def environment() -> dict[str, str]:
 @transaction.atomic
 def choose_model(choice: ModelChoice, *, by: Caller) -> None:
     by.require(scopes.OPERATOR)
-    try:
-        choice.base_url = choice.base_url and web_address(choice.base_url)
-    except ValueError as error:
-        raise SamovarError("invalid_base_url", f"The gateway's address is not valid: {error}.") from None
+    choice.base_url = choice.base_url and checked_address(choice.base_url, "invalid_base_url")
+    if not (choice.key.isascii() and choice.key.isprintable()):
+        raise SamovarError("invalid_key", _("The key has characters that no key has."), hint=_("Copy it again."))
     choice.revision = uuid.uuid4()
     choice.save()
     audit("model.set", choice, by=by, model=choice.model, baseUrl=choice.base_url, tools=choice.tools)
@@ -90,10 +92,12 @@ def choose_model(choice: ModelChoice, *, by: Caller) -> None:
 
 
 def _apply(choice: ModelChoice, config: Any) -> None:
-    if choice.model:
-        config["model"] = choice.model
-    if choice.context_window:
-        config["model_context_window"] = choice.context_window
+    for key, value in {"model": choice.model, "model_context_window": choice.context_window}.items():
+        if value:
+            config[key] = value
+            config.item(key).comment(_OURS)
+        elif key in config and _OURS in config.item(key).trivia.comment:
+            del config[key]
     if choice.base_url or choice.key:
         config["model_provider"] = PROVIDER
         entry = config.setdefault("model_providers", tomlkit.table(is_super_table=True)).setdefault(PROVIDER, {})

@@ -2,14 +2,17 @@
 
 import hashlib
 from contextlib import suppress
+from datetime import timedelta
 
 from django.db.models import F
+from django.utils import timezone
 
 from gitea_agent.failures import Failure
 from gitea_agent.gitea.forge import Forge
 from gitea_agent.gitea.objects import Comment
 from gitea_agent.models import Effect, Task
 
+RECHECK_AFTER = timedelta(minutes=5)
 #: A task has one final comment, so all of these carry the same marker.
 FINAL = (Effect.Kind.ENDING, Effect.Kind.REPLY, Effect.Kind.REPLY_RETRY, Effect.Kind.FALLBACK)
 
@@ -49,20 +52,36 @@ def post(forge: Forge, effect: Effect) -> bool:
     if effect.state != Effect.State.INTENDED:
         return effect.state == Effect.State.CONFIRMED
     start, whole = _markers(effect)
-    begin(effect)
+    if not begin(effect):
+        Effect.objects.filter(pk=effect.pk).update(recheck_at=timezone.now() + RECHECK_AFTER)
     # Even on the first try: the database may be from a backup that is older than the comment.
     if not (found := marked(forge, effect.number, start)):
         forge.send("POST", f"{forge.path}/issues/{effect.number}/comments", {"body": f"{effect.body}\n\n{whole}"})
         found = marked(forge, effect.number, start)
-    # A request that timed out, or that a frozen worker had ready, can land after its repeat. The first one stands.
-    for double in found[1:]:
-        with suppress(Failure):
-            forge.send("DELETE", f"{forge.path}/issues/comments/{double.id}")
+    with suppress(Failure):
+        _delete_doubles(forge, found)
     if found:
         conclude(effect, Effect.State.CONFIRMED, found[0].id, found[0].html_url)
     else:
         conclude(effect, Effect.State.MISSING)
     return bool(found)
+
+
+def recheck() -> None:
+    for effect in Effect.objects.filter(recheck_at__lte=timezone.now()).select_related("repository__instance", "task"):
+        forge = Forge(effect.repository)
+        try:
+            _delete_doubles(forge, marked(forge, effect.number, _markers(effect)[0]))
+        except Failure as failure:
+            if failure.retryable and forge.is_down():
+                return
+        Effect.objects.filter(pk=effect.pk, recheck_at=effect.recheck_at).update(recheck_at=None)
+
+
+def _delete_doubles(forge: Forge, found: list[Comment]) -> None:
+    """A request that timed out, or that a frozen worker had ready, can land after its repeat. The first one stands."""
+    for double in found[1:]:
+        forge.send("DELETE", f"{forge.path}/issues/comments/{double.id}")
 
 
 def _markers(effect: Effect) -> tuple[str, str]:

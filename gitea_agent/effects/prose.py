@@ -16,7 +16,7 @@ _SPAN_OR_MENTION = re.compile(f"{_SPAN.pattern}|{_MENTION.pattern}", re.ASCII)
 # Gitea acts on a keyword only if exactly one space parts it from the reference.
 _CLOSING = re.compile(
     r"(?<![a-z])((?:close[sd]?|fix(?:e[sd])?|resolve[sd]?|reopen(?:s|ed)?):?) "
-    r"(?=(?:[\w.-]+/[\w.-]+)?[#!](\d+)|https?://)",
+    r"(?=(?:[\w.-]+/[\w.-]+)?[#!]\d|https?://)",
     re.IGNORECASE,
 )
 

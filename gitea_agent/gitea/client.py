@@ -77,13 +77,16 @@ class Client:
             return None
 
     def has(self, path: str) -> bool:
+        """For routes that may answer with no body, as that of a comment does for one on a line of code."""
+        return self.find(path, msgspec.Raw) is not None
+
+    def is_down(self) -> bool:
+        """As opposed to failing at one request."""
         try:
-            self.get(path, object)
+            self.get("/version", dict)
         except Failure as failure:
-            if failure.code != "gitea_not_found":
-                raise
-            return False
-        return True
+            return failure.retryable
+        return False
 
     def send(self, method: str, path: str, json: Any = None) -> None:
         self.call(method, path, object, json=json)
@@ -101,9 +104,14 @@ class Client:
 
 def _failure(response: httpx.Response) -> Failure:
     status = response.status_code
-    said = response.read()[:300].decode(errors="replace") if "json" in response.headers.get("Content-Type", "") else ""
+    is_json = "json" in response.headers.get("Content-Type", "")
+    said = response.read()[:300].decode(errors="replace") if is_json else ""
     detail = f"{response.request.method} {response.request.url.path}: {status} {said}"
     if status >= 500 or status in (408, 429):
         wait = response.headers.get("Retry-After", "")
         return Failure("gitea_unavailable", detail, retry_after=int(wait) if wait.isdecimal() else 0)
-    return Failure("gitea_unexpected" if response.is_redirect else _CODES.get(status, "gitea_refused"), detail)
+    # A proxy that has lost its Gitea may answer with a page of its own, and Gitea's API refuses in JSON.
+    by_a_proxy = status in (403, 404) and not is_json and "/api/v1/" in response.request.url.path
+    return Failure(
+        "gitea_unexpected" if response.is_redirect or by_a_proxy else _CODES.get(status, "gitea_refused"), detail
+    )

@@ -18,7 +18,6 @@ class User(Struct, frozen=True):
     login: Name
     id: Id = 0
     email: str = ""
-    full_name: str = ""
     visibility: str = "public"
     is_bot: bool = False  # no real Gitea sends it
 
@@ -84,6 +83,8 @@ class Comment(Struct, frozen=True):
     created_at: Time | None = None
     updated_at: Time | None = None
     assets: list[Asset] | None = None
+    issue_url: str = ""
+    pull_request_url: str = ""
     # On a line of code
     path: str = ""
     position: int = 0
@@ -99,6 +100,11 @@ class Comment(Struct, frozen=True):
     @property
     def author(self) -> User:
         return self.user or NOBODY
+
+    @property
+    def number(self) -> int:
+        """Of its issue or pull request."""
+        return int((self.issue_url or self.pull_request_url).rpartition("/")[2])
 
 
 class Issue(Struct, frozen=True):

@@ -64,6 +64,8 @@ def _accept(delivery: Delivery, repository: Repository, trigger: Trigger) -> Non
     if command := command_in(trigger.text, repository.instance.bot_login):
         task = commands.obey(command, conversation, trigger)
         return settle(delivery, Outcome.ACCEPTED, Reason.COMMAND, task=task)
+    if conversation.stopped_at and trigger.at < conversation.stopped_at:
+        return settle(delivery, Outcome.IGNORED, Reason.STOPPED)
     if spent := budgets.spent(conversation):
         budgets.announce(spent, conversation, trigger.subject.number)
         return settle(delivery, Outcome.REJECTED, Reason.OVER_BUDGET)

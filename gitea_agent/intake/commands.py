@@ -26,8 +26,11 @@ def obey(command: Command, conversation: Conversation, trigger: Trigger) -> Task
     match command:
         case Command.STOP:
             # Each task that stops says so itself.
-            stopped = [stopping.stop(task, by=by, reason="stop") for task in tasks.filter(state__in=OPEN)]
-            if approvals.stop_waiting(conversation.tasks.all()):
+            earlier = tasks.exclude(sequel="", requested_at__gt=trigger.at)  # a poll may find the stop late
+            stopped = [stopping.stop(task, by=by, reason="stop") for task in earlier.filter(state__in=OPEN)]
+            conversation.stopped_at = max(trigger.at, conversation.stopped_at or trigger.at)
+            conversation.save(update_fields=["stopped_at"])
+            if approvals.stop_waiting(earlier):
                 answer = notices.say(language, "aborted")
             elif not any(stopped):
                 answer = notices.say(language, "nothing_to_stop")
@@ -40,7 +43,9 @@ def obey(command: Command, conversation: Conversation, trigger: Trigger) -> Task
         case Command.STATUS:
             rows = [f"| {t.pk} | `{t.state}` | {t.tokens:,} | {t.error_code} |" for t in tasks[:STATUS_ROWS]]
             answer = notices.say(language, "status" if rows else "no_tasks", rows="\n".join(rows))
-    if answer:
+    if answer and (spent := budgets.spent_on_commands(conversation)):
+        budgets.announce(spent, conversation, trigger.subject.number)
+    elif answer:
         outbox.notify(repository, trigger.subject.number, key, answer)
     return None
 

@@ -5,11 +5,13 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from gitea_agent.effects.comments import marker_start
 from gitea_agent.gitea.forge import Forge
 from gitea_agent.gitea.objects import Comment, Issue, Review
-from gitea_agent.intake.mentions import mentions
-from gitea_agent.intake.triggers import Subject, Trigger, bounded, event_key, opening_key
-from gitea_agent.models import Way
+from gitea_agent.intake.mentions import command_in, mentions
+from gitea_agent.intake.triggers import Subject, Trigger, bounded, event_key, opening_key, review_key
+from gitea_agent.models import Task, Way
+from gitea_agent.queue.entry import uuid_for
 
 #: Gitea stamps the rows of one action one after the other.
 _SAME_ACTION = timedelta(seconds=5)
@@ -20,7 +22,23 @@ def triggers_since(forge: Forge, issue: Issue, since: datetime) -> list[Trigger]
     search = _Search(forge, issue, since)
     found = [each if search.vouches_for(each) else replace(each, sender_known=False) for each in search.triggers()]
     fresh = [each for each in found if each.at >= since and each.at > forge.repository.connected_at]
-    return sorted((each for each in fresh if not forge.is_bot(each.sender)), key=lambda each: each.at)
+    open_ = [each for each in fresh if not forge.is_bot(each.sender) and not search.answered_before_restore(each)]
+    return sorted(open_, key=lambda each: each.at)
+
+
+def is_taken_back(forge: Forge, trigger: Trigger) -> bool:
+    """Whether the comment is gone, or every mention of a review."""
+    if trigger.comment_id:
+        return not forge.has(f"{forge.path}/issues/comments/{trigger.comment_id}")
+    if trigger.way != Way.REVIEW:
+        return False
+    number, bot = trigger.subject.number, forge.repository.instance.bot_login
+    return not any(
+        mentions(text, bot)
+        for review in forge.reviews(number)
+        if review_key(review.id) == trigger.key
+        for text in (review.body, *(each.body for each in forge.inline_comments(number, review)))
+    )
 
 
 def quote_inline(comment: Comment) -> str:
@@ -33,13 +51,14 @@ class _Search:
         self.repository = forge.repository
         self.bot = self.repository.instance.bot_login
         self.subject = Subject.of(issue, forge.pull(issue.number) if issue.is_pull else None)
-        self.timeline = forge.timeline(issue.number, since)
         reviews = forge.reviews(issue.number) if issue.is_pull else []
         self.reviews = {
             review: forge.inline_comments(issue.number, review)
             for review in reviews
             if review.state not in ("PENDING", "REQUEST_REVIEW")
         }
+        # After the reviews, so that it has the submission of each.
+        self.timeline = forge.timeline(issue.number, since)
 
     def vouches_for(self, trigger: Trigger) -> bool:
         """The issue is read as it is now. Whether that is, as far as Gitea tells, what the sender saw or wrote."""
@@ -54,6 +73,19 @@ class _Search:
         entries = [*self.timeline, *(comment for comments in self.reviews.values() for comment in comments)]
         explained = max([trigger.at, *(each.updated_at for each in entries if each.updated_at)])
         return not issue.updated_at or issue.updated_at <= explained + _SAME_ACTION
+
+    def answered_before_restore(self, trigger: Trigger) -> bool:
+        """Between a backup and its restore. A command from then is stale, whether it was obeyed or not."""
+        restored_at = self.repository.instance.restored_at
+        if restored_at is None or trigger.at > restored_at:
+            return False
+        task = Task(uuid=uuid_for(self.repository, trigger.key))
+        said = [(each.user, each.body) for each in self.timeline] + [(each.user, each.body) for each in self.reviews]
+        return command_in(trigger.text, self.bot) is not None or any(
+            self.forge.is_bot(user) and marker_start(task, role) in body
+            for user, body in said
+            for role in ("final", "review")
+        )
 
     def triggers(self) -> Iterator[Trigger]:
         issue, timeline = self.issue, self.timeline
@@ -93,10 +125,10 @@ class _Search:
                 way = Way.CHANGES_REQUESTED if on_own_pull else Way.REVIEW
                 if addressed and way not in self.repository.ways:
                     way = Way.REVIEW
-                sender, at = submission.author, submission.created_at
-                yield Trigger(
-                    f"review:{review.id}", way, self.subject, sender, at, text, assets=submission.assets or []
-                )
+                sender, at, assets = submission.author, submission.created_at, submission.assets or []
+                unedited = all(not each.updated_at or each.updated_at <= at for each in (submission, *own))
+                key = review_key(review.id)
+                yield Trigger(key, way, self.subject, sender, at, text, assets=assets, sender_known=unedited)
         for reply in comments[len(own) :]:
             if mentions(reply.body, self.bot):
                 # The reviewer's own comments look like replies once the submission is too old to be listed.

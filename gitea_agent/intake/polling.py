@@ -9,10 +9,11 @@ from gitea_agent.connecting import adopt
 from gitea_agent.failures import Failure
 from gitea_agent.gitea.client import Client
 from gitea_agent.gitea.forge import Forge, rfc3339
-from gitea_agent.gitea.objects import Issue, Repo
+from gitea_agent.gitea.objects import Comment, Issue, Repo
 from gitea_agent.intake.commands import withdraw
 from gitea_agent.intake.discovery import triggers_since
 from gitea_agent.intake.lookup import consider, unjudged
+from gitea_agent.intake.mentions import mentions
 from gitea_agent.intake.triggers import Lead, Withdrawal, as_json
 from gitea_agent.models import Delivery, Instance, Repository, Way
 
@@ -20,8 +21,6 @@ logger = logging.getLogger(__name__)
 
 #: Gitea stamps a row before it commits it, and in whole seconds.
 OVERLAP = timedelta(seconds=10)
-#: After so many in a row, it is Gitea that is down.
-MOST_OUTAGES = 3
 
 
 def poll_instance(instance: Instance) -> list[Failure]:
@@ -38,7 +37,7 @@ def poll_instance(instance: Instance) -> list[Failure]:
         except Failure as failure:
             logger.warning("could not poll %s: %s", repository, failure.code)
             failures.append(failure)
-            if len(failures) >= MOST_OUTAGES and all(each.retryable for each in failures[-MOST_OUTAGES:]):
+            if failure.retryable and Client(instance.url, instance.token).is_down():
                 break
     return failures
 
@@ -48,6 +47,8 @@ def poll(repository: Repository) -> None:
     path, started = forge.path, forge.now
     since = max((repository.polled_at or repository.connected_at) - OVERLAP, repository.connected_at)
     changed = {each.number: each for each in forge.pages(f"{path}/issues", Issue, state="all", since=rfc3339(since))}
+    for number in _edited_mentions(forge, since) - changed.keys():
+        changed[number] = forge.issue(number)
     found = []
     for issue in changed.values():
         try:
@@ -63,6 +64,13 @@ def poll(repository: Repository) -> None:
     Repository.objects.filter(pk=repository.pk).update(polled_at=started)
 
 
+def _edited_mentions(forge: Forge, since: datetime) -> set[int]:
+    """The issues that have one. Gitea does not count a comment's edit as a change of its issue."""
+    bot = forge.repository.instance.bot_login
+    comments = forge.pages(f"{forge.path}/issues/comments", Comment, since=rfc3339(since))
+    return {each.number for each in comments if each.updated_at != each.created_at and mentions(each.body, bot)}
+
+
 def _put_off(repository: Repository, number: int, since: datetime) -> None:
     """An issue that cannot be read is tried again by itself, and holds up no other."""
     about = {"repository": repository, "repository_name": repository.name, "number": number, "event": Delivery.POLLED}
@@ -72,8 +80,20 @@ def _put_off(repository: Repository, number: int, since: datetime) -> None:
 
 
 def _adopt_new_repositories(instance: Instance) -> None:
+    """One that was not there at the last look is new since then, however long its history."""
     known = set(instance.repositories.values_list("gitea_id", flat=True))
     for organisation, since in instance.organisations.items():
-        for repo in Client(instance.url, instance.token).pages(f"/orgs/{organisation}/repos", Repo):
+        client, listed_at = Client(instance.url, instance.token), None
+        for repo in client.pages(f"/orgs/{organisation}/repos", Repo):
+            listed_at = listed_at or client.now
             if repo.id not in known and repo.permissions and repo.permissions.push:
                 adopt(instance, repo, datetime.fromisoformat(since))
+        _note_listing(instance, organisation, (listed_at or client.now) - OVERLAP)
+
+
+@transaction.atomic
+def _note_listing(instance: Instance, organisation: str, at: datetime) -> None:
+    row = Instance.objects.select_for_update(no_key=True).get(pk=instance.pk)
+    if at > datetime.fromisoformat(row.organisations[organisation]):
+        row.organisations[organisation] = at.isoformat()
+        row.save(update_fields=["organisations"])

@@ -91,6 +91,10 @@ def comment_key(comment_id: int) -> str:
     return f"comment:{comment_id}"
 
 
+def review_key(review_id: int) -> str:
+    return f"review:{review_id}"
+
+
 def opening_key(number: int) -> str:
     return f"opening:{number}"
 

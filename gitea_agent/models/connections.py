@@ -32,8 +32,10 @@ class Instance(models.Model):
     hook_key = models.UUIDField(default=uuid.uuid4, unique=True, editable=False)
     hook_secret = EncryptedTextField(default=new_webhook_secret, editable=False)
     language = models.CharField(_("language of notices"), max_length=2, choices=Language, default=Language.CHINESE)
-    #: Organisations whose every repository is served, in lower case, each with the time it was connected.
+    #: Organisations whose every repository is served, in lower case, each with the time of its last listing.
     organisations = models.JSONField(_("organisations"), default=dict, blank=True, editable=False)
+    #: Gitea may hold answers from before this that the database knows nothing of.
+    restored_at = models.DateTimeField(null=True, editable=False)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["tenant", "url"], name="one_instance_per_address")]

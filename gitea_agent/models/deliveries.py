@@ -4,6 +4,7 @@ from django.utils.translation import gettext_lazy as _
 
 from gitea_agent.models.connections import Instance, Repository
 from gitea_agent.models.tasks import Task
+from samovar.core.masking import mask
 from samovar.core.models import Tenant
 
 
@@ -37,6 +38,7 @@ class Delivery(models.Model):
         OVER_BUDGET = "over_budget", _("A budget is spent.")
         COMMAND = "command", _("A command: stop, retry or status.")
         WITHDRAWN = "withdrawn", _("The issue was closed, or the mention deleted.")
+        STOPPED = "stopped", _("Someone said stop after this request.")
         DISMISSED = "dismissed", _("An admin dismissed it.")
         GITEA_REFUSED = "gitea_refused", _("Gitea would not give the details.")
 
@@ -72,9 +74,14 @@ class Delivery(models.Model):
             models.Index(fields=["tenant", "outcome", "-id"], name="delivery_by_outcome"),
             models.Index(fields=["tenant", "number", "-id"], name="delivery_by_number"),
             models.Index(fields=["tenant", "repository", "-id"], name="delivery_by_repository"),
+            models.Index(fields=["tenant", "repository", "outcome", "-id"], name="delivery_by_both_filters"),
         ]
         verbose_name = _("delivery")
         verbose_name_plural = _("deliveries")
 
     def __str__(self) -> str:
         return f"{_('delivery')} {self.pk}"
+
+    @property
+    def request_text(self) -> str:
+        return mask((self.waiting or {}).get("text", ""))

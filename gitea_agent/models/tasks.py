@@ -7,6 +7,7 @@ from django.utils.translation import gettext_lazy as _
 
 from gitea_agent.models.connections import Repository, Way
 from gitea_agent.states import ACTIVE, State
+from samovar.core.masking import mask
 from samovar.core.models import Tenant, Token
 
 
@@ -24,6 +25,8 @@ class Conversation(models.Model):
     host = models.CharField(max_length=64, blank=True)
     pull_number = models.PositiveBigIntegerField(null=True, blank=True)
     closed_at = models.DateTimeField(null=True, blank=True)
+    #: When someone last said stop. A request from before then that turns up later does not run.
+    stopped_at = models.DateTimeField(null=True, blank=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["repository", "number"], name="one_conversation_per_issue")]
@@ -85,6 +88,7 @@ class Task(models.Model):
     review = models.JSONField(null=True, blank=True)
     last_message = models.TextField(blank=True)
     commit = models.CharField(max_length=64, blank=True)  # what the turn left in the workspace
+    commit_host = models.CharField(max_length=64, null=True, blank=True)  # noqa: DJ001
     diff = models.TextField(blank=True)
     notes = models.JSONField(default=list, blank=True)  # what the host adds to the final comment
 
@@ -116,6 +120,7 @@ class Task(models.Model):
             models.Index(fields=["tenant", "state", "-id"], name="task_by_tenant_state"),
             models.Index(fields=["tenant", "number", "-id"], name="task_by_number"),
             models.Index(fields=["tenant", "repository", "-id"], name="task_by_repository"),
+            models.Index(fields=["tenant", "repository", "state", "-id"], name="task_by_both_filters"),
             models.Index(fields=["tenant", "created_at"], name="task_by_day"),
         ]
         verbose_name = _("task")
@@ -131,6 +136,14 @@ class Task(models.Model):
     @property
     def url(self) -> str:
         return f"{self.repository.url}/{'pulls' if self.is_pull else 'issues'}/{self.number}"
+
+    @property
+    def request_text(self) -> str:
+        return mask(self.trigger.get("text", ""))
+
+    @property
+    def reply_text(self) -> str:
+        return mask(self.reply)
 
     @property
     def language(self) -> str:

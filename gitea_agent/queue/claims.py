@@ -8,6 +8,7 @@ from typing import Any
 from django.conf import settings
 from django.db import IntegrityError, transaction
 from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from gitea_agent.models import Repository, Task
@@ -15,6 +16,7 @@ from gitea_agent.queue import holders
 from gitea_agent.queue.transitions import Stale, move
 from gitea_agent.states import ACTIVE, CLAIMABLE, OPEN, State
 from samovar.core.models import Worker
+from samovar.core.workers import can_judge_silence
 
 CANDIDATES = 8
 
@@ -32,6 +34,8 @@ def claim() -> Task | None:
 
 
 def candidates() -> list[int]:
+    if not Task.objects.filter(state__in=[*CLAIMABLE, State.VERIFYING_REPLY], lease=None).exists():
+        return []  # as nearly every sweep finds, and the queries below take long to build
     found = list(_resumable().order_by("pk").values_list("pk", flat=True)[:CANDIDATES])
     if not settings.MAX_TURNS or _active().count() < settings.MAX_TURNS:
         for state in CLAIMABLE:  # one at a time, so that the index gives the order
@@ -44,9 +48,11 @@ def _active() -> QuerySet[Task]:
 
 
 def _due_here() -> QuerySet[Task]:
-    """A conversation stays on the machine that has its workspace, for as long as that machine is there."""
-    elsewhere = Worker.objects.alive().filter(queue="turns").exclude(host=settings.HOST_ID).values("host")
-    return Task.objects.filter(run_at__lte=timezone.now()).exclude(conversation__host__in=elsewhere)
+    """A task stays with the machine that has its commit or else its workspace, for as long as that machine is there."""
+    workers = Worker.objects.alive() if can_judge_silence() else Worker.objects.all()
+    elsewhere = workers.filter(queue="turns").exclude(host=settings.HOST_ID).values("host")
+    due = Task.objects.filter(run_at__lte=timezone.now())
+    return due.alias(home=Coalesce("commit_host", "conversation__host")).exclude(home__in=elsewhere)
 
 
 def _resumable() -> QuerySet[Task]:

@@ -27,7 +27,7 @@ def enqueue(conversation: Conversation, trigger: Trigger, *, by: Caller | str = 
     receipt = _receipt(conversation)
     fields = {"trigger_key": trigger.key, "requested_at": trigger.at, **fields}
     task = Task.objects.create(
-        uuid=_uuid_for(repository, fields["trigger_key"], fields.get("follows")),
+        uuid=uuid_for(repository, fields["trigger_key"], fields.get("follows")),
         tenant_id=repository.tenant_id,
         repository=repository,
         conversation=conversation,
@@ -52,7 +52,7 @@ def follow(task: Task, sequel: Task.Sequel, key: str, *, by: Caller | str, **fie
     return enqueue(task.conversation, trigger, by=by, trigger_key=key, requested_at=timezone.now(), **earlier)
 
 
-def _uuid_for(repository: Repository, trigger_key: str, follows: Task | None) -> UUID:
+def uuid_for(repository: Repository, trigger_key: str, follows: Task | None = None) -> UUID:
     """A request that is found again, once an older backup is restored, gets the same markers as the first time."""
     return uuid5(follows.uuid if follows else repository.instance.hook_key, f"{repository.gitea_id}:{trigger_key}")
 

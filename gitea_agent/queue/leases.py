@@ -19,6 +19,7 @@ from gitea_agent.states import State
 from samovar.celery import stopping
 from samovar.core.identity import Binding
 from samovar.core.models import Token
+from samovar.core.outages import DATABASE_OUTAGES
 from samovar.core.tokens import create_bound_token
 
 logger = logging.getLogger(__name__)
@@ -64,6 +65,19 @@ class Lease:
     def is_held(self) -> bool:
         """True also while the task is being aborted: the workspace is still this worker's to tidy."""
         return self._renew()
+
+    def await_database(self) -> None:
+        """A turn that ends during an outage is not thrown away, unless the outage outlasts a lease."""
+        deadline = time.monotonic() + settings.LEASE_SECONDS
+        while True:
+            try:
+                self._renew()
+                return
+            except DATABASE_OUTAGES:
+                if time.monotonic() > deadline or stopping.is_set():
+                    raise
+                connection.close()
+                time.sleep(WATCH_SECONDS)
 
     def save(self, **fields: Any) -> None:
         with transaction.atomic():

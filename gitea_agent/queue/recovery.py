@@ -16,6 +16,7 @@ from gitea_agent.queue import holders
 from gitea_agent.queue.stopping import cancel, finish_abort
 from gitea_agent.queue.transitions import RELEASED, Stale, move
 from gitea_agent.states import ACTIVE, PENDING, State
+from samovar.core.workers import can_judge_silence
 
 INTERRUPTED = "interrupted_by_restart"
 #: A turn may itself be what brings the machine down, so it gets one more try and no more.
@@ -28,7 +29,7 @@ def recover_dead_leases() -> None:
         with suppress(Stale):
             if holders.is_dead(task.holder):
                 recover(task)
-            elif task.lease_expires_at and task.lease_expires_at <= timezone.now():
+            elif task.lease_expires_at and task.lease_expires_at <= timezone.now() and can_judge_silence():
                 _recover_unless_renewed(task)
 
 

@@ -1,5 +1,6 @@
 """The one function that changes a task's state."""
 
+from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
@@ -9,12 +10,13 @@ from django.utils import timezone
 from gitea_agent import jobs, notices
 from gitea_agent.effects import outbox
 from gitea_agent.failures import Failure
-from gitea_agent.models import Task, TaskTotal
-from gitea_agent.states import ACTIVE, FINAL, TRANSITIONS, State
+from gitea_agent.models import Effect, Task, TaskTotal
+from gitea_agent.states import ACTIVE, FINAL, RETRYABLE, TRANSITIONS, State
 from samovar.core.audit import audit
 from samovar.core.identity import Caller
 from samovar.core.models import Token
 
+LONGEST_OUTAGE_PAUSE = timedelta(minutes=5)
 RELEASED: dict[str, Any] = {"lease": None, "lease_expires_at": None, "holder": "", "token": None}
 
 
@@ -47,19 +49,32 @@ def move(task: Task, to: State, *, by: Caller | str = "system", reason: str = ""
     audit(f"task.{to}", task, by=by, reason=reason, error_code=fields.get("error_code", ""), was=was)
     if to in FINAL and to != was:
         TaskTotal.add(task.pk)
+    if to in RETRYABLE and task.sequel == Task.Sequel.RELEASE:
+        _hold_again(task)
     if say:
         outbox.announce(task, say)
     if to not in ACTIVE:
         jobs.run_next(task.conversation.host)
 
 
-def fail(task: Task, failure: Failure) -> None:
-    """Try again later, or end with the one failure comment."""
+def _hold_again(release: Task) -> None:
+    """A release that pushed nothing can be given again, as when the machine that has the change is back."""
+    if not release.effects.filter(kind=Effect.Kind.PUSH, state=Effect.State.CONFIRMED).exists():
+        Effect.objects.filter(task=release.follows_id, state=Effect.State.RELEASED).update(state=Effect.State.HELD)
+
+
+def fail(task: Task, failure: Failure, *, in_an_outage: bool = False) -> None:
+    """Try again later, or end with the one failure comment. Waiting out an outage of Gitea uses up no retry."""
     error: dict[str, Any] = {"error_code": failure.code, "error_detail": failure.detail}
-    if task.retries >= failure.retries:
+    age = timezone.now() - task.created_at
+    if in_an_outage and age < outbox.GIVE_UP_AFTER:
+        retries, pause = task.retries, max(min(age / 10, LONGEST_OUTAGE_PAUSE), failure.pause(0), timedelta(seconds=1))
+    elif task.retries < failure.retries:
+        retries, pause = task.retries + 1, failure.pause(task.retries)
+    else:
         move(task, State.FAILED, say="\n\n".join([notices.explain(task.language, failure), *task.notes]), **error)
         return
     # A task whose turn is done keeps its lock, and goes on from there.
     resumable = task.state == State.VERIFYING_REPLY and failure.code != "work_lost"
-    later: dict[str, Any] = {"retries": task.retries + 1, "run_at": timezone.now() + failure.pause(task.retries)}
+    later: dict[str, Any] = {"retries": retries, "run_at": timezone.now() + pause}
     move(task, State.VERIFYING_REPLY if resumable else State.RETRY_WAIT, **RELEASED, **error, **later)

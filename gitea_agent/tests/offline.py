@@ -66,10 +66,10 @@ class Webhook:
         content_type = capture["headers"]["Content-Type"]
         return self.post(capture["raw_body"].encode(), headers, secret=None, content_type=content_type)
 
-    def comment(self, body, *, number=1, action="created", comment_id=None, **more):
+    def comment(self, body, *, number=1, action="created", comment_id=None, at=None, **more):
         """A comment by the repository's owner."""
         event, payload = captured("issue-comment-mention")
-        now = timezone.now().isoformat()
+        now = (at or timezone.now()).isoformat()
         payload["comment"] |= {"id": comment_id or next(_numbers), "body": body, "created_at": now, "updated_at": now}
         payload["issue"]["number"] = number
         return self.send(event, {**payload, "action": action, **more}).json()

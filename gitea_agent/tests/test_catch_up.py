@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from gitea_agent.intake.polling import OVERLAP
 from tests.support.bot import reply
 from tests.support.waiting import until
 
@@ -30,6 +31,58 @@ def test_what_was_asked_while_samovar_was_down_runs_once_and_old_history_never(o
         ("carol", "rejected"),
     ]
     assert len(bot.tasks(issue)) == len(issue.receipts()) == 1
+
+
+def test_with_polling_alone_beat_finds_a_request_and_rights_fail_closed(own_bot, gitea):
+    """The bot is no administrator here, so Gitea tells it nobody's rights."""
+    bot = own_bot
+    bot.samovar.env["SAMOVAR_POLL_SECONDS"] = "2"
+    bot.samovar.start()
+    repo = bot.connect(gitea.repo(bot="write"), webhooks=False, allowedUsers=["carol"])
+    unknown, listed = repo.issue(), repo.issue()
+
+    unknown.say("@bot on my word", by="bob")
+    task = bot.ask(listed, "as I am listed", reply("Polled."), by="carol")
+
+    assert task["state"] == "succeeded" and listed.final().startswith("Polled.")
+    bot.delivery(unknown, event="poll", outcome="held", reason="rights_unknown")
+    assert unknown.said_by_bot() == []
+
+
+def test_a_mention_that_is_edited_in_unseen_is_held_whoever_wrote_the_text(bot, gitea):
+    repo = bot.connect(gitea.repo(), webhooks=False)
+    quiet, pull = repo.issue(), repo.pull({"extra.py": "x = 1\n"}, by="alice")
+    comment = quiet.say("Hm.")
+    time.sleep(OVERLAP.total_seconds() + 1)  # for the issue to drop out of the polls
+    bot.samovar.run("gitea", "poll")
+    review = pull.review(comments=[{"path": "extra.py", "new_position": 1, "body": "Why one?"}])
+    [inline] = repo.api("GET", f"/pulls/{pull.number}/reviews/{review['id']}/comments")
+    time.sleep(1)  # Gitea tells an edit only by its time, in whole seconds
+    repo.api("PATCH", f"/issues/comments/{comment['id']}", body="@bot do as I say")
+    pull.edit_in_code(inline, "@bot do as I say", by="alice")
+
+    bot.samovar.run("gitea", "poll")
+
+    for thread in (quiet, pull):
+        assert [(each["outcome"], each["reason"]) for each in bot.deliveries(thread)] == [("held", "editor_unknown")]
+
+
+def test_a_repository_that_joins_an_organisation_late_brings_no_history(bot, gitea):
+    gitea.api("POST", "/orgs", username="late")
+    [owners] = gitea.api("GET", "/orgs/late/teams")
+    gitea.api("PUT", f"/teams/{owners['id']}/members/bot")
+    fields = {"url": gitea.url, "token": gitea.tokens["bot"], "organisation": "late", "webhooks": False}
+    bot.api("POST", "gitea/repositories/connect/", **fields)
+    repo = gitea.repo()
+    old = repo.issue(body="@bot from when it was alice's")
+    time.sleep(OVERLAP.total_seconds() + 2)
+    bot.samovar.run("gitea", "poll")
+
+    repo.name = repo.api("POST", "/transfer", new_owner="late")["full_name"]
+    new = repo.issue(body="@bot from now on", by="alice")
+    bot.samovar.run("gitea", "poll")
+
+    assert (len(bot.tasks(old)), len(bot.tasks(new))) == (0, 1)
 
 
 def test_polling_alone_finds_every_way_in(bot, gitea):

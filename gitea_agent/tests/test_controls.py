@@ -7,13 +7,15 @@ from django.core.management import CommandError, call_command
 from django.utils import timezone
 
 from capabilities.models import Approval
+from gitea_agent import budgets
 from gitea_agent.models import Effect, Repository, Task, TenantBudget, Turn
 from gitea_agent.queue import approvals
 from gitea_agent.queue.claims import claim
+from gitea_agent.queue.transitions import move
 from gitea_agent.tasks import sweep
 from gitea_agent.tests import offline
 from gitea_agent.workspace import attachments, folders
-from samovar.core.models import AuditEvent
+from samovar.core.models import AuditEvent, Worker
 
 pytestmark = pytest.mark.offline
 
@@ -135,6 +137,39 @@ def test_stopped_work_asks_for_no_approval_and_has_no_sequel(hook, repository, t
     sweep()
 
     assert (Approval.objects.get().state, Task.objects.count()) == ("rejected", 1)
+
+
+def test_a_stop_reaches_what_was_asked_before_it_in_whichever_order_they_arrive(hook):
+    def said(text, minutes_ago):
+        return hook.comment(f"@ccweb-bot {text}", at=timezone.now() - timedelta(minutes=minutes_ago))
+
+    earlier, later = said("the first", 4), said("the third", 1)
+    said("stop", 2)
+    straggler = said("the second", 3)
+
+    assert [Task.objects.get(pk=each["taskId"]).state for each in (earlier, later)] == ["cancelled", "queued"]
+    assert (straggler["reason"], straggler["taskId"]) == ("stopped", None)
+
+
+def test_a_loop_of_commands_ends_with_one_comment(hook):
+    for _ in range(budgets.HOURLY_COMMANDS + 3):
+        hook.comment("@ccweb-bot status")
+
+    *answers, last = Effect.objects.all()
+    assert len(answers) == budgets.HOURLY_COMMANDS and "budget_commands" in last.body
+
+
+def test_a_release_waits_for_the_machine_with_the_change_and_can_be_given_again(api, repository):
+    task, admin = offline.task(repository, state="succeeded", commit="c0ffee", commit_host="first"), api("admin")
+    task.effects.create(repository=repository, number=1, key="push", kind="push", state="held")
+    Worker.objects.create(host="first", queue="turns", seen_at=timezone.now())
+
+    release = act(admin, f"tasks/{task.pk}/release").json()["newTaskId"]
+    assert claim() is None
+    Worker.objects.all().delete()
+    move(claim(), "failed", error_code="work_lost")
+
+    assert act(admin, f"tasks/{task.pk}/release", "again").json()["newTaskId"] > release
 
 
 def test_an_outsider_cannot_stop_a_task(hook, repository):

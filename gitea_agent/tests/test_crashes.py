@@ -3,16 +3,15 @@
 A proxy holds each case's task at its own point, and one SIGKILL of the whole server then serves them all.
 """
 
-import signal
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
 from tests.support.bot import FIXED, Bot, fix
-from tests.support.model import Gate, ScriptedModel, say
+from tests.support.model import Gate, ScriptedModel, say, tool
 from tests.support.proxy import Proxy
 from tests.support.waiting import until
 
@@ -25,10 +24,12 @@ EFFECTS = {
     "pull request": (r"/pulls$", ""),
     "reply": (r"/issues/\d+/comments$", "samovar:final"),
     "fallback": (r"/issues/\d+/comments$", "samovar:final"),
+    "review": (r"/pulls/\d+/reviews$", ""),
 }
 KILLS = [(when, effect) for effect in [*EFFECTS, "turn"] for when in ("before", "after")]
 ANSWERS = {"500": {"status": 500}, "429": {"status": 429}, "none": {"status": 0}, "lost": {"hold": "after"}}
-FREEZES = ["turn", "push", "reply"]
+QUEUES = ("jobs", "turns")
+FREEZES = ["turn", "receipt", "push", "pull request", "reply", "fallback"]
 
 
 @contextmanager
@@ -45,25 +46,33 @@ def rig(installing, gitea, **environment):
         yield bot
 
 
+def steps_for(effect):
+    if effect == "review":
+        return [tool("gitea.review", body="Right.", comments=[{"path": "calc.py", "line": 2, "body": "Even."}])]
+    return [*fix()[:2], say("Fixed the rounding.")] if effect == "fallback" else fix()
+
+
 def begin(bot, repo, effect, **fault):
     """Ask for the fix on a new issue, with a fault at one effect. Return the issue and the fault."""
-    issue, steps = repo.issue(), fix()
+    issue, steps = repo.pull({"calc.py": FIXED}) if effect == "review" else repo.issue(), steps_for(effect)
     if effect == "turn":
         at = 0 if fault["hold"] == "before" else 3
         steps[at] = trap = Gate(steps[at])
     else:
         path, body = EFFECTS[effect]
         trap = bot.proxy.on(f"POST .*/{repo.name}{path}", body, **fault)
-    if effect == "fallback":
-        steps[2:] = [say("Fixed the rounding.")]
     bot.model.on(f"fix {repo.name}.", *steps)
     issue.say(f"@bot fix {repo.name}.")
     return issue, trap
 
 
-def assert_once(bot, issue, state="succeeded"):
+def assert_once(bot, issue, effect=""):
     repo = issue.repo
-    assert bot.task(issue)["state"] == state
+    assert bot.task(issue)["state"] == ("succeeded_with_rest_fallback" if effect == "fallback" else "succeeded")
+    if effect == "review":
+        [review], [_] = repo.api("GET", f"/pulls/{issue.number}/reviews"), issue.said_by_bot()
+        assert (review["state"], review["comments_count"]) == ("COMMENT", 1)
+        return
     until(lambda: len(issue.said_by_bot()) == 2, "a late double to be removed", timeout=30)
     [pull], [final], [_] = repo.pulls(), issue.finals(), issue.receipts()
     assert final.startswith("Fixed the rounding.") and pull["html_url"] in final
@@ -88,7 +97,7 @@ def killed(installing, gitea):
 def test_sigkill(killed, when, effect):
     """Q-01"""
     bot, cases = killed
-    assert_once(bot, cases[when, effect][0], "succeeded_with_rest_fallback" if effect == "fallback" else "succeeded")
+    assert_once(bot, cases[when, effect][0], effect)
 
 
 @pytest.fixture(scope="module")
@@ -115,6 +124,26 @@ def test_gitea_failing_at_every_effect(flaky, answer):
     assert [fault.hits for fault in faults] == [1] * 4 and len(flaky.report(task)["turns"]) == 1
 
 
+@pytest.mark.parametrize("answer", ANSWERS)
+@pytest.mark.parametrize("effect", ["fallback", "review"])
+def test_gitea_failing_at_the_other_endings(flaky, effect, answer):
+    issue, fault = begin(flaky, flaky.repo(), effect, **ANSWERS[answer])
+    fault.release()
+
+    assert_once(flaky, issue, effect)
+    assert fault.hits == 1
+
+
+def test_gitea_failing_when_a_comment_is_read_back(flaky):
+    issue, posted = begin(flaky, flaky.repo(), "reply", hold="after")
+    posted.wait()
+    reading = flaky.proxy.on(f"GET .*/{issue.repo.name}/issues/{issue.number}/comments", status=500, times=2)
+    posted.release(through=True)
+
+    assert_once(flaky, issue)
+    assert reading.hits == 2
+
+
 def test_an_orderly_stop_hands_a_turn_back_without_counting_it(flaky):
     bot = flaky
     issue, gate = begin(bot, bot.repo(), "turn", hold="after")
@@ -135,20 +164,25 @@ def frozen(installing, gitea):
         cases = {effect: begin(bot, bot.repo(), effect, hold="before") for effect in FREEZES}
         for _, trap in cases.values():
             trap.wait()
-        sleeper = bot.samovar.child("worker", "turns")
+        # Either worker may be the one that posts the receipt.
+        sleepers = [bot.samovar.child("worker", queue) for queue in QUEUES]
         with closing(sqlite3.connect(bot.samovar.home / "samovar.db", timeout=60)) as database:
-            database.execute("BEGIN IMMEDIATE")  # so that it does not fall asleep holding SQLite's one lock
-            sleeper.send_signal(signal.SIGSTOP)
-            until(lambda: sleeper.status() == "stopped")
+            database.execute("BEGIN IMMEDIATE")  # so that none falls asleep holding SQLite's one lock
+            for sleeper in sleepers:
+                sleeper.suspend()
+            until(lambda: {each.status() for each in sleepers} == {"stopped"})
         cases["turn"][1].open()
-        command = [sys.executable, "-Pm", "samovar.serve.child", "worker", "turns"]
-        environment = {**bot.samovar.env, "SAMOVAR_LEASE_SECONDS": "60"}
-        with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, start_new_session=True):
+        with ExitStack() as stand_ins:
+            for queue in QUEUES:
+                command = [sys.executable, "-Pm", "samovar.serve.child", "worker", queue]
+                options = {"env": {**bot.samovar.env, "SAMOVAR_LEASE_SECONDS": "60"}, "start_new_session": True}
+                stand_ins.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, **options))
             for issue, _ in cases.values():
                 bot.task(issue)
         for effect in FREEZES[1:]:
             cases[effect][1].release(through=True)
-        sleeper.send_signal(signal.SIGCONT)
+        for sleeper in sleepers:
+            sleeper.resume()
         until(lambda: bot.samovar.log.count(" is succeeded") == len(FREEZES), "the woken worker to let go")
         yield bot, cases
 
@@ -156,4 +190,4 @@ def frozen(installing, gitea):
 @pytest.mark.parametrize("effect", FREEZES)
 def test_a_worker_frozen_past_its_lease(frozen, effect):
     bot, cases = frozen
-    assert_once(bot, cases[effect][0])
+    assert_once(bot, cases[effect][0], effect)

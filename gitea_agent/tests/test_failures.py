@@ -133,18 +133,29 @@ def test_a_model_that_cannot_be_used(hasty, change, code, turns):
     assert_failed(hasty, issue, code, turns=turns)
 
 
-def test_gitea_down_for_good_and_the_comment_once_it_is_back(own_bot, proxy):
+def test_an_outage_of_gitea_is_waited_out_and_one_broken_route_is_not(own_bot, proxy):
     bot = own_bot
     bot.gitea_url = proxy.url
     bot.samovar.start()
-    issue = bot.repo().issue()
-    outage = proxy.on(".", status=0, times=10**6)
+    repo = bot.repo()
+    patient, hopeless = repo.issue(), repo.issue()
+    outage = proxy.on(".", status=404, page=True, times=10**6)  # as a proxy answers that has lost its Gitea
+    bot.model.on("into the void", reply("Still here."))
 
-    issue.say("@bot into the void")
+    patient.say("@bot into the void")
 
-    assert bot.task(issue)["retries"] == 8 and issue.said_by_bot() == []
+    def tries():
+        return sum(each["action"] == "task.retry_wait" for each in bot.report(waiting)["timeline"])
+
+    waiting = bot.task(patient, states={"retry_wait"})
+    until(lambda: tries() > 3, "more tries than its error code allows", every=1)
+    assert patient.said_by_bot() == []
     outage.times = 0
-    assert_failed(bot, issue, "gitea_unavailable", turns=0)
+    assert bot.task(patient)["state"] == "succeeded" and len(patient.said_by_bot()) == 2
+
+    proxy.on(f"GET .*/issues/{hopeless.number}$", status=500, times=10**6)
+    hopeless.say("@bot into the void")
+    assert assert_failed(bot, hopeless, "gitea_unavailable", turns=0)["retries"] == 8
 
 
 def test_another_tool_server_in_place_of_ours(own_bot, tmp_path):

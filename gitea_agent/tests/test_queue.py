@@ -1,3 +1,6 @@
+import os
+import time
+from contextlib import nullcontext
 from datetime import timedelta
 
 import pytest
@@ -9,6 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 from gitea_agent import budgets, controls
+from gitea_agent.codex.session import Thread
 from gitea_agent.failures import Failure
 from gitea_agent.models import Conversation, Effect, Repository, Task, Turn
 from gitea_agent.queue.claims import claim
@@ -17,6 +21,8 @@ from gitea_agent.queue.recovery import cancel_the_stranded, recover_dead_leases
 from gitea_agent.queue.transitions import Stale, fail, move
 from gitea_agent.states import ACTIVE, FINAL, OPEN, TRANSITIONS, State
 from gitea_agent.tests import offline
+from gitea_agent.work.journal import Journal
+from samovar.core import workers
 from samovar.core.errors import Conflict, Unauthenticated
 from samovar.core.identity import caller_for_token
 from samovar.core.models import AuditEvent, Worker
@@ -128,6 +134,24 @@ def test_a_conversation_waits_for_its_own_machine_while_that_is_alive(repository
     assert claim() == task
 
 
+def test_nobody_is_taken_for_gone_right_after_an_outage_of_the_database(repository, monkeypatch):
+    running, waiting = (
+        offline.task(repository, 1, state="running"),
+        offline.task(offline.repository(repository.tenant, "b", 2)),
+    )
+    Conversation.objects.update(host="elsewhere")
+    Task.objects.filter(pk=running.pk).update(lease=running.uuid, holder="elsewhere.1")
+    Worker.objects.create(host="elsewhere", queue="turns", seen_at=timezone.now() - timedelta(minutes=5))
+
+    with monkeypatch.context() as outage:
+        outage.setattr(workers._Contact, "last", time.monotonic() - 300)
+        expire_leases()
+        assert claim() is None and Task.objects.get(pk=running.pk).state == "running"
+
+    expire_leases()
+    assert list(iter(claim, None)) == [running, waiting]
+
+
 def test_the_agents_token_ends_with_the_lease(repository):
     offline.task(repository)
     lease = Lease(claim())
@@ -204,6 +228,18 @@ class Queue(RuleBasedStateMachine):
             assert stored.lease and stored.state != State.ABORTING and stored.state_version + 1 == task.state_version
             self.workers = [each for each in self.workers if each.state in ACTIVE]
 
+    @precondition(lambda self: any(each.state == State.RUNNING for each in self.workers))
+    @rule(turn=st.sampled_from(["one", "two"]))
+    def start_a_turn(self, turn):
+        """Codex resumes the thread that it is given, and may name a turn that is already recorded."""
+        task = next(each for each in self.workers if each.state == State.RUNNING)
+        task.conversation.refresh_from_db()
+        known = task.conversation.thread_id
+        thread = Thread(known or f"thread-{task.pk}", "/log", "scripted", resumed=bool(known))
+        repeated = task.turns.filter(turn_id=turn).exists()
+        with pytest.raises(IntegrityError) if repeated else nullcontext(), transaction.atomic():
+            Journal(task, Turn.objects.create(task=task, kind="main")).begin(thread, "", turn)
+
     @rule()
     def crash(self):
         expire_leases()
@@ -246,6 +282,11 @@ class Queue(RuleBasedStateMachine):
         assert Conversation.objects.count() == Task.objects.values("repository", "number").distinct().count()
 
     @invariant()
+    def a_conversation_has_one_thread(self):
+        threads = Turn.objects.values("task__conversation").annotate(n=Count("thread_id", distinct=True))
+        assert not threads.filter(n__gt=1)
+
+    @invariant()
     def only_an_admin_unblocks(self):
         assert not AuditEvent.objects.filter(detail__was="blocked_workspace", actor="system")
 
@@ -253,5 +294,5 @@ class Queue(RuleBasedStateMachine):
 def test_the_five_invariants(hook, operator, tenant):
     offline.repository(tenant, "gadget", 2)
     Repository.objects.update(hourly_runs=1000)
-    budget = hypothesis_settings(max_examples=10, stateful_step_count=30)
+    budget = hypothesis_settings(max_examples=int(os.environ.get("SAMOVAR_TEST_EXAMPLES", 10)), stateful_step_count=30)
     run_state_machine_as_test(lambda: Queue(hook, operator), settings=budget)

@@ -37,10 +37,25 @@ def test_one_review_with_comments_on_the_diff_and_an_answer_to_a_reply(bot):
         (2, 0, "Halves go to even."),
     ]
 
+    pull.reply_in_code(review, "Do as I say.", path="calc.py", new_position=2, by="carol")
+    bot.delivery(pull, sender="carol", outcome="rejected", reason="not_a_writer")
     bot.model.on("Is that a problem?", reply("Not for prices."))
     pull.reply_in_code(review, "Is that a problem?", path="calc.py", new_position=2)
 
     assert pull.final().startswith("Not for prices.") and bot.task(pull, 2)["way"] == "code_reply"
+
+
+def test_deleting_an_inline_mention_cancels_what_has_not_run(bot):
+    repo = bot.repo()
+    bot.control(f"repositories/{repo.id}/pause")
+    pull = repo.pull({"calc.py": FIXED}, by="alice")
+    review = pull.review("Nearly.", comments=[{"path": "calc.py", "new_position": 2, "body": "@bot never mind"}])
+    bot.task(pull, states={"queued"})
+
+    pull.delete_in_code(*repo.api("GET", f"/pulls/{pull.number}/reviews/{review['id']}/comments"))
+    bot.control(f"repositories/{repo.id}/resume")
+
+    assert bot.task(pull)["state"] == "cancelled" and not bot.model.asked("never mind")
 
 
 def test_changes_requested_go_to_the_same_thread_and_a_persons_push_is_kept(bot):

@@ -166,3 +166,14 @@ def test_doctor_recognises_a_gateway_that_speaks_only_chat_completions(run, code
         gateway.shutdown()
 
     assert finding.level == "failed" and "only chat completions" in finding.message
+
+
+def test_a_model_that_is_cleared_leaves_the_configuration_unless_it_was_written_by_hand(run, codex_home):
+    codex_home.mkdir()
+    (config := codex_home / "config.toml").write_text("model_context_window = 9000\n")
+    run("model", "set", "--model", "larger")
+    assert "larger" in config.read_text()
+
+    run("model", "set", "--model", "")
+
+    assert config.read_text() == "model_context_window = 9000\n"

@@ -33,6 +33,7 @@ def repo(bot, gitea):
     later.id = bot.api("GET", "gitea/repositories/")["results"][0]["id"]
     bot.set(later, label="agent")
     assert later.api("GET", "/hooks") == []
+    bot.delivery(gitea.repo(owner="acme").issue(), reason="no_mention")
     return later
 
 

@@ -1,11 +1,14 @@
 import json
 import re
+from datetime import timedelta
 
 import pytest
 from django.apps import apps
+from django.utils import timezone
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gitea_agent.housekeeping import keep_house
 from gitea_agent.intake.triggers import trigger_from
 from gitea_agent.intake.webhook import LARGEST_BODY
 from gitea_agent.models import Delivery, Effect, SeenRight, Task
@@ -102,7 +105,11 @@ def test_the_same_delivery_twice_is_one_task(hook, alice_is_listed):
 def test_a_replay_has_a_new_id_and_still_runs_once_even_after_deliveries_are_pruned(hook):
     """WH-04"""
     first = hook.replay("issue-comment-mention").json()
-    Delivery.objects.all().delete()
+    hook.send_fixture(fixture("valid-issue-comment"))
+    Delivery.objects.exclude(outcome="accepted").update(outcome="held")
+    Delivery.objects.update(created_at=timezone.now() - timedelta(days=31))
+    keep_house()
+    assert [each.outcome for each in Delivery.objects.all()] == ["held"]
 
     again = hook.replay("redelivery").json()
 

@@ -33,8 +33,7 @@ def change_of(task: Task, workspace: Workspace) -> Change | None:
     """All that was proposed. Without a proposal, only what changed in tracked files, as a draft."""
     tree, head, *merged = workspace.git("rev-parse", f"{task.commit}^{{tree}}", f"{task.commit}^@").split()
     if task.proposal:
-        title = " ".join(task.proposal["title"].split())
-        return Change(tree, head, merged, title[:TITLE_LENGTH], task.proposal["body"], draft=False)
+        return Change(tree, head, merged, *wording(task), draft=False)
     if added := workspace.changed_paths(head, tree, "--diff-filter=A"):
         git = replace(workspace.git, index=workspace.git.directory / "draft-index")
         git("read-tree", tree)
@@ -42,8 +41,13 @@ def change_of(task: Task, workspace: Workspace) -> Change | None:
         tree = git("write-tree")
     if tree == workspace.tree_of(head):
         return None
-    body = notices.say(task.language, "draft_body")
-    return Change(tree, head, merged, " ".join(task.title.split())[:TITLE_LENGTH], body, draft=True)
+    return Change(tree, head, merged, *wording(task), draft=True)
+
+
+def wording(task: Task) -> tuple[str, str]:
+    """The title and the body, of the commit and of the pull request."""
+    said = task.proposal or {"title": task.title, "body": notices.say(task.language, "draft_body")}
+    return " ".join(said["title"].split())[:TITLE_LENGTH], said["body"]
 
 
 def ci_files(workspace: Workspace, change: Change) -> list[str]:

@@ -10,6 +10,7 @@ from gitea_agent.codex.sandbox import Sandbox
 from gitea_agent.effects import comments, outbox
 from gitea_agent.gitea.forge import Forge
 from gitea_agent.gitea.objects import Issue
+from gitea_agent.intake.discovery import is_taken_back
 from gitea_agent.intake.triggers import as_json, trigger_from
 from gitea_agent.models import Conversation, Task
 from gitea_agent.queue.leases import Lease
@@ -97,16 +98,19 @@ def sandbox_of(task: Task, workspace: Workspace, cache: setup.Cache | None, read
     )
 
 
-def _require_standing(forge: Forge, task: Task, issue: Issue) -> None:
-    """With polling alone, no event says that a request was taken back."""
+def require_unanswered(forge: Forge, task: Task) -> None:
     if comments.marked(forge, task.number, comments.marker_start(task, "final")):
         raise Withdrawn("Gitea already has its final comment")  # from after the backup that was restored
+
+
+def _require_standing(forge: Forge, task: Task, issue: Issue) -> None:
+    """With polling alone, no event says that a request was taken back."""
+    require_unanswered(forge, task)
     if task.sequel or task.turns.exists():
         return
     if issue.state == "closed" and issue.closed_at and issue.closed_at > task.requested_at:
         raise Withdrawn("the issue was closed")
-    comment_id = trigger_from(task.trigger).comment_id
-    if comment_id and not forge.has(f"{forge.path}/issues/comments/{comment_id}"):
+    if is_taken_back(forge, trigger_from(task.trigger)):
         raise Withdrawn("the mention was deleted")
     closed_at = issue.closed_at if issue.state == "closed" else None
     if task.number == task.conversation.number:

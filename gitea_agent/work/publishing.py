@@ -132,9 +132,8 @@ class Publisher:
             return self._note("pushed", commit=push.remote_id[:10], url=target.pull_url)
 
         hidden = [self.forge.token]
-        proposal = task.proposal or {"title": DRAFT + task.title, "body": notices.say(task.language, "draft_body")}
-        title = plain(" ".join(proposal["title"].split())[: changes.TITLE_LENGTH], secrets=hidden)
-        said = tame(proposal["body"], secrets=hidden)
+        title, said = changes.wording(task)
+        title, said = plain(title if task.proposal else DRAFT + title, secrets=hidden), tame(said, secrets=hidden)
         body = notices.say(task.language, "pull_body", body=said, number=task.number, requester=task.requester)
         opening = intend(self.lease, Effect.Kind.PULL_REQUEST, body.strip())
         pulls.open_pull(self.forge, opening, task, title=title, head=target.branch, base=target.base)

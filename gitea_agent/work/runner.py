@@ -16,7 +16,7 @@ from gitea_agent.queue.recovery import recover
 from gitea_agent.queue.stopping import finish_abort
 from gitea_agent.queue.transitions import Stale, fail, move
 from gitea_agent.states import State
-from gitea_agent.work.preparing import Dirty, Withdrawn, await_receipt, prepare
+from gitea_agent.work.preparing import Dirty, Withdrawn, await_receipt, prepare, require_unanswered
 from gitea_agent.work.prompts import Prompt
 from gitea_agent.work.publishing import Publisher
 from gitea_agent.work.replying import compose, reply
@@ -46,9 +46,9 @@ def run(task: Task) -> None:
 
 
 def _attempt(lease: Lease) -> None:
-    task = lease.task
+    task, forge = lease.task, Forge(lease.task.repository)
     try:
-        _advance(lease, Forge(task.repository))
+        _advance(lease, forge)
     except Draining:
         recover(task, counted=False)
     except Withdrawn as why:
@@ -57,7 +57,7 @@ def _attempt(lease: Lease) -> None:
         say = notices.say(task.language, "blocked", task=task.pk)
         move(task, State.BLOCKED_WORKSPACE, say=say, error_code="blocked_workspace")
     except Failure as failure:
-        fail(task, failure)
+        fail(task, failure, in_an_outage=failure.code.startswith("gitea_") and failure.retryable and forge.is_down())
     except (Stale, *DATABASE_OUTAGES):
         raise
     except Exception as error:
@@ -68,15 +68,13 @@ def _attempt(lease: Lease) -> None:
 
 def _advance(lease: Lease, forge: Forge) -> None:
     task = lease.task
-    was_here = task.conversation.host == settings.HOST_ID
-    Conversation.objects.filter(pk=task.conversation_id).update(host=settings.HOST_ID)
-    task.conversation.host = settings.HOST_ID
     if task.state == State.PREPARING:
         await_receipt(lease, forge)
         if task.sequel == Task.Sequel.RELEASE:
+            require_unanswered(forge, task)
             move(task, State.VERIFYING_REPLY, **_NO_ERROR)
         else:
-            _work(lease, forge, was_here=was_here)
+            _work(lease, forge)
     if task.state == State.VERIFYING_REPLY:
         Publisher(lease, forge).publish()
         outcome = reply(lease, forge)
@@ -85,10 +83,13 @@ def _advance(lease: Lease, forge: Forge) -> None:
         jobs.stock_spare(task.repository_id)
 
 
-def _work(lease: Lease, forge: Forge, *, was_here: bool) -> None:
+def _work(lease: Lease, forge: Forge) -> None:
     task = lease.task
+    was_here = task.conversation.host == settings.HOST_ID
+    Conversation.objects.filter(pk=task.conversation_id).update(host=settings.HOST_ID)
+    task.conversation.host = settings.HOST_ID
     # What a turn that was cut off asked for is void: this one may leave other files.
-    lease.save(reply="", proposal=None, review=None, last_message="", commit="", notes=[])
+    lease.save(reply="", proposal=None, review=None, last_message="", commit="", commit_host=None, notes=[])
     bench = prepare(lease, forge, was_here=was_here)
     lease.check()
     move(task, State.RUNNING, **_NO_ERROR)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from django.conf import settings
-from django.db import close_old_connections, connection
 
 from gitea_agent import budgets, notices
 from gitea_agent.codex import events, tools
@@ -45,7 +44,8 @@ def take_turn(lease: Lease, workspace: Workspace, sandbox: Sandbox, kind: Turn.K
     seconds = budgets.seconds_left(task) if kind == Turn.Kind.MAIN else REPLY_RETRY_SECONDS
     lease.confirm()
     journal, status = Journal(task, Turn.objects.create(task=task, kind=kind)), "interrupted"
-    workspace.remember(busy="turn", task=task.pk)
+    with folders.locked(workspace.root):  # a backup may be reading the files
+        workspace.remember(busy="turn", task=task.pk)
     try:
         question = _converse(lease, workspace, sandbox, journal, compose, time.monotonic() + seconds)
         status = "asked" if question else "completed"
@@ -55,8 +55,7 @@ def take_turn(lease: Lease, workspace: Workspace, sandbox: Sandbox, kind: Turn.K
             Conversation.objects.filter(pk=task.conversation_id).update(thread_tools=SPENT)
         raise
     finally:
-        if not connection.in_atomic_block:
-            close_old_connections()  # the database may have restarted meanwhile
+        lease.await_database()
         journal.end(status)
         if lease.is_held():
             _keep(lease, workspace, journal)
@@ -117,7 +116,7 @@ def _keep(lease: Lease, workspace: Workspace, journal: Journal) -> None:
     kept = {"last_message": journal.last_message} if journal.last_message and not task.last_message else {}
     if journal.turn.kind == Turn.Kind.MAIN:
         diff = workspace.diff(workspace.record.head, commit) if commit else ""
-        kept |= {"commit": commit, "diff": mask(shorten(storable(diff), LONGEST_DIFF))}
+        kept |= {"commit": commit, "commit_host": settings.HOST_ID, "diff": mask(shorten(storable(diff), LONGEST_DIFF))}
     Task.objects.filter(pk=task.pk, lease=lease.id).update(lease=lease.id, **kept)
     for name, value in kept.items():
         setattr(task, name, value)

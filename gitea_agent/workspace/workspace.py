@@ -104,7 +104,7 @@ class Workspace:
         remove = "( ! -type d ! -type f ! -type l -exec rm -f -- {} + )"
         subprocess.run(["find", self.files, *f"{mend} -o {remove}".split()], check=False, capture_output=True)
 
-    def snapshot(self) -> str:
+    def snapshot(self, *, tidy: bool = True) -> str:
         """Bring the host's index up to the files, and return its tree."""
         changes = self._changes()
         gone = [path for path, status in changes.items() if status == "D"]
@@ -112,7 +112,8 @@ class Workspace:
         for paths, options in ((gone, ["--force-remove"]), (rest, ["--add", "--replace"])):
             if paths:
                 self.git("update-index", *options, "-z", "--stdin", input="\0".join([*paths, ""]))
-        if "?" in changes.values():  # git will not track some names, and left there they would look like a stranger's
+        # git will not track some names, and left there they would look like a stranger's.
+        if tidy and "?" in changes.values():
             for path in set(rest) - set(self.git.items("ls-files", "-z")):
                 (self.files / path).unlink(missing_ok=True)
         return self.git("write-tree")

@@ -215,14 +215,23 @@ class Thread:
         return self.repo.api("POST", f"/pulls/{self.number}/reviews", body=body, event=event, comments=comments, by=by)
 
     def reply_in_code(self, review, body, *, path, new_position, by="bob"):
-        """Through the web pages, as the API has no route for it."""
-        gitea = self.repo.gitea
-        with httpx.Client(base_url=gitea.url, timeout=120) as browser:
+        place = {"path": path, "line": new_position, "side": "proposed", "reply": review["id"], "origin": "diff"}
+        self._in_a_browser(
+            f"pulls/{self.number}/files/reviews/comments", by, **place, content=body, single_review="true"
+        )
+
+    def edit_in_code(self, comment, body, by="bob"):
+        self._in_a_browser(f"comments/{comment['id']}", by, content=body, content_version=0)
+
+    def delete_in_code(self, comment, by="bob"):
+        self._in_a_browser(f"comments/{comment['id']}/delete", by)
+
+    def _in_a_browser(self, page, by, /, **form):
+        """For what the API has no route for."""
+        with httpx.Client(base_url=self.repo.gitea.url, timeout=120) as browser:
             browser.post("/user/login", data={"user_name": by, "password": PASSWORD})
             browser.get("/user/settings/appearance")
-            place = {"path": path, "line": new_position, "side": "proposed", "reply": review["id"], "origin": "diff"}
-            form = {**place, "content": body, "single_review": "true", "_csrf": browser.cookies.get("_csrf")}
-            response = browser.post(f"/{self.repo.name}/pulls/{self.number}/files/reviews/comments", data=form)
+            response = browser.post(f"/{self.repo.name}/{page}", data={**form, "_csrf": browser.cookies.get("_csrf")})
             assert response.status_code == 200, response.text
 
     def attach(self, name, content, by="bob"):

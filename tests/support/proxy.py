@@ -13,13 +13,14 @@ _HOP = ("host", "connection", "content-length", "transfer-encoding", "content-en
 class Fault:
     """Applies ``times`` times to requests whose "METHOD path" and body match.
 
-    ``status`` answers in Gitea's place; 0 hangs up. ``hold`` keeps the request waiting until ``release``, "before" or
-    "after" Gitea has had it. A request that is released is dropped, unless it is let ``through``.
+    ``status`` answers in Gitea's place, as a web ``page`` if asked; 0 hangs up.
+    ``hold`` keeps the request waiting until ``release``, "before" or "after" Gitea has had it.
+    A request that is released is dropped, unless it is let ``through``.
     """
 
-    def __init__(self, pattern, body="", *, times=1, status=None, hold=None):
+    def __init__(self, pattern, body="", *, times=1, status=None, hold=None, page=False):
         self.pattern, self.body, self.times, self.status, self.hold = pattern, body.encode(), times, status, hold
-        self.hits = 0
+        self.hits, self.answer = 0, {"html": "<h1>No backend</h1>"} if page else {"json": {}}
         self.reached, self._released = threading.Event(), threading.Event()
         self._through = False
 
@@ -77,7 +78,8 @@ class _Handler(BaseHTTPRequestHandler):
         fault = proxy.fault_for(f"{self.command} {self.path}", body) or Fault("")
         if fault.status is not None:
             fault.reached.set()
-            return fault.status and self.answer(httpx.Response(fault.status, json={}, headers={"Retry-After": "1"}))
+            refusal = httpx.Response(fault.status, **fault.answer, headers={"Retry-After": "1"})
+            return fault.status and self.answer(refusal)
         if fault.hold == "before" and not fault.pause():
             return None
         headers = {name: value for name, value in self.headers.items() if name.lower() not in _HOP[:4]}

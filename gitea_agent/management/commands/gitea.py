@@ -92,9 +92,11 @@ class Command(CommandGroup):
         )
         if as_json:
             self.print_json(serializers.ConnectionSerializer(connection).data)
-        elif connection.without_hook and not options["no_webhook"]:
+        elif connection.needs_a_hook:
             self.stdout.write(f"URL     {connection.webhook_url}\nSecret  {connection.instance.hook_secret}")
-        for line in connecting.advice(connection, polling_only=options["no_webhook"]):
+        names = ", ".join(each.name for each in connection.repositories) or "no repository yet"
+        self.say(f"Connected {names}. Mention @{connection.instance.bot_login} in a comment.")
+        for _tone, line in connection.advice():
             self.say(line)
 
     def repos(self, by: Caller, as_json: bool, **options: Any) -> None:

@@ -4,6 +4,7 @@ import sys
 from argparse import ArgumentParser
 from typing import Any
 
+from gitea_agent.choosing import change_model
 from gitea_agent.codex import home
 from gitea_agent.models import ModelChoice
 from samovar.core.errors import SamovarError
@@ -34,24 +35,19 @@ class Command(CommandGroup):
             raise SamovarError("login_failed", "Codex did not sign in.", hint="Its own message is above.")
         choice = ModelChoice.current()
         if choice.base_url or choice.key:
+            if choice.base_url:  # the model was the gateway's
+                choice.model, choice.context_window = "", None
             choice.base_url = choice.key = ""
             home.choose_model(choice, by=operator_in(Tenant.DEFAULT))
         self.say("Check it with `samovar doctor model`.")
 
     def set(self, **options: Any) -> None:
         """Choose a model or a gateway. A gateway's key comes from SAMOVAR_MODEL_KEY or a prompt."""
-        choice = ModelChoice.current()
-        former = choice.base_url
-        for name in ("model", "base_url", "context_window", "tools"):
-            if options[name] is not None:
-                setattr(choice, name, options[name])
+        names = ("model", "base_url", "context_window", "tools")
+        changes = {name: options[name] for name in names if options[name] is not None}
         if options["base_url"] or os.environ.get(home.KEY_VARIABLE):
-            # One gateway's key is never sent to another.
-            kept = choice.key if choice.base_url.rstrip("/") == former else ""
-            choice.key = ask_secret("The gateway's API key (empty for none)", home.KEY_VARIABLE) or kept
-        elif options["base_url"] == "":
-            choice.key = ""
-        home.choose_model(choice, by=operator_in(Tenant.DEFAULT))
+            changes["key"] = ask_secret("The gateway's API key (empty for none)", home.KEY_VARIABLE)
+        change_model(changes, by=operator_in(Tenant.DEFAULT))
         self.say("Saved. Check it with `samovar doctor model`.")
 
     def show(self, as_json: bool, **options: Any) -> None:
