@@ -28,21 +28,25 @@ class Sweep(NamedTuple):
     task: Task
     seconds: float
     every_host: bool
+    last_round: bool
 
 
 _SWEEPS: list[Sweep] = []
 
 
-def periodic(seconds: float, *, every_host: bool = False) -> Callable[[Callable[[], None]], Task]:
+def periodic(
+    seconds: float, *, every_host: bool = False, last_round: bool = False
+) -> Callable[[Callable[[], None]], Task]:
     """Make a function a Celery task that runs when the server starts and then every ``seconds``.
 
     Beat sends it to any one worker. With ``every_host``, for work on a machine's own files, each machine runs it by
-    its own clock instead, and so goes on without beat or the broker. It must be safe to run twice at once.
+    its own clock instead, and so goes on without beat or the broker. With ``last_round`` it also runs when the
+    machine has stopped its workers. It must be safe to run twice at once.
     """
 
     def register(function: Callable[[], None]) -> Task:
         task = app.task(function)
-        _SWEEPS.append(Sweep(task, seconds, every_host))
+        _SWEEPS.append(Sweep(task, seconds, every_host, last_round))
         return task
 
     return register

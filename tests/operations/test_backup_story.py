@@ -66,7 +66,7 @@ def story(installing, gitea, tmp_path_factory):
         bot.api("POST", "memory/sources/", path=str(story.logs))
 
         gate = Gate(reply("Finished after the backup."))
-        model.on("take your time", shell("echo half > notes.txt"), gate, say("Done."))
+        model.on("take your time", shell("echo not saved > draft.txt"), gate, say("Done."))
         story.running.say("@bot take your time")
         bot.ask(story.done, "mend the rounding", *fix())
         change = shell(f"mkdir -p .gitea/workflows && echo 'on: push' > {WORKFLOW} && echo weights > model.bin")
@@ -75,12 +75,19 @@ def story(installing, gitea, tmp_path_factory):
         until(lambda: all(kept(bot, story)["hits"]), "the sessions to be indexed")
         story.kept = kept(bot, story)
 
+        [workspace] = [
+            path.parent for path in samovar.home.glob("gitea/repositories/*/conversations/*/files/model.bin")
+        ]
+        (workspace / "notes.txt").write_text("half\n")
+
         with writing(bot) as story.writes:
             samovar.run("backup", story.file)
 
         gate.open()
         assert bot.task(story.running)["state"] == "succeeded"
         assert bot.ask(story.later, "asked after the backup", reply("Answered once."))["state"] == "succeeded"
+        story.later.say("@bot retry")
+        until(story.later.notices)
         samovar.kill()
         shutil.rmtree(samovar.home)
     story.missed.say("@bot asked while it was down")
@@ -137,8 +144,8 @@ def test_an_empty_home_goes_on_where_the_backup_ended_and_repeats_nothing(story,
         assert kept(bot, story) == story.kept
         assert_consistent(bot, story)
 
-        assert [bot.task(issue)["state"] for issue in (story.running, story.later)] == ["cancelled"] * 2
-        assert bot.task(story.missed)["state"] == "succeeded"
+        assert [bot.task(issue)["state"] for issue in (story.running, story.missed)] == ["cancelled", "succeeded"]
+        assert bot.tasks(story.later) == []
         until(lambda: 'samovar_comments_unsent{tenant="default"} 0.0' in bot.rest.get("/metrics").text)
         assert {issue: issue.said_by_bot() for issue in said} == said
         assert (len(story.missed.receipts()), len(story.missed.finals())) == (1, 1)
@@ -151,7 +158,7 @@ def test_an_empty_home_goes_on_where_the_backup_ended_and_repeats_nothing(story,
         until(lambda: hits(bot, "what did you do"), "the thread's log to be followed here")
         assert hits(bot, "mend the rounding")[-1] == story.kept["hits"][1][-1]
 
-        # The unpushed work: a change that was held, with its LFS file, and the files of a turn that was running.
+        # The unpushed work: a change that was held, with its LFS file, and what a person left in a workspace.
         bot.control(f"tasks/{story.kept['tasks'][1]['id']}/release")
         assert bot.task(story.held, 2)["state"] == "succeeded"
         mended, added = (pull["head"]["ref"] for pull in story.repo.pulls())

@@ -4,6 +4,7 @@ import json
 import sqlite3
 import zipfile
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from django.apps import apps
@@ -104,6 +105,18 @@ def test_nothing_is_overwritten(original):
     assert original.file.read_bytes() == before
 
 
+def test_a_home_may_hold_the_files_of_its_settings_but_no_running_server(original, samovar):
+    (file := samovar.home / "metrics-token").write_text("the-scrapers-token")
+    samovar.env["SAMOVAR_METRICS_TOKEN_FILE"] = str(file)
+    sql(samovar, "INSERT INTO core_worker (host, queue, seen_at) VALUES ('here', 'jobs', datetime('now', '1 hour'))")
+    assert "A server is running" in refusal(samovar, "restore", original.file)
+
+    sql(samovar, "DELETE FROM core_worker")
+    samovar.run("restore", original.file)
+
+    assert sql(samovar, "SELECT name FROM core_token") == [("ci",)]
+
+
 def test_a_restore_that_broke_off_blocks_other_commands_and_can_be_repeated(original, samovar):
     (blocker := samovar.home / "codex").symlink_to("nowhere/at-all")
     assert "The home is not empty" in refusal(samovar, "restore", original.file)
@@ -125,6 +138,7 @@ def test_an_upgrade_takes_a_backup_that_restores_and_a_newer_database_is_refused
         sql(old, "DROP TABLE django_session")
         sql(old, "DELETE FROM django_migrations WHERE app = 'sessions'")
 
+        assert "django_session" not in content(Path(old.run("backup", old.home.parent).stdout.strip()))
         assert "saved first" in old.run("user", "list").stderr
         [backup] = (old.home / "backups").iterdir()
         assert "django_session" not in content(backup)
@@ -147,6 +161,7 @@ def test_a_home_moves_to_postgresql_and_comes_back_unchanged(original, installin
         before = saved(moving)
         moving.env["SAMOVAR_DATABASE_URL"] = joining.env["SAMOVAR_DATABASE_URL"] = migrated_postgresql()
         moving.run("movedb")
+        assert "was moved to PostgreSQL" in refusal(moving, "token", "list", env={"SAMOVAR_DATABASE_URL": ""})
         assert not (moving.home / "samovar.db").exists()
         moving.run("backup", from_postgresql := tmp_path / "postgresql.zip")
         back.run("restore", from_postgresql)

@@ -249,7 +249,7 @@ def test_postgresql_restarted_gives_503_meanwhile_and_loses_no_mention(cluster, 
     unheard = cluster.repo.issue()
     cluster.model.on("during the outage", reply())
     [hook] = cluster.repo.api("GET", "/hooks")
-    web = cluster.clients()[1]
+    web, worker = cluster.clients()[1], cluster.worker_of(running)
     postgresql.stop()
     try:
         unheard.say("@bot during the outage")
@@ -262,12 +262,14 @@ def test_postgresql_restarted_gives_503_meanwhile_and_loses_no_mention(cluster, 
             "webhook": httpx.post(hook["config"]["url"], json={}, timeout=120),
             "page": web.get("/admin/", headers={"Accept": "text/html", "Cookie": f"samovar_session={'a' * 32}"}),
         }
+        gate.open()  # the turn ends while there is no database to tell
+        until(lambda: not any(each.name() == "codex" for each in worker.processes()), "the turn to end")
     finally:
         postgresql.start()
     assert {name: answer.status_code for name, answer in answers.items()} == dict.fromkeys(answers, 503)
     assert [client.get("/api/v1/gitea/tasks/").status_code for client in cluster.clients() * 4] == [200] * 8
-    gate.open()
-    cluster.answered_once(running)
+    turns = cluster.bot.report(cluster.answered_once(running))["turns"]
+    assert [turn["kind"] for turn in turns].count("main") == 1
     cluster.answered_once(unheard)
 
 
@@ -300,6 +302,7 @@ def test_logs_and_metrics_follow_a_task_and_nothing_holds_a_secret(cluster, gite
     [hook] = cluster.repo.api("GET", "/hooks")
     planted = [SECRET_KEY, METRICS_TOKEN, UPSTREAM_KEY, API_KEY, services.PASSWORD, in_the_repository]
     planted += [cluster.bot.token, gitea.tokens["bot"], hook["config"]["url"].rstrip("/").rpartition("/")[2]]
+    planted.append(cluster.bot.api("GET", "gitea/servers/1/")["secret"])
     places = {
         "logs": json.dumps(lines()),
         "metrics": cluster.bot.rest.get("/metrics").text,

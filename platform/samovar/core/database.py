@@ -25,11 +25,13 @@ Migrations = set[tuple[str, str]]
 _ADVISORY_LOCK = int.from_bytes(b"samovar")
 
 
-def prepare_database() -> None:
+def prepare_database(*, upgrade: bool = True) -> None:
+    """Without ``upgrade``, a schema that is there stays as it is."""
+    _require_not_moved()
     if is_half_filled():
         hint = "Run the same command again, or wait for it if it is still running."
         raise Conflict("restore_unfinished", "A restore or a move into this home has not finished.", hint=hint)
-    if applied() != shipped():
+    if (done := applied()) != shipped() and (upgrade or not done):
         with schema_lock():
             safeguard_upgrade()
             migrate()
@@ -106,9 +108,18 @@ def empty_write_ahead_log() -> None:
             database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
+def _require_not_moved() -> None:
+    """A new, empty database would answer every token with 401, and the nightly backup would save it."""
+    is_new = connection.vendor == "sqlite" and not Path(connection.settings_dict["NAME"]).exists()
+    if is_new and (aside := next(settings.HOME.glob("samovar-moved-*.db"), None)):
+        hint = f"Set SAMOVAR_DATABASE_URL. To start anew here instead, move {aside} out of the home."
+        raise Conflict("database_moved", "This home's database was moved to PostgreSQL.", hint=hint)
+
+
 def _require_the_shared_key() -> None:
     try:
-        Installation.objects.get_or_create(pk=1)
+        if not Installation.objects.values_list("proof"):
+            Installation.objects.get_or_create(pk=1)
     except Undecryptable:
         raise Conflict(
             "wrong_secret_key",

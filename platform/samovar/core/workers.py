@@ -1,7 +1,9 @@
 """Which workers are alive, and what each does by its own clock."""
 
 import logging
+import math
 import threading
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -16,6 +18,21 @@ from samovar.core.models import Worker
 from samovar.core.models.workers import REPORT_SECONDS
 
 logger = logging.getLogger(__name__)
+
+#: So long without a report is a gap, and so long after one every live worker has reported again.
+GAP_SECONDS = REPORT_SECONDS * 2
+
+
+class _Contact:
+    """This process's own record of reaching the database, by the monotonic clock."""
+
+    last = math.inf
+    steady_from = 0.0
+
+
+def can_judge_silence() -> bool:
+    """False during an outage of the database and just after it: nobody could report, so everyone looks gone."""
+    return _Contact.steady_from <= time.monotonic() < _Contact.last + GAP_SECONDS
 
 
 def unserved_queues() -> list[str]:
@@ -41,11 +58,21 @@ def keep_sweeping() -> None:
         threading.Thread(target=_sweep, args=[sweep], name=sweep.task.name, daemon=True).start()
 
 
+def sweep_a_last_time() -> None:
+    """After the turns have drained: a machine that is being retired still has their logs."""
+    for sweep in sweeps(every_host=True):
+        if sweep.last_round:
+            _sweep_once(sweep)
+
+
 def _report(queue: str) -> None:
     me: dict[str, Any] = {"host": settings.HOST_ID, "queue": queue}
     while not stopping.is_set():
         try:
             Worker.objects.update_or_create(**me, defaults={"seen_at": timezone.now()})
+            if (now := time.monotonic()) >= _Contact.last + GAP_SECONDS:
+                _Contact.steady_from = now + GAP_SECONDS
+            _Contact.last = now
         except Error as error:
             logger.warning("the database did not take this worker's sign of life: %s", type(error).__name__)
             connection.close()
@@ -55,13 +82,17 @@ def _report(queue: str) -> None:
 
 
 def _sweep(sweep: Sweep) -> None:
-    logs.start_context(job=sweep.task.name)
     while not stopping.is_set():
-        try:
-            sweep.task.run()
-        except Exception:
-            logger.exception("a sweep failed")
-            connection.close()
+        _sweep_once(sweep)
         if sweep.seconds > 60:
             connection.close()
         stopping.wait(sweep.seconds)
+
+
+def _sweep_once(sweep: Sweep) -> None:
+    logs.start_context(job=sweep.task.name)
+    try:
+        sweep.task.run()
+    except Exception:
+        logger.exception("a sweep failed")
+        connection.close()

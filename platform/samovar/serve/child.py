@@ -71,11 +71,12 @@ def web(host: str, port: str, workers: str) -> None:
 
 def worker(queue: str, reach: str = "shared") -> None:
     """A ``local`` worker takes only the jobs that are meant for this machine."""
+    from samovar.core.models import Worker
     from samovar.core.workers import keep_reporting, keep_sweeping
 
     @signals.worker_ready.connect(weak=False)
     def ready(**kwargs: Any) -> None:
-        keep_reporting(queue)
+        keep_reporting(Worker.LOCAL if reach == "local" else queue)
 
     if queue == "jobs":
         keep_sweeping()
@@ -94,7 +95,7 @@ def worker(queue: str, reach: str = "shared") -> None:
 
 
 def beat() -> None:
-    for task, seconds, _ in sweeps(every_host=False):
+    for task, seconds, *_ in sweeps(every_host=False):
         app.add_periodic_task(seconds, task.s(), name=task.name, expires=seconds)
         send(task)
     app.Beat(quiet=True, redirect_stdouts=False).run()

@@ -105,10 +105,12 @@ def _require_no_server(target: BaseDatabaseWrapper) -> None:
 
 def _require_an_empty_home(backup: Path) -> None:
     ignored = [*_NOT_DATA, "samovar.db*"] if connection.vendor == "sqlite" else _NOT_DATA
+    settings_files = [Path(value) for name, value in os.environ.items() if fnmatch(name, "SAMOVAR_*_FILE")]
+    brought = {path.resolve() for path in [backup, *settings_files, *filter(None, [settings.CA_BUNDLE])]}
     for folder, _, files in os.walk(settings.HOME):
         for path in (Path(folder, file) for file in files):
             name = str(path.relative_to(settings.HOME))
-            if not any(fnmatch(name, pattern) for pattern in ignored) and path != backup.resolve():
+            if not any(fnmatch(name, pattern) for pattern in ignored) and path not in brought:
                 hint = "Use an empty SAMOVAR_HOME. To move this home to PostgreSQL, run `samovar movedb`."
                 raise Conflict("not_empty", f"The home is not empty: it has {path}.", hint=hint)
 

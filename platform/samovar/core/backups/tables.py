@@ -10,6 +10,7 @@ from typing import Any
 from uuid import UUID
 
 from django.core.management.color import no_style
+from django.db import OperationalError
 from django.db.backends.base.base import BaseDatabaseWrapper as Database
 
 Batch = Sequence[Sequence[Any]]
@@ -52,8 +53,11 @@ def is_unused(database: Database) -> bool:
 def snapshot(database: Database) -> Iterator[None]:
     """All reads see one moment, and hold up no writer. On SQLite, ``atomic`` would take the write lock."""
     database.cursor().execute("BEGIN" if database.vendor == "sqlite" else "BEGIN ISOLATION LEVEL REPEATABLE READ")
+    began_on = database.connection
     try:
         yield
+        if database.connection is not began_on:
+            raise OperationalError("the connection was lost, and with it the snapshot")
     finally:
         if database.connection:
             database.connection.rollback()

@@ -17,6 +17,8 @@ class Worker(models.Model):
     """A Celery worker's sign of life. The embedded broker has no broadcast to ask with."""
 
     QUEUES = ("jobs", "turns")
+    #: In place of a queue, for a web machine's worker, which takes only that machine's own jobs.
+    LOCAL = "local"
 
     host = models.CharField(max_length=64)
     queue = models.CharField(max_length=16)

@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from samovar.core.audit import audit
 from samovar.core.backups.making import back_up
+from samovar.core.database import applied, prepare_database, shipped
 from samovar.core.errors import Conflict
 from samovar.core.management.base import SamovarCommand, operator_in
 from samovar.core.models import Installation, Tenant, Worker
@@ -24,7 +25,7 @@ class Command(SamovarCommand):
         parser.add_argument("--files-only", action="store_true", help="this machine's files, without the database")
 
     def needs_database(self, options: dict[str, Any]) -> bool:
-        return not options["files_only"]
+        return False  # or it would upgrade the database before saving it
 
     def handle(self, *args: Any, file: Path, force: bool, files_only: bool, **options: Any) -> None:
         target = file.expanduser().resolve()
@@ -34,10 +35,12 @@ class Command(SamovarCommand):
             raise Conflict("not_a_file", f"{file} is not a regular file.", hint="Name a file or a folder.")
         if target.exists() and target.stat().st_size and not force:
             raise Conflict("file_exists", f"{target} exists.", hint="Choose another name, or add --force.")
+        if not files_only:
+            prepare_database(upgrade=False)
         back_up(target, database=not files_only)
         self.stdout.write(str(target))
         self.say(f"Saved {filesizeformat(target.stat().st_size)}. It holds keys and tokens: keep it private.")
-        if not files_only:
+        if not files_only and applied() == shipped():
             self.record()
 
     def record(self) -> None:

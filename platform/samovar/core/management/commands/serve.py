@@ -10,6 +10,7 @@ from samovar.core.address import public_url, remember_local_url
 from samovar.core.errors import SamovarError
 from samovar.core.management.base import SamovarCommand, positive
 from samovar.core.models import Worker
+from samovar.core.workers import sweep_a_last_time
 from samovar.serve.supervisor import supervise
 
 logger = logging.getLogger("samovar.serve")
@@ -57,6 +58,8 @@ class Command(SamovarCommand):
         if "beat" in roles:
             children.append(["beat"])
         supervise(children, settings.DRAIN_SECONDS + STOP_MARGIN_SECONDS)
+        if "worker" in roles:
+            sweep_a_last_time()
 
     def announce(self, message: str) -> None:
         if settings.LOG_FORMAT == "json":
