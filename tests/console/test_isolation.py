@@ -140,10 +140,9 @@ def test_a_member_sees_only_what_is_theirs_or_shared(theirs, client):
         if "get" in route.methods and shows_more_than_their_name(client.get(route.path), theirs)
     }
     # The sessions of a log folder are shared with the tenant.
-    assert opened and all("memory" in name for name in opened), opened
-    for route in routes(theirs):
-        if "gitea" in route.path or "member" in route.path:
-            assert client.post(route.path, FIELDS).status_code in (302, 403, 404), route.path
+    assert opened == {"memory-session-list", "memory-session-detail"}, opened
+    # The fixture checks that no row has changed.
+    assert len(list(walk(client, theirs))) > 200
 
 
 def shows_more_than_their_name(response, world):
@@ -152,6 +151,7 @@ def shows_more_than_their_name(response, world):
 
 def test_the_operators_pages_are_not_an_admins(world, as_admin):
     theirs_alone = ("/core/user/", "/core/tenant/", "/instance/", "/model/", "/admin/gitea_agent/budget/", "/sign-in/")
+    theirs_alone += ("/v1/users/", "/gitea/servers/")
     paths = [route.path for route in routes(world) if any(part in route.path for part in theirs_alone)]
     for path in [*paths, "/admin/checks/", "/admin/gitea_agent/repository/add/", "/api/v1/tenants/"]:
         assert {as_admin.get(path).status_code, as_admin.post(path, FIELDS).status_code} <= {302, 403, 404}, path

@@ -1,5 +1,6 @@
 from datetime import timedelta
 
+import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
@@ -58,3 +59,20 @@ def test_markup_shows_as_text_under_a_policy(furnish, as_root):
         *("index", "gitea_agent_task_changelist", "gitea_agent_task_change", "gitea_agent_delivery_change"),
         *("memory_search_session_change", "catalogue-tool", "capabilities_approval_change"),
     } <= escaped
+
+
+@pytest.mark.parametrize(
+    ("path", "table", "columns"),
+    [
+        ("/admin/core/auditevent/?q=task:1", "core_auditevent", "tenant_id=? AND target=?"),
+        ("/api/v1/audit/?action=absent", "core_auditevent", "tenant_id=? AND action=?"),
+        ("/admin/gitea_agent/task/{task}/change/", "core_auditevent", "tenant_id=? AND target=?"),
+        ("/admin/gitea_agent/task/?state__exact=aborted&repository={repository}", "gitea_agent_task", "AND state=?"),
+    ],
+)
+def test_a_rare_value_is_found_by_an_index(world, as_admin, path, table, columns):
+    """SQLite has no statistics here, so its plan is the same for a million rows."""
+    with CaptureQueriesContext(connection) as queries:
+        as_admin.get(path.format(task=world.tasks["failed"].pk, repository=world.repository.pk))
+    [*_, query] = [each["sql"] for each in queries if f'FROM "{table}"' in each["sql"]]
+    assert columns in str(connection.cursor().execute(f"EXPLAIN QUERY PLAN {query}").fetchall())

@@ -1,6 +1,7 @@
 """Sign-in with a password, members, and the choice of tenant."""
 
 from datetime import timedelta
+from functools import partial
 
 import pytest
 from django.db.models import F
@@ -114,3 +115,74 @@ def test_an_operator_cannot_lock_themselves_out(root, as_root):
     assert as_root.post(f"/admin/core/user/{root.pk}/change/", {"username": "admin"}).status_code == 302
     root.refresh_from_db()
     assert root.is_active and root.is_superuser
+
+
+def test_adding_a_member_again_does_not_demote_them(ann, as_root):
+    refused = as_root.post("/admin/core/membership/add/", {"username": "ann", "role": "member"})
+    assert "already" in refused.context["form"].errors["username"][0]
+    assert Membership.objects.get().role == "admin"
+
+
+def test_a_form_acts_in_the_tenant_that_it_was_shown_in(as_root, member, client):
+    member("wei", tenant="other")
+    assert 'name="_tenant" value="default"' in as_root.get("/admin/core/membership/add/").text
+    as_root.post("/admin/tenant/", {"tenant": "other"})
+
+    as_root.post("/admin/core/membership/add/", {"_tenant": "default", "username": "wei", "role": "admin"})
+
+    assert dict(Membership.objects.values_list("tenant__slug", "role")) == {"default": "admin", "other": "member"}
+    client.force_login(User.objects.get(username="wei"))
+    assert client.post("/admin/core/membership/add/", {"_tenant": "missing"}).status_code == 404
+
+
+def test_opening_a_row_chooses_its_tenant_unless_a_page_only_refreshes_itself(as_root, member):
+    row = member("wei", tenant="other").memberships.get()
+    as_root.get(f"/admin/core/membership/{row.pk}/change/", headers={"X-Refresh": "1"})
+    assert "wei" not in as_root.get("/admin/core/membership/").text
+    as_root.get(f"/admin/core/membership/{row.pk}/change/")
+    assert "wei" in as_root.get("/admin/core/membership/").text
+
+
+def test_what_the_operator_does_to_the_machine_is_not_in_a_tenants_trail(api, ann, client):
+    operator = api("operator")
+    operator.post("/api/v1/tenants/", {"slug": "zebra"})
+    operator.post("/api/v1/users/", {"username": "zebra"})
+    client.force_login(ann)
+
+    assert operator.get("/api/v1/audit/").text.count("zebra") == 2
+    assert "zebra" not in client.get("/api/v1/audit/").text
+    row = AuditEvent.objects.get(action="tenant.added")
+    assert "zebra" not in client.get(f"/admin/core/auditevent/{row.pk}/change/", follow=True).text
+
+
+def test_the_operator_changes_a_user_and_frees_their_gitea_account(api, root, as_root):
+    operator = api("operator", user=root)
+    path = f"/api/v1/users/{operator.post('/api/v1/users/', {'username': 'wei'}).json()['id']}/"
+    wei = User.objects.get(username="wei")
+    assert operator.patch(path, {"password": "1234"}).json()["errorCode"] == "invalid_password"
+    assert operator.patch(path, {"password": PASSWORD, "isOperator": True}).json()["isOperator"]
+    assert sign_in(PASSWORD, "wei").status_code == 302
+    assert operator.patch(f"/api/v1/users/{root.pk}/", {"isActive": False}).status_code == 409
+
+    by_rest = partial(operator.post, f"{path}unlink/")
+    by_page = partial(as_root.post, f"/admin/core/user/{wei.pk}/change/", {"username": "wei", "unlink": "on"})
+    for unlink in (by_rest, by_page):
+        wei.socialaccount_set.create(provider="http://git", uid="7", extra_data={"login": "w"})
+        assert operator.get(path).json()["giteaAccounts"] == ["w http://git"]
+        unlink()
+        assert operator.get(path).json()["giteaAccounts"] == []
+
+
+def test_a_change_of_ones_own_password_is_audited(ann, client):
+    client.force_login(ann)
+    new = dict.fromkeys(["new_password1", "new_password2"], "battery staple 8")
+    for old in ("wrong", PASSWORD):
+        client.post("/admin/password_change/", {"old_password": old, **new})
+    assert AuditEvent.objects.get(action="user.password_changed").actor == "user:ann"
+
+
+def test_a_refusal_is_in_the_readers_language_and_asks_for_the_secret_again(as_root):
+    fields = {"base_url": "gateway", "key": "the-models-key", "tools": "mcp"}
+    refused = as_root.post("/admin/gitea_agent/model/", fields, headers={"Accept-Language": "zh-CN"})
+    errors = refused.context["form"].errors
+    assert errors["base_url"][0].startswith("地址无效") and "key" in errors and "the-models-key" not in refused.text

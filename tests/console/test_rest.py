@@ -3,6 +3,7 @@
 import io
 import os
 import re
+from base64 import b64encode
 
 import schemathesis
 from django.db import transaction
@@ -145,3 +146,20 @@ def test_a_stored_secret_is_never_shown_and_never_follows_to_another_address(api
     assert operator.put("/api/v1/sign-in/", {"url": here, "clientId": "b"}).json()["clientId"] == "b"
     assert operator.put("/api/v1/sign-in/", {"url": there, "clientId": "b"}).status_code == 400
     assert SignInServer.objects.values_list("url", "client_secret").get() == (here, "secret-one")
+
+
+def test_rest_tells_what_the_bots_pages_tell(world, api):
+    admin, task = api("admin"), world.tasks["succeeded"]
+
+    report = admin.get(f"/api/v1/gitea/tasks/{task.pk}/report/").json()
+    assert "look into this" in report["request"] and "It now rounds" in report["reply"]
+    assert "look into this" in admin.get(f"/api/v1/gitea/deliveries/{world.held.pk}/").json()["text"]
+    for words in (task.url, "ROUNDED"):
+        assert [row["id"] for row in admin.get("/api/v1/gitea/tasks/", {"q": words}).json()["results"]] == [task.pk]
+    server = f"/api/v1/gitea/servers/{world.instance.pk}/"
+    assert admin.get(server).status_code == 403
+    assert api("operator").get(server).json()["secret"] == world.instance.hook_secret
+
+
+def test_a_cursor_that_was_made_up_is_refused(api):
+    assert api("admin").get("/api/v1/audit/", {"cursor": b64encode(b"p=abc").decode()}).status_code == 404

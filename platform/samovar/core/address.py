@@ -1,8 +1,11 @@
-"""The address at which others reach this installation."""
+"""Web addresses: this installation's own, and those that people give it."""
 
 from django.conf import settings
+from django.utils.translation import gettext as _
 
+from samovar.core.errors import SamovarError
 from samovar.home import write_private
+from samovar.settings.env import web_address
 
 
 def remember_local_url(url: str) -> None:
@@ -17,3 +20,12 @@ def local_url() -> str:
 
 def public_url() -> str:
     return settings.PUBLIC_URL or local_url()
+
+
+def checked_address(value: str, code: str) -> str:
+    """An address that a person gave, without its last slash. The refusal does not repeat it: it may hold a password."""
+    try:
+        return web_address(value.strip())
+    except ValueError:
+        hint = _("Give one that starts with http:// or https://, and has no credentials, query or fragment.")
+        raise SamovarError(code, _("The address is not valid."), hint=hint) from None

@@ -5,6 +5,7 @@ from argparse import ArgumentTypeError
 from datetime import UTC, datetime, timedelta
 
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
 from samovar.core.errors import SamovarError
 
@@ -24,4 +25,4 @@ def expiry(text: str) -> datetime:
 
 def check_future(moment: datetime | None) -> None:
     if moment and moment <= timezone.now():
-        raise SamovarError("already_expired", "The expiry is in the past.", hint="Give a later one.")
+        raise SamovarError("already_expired", _("The expiry is in the past."), hint=_("Give a later one."))

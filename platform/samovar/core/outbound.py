@@ -7,6 +7,7 @@ from pathlib import Path
 
 import certifi
 from django.conf import settings
+from django.utils.translation import gettext as _
 
 from samovar.core.errors import SamovarError
 from samovar.home import write_private
@@ -28,7 +29,9 @@ def _joined(usual: Path, private: Path | None, home: Path) -> Path:
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(private)
     except OSError:
         raise SamovarError(
-            "invalid_ca_bundle", f"{private} holds no PEM certificate.", hint="Check SAMOVAR_CA_BUNDLE."
+            "invalid_ca_bundle",
+            _("%(file)s holds no PEM certificate.") % {"file": private},
+            hint=_("Check SAMOVAR_CA_BUNDLE."),
         ) from None
     joined = home / "ca-bundle.pem"
     write_private(joined, "\n".join(file.read_text("utf-8-sig", errors="replace") for file in (usual, private)))

@@ -1,14 +1,18 @@
 """Finding and adding tenants and their members."""
 
+from dataclasses import replace
+from typing import Any
+
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
 from samovar.core import scopes
 from samovar.core.audit import audit
 from samovar.core.errors import Conflict, NotFound, SamovarError
-from samovar.core.identity import Caller
+from samovar.core.identity import Caller, caller_for_operator
 from samovar.core.models import Membership, Tenant, Token, User
 
 
@@ -21,7 +25,9 @@ def find_tenant(slug: str, *, create: bool = False) -> Tenant:
         Tenant(slug=slug).clean_fields()
     except ValidationError:
         raise SamovarError(
-            "invalid_tenant", f"{slug!r} cannot name a tenant.", hint="Use up to 50 letters, digits, - and _."
+            "invalid_tenant",
+            _("%(name)r cannot name a tenant.") % {"name": slug},
+            hint=_("Use up to 50 letters, digits, - and _."),
         ) from None
     return Tenant.objects.get_or_create(slug=slug.lower())[0]
 
@@ -29,7 +35,11 @@ def find_tenant(slug: str, *, create: bool = False) -> Tenant:
 def find_user(username: str) -> User:
     if user := User.objects.filter(username=username).first():
         return user
-    raise NotFound("user_not_found", f"There is no user named {username!r}.", hint="Add one with `samovar user add`.")
+    raise NotFound(
+        "user_not_found",
+        _("There is no user named %(name)r.") % {"name": username},
+        hint=_("Add one with `samovar user add`."),
+    )
 
 
 def ensure_user(username: str) -> User:
@@ -39,14 +49,16 @@ def ensure_user(username: str) -> User:
     try:
         User(username=username).clean_fields(exclude=["password"])
     except ValidationError as error:
-        raise SamovarError("invalid_username", f"{username!r} cannot name a user.", hint=error.messages[0]) from None
+        raise SamovarError(
+            "invalid_username", _("%(name)r cannot name a user.") % {"name": username}, hint=error.messages[0]
+        ) from None
     return User.objects.create_user(username)
 
 
 @transaction.atomic
 def set_role(user: User, role: str, *, by: Caller) -> Membership:
     by.require(scopes.ADMIN)
-    membership, _ = Membership.objects.update_or_create(user=user, tenant_id=by.tenant_id, defaults={"role": role})
+    membership = Membership.objects.update_or_create(user=user, tenant_id=by.tenant_id, defaults={"role": role})[0]
     audit("member.role_set", membership, by=by, user=user.username, role=role)
     return membership
 
@@ -73,29 +85,87 @@ def add_member(username: str, role: str, password: str = "", *, by: Caller) -> M
     username = User.normalize_username(username)
     user = User.objects.filter(username=username).first()
     if user and password:
-        raise Conflict("user_exists", f"{username} already has an account.", hint="Leave the password empty.")
+        raise Conflict(
+            "user_exists",
+            _("%(name)s already has an account.") % {"name": username},
+            hint=_("Leave the password empty."),
+        )
+    if user and user.memberships.filter(tenant=by.tenant_id).exists():
+        message = _("%(name)s is a member already.") % {"name": username}
+        raise Conflict("already_a_member", message, hint=_("Change their role in the list of members."))
     if user is None:
         if not password:
-            hint = "Give a first password to make one, or let them sign in with Gitea first."
-            raise SamovarError("user_not_found", f"There is no user named {username!r}.", hint=hint)
-        if "@" in username:
-            hint = "Choose a name without @, or let them sign in with Gitea first."
-            raise SamovarError("invalid_username", "Names with @ are kept for those who sign in with Gitea.", hint=hint)
-        user = ensure_user(username)
-        try:
-            validate_password(password, user)
-        except ValidationError as error:
-            raise SamovarError("invalid_password", " ".join(error.messages)) from None
-        user.set_password(password)
-        user.save()
+            hint = _("Give a first password to make one, or let them sign in with Gitea first.")
+            raise SamovarError("user_not_found", _("There is no user named %(name)r.") % {"name": username}, hint=hint)
+        user = _new_user(username, password)
     return set_role(user, role, by=by)
+
+
+@transaction.atomic
+def add_user(username: str, password: str = "", *, by: Caller) -> User:
+    """One who is in no tenant yet."""
+    by.require(scopes.OPERATOR)
+    username = User.normalize_username(username)
+    if User.objects.filter(username=username).exists():
+        raise Conflict("user_exists", _("%(name)s already has an account.") % {"name": username})
+    user = _new_user(username, password)
+    audit("user.added", user, by=by, user=username)
+    return user
+
+
+@transaction.atomic
+def change_user(user: User, changes: dict[str, Any], *, by: Caller) -> None:
+    by.require(scopes.OPERATOR)
+    if user.pk == by.user_id and not (changes.get("is_active", True) and changes.get("is_superuser", True)):
+        raise Conflict("own_account", _("An operator cannot lock themselves out."), hint=_("Ask another operator."))
+    for name, value in changes.items():
+        if name == "password":
+            _set_password(user, value)
+        else:
+            setattr(user, name, value)
+    user.save()
+    audit("user.changed", user, by=by, user=user.username, changes=sorted(changes))
+
+
+@transaction.atomic
+def unlink_gitea(user: User, *, by: Caller) -> None:
+    """Its next sign-in makes a new user, unless someone has linked it to theirs by then."""
+    if user.pk != by.user_id or not user.has_usable_password():
+        by.require(scopes.OPERATOR)
+    if user.socialaccount_set.all().delete()[0]:  # type: ignore[attr-defined]
+        audit("user.unlinked", user, by=by, user=user.username)
+
+
+def audit_own_account(action: str, user: User) -> None:
+    """In the default tenant, since the user may be in several or in none."""
+    by = replace(caller_for_operator(find_tenant(Tenant.DEFAULT, create=True)), client=f"user:{user.username}")
+    audit(action, user, by=by, user=user.username)
+
+
+def _new_user(username: str, password: str) -> User:
+    if "@" in username:
+        hint = _("Choose a name without @, or let them sign in with Gitea first.")
+        raise SamovarError("invalid_username", _("Names with @ are kept for those who sign in with Gitea."), hint=hint)
+    user = ensure_user(username)
+    if password:
+        _set_password(user, password)
+        user.save()
+    return user
+
+
+def _set_password(user: User, password: str) -> None:
+    try:
+        validate_password(password, user)
+    except ValidationError as error:
+        raise SamovarError("invalid_password", " ".join(error.messages)) from None
+    user.set_password(password)
 
 
 @transaction.atomic
 def add_tenant(slug: str, *, by: Caller) -> Tenant:
     by.require(scopes.OPERATOR)
     if Tenant.objects.filter(slug=slug.lower()).exists():
-        raise Conflict("name_taken", f"There is already a tenant named {slug.lower()!r}.")
+        raise Conflict("name_taken", _("There is already a tenant named %(name)r.") % {"name": slug.lower()})
     tenant = find_tenant(slug, create=True)
     audit("tenant.added", tenant, by=by, slug=tenant.slug)
     return tenant

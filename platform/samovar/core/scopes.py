@@ -3,6 +3,8 @@
 import re
 from collections.abc import Set
 
+from django.utils.translation import gettext as _
+
 from samovar.core.errors import SamovarError
 
 OPERATOR = "operator"
@@ -26,9 +28,11 @@ def check(scope: str) -> str:
     if not is_valid(scope):
         raise SamovarError(
             "unknown_scope",
-            f"{scope!r} is not a scope.",
-            hint="Use capability:*, capability:discover[:CODE], capability:invoke[:CODE], memory:read, memory:write, "
-            "admin or operator.",
+            _("%(scope)r is not a scope.") % {"scope": scope},
+            hint=_(
+                "Use capability:*, capability:discover[:CODE], capability:invoke[:CODE], memory:read, memory:write, "
+                "admin or operator."
+            ),
         )
     return scope
 

@@ -18,6 +18,7 @@ from samovar.core.dashboard import Section
 from samovar.core.errors import SamovarError
 from samovar.core.identity import caller_for_session, choose_tenant, tenants_open_to
 from samovar.core.models import SignInServer
+from samovar.core.people import audit_own_account
 from samovar.core.signin.password import SignInForm
 
 #: A browser holds the redirect that answers a form to this rule too, and Gitea may redirect further.
@@ -65,6 +66,13 @@ class ConsoleSite(UnfoldAdminSite):
     def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
         """The sidebar takes its place. Working it out would be a fifth of each page's time."""
         return []
+
+    def password_change(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        user: Any = request.user
+        before, response = user.password, super().password_change(request, extra_context)
+        if user.password != before:
+            audit_own_account("user.password_changed", user)
+        return response
 
     def app_index(self, request: HttpRequest, app_label: str, extra_context: Any = None) -> HttpResponse:
         return redirect("admin:index")

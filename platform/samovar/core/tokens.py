@@ -8,6 +8,7 @@ from datetime import datetime
 from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
 from samovar.core import scopes as scope_rules
 from samovar.core.audit import audit
@@ -35,10 +36,10 @@ def create_token(
 ) -> tuple[Token, str]:
     """A new token in the caller's tenant, and its secret."""
     if not 0 < len(name) <= 100 or not name.isprintable():
-        raise SamovarError("invalid_name", "A token's name is 1 to 100 printable characters.")
+        raise SamovarError("invalid_name", _("A token's name is 1 to 100 printable characters."))
     wanted = sorted({scope_rules.check(scope) for scope in scopes})
     if len(org) > 100 or not org.isprintable():
-        raise SamovarError("invalid_org", "An organisation is up to 100 printable characters.")
+        raise SamovarError("invalid_org", _("An organisation is up to 100 printable characters."))
     check_future(expires_at)
     # A member makes plain tokens for themselves, when signed in. A token that could do so would outlive its own limits.
     if user is None or user.pk != by.user_id or by.token_id or org or rate:
@@ -48,8 +49,8 @@ def create_token(
         if user and not scope_rules.covers(rights_of(user, by.tenant_id), scope):
             raise Forbidden(
                 "beyond_user_rights",
-                f"{user} does not have {scope} in the tenant {by.tenant}.",
-                hint="Give them a role with `samovar user add`, or ask for less.",
+                _("%(user)s does not have %(scope)s in this tenant.") % {"user": user, "scope": scope},
+                hint=_("Give them a role with `samovar user add`, or ask for less."),
             )
     _guard_sessions(user.pk if user else None, wanted, by)
     secret = new_secret()
@@ -67,7 +68,9 @@ def create_token(
         )
     except IntegrityError:
         raise Conflict(
-            "name_taken", f"A token named {name!r} exists.", hint="Choose another name, or revoke that one."
+            "name_taken",
+            _("A token named %(name)r exists.") % {"name": name},
+            hint=_("Choose another name, or revoke that one."),
         ) from None
     audit("token.created", token, by=by, scopes=wanted)
     return token, secret
@@ -81,8 +84,8 @@ def _guard_sessions(user_id: int | None, scopes: Iterable[str], by: Caller) -> N
     if scope_rules.covers(held, scope_rules.MEMORY_READ) or scope_rules.covers(held, scope_rules.MEMORY_WRITE):
         raise Forbidden(
             "operator_only",
-            "Only the operator may get a token that reaches another user's sessions.",
-            hint="Let them make it in the console, or leave out admin, memory:read and memory:write.",
+            _("Only the operator may get a token that reaches another user's sessions."),
+            hint=_("Let them make it in the console, or leave out admin, memory:read and memory:write."),
         )
 
 
@@ -113,7 +116,9 @@ def tokens_of(by: Caller) -> QuerySet[Token]:
 def find_token(name: str, *, by: Caller) -> Token:
     if token := tokens_of(by).filter(name=name).first():
         return token
-    raise NotFound("token_not_found", f"No live token is named {name!r}.", hint="See `samovar token list`.")
+    raise NotFound(
+        "token_not_found", _("No live token is named %(name)r.") % {"name": name}, hint=_("See `samovar token list`.")
+    )
 
 
 @transaction.atomic
@@ -121,7 +126,9 @@ def rotate_token(name: str, *, by: Caller, expires_at: datetime | None = None) -
     """Give a token a new secret, and end the old one. Whoever gets the secret must have its rights already."""
     token = find_token(name, by=by)
     if token.oauth_client:
-        raise Conflict("not_rotatable", "An OAuth client renews its own tokens.", hint="Revoke it to end its access.")
+        raise Conflict(
+            "not_rotatable", _("An OAuth client renews its own tokens."), hint=_("Revoke it to end its access.")
+        )
     for scope in token.scopes:
         by.require(scope)
     _guard_sessions(token.user_id, token.scopes, by)

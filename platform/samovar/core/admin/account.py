@@ -15,8 +15,9 @@ from django.views.decorators.http import require_POST
 
 from samovar.core import scopes
 from samovar.core.admin.pages import ConsoleForm, SecretField, console_view, page
-from samovar.core.identity import Caller
+from samovar.core.identity import Caller, caller_for_session
 from samovar.core.models import SignInServer
+from samovar.core.people import unlink_gitea
 from samovar.core.signin.server import redirect_uri, remove_server, set_server
 from samovar.core.site import choose_tenant_named, leads_to_gitea, may_enter
 
@@ -31,8 +32,8 @@ def account(request: HttpRequest) -> HttpResponse:
     if "sign_out" in request.POST:
         logout(request)
         return redirect("admin:login")
-    if "unlink" in request.POST and user.has_usable_password():
-        links.delete()
+    if "unlink" in request.POST and may_enter(user) and user.has_usable_password():
+        unlink_gitea(user, by=caller_for_session(request))
         return redirect("account")
     template = "console/account.html" if may_enter(user) else "console/no_tenant.html"
     memberships = user.memberships.select_related("tenant")

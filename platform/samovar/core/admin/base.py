@@ -12,11 +12,8 @@ from unfold.views import ChangeList
 
 from samovar.core.audit import audit
 from samovar.core.identity import Caller, caller_for_session, caller_for_user, choose_tenant
+from samovar.core.listing import searchable
 from samovar.core.models import Role, Tenant, User
-
-LONGEST_SEARCH = 300
-#: A search that no index can serve reads this many rows.
-NEWEST = 5000
 
 
 def tenants_of(request: HttpRequest, role: Role = Role.ADMIN) -> list[int] | None:
@@ -58,7 +55,7 @@ class ConsoleAdmin(ModelAdmin):
     #: Said above the list, and in its place while it has no rows.
     introduction: Any = ""
     list_before_template = "console/introduction.html"
-    list_per_page = 50
+    list_per_page = 25
     show_facets = admin.ShowFacets.NEVER
     view_on_site: Any = False
     show_full_result_count = False
@@ -73,18 +70,6 @@ class ConsoleAdmin(ModelAdmin):
 
     def get_search_results(self, request: HttpRequest, queryset: QuerySet, search_term: str) -> tuple[QuerySet, bool]:
         return super().get_search_results(request, queryset, searchable(search_term))
-
-
-def searchable(term: str) -> str:
-    return term.replace("\0", " ").strip()[:LONGEST_SEARCH]
-
-
-def newest(model: Any, request: HttpRequest) -> int:
-    """The least id among the chosen tenant's ``NEWEST`` rows."""
-    ids = (
-        model.objects.filter(tenant=caller_for_session(request).tenant_id).order_by("-pk").values_list("pk", flat=True)
-    )
-    return next(iter(ids[NEWEST - 1 : NEWEST]), 0)
 
 
 class OperatorAdmin(ConsoleAdmin):

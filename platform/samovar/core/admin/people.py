@@ -12,6 +12,7 @@ from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 from unfold.decorators import display
 from unfold.forms import AdminPasswordChangeForm, UserChangeForm, UserCreationForm
+from unfold.widgets import UnfoldBooleanWidget
 
 from samovar.core import people, scopes
 from samovar.core.admin.base import OperatorAdmin, TenantAdmin
@@ -27,6 +28,13 @@ admin.site.unregister(
 
 
 class OperatorUserForm(UserChangeForm):
+    unlink = forms.BooleanField(
+        label=_("Unlink Gitea"),
+        required=False,
+        widget=UnfoldBooleanWidget,
+        help_text=_("Frees their Gitea account, so that it can be linked to another user."),
+    )
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         if field := self.fields.get("is_superuser"):
@@ -40,7 +48,6 @@ class UserAdmin(OperatorAdmin, DjangoUserAdmin):
     form = OperatorUserForm
     add_form = UserCreationForm
     change_password_form = AdminPasswordChangeForm
-    fieldsets = [(None, {"fields": ["username", "password", "email", "is_active", "is_superuser"]})]
     add_fieldsets = [(None, {"fields": ["username", "usable_password", "password1", "password2"]})]
     list_display = ["username", "tenants", "is_active", "operator", "last_login"]
     list_filter = ["is_active"]
@@ -49,6 +56,17 @@ class UserAdmin(OperatorAdmin, DjangoUserAdmin):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
         return super().get_queryset(request).prefetch_related("memberships__tenant")
+
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+        if obj is None:
+            return self.add_fieldsets
+        unlink = ["unlink"] if obj.socialaccount_set.exists() else []
+        return [(None, {"fields": ["username", "password", "email", "is_active", "is_superuser", *unlink]})]
+
+    def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
+        super().save_model(request, obj, form, change)
+        if form.cleaned_data.get("unlink"):
+            people.unlink_gitea(obj, by=caller_for_session(request))
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
         """The last operator cannot lock themselves out."""
@@ -120,7 +138,7 @@ class RoleForm(ConsoleForm):
 
 
 class NewMemberForm(RoleForm):
-    faults = {"user_not_found": "username", "user_exists": "password"}
+    faults = {"user_not_found": "username", "already_a_member": "username", "user_exists": "password"}
     field_order = ["username", "role", "password"]
 
     username = forms.CharField(

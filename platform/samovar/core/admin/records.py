@@ -1,12 +1,14 @@
 import re
 
 from django.contrib import admin
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
-from samovar.core.admin.base import LogAdmin, newest, searchable, tenants_of
+from samovar.core.admin.base import LogAdmin, tenants_of
 from samovar.core.audit import readable
+from samovar.core.identity import caller_for_session
+from samovar.core.listing import among_the_newest, searchable
 from samovar.core.models import AuditEvent
 
 
@@ -25,5 +27,5 @@ class AuditEventAdmin(LogAdmin):
         term = searchable(search_term)
         if re.fullmatch("[a-z]+:[0-9]+", term):
             return queryset.filter(target=term), False
-        anywhere = Q(action__icontains=term) | Q(actor__icontains=term)
-        return queryset.filter(anywhere, pk__gte=newest(AuditEvent, request)) if term else queryset, False
+        tenant_id = caller_for_session(request).tenant_id
+        return among_the_newest(queryset, term, ["action", "actor"], tenant_id=tenant_id), False

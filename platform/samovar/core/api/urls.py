@@ -7,6 +7,7 @@ from samovar.core.api import audit, overview, people
 router = SimpleRouter()
 router.register("audit", audit.AuditViewSet)
 router.register("members", people.MemberViewSet)
+router.register("users", people.UserViewSet)
 router.register("tenants", people.TenantsViewSet)
 
 urlpatterns = [

@@ -9,13 +9,17 @@ class AuditEvent(models.Model):
     created_at = models.DateTimeField(_("time"), auto_now_add=True)
     action = models.CharField(_("action"), max_length=64)
     actor = models.CharField(_("actor"), max_length=255)
-    target = models.CharField(_("target"), max_length=255, blank=True, db_index=True)
+    target = models.CharField(_("target"), max_length=255, blank=True)
     reason = models.TextField(_("reason"), blank=True)
     error_code = models.CharField(_("error code"), max_length=64, blank=True)
     detail = models.JSONField(_("detail"), default=dict, blank=True)
 
     class Meta:
-        indexes = [models.Index(fields=["tenant", "-id"], name="audit_by_tenant")]
+        indexes = [
+            models.Index(fields=["tenant", "-id"], name="audit_by_tenant"),
+            models.Index(fields=["tenant", "target", "-id"], name="audit_by_target"),
+            models.Index(fields=["tenant", "action", "-id"], name="audit_by_action"),
+        ]
         verbose_name = _("audit event")
         verbose_name_plural = _("audit trail")
 

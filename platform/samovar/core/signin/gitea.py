@@ -15,7 +15,9 @@ from allauth.socialaccount.models import SocialApp
 from allauth.socialaccount.providers.gitea.provider import GiteaProvider
 from allauth.socialaccount.providers.gitea.views import GiteaOAuth2Adapter
 from allauth.socialaccount.providers.oauth2.views import OAuth2CallbackView
+from allauth.socialaccount.signals import social_account_added
 from django.contrib import messages
+from django.dispatch import receiver
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
@@ -25,6 +27,7 @@ from django.views.decorators.http import require_POST, require_safe
 from samovar.core.address import public_url
 from samovar.core.models import SignInServer, User
 from samovar.core.outbound import ca_file
+from samovar.core.people import audit_own_account
 from samovar.core.signin.server import redirect_uri
 
 
@@ -105,3 +108,8 @@ def begin(request: HttpRequest) -> HttpResponse:
 
 
 finish = require_safe(OAuth2CallbackView.adapter_view(Endpoints))
+
+
+@receiver(social_account_added)
+def _note_the_link(request: HttpRequest, sociallogin: Any, **kwargs: Any) -> None:
+    audit_own_account("user.linked", sociallogin.user)
