@@ -16,7 +16,7 @@ SWEEP_SECONDS = 2
 TURN_SECONDS = 0.5
 
 
-@periodic(SWEEP_SECONDS, every_host=True)
+@periodic(SWEEP_SECONDS, every_host=True, last_round=True)
 def sweep() -> None:
     with exclusive("scan", wait=False) as ours:
         if ours:

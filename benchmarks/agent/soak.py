@@ -1,6 +1,9 @@
 """200 mentions over 20 repositories, while processes are killed at random. Gitea itself is the judge.
 
 python -m benchmarks.agent.soak [MENTIONS] [SEED]
+
+A mention is lost unless it has a receipt, a pull request and the agent's reply. A turn that two kills cut off says so
+instead, as it should: that is counted apart, and `@bot retry` must then bring the pull request.
 """
 
 import random
@@ -17,6 +20,7 @@ from tests.support.waiting import until
 
 REPOSITORIES = 20
 AHEAD = 8
+FLAT = 1.1
 VICTIMS = ["everything", ("worker", "turns"), ("worker", "jobs"), ("web",), ("beat",), "codex"]
 
 
@@ -63,6 +67,20 @@ def server_megabytes(bot):
     return sum(each.memory_full_info().pss for each in bot.samovar.processes() if "python" in each.name()) / 10**6
 
 
+def judge(repos, issues, retried):
+    pulls = {repo.name: [pull["body"] for pull in repo.pulls()] for repo in repos}
+    lost, doubled = [], []
+    for issue in issues:
+        asked, finals = 1 + (issue in retried), issue.finals()
+        opened = sum(f"Closes #{issue.number}." in body for body in pulls[issue.repo.name])
+        replies = sum(final.startswith("Fixed the rounding.") for final in finals)
+        surplus = (len(issue.receipts()) - asked, len(finals) - asked, opened - 1, replies - 1)
+        if any(surplus):
+            print(f"{issue.repo.name}#{issue.number}: {opened} pull requests,", issue.said_by_bot())
+            (doubled if max(surplus) > 0 else lost).append(issue)
+    return len(lost), len(doubled)
+
+
 def main(mentions=200, seed=1):
     chance, kills, done = random.Random(seed), Counter(), threading.Event()
     with running_bot(SAMOVAR_POLL_SECONDS="15", SAMOVAR_RETRY_SECONDS="1") as bot:
@@ -75,29 +93,26 @@ def main(mentions=200, seed=1):
         done.set()
         killer.join()
         settle(bot, issues)
+        print(f"{mentions} mentions under {kills.total()} kills: {dict(kills)}")
+        print("tasks:", query(bot, "SELECT state, error_code, count(*) FROM gitea_agent_task GROUP BY 1, 2"))
+        polled = "SELECT count(*) FROM gitea_agent_delivery WHERE event = 'poll' AND outcome = 'accepted'"
+        print("found by polling:", query(bot, polled)[0][0], flush=True)
 
-        # A kill resets a process's memory, so a leak can show only without kills.
+        retried = [issue for issue in issues if "`interrupted_by_restart`" in "".join(issue.finals())]
+        for issue in retried:
+            issue.say("@bot retry")
+            issue.final(2)
+
+        # A kill resets a process's memory, so a leak can show only without kills. The first round warms up.
         memory = []
-        for _ in range(3):
-            issues += (more := mention(bot, repos, 10, chance))
+        for _ in range(4):
+            issues += (more := mention(bot, repos, 15, chance))
             settle(bot, more)
             memory.append(round(server_megabytes(bot)))
 
-        pulls = {repo.name: [pull["body"] for pull in repo.pulls()] for repo in repos}
-        lost = doubled = 0
-        for issue in issues:
-            opened = sum(f"Closes #{issue.number}." in body for body in pulls[issue.repo.name])
-            counts = (len(issue.receipts()), len(issue.finals()))
-            lost += 0 in counts
-            doubled += max(*counts, opened) > 1
-        print(f"{len(issues)} mentions, {mentions} of them under {kills.total()} kills: {dict(kills)}")
-        print("tasks:", query(bot, "SELECT state, error_code, count(*) FROM gitea_agent_task GROUP BY 1, 2"))
-        print(
-            "found by polling:",
-            query(bot, "SELECT count(*) FROM gitea_agent_delivery WHERE event = 'poll' AND outcome = 'accepted'"),
-        )
-        print(f"{lost} lost, {doubled} doubled; MB after each further 10 tasks: {memory}")
-    sys.exit(bool(lost or doubled))
+        lost, doubled = judge(repos, issues, retried)
+        print(f"{lost} lost, {doubled} doubled, {len(retried)} cut off twice; MB after each 15 more tasks: {memory}")
+    sys.exit(bool(lost or doubled or memory[-1] > FLAT * memory[1]))
 
 
 if __name__ == "__main__":

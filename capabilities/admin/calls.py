@@ -11,8 +11,9 @@ from unfold.decorators import display
 from capabilities.admin.base import own_or_managed
 from capabilities.kernel.errors import ErrorCode
 from capabilities.models import CallRecord
-from samovar.core.admin.base import ConsoleList, LogAdmin, searchable
+from samovar.core.admin.base import ConsoleList, LogAdmin
 from samovar.core.identity import caller_for_session
+from samovar.core.listing import searchable
 from samovar.core.models import Role
 
 _OUTCOMES = {"SUCCESS": "success", **dict.fromkeys(map(str, ErrorCode), "danger"), "PENDING_APPROVAL": "warning"}
