@@ -8,7 +8,21 @@ from django.utils.translation import gettext_lazy as _
 
 from capabilities.calllog import daily_totals
 from capabilities.models import Approval, CallRecord, Upstream, UpstreamTool
-from samovar.core.dashboard import DAYS, MOST_ITEMS, Chart, Need, Page, Section, Series, Step, add_pages, compact, panel
+from samovar.core.dashboard import (
+    DAYS,
+    MOST_ITEMS,
+    Chart,
+    More,
+    Need,
+    Page,
+    Section,
+    Series,
+    Step,
+    add_pages,
+    compact,
+    first_few,
+    panel,
+)
 from samovar.core.identity import Caller
 from samovar.core.scopes import ADMIN, OPERATOR
 
@@ -44,13 +58,17 @@ def first_call(caller: Caller) -> Iterator[Step]:
 
 
 @panel()
-def approvals(caller: Caller) -> Iterator[Need]:
-    pending = Approval.objects.filter(tenant=caller.tenant_id, state=Approval.State.PENDING)
-    pending = pending if caller.has(ADMIN) else pending.filter(user_id=caller.user_id)
-    for each in pending.only("capability", "client", "created_at").order_by("-pk")[:MOST_ITEMS]:
+def approvals(caller: Caller) -> Iterator[Need | More]:
+    def need(each: Approval) -> Need:
         url = reverse("admin:capabilities_approval_change", args=[each.pk])
         detail = gettext("%(client)s asks to make this call.") % {"client": each.client}
-        yield Need(each.capability, url, gettext("approval"), "wary", detail, each.created_at)
+        return Need(each.capability, url, gettext("approval"), "wary", detail, each.created_at)
+
+    pending = Approval.objects.filter(tenant=caller.tenant_id, state=Approval.State.PENDING)
+    pending = pending if caller.has(ADMIN) else pending.filter(user_id=caller.user_id)
+    newest = pending.only("capability", "client", "created_at").order_by("-pk")[: MOST_ITEMS + 1]
+    everyone = reverse("admin:capabilities_approval_changelist", query={"state__exact": Approval.State.PENDING})
+    yield from first_few([need(each) for each in newest], everyone)
 
 
 @panel(ADMIN)

@@ -20,7 +20,21 @@ from gitea_agent.models import Delivery, Effect, Repository, Task, TaskTotal
 from gitea_agent.queue import approvals
 from gitea_agent.states import ACTIVE, CLAIMABLE, State
 from samovar.core import dashboard
-from samovar.core.dashboard import MOST_ITEMS, Activity, Chart, Need, Page, Section, Series, Step, Table, compact, panel
+from samovar.core.dashboard import (
+    MOST_ITEMS,
+    Activity,
+    Chart,
+    More,
+    Need,
+    Page,
+    Section,
+    Series,
+    Step,
+    Table,
+    compact,
+    first_few,
+    panel,
+)
 from samovar.core.identity import Caller
 from samovar.core.scopes import ADMIN, OPERATOR
 
@@ -94,26 +108,40 @@ def _has_model() -> bool:
 
 
 @panel(ADMIN)
-def needs(caller: Caller) -> Iterator[Need]:
-    for task in _newest(caller, State.BLOCKED_WORKSPACE)[:MOST_ITEMS]:
-        yield Need(**_item(task))
+def stuck_tasks(caller: Caller) -> Iterator[Need | More]:
+    for state in (State.BLOCKED_WORKSPACE, *FAILED, State.WAITING_USER):
+        tasks = _newest(caller, state)
+        wanted = tasks if state == State.BLOCKED_WORKSPACE else _still_unanswered(tasks)
+        everyone = reverse("admin:gitea_agent_task_changelist", query={"state__exact": state})
+        yield from first_few([Need(**_item(task)) for task in wanted[: MOST_ITEMS + 1]], everyone)
+
+
+def _still_unanswered(ended: QuerySet[Task]) -> QuerySet[Task]:
     later = Task.objects.filter(conversation=OuterRef("conversation"), pk__gt=OuterRef("pk"))
-    for state in (*FAILED, State.WAITING_USER):
-        recent = _tasks().filter(pk__in=_newest(caller, state).values("pk")[:RECENT])
-        last_words = recent.filter(~Exists(later), conversation__closed_at=None)
-        wanted = last_words.filter(finished_at__gte=timezone.now() - WANTED_FOR)
-        # The approval itself is listed.
-        for task in wanted.exclude(error_code=approvals.NEEDED)[:MOST_ITEMS]:
-            yield Need(**_item(task))
+    recent = _tasks().filter(pk__in=ended.values("pk")[:RECENT], finished_at__gte=timezone.now() - WANTED_FOR)
+    # The approval itself is listed.
+    return recent.filter(~Exists(later), conversation__closed_at=None).exclude(error_code=approvals.NEEDED)
+
+
+@panel(ADMIN)
+def held_pushes(caller: Caller) -> Iterator[Need]:
+    """No list shows these apart, so they are all here."""
     pushes = Effect.objects.filter(state=Effect.State.HELD, repository__tenant=caller.tenant_id)
-    for task in _tasks().filter(pk__in=list(pushes.order_by("-pk").values_list("task", flat=True)[:MOST_ITEMS])):
+    for task in _tasks().filter(pk__in=list(pushes.order_by("-pk").values_list("task", flat=True)[:RECENT])):
         detail = gettext("Its change touches CI configuration, and waits to be released.")
         yield Need(**_item(task, label=gettext("held push"), tone="wary", detail=detail))
-    held = Delivery.objects.filter(tenant=caller.tenant_id, outcome=Delivery.Outcome.HELD).defer("waiting")
-    for each in held.order_by("-pk")[:MOST_ITEMS]:
+
+
+@panel(ADMIN)
+def held_requests(caller: Caller) -> Iterator[Need | More]:
+    def need(each: Delivery) -> Need:
         url = reverse("admin:gitea_agent_delivery_change", args=[each.pk])
         title = f"{place_of(each)} · {each.sender}"
-        yield Need(title, url, gettext("held request"), "wary", each.get_reason_display(), each.created_at)
+        return Need(title, url, gettext("held request"), "wary", each.get_reason_display(), each.created_at)
+
+    held = Delivery.objects.filter(tenant=caller.tenant_id, outcome=Delivery.Outcome.HELD).defer("waiting")
+    everyone = reverse("admin:gitea_agent_delivery_changelist", query={"outcome__exact": Delivery.Outcome.HELD})
+    yield from first_few([need(each) for each in held.order_by("-pk")[: MOST_ITEMS + 1]], everyone)
 
 
 @panel(ADMIN)

@@ -11,7 +11,7 @@ from unfold.decorators import display
 from capabilities.admin.base import own_or_managed
 from capabilities.kernel.errors import ErrorCode
 from capabilities.models import CallRecord
-from samovar.core.admin.base import ConsoleList, LogAdmin
+from samovar.core.admin.base import LogAdmin, is_list
 from samovar.core.identity import caller_for_session
 from samovar.core.listing import searchable
 from samovar.core.models import Role
@@ -30,13 +30,6 @@ class OutcomeFilter(admin.SimpleListFilter):
 
     def queryset(self, request: HttpRequest, queryset: QuerySet) -> QuerySet:
         return queryset.filter(outcome=self.value()) if self.value() in _OUTCOMES else queryset
-
-
-class CallList(ConsoleList):
-    def get_queryset(self, request: HttpRequest, exclude_parameters: Any = None) -> QuerySet:
-        """In the chosen tenant, and with no other condition on the tenant."""
-        self.root_queryset = CallRecord.objects.seen_by(caller_for_session(request))
-        return super().get_queryset(request, exclude_parameters)
 
 
 def _column_for(term: str) -> str:
@@ -58,10 +51,9 @@ class CallRecordAdmin(LogAdmin):
     search_help_text = _("A tool's name, a client or a request id, in full")
     actions = None
 
-    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[CallList]:
-        return CallList
-
     def get_queryset(self, request: HttpRequest) -> QuerySet:
+        if is_list(request):
+            return CallRecord.objects.seen_by(caller_for_session(request))
         return own_or_managed(super().get_queryset(request), request)
 
     def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> CallRecord | None:

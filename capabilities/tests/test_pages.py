@@ -77,7 +77,7 @@ def test_reloading_a_new_secret_does_not_end_it(admin, mcp):
 
 def test_the_token_form_ticks_what_a_link_asks_for_and_names_the_field_at_fault(admin, member):
     page = admin.get("/admin/core/token/add/", {"scope": ["memory:write", "admin"]}).text
-    assert re.findall(r'name="scopes" value="([^"]+)"[^>]* checked', page) == [
+    assert re.findall(r'name="scopes" value="([^"]+)"[^>]* checked[ >]', page) == [
         "capability:*",
         "memory:read",
         "memory:write",

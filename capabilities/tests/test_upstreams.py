@@ -53,8 +53,8 @@ def test_upstream_tools_share_the_policy_log_and_rate_limit(behind_hub, mcp):
     narrow = mcp("capability:invoke:crm.read", rate=2)
     outcomes = [narrow.outcome(name) for name in ("crm.read", "crm.write", "crm.read")]
     assert outcomes == ["SUCCESS", "CAPABILITY_NOT_FOUND", "RATE_LIMITED"]
-    assert list(CallRecord.objects.order_by("pk").values_list("capability", "outcome")[:2]) == [
-        *(("crm.read", "SUCCESS"), ("crm.write", "FORBIDDEN"))
+    assert list(CallRecord.objects.order_by("pk").values_list("capability", "outcome", "hidden")[:2]) == [
+        *(("crm.read", "SUCCESS", ""), ("", "CAPABILITY_NOT_FOUND", "crm.write: FORBIDDEN"))
     ]
     assert remote(mcp("capability:invoke:crm.*")) == ["crm.read", "crm.write"]
     assert remote(stranger := mcp("capability:*", tenant="other")) == []

@@ -90,11 +90,18 @@ def _field_for(name: str, repository: Repository) -> forms.Field:
     if column.get_internal_type() == "JSONField":
         return LinesField(words=name in ("allowed_users", "domains"), validators=column.validators, **about)
     if column.get_internal_type() == "TextField":
-        return forms.CharField(widget=forms.Textarea({"rows": 3, "spellcheck": "false"}), **about)
+        return ScriptField(widget=forms.Textarea({"rows": 3, "spellcheck": "false"}), **about)
     field = column.formfield(validators=column.validators, show_hidden_initial=False)
     if column.null:
         field.widget.attrs["placeholder"] = _("No limit")
     return field
+
+
+class ScriptField(forms.CharField):
+    """A browser sends each line end as CRLF, which would count as a change and run the set-up again."""
+
+    def to_python(self, value: Any) -> str:
+        return (super().to_python(value) or "").replace("\r\n", "\n")
 
 
 class ModelForm(ConsoleForm):

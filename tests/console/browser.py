@@ -41,3 +41,30 @@ def tab(browser, url, *, elsewhere="", **options):
     finally:
         context.close()
     assert faults == []
+
+
+def fill(page, **fields):
+    for name, value in fields.items():
+        page.locator(f"form [name='{name}']:visible").first.fill(value)
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).first.click()
+
+
+def follow(page, name, within="#main"):
+    page.locator(within).get_by_role("link", name=name).first.click()
+
+
+def visit(page, name, section=""):
+    """By the sidebar, in which some sections are folded."""
+    link = page.locator("#nav-sidebar a", has=page.get_by_text(name, exact=True))
+    page.wait_for_load_state()
+    expect(page.locator("#nav-sidebar")).to_be_visible()
+    if section and not link.is_visible():
+        page.locator("#nav-sidebar h2", has_text=section).click()
+    link.click()
+
+
+def sees(page, text, within="#page"):
+    expect(page.locator(within)).to_contain_text(text)

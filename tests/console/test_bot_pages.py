@@ -42,6 +42,17 @@ def test_home_tells_what_needs_a_person_until_someone_has_seen_to_it(world, as_a
     assert needs() == ["approval", "held push", "waiting for a person", "workspace blocked"]
 
 
+def test_home_leads_to_the_needs_for_which_it_has_no_room(world, as_admin):
+    for _ in range(4):
+        world.task(State.FAILED)
+    assert as_admin.get("/admin/").context["more"] == []
+    world.task(State.FAILED)
+    home = as_admin.get("/admin/")
+    [more] = home.context["more"]
+    assert more.label == "failed" and f'href="{more.url}"' in home.text
+    assert len(as_admin.get(more.url).context["cl"].result_list) == 6
+
+
 def test_the_charts_sum_the_tasks_of_this_tenant(world, furnish, as_admin):
     furnish("other", mark="other").add_history()
     move(world.tasks["queued"], State.CANCELLED)
@@ -164,7 +175,10 @@ def test_the_operators_forms_name_the_field_at_fault(world, as_root):
     def errors(path, **fields):
         response = as_root.post(f"/admin/gitea_agent/{path}/", fields)
         assert "typed-secret" not in response.text
-        return list(response.context["form"].errors)
+        errors = response.context["form"].errors
+        asked_again = [name for name in errors if "Enter this again" in errors[name][0]]
+        assert asked_again == [name for name in fields if fields[name] == "typed-secret"]
+        return [name for name in errors if name not in asked_again]
 
     here = f"http://{world.server.host}"
     connect = {"url": here, "address": here, "token": "typed-secret", "repositories": "acme/shop", "language": "en"}

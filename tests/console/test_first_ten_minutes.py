@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from capabilities.tests.scripted import tool
-from tests.console.browser import chromium, tab
+from tests.console.browser import chromium, fill, follow, press, sees, tab, visit
 from tests.support.bot import propose, reply
 from tests.support.gitea import PASSWORD
 from tests.support.model import API_KEY, TOKENS_PER_REQUEST, Gate, ScriptedModel, say, shell
@@ -51,33 +51,6 @@ def page(site):
         fill(page, username="admin", password=(site.samovar.home / "first-password").read_text().strip())
         press(page, "Sign in")
         yield page
-
-
-def fill(page, **fields):
-    for name, value in fields.items():
-        page.locator(f"form [name='{name}']:visible").first.fill(value)
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).first.click()
-
-
-def follow(page, name, within="#main"):
-    page.locator(within).get_by_role("link", name=name).first.click()
-
-
-def visit(page, name, section=""):
-    """By the sidebar, in which some sections are folded."""
-    link = page.locator("#nav-sidebar a", has=page.get_by_text(name, exact=True))
-    page.wait_for_load_state()
-    expect(page.locator("#nav-sidebar")).to_be_visible()
-    if section and not link.is_visible():
-        page.locator("#nav-sidebar h2", has_text=section).click()
-    link.click()
-
-
-def sees(page, text, within="#page"):
-    expect(page.locator(within)).to_contain_text(text)
 
 
 def test_from_sign_in_to_a_search_a_tool_call_and_a_reply(site, page):

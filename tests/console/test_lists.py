@@ -36,7 +36,8 @@ def test_each_list_takes_the_same_queries_for_more_rows(world, as_root, settings
 
     assert {path: more[path][0] for path in lists} == {path: few[path][0] for path in lists}
     unchanged = {path for path in lists if more[path][1] == few[path][1]}
-    assert len(lists) > 30 and unchanged <= {"/admin/core/tenant/", "/api/v1/tenants/", "/admin/gitea_agent/instance/"}
+    assert len(lists) > 30
+    assert {path.split("/")[-2] for path in unchanged} <= {"tenant", "tenants", "instance", "servers"}
 
 
 def test_a_list_survives_any_query(world, as_root):

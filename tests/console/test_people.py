@@ -77,13 +77,13 @@ def test_an_admin_adds_a_member_but_never_sets_an_existing_users_password(ann, m
         return client.post("/admin/core/membership/add/", {"role": "admin", **fields})
 
     for fields, at_fault in [
-        ({"username": "wei", "password": PASSWORD}, "password"),
-        ({"username": "nobody"}, "username"),
-        ({"username": "new", "password": "12345678"}, "password"),
-        ({"username": "two words", "password": PASSWORD}, "username"),
+        ({"username": "wei", "password": PASSWORD}, ["password"]),
+        ({"username": "nobody"}, ["username"]),
+        ({"username": "new", "password": "12345678"}, ["password"]),
+        ({"username": "two words", "password": PASSWORD}, ["username", "password"]),  # a secret is asked for again
     ]:
         refused = add(**fields)
-        assert list(refused.context["form"].errors) == [at_fault]
+        assert list(refused.context["form"].errors) == at_fault
         assert f'value="{fields["username"]}"' in refused.text and PASSWORD not in refused.text
     assert not User.objects.get(username="wei").has_usable_password()
     assert User.objects.count() == 2

@@ -4,6 +4,7 @@ import shutil
 from contextlib import contextmanager
 
 import pytest
+from django.utils import translation
 from rest_framework.test import APIClient
 
 from tests.support.gitea import Gitea
@@ -19,6 +20,12 @@ def default_tenant_exists(request):
 
         request.getfixturevalue("_django_db_helper")
         find_tenant("default", create=True)
+
+
+@pytest.fixture(autouse=True)
+def in_english():
+    """A request leaves its language active in the thread."""
+    translation.deactivate()
 
 
 @pytest.fixture

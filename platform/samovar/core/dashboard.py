@@ -4,7 +4,7 @@ A panel runs on every visit. It reads a few rows of the caller's tenant, and rea
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from functools import cache
@@ -73,6 +73,14 @@ class Activity(Item):
 
 
 @dataclass(frozen=True)
+class More:
+    """The list that has the needs of one kind for which the home page had no room."""
+
+    label: str
+    url: str
+
+
+@dataclass(frozen=True)
 class Series:
     label: str
     tone: str
@@ -117,6 +125,13 @@ def panel(scope: str = "") -> Callable[[Panel], Panel]:
     return register
 
 
+def first_few(needs: list[Need], url: str) -> Iterator[Need | More]:
+    """Given one more than ``MOST_ITEMS``, it leads to the rest at ``url`` and counts nothing."""
+    yield from needs[:MOST_ITEMS]
+    if len(needs) > MOST_ITEMS:
+        yield More(needs[0].label, url)
+
+
 def pages_for(caller: Caller) -> list[Page]:
     _discover()
     return sorted((page for page in _PAGES if not page.scope or caller.has(page.scope)), key=lambda page: page.last)
@@ -131,6 +146,7 @@ def overview(caller: Caller) -> dict[str, list[Any]]:
     return {
         "steps": sorted(found[Step], key=lambda step: _STEP_ORDER.index(step.check)),
         "needs": sorted(found[Need], key=lambda need: need.since or timezone.now(), reverse=True),
+        "more": found[More],
         "activities": found[Activity],
         "charts": sorted(found[Chart], key=lambda chart: chart.key == "calls"),
         "tables": found[Table],

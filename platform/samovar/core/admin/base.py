@@ -31,22 +31,16 @@ def restrict(rows: QuerySet, tenant_field: str, request: HttpRequest, role: Role
     return rows if tenants is None else rows.filter(**{f"{tenant_field}__in": tenants})
 
 
+def is_list(request: HttpRequest) -> bool:
+    return bool(request.resolver_match and request.resolver_match.view_name.endswith("_changelist"))
+
+
 class ConsoleList(ChangeList):
     def get_results(self, request: HttpRequest) -> None:
         """The theme offers "Show all" whenever the two counts differ."""
         super().get_results(request)
         if not (self.query or self.has_active_filters):
             self.full_result_count = self.result_count
-
-
-class ChosenTenantList(ConsoleList):
-    def __init__(self, request: HttpRequest, *args: Any, **kwargs: Any) -> None:
-        self.tenant_id = caller_for_session(request).tenant_id
-        super().__init__(request, *args, **kwargs)
-
-    def get_queryset(self, request: HttpRequest, exclude_parameters: Any = None) -> QuerySet:
-        rows = super().get_queryset(request, exclude_parameters)
-        return rows.filter(tenant=self.tenant_id)
 
 
 class ConsoleAdmin(ModelAdmin):
@@ -89,14 +83,16 @@ class TenantAdmin(ConsoleAdmin):
 
     view_role = Role.ADMIN
 
-    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[ChangeList]:
-        return ChosenTenantList
-
     def get_list_display(self, request: HttpRequest) -> list[str]:
         return [column for column in super().get_list_display(request) if column != "tenant"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
-        return restrict(super().get_queryset(request), "tenant", request, self.view_role)
+        rows = super().get_queryset(request)
+        if not is_list(request):
+            return restrict(rows, "tenant", request, self.view_role)
+        # Given two conditions on the tenant, SQLite expects so few rows that it passes over the index of a search.
+        chosen, tenants = caller_for_session(request).tenant_id, tenants_of(request, self.view_role)
+        return rows.filter(tenant=chosen) if tenants is None or chosen in tenants else rows.none()
 
     def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Any:
         found = super().get_object(request, object_id, from_field)

@@ -1,0 +1,124 @@
+"""In a browser, the main action of each page that the first ten minutes do not reach."""
+
+import re
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.console.browser import chromium, fill, follow, press, sees, tab, visit
+
+pytestmark = pytest.mark.needs("chromium")
+
+
+@pytest.fixture
+def console(live_server, world, root, as_root):
+    """The ORM refuses to run beside Playwright's event loop, so only the pages can tell what happened."""
+    cookie = {"name": "samovar_session", "value": as_root.session.session_key, "url": live_server.url}
+
+    @contextmanager
+    def opened():
+        with chromium() as browser, tab(browser, live_server.url) as page:
+            page.context.add_cookies([cookie])
+            page.goto("/admin/")
+            yield page
+
+    return opened
+
+
+def open_row(page, text):
+    page.locator("#result_list tbody tr", has_text=text).get_by_role("link").first.click()
+
+
+def test_what_needs_a_person_is_seen_to_from_the_home_page(console):
+    with console() as page:
+        for need, control in [
+            ("held request", "Dismiss"),
+            ("held push", "Release"),
+            ("workspace blocked", "Unblock"),
+            ("failed", "Retry"),
+            ("approval", "Reject"),
+        ]:
+            page.locator("#needs a", has=page.get_by_text(need, exact=True)).click()
+            press(page, control)
+            visit(page, "Home")
+            expect(page.locator("#needs").get_by_text(need, exact=True)).to_have_count(0)
+        visit(page, "Audit trail", "Team")
+        sees(page, "The change to CI has been read.", "#result_list")
+
+
+def test_sessions_are_ranked_filtered_shared_reindexed_and_forgotten(console):
+    with console() as page:
+        visit(page, "Search")
+        fill(page, query="how to round totals")
+        page.get_by_text("Best matches").click()
+        expect(page.locator("a.m-hit").first).to_be_visible()
+        expect(page).to_have_url(re.compile("mode=ranked"))
+        page.get_by_text("Filters").click()
+        page.locator("[name=tool]").select_option("codex")
+        expect(page.locator("a.m-hit")).to_have_count(0)
+        page.locator("[name=tool]").select_option("claude")
+        page.locator("a.m-hit").first.click()
+        press(page, "Save sharing")
+        sees(page, "Sharing was changed.")
+
+        visit(page, "Search index")
+        press(page, "Reindex")
+        sees(page, "again")
+
+        visit(page, "Recall")
+        open_row(page, "acme/shop")
+        follow(page, "Delete")
+        press(page, "Yes, I’m sure")
+        follow(page, "Add")
+        page.locator("[name=project]").select_option(label="acme/shop")
+        press(page, "Save")
+        sees(page, "Everything that is shared with the tenant", "#result_list")
+
+        visit(page, "All sessions")
+        open_row(page, "Why are totals")
+        page.get_by_text("Forget this session").click()
+        press(page, "Forget it")
+        visit(page, "Search")
+        sees(page, "There are no sessions to search yet.")
+
+
+def test_a_token_is_viewed_as_replaced_and_revoked(console):
+    with console() as page:
+        visit(page, "Catalogue")
+        page.get_by_label("View as").select_option(label="laptop")
+        press(page, "Show")
+        expect(page.locator(".hub-tools tr", has_text="memory.search")).to_contain_text("hidden")
+
+        visit(page, "Tokens")
+        open_row(page, "laptop")
+        press(page, "Replace the secret")
+        sees(page, "smv_", "#secret")
+        press(page, "Revoke")
+        expect(page.locator("#content")).not_to_contain_text("laptop")
+
+
+def test_profiles_groups_grants_and_clients_are_edited(console):
+    with console() as page:
+        visit(page, "Agent profiles")
+        open_row(page, "careful")
+        fill(page, name="thorough")
+        press(page, "Save")
+        sees(page, "thorough", "#result_list")
+
+        visit(page, "Groups", "Team")
+        open_row(page, "web")
+        page.get_by_label("wei").check()
+        press(page, "Save")
+        sees(page, "ann, wei", "#result_list")
+
+        visit(page, "Grants")
+        open_row(page, "ci.deploy")
+        press(page, "Withdraw")
+        expect(page.locator("#result_list")).to_have_count(0)
+
+        visit(page, "OAuth clients", "Machine")
+        open_row(page, "An editor")
+        follow(page, "Delete")
+        press(page, "Yes, I’m sure")
+        expect(page.locator("#result_list")).to_have_count(0)
