@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from markdown_it import MarkdownIt
 
-from samovar.core.masking import mask
+from samovar.core.masking import hide
 from samovar.core.text import storable
 
 ZERO_WIDTH_SPACE = "\u200b"
@@ -45,9 +45,3 @@ def plain(text: str, *, secrets: Iterable[str] = ()) -> str:
     """The same for a commit message, which notifies nobody."""
     text = re.sub(r"\r\n?", "\n", hide(storable(text), secrets))
     return _CLOSING.sub(r"\1  ", text).replace("<!-- samovar:", f"<!-- {ZERO_WIDTH_SPACE}samovar:")
-
-
-def hide(text: str, secrets: Iterable[str]) -> str:
-    for secret in filter(None, secrets):
-        text = text.replace(secret, "[masked]")
-    return mask(text)

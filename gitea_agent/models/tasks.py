@@ -7,7 +7,7 @@ from django.utils.translation import gettext_lazy as _
 
 from gitea_agent.models.connections import Repository, Way
 from gitea_agent.states import ACTIVE, State
-from samovar.core.masking import mask
+from samovar.core.masking import hide
 from samovar.core.models import Tenant, Token
 
 
@@ -139,11 +139,11 @@ class Task(models.Model):
 
     @property
     def request_text(self) -> str:
-        return mask(self.trigger.get("text", ""))
+        return hide(self.trigger.get("text", ""), [self.repository.instance.token])
 
     @property
     def reply_text(self) -> str:
-        return mask(self.reply)
+        return hide(self.reply, [self.repository.instance.token])
 
     @property
     def language(self) -> str:

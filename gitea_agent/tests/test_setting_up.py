@@ -84,7 +84,7 @@ def test_a_test_delivery_that_does_not_arrive_names_giteas_setting(run, gitea, m
 def test_each_mistake_in_connecting_is_named(run, gitea):
     writable, readable, token = gitea.repo().name, gitea.repo(bot="read").name, gitea.tokens["bot"]
     mistakes = [
-        ("git.example.org", writable, token, "must be an address that starts with http"),
+        ("git.example.org", writable, token, "starts with http:// or https://"),
         (f"http://127.0.0.1:{free_port()}", writable, token, "could not be reached"),
         (f"{gitea.url}/{writable}", writable, token, "did not come from Gitea's API"),
         (gitea.url, writable, "", "token is missing"),

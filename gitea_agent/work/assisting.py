@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 from capabilities import ErrorCode, Refusal
 from gitea_agent.codex.processes import held_still
-from gitea_agent.effects.prose import hide
 from gitea_agent.failures import Failure
 from gitea_agent.gitea.forge import Forge
 from gitea_agent.models import Task
@@ -14,6 +13,7 @@ from gitea_agent.work import context
 from gitea_agent.work.targets import target_of
 from gitea_agent.workspace import folders, merging
 from gitea_agent.workspace.workspace import Workspace
+from samovar.core.masking import hide
 from samovar.core.text import storable
 
 _HUNK = re.compile(r"^@@ -(?P<old>\d+)(?:,(?P<olds>\d+))? \+(?P<new>\d+)(?:,(?P<news>\d+))? @@", re.MULTILINE)

@@ -6,14 +6,13 @@ from collections import deque
 from msgspec import Struct
 
 from capabilities import Refusal
-from gitea_agent.effects.prose import hide
 from gitea_agent.failures import Failure
 from gitea_agent.gitea.forge import Forge
 from gitea_agent.gitea.objects import Run
 from gitea_agent.models import SeenRun, Task
 from gitea_agent.work.assisting import telling_the_agent
 from gitea_agent.work.targets import target_of
-from samovar.core.masking import MASK
+from samovar.core.masking import MASK, hide
 from samovar.core.text import storable
 
 MOST_CHECKS = 100

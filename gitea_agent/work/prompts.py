@@ -9,7 +9,6 @@ from django.conf import settings
 from capabilities import calls
 from gitea_agent.codex.peer import Json
 from gitea_agent.effects.comments import marker
-from gitea_agent.effects.prose import hide
 from gitea_agent.intake.triggers import Trigger, trigger_from
 from gitea_agent.models import Task, Way
 from gitea_agent.queue import approvals
@@ -18,6 +17,7 @@ from gitea_agent.work.preparing import Bench
 from gitea_agent.workspace.attachments import IMAGE_SUFFIXES
 from gitea_agent.workspace.mirror import Mirror
 from samovar.core.identity import caller_for_token
+from samovar.core.masking import hide
 from samovar.core.text import shorten, storable
 
 LONGEST_BODY = 16_000

@@ -8,10 +8,10 @@ from urllib.parse import quote
 from django.conf import settings
 
 from gitea_agent import notices
-from gitea_agent.effects.prose import hide
 from gitea_agent.failures import Failure
 from gitea_agent.gitea.forge import Forge
 from gitea_agent.gitea.objects import Asset
+from samovar.core.masking import hide
 
 MOST_FILES = 20
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")

@@ -43,7 +43,8 @@ def test_home_tells_what_needs_a_person_until_someone_has_seen_to_it(world, as_a
 
 
 def test_home_leads_to_the_needs_for_which_it_has_no_room(world, as_admin):
-    for _ in range(4):
+    move(world.tasks["running"], State.FAILED)
+    for _ in range(3):
         world.task(State.FAILED)
     assert as_admin.get("/admin/").context["more"] == []
     world.task(State.FAILED)

@@ -57,14 +57,14 @@ def test_sessions_are_ranked_filtered_shared_reindexed_and_forgotten(console):
         page.get_by_text("Filters").click()
         page.locator("[name=tool]").select_option("codex")
         expect(page.locator("a.m-hit")).to_have_count(0)
-        page.locator("[name=tool]").select_option("claude")
+        page.locator("[name=tool]").select_option(label="Claude Code")
         page.locator("a.m-hit").first.click()
         press(page, "Save sharing")
         sees(page, "Sharing was changed.")
 
         visit(page, "Search index")
         press(page, "Reindex")
-        sees(page, "again")
+        sees(page, "The index is being built again.")
 
         visit(page, "Recall")
         open_row(page, "acme/shop")
@@ -88,7 +88,7 @@ def test_a_token_is_viewed_as_replaced_and_revoked(console):
         visit(page, "Catalogue")
         page.get_by_label("View as").select_option(label="laptop")
         press(page, "Show")
-        expect(page.locator(".hub-tools tr", has_text="memory.search")).to_contain_text("hidden")
+        expect(page.locator(".hub-tools tr", has=page.get_by_text("memory.search", exact=True))).to_contain_text("hidden")
 
         visit(page, "Tokens")
         open_row(page, "laptop")

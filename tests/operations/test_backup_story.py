@@ -68,10 +68,10 @@ def story(installing, gitea, tmp_path_factory):
         gate = Gate(reply("Finished after the backup."))
         model.on("take your time", shell("echo not saved > draft.txt"), gate, say("Done."))
         story.running.say("@bot take your time")
+        gate.wait()  # before there is a session to recall, whose cue would choose another script
         bot.ask(story.done, "mend the rounding", *fix())
         change = shell(f"mkdir -p .gitea/workflows && echo 'on: push' > {WORKFLOW} && echo weights > model.bin")
         bot.ask(story.held, "add a workflow", change, propose("Add CI"), reply())
-        gate.wait()
         until(lambda: all(kept(bot, story)["hits"]), "the sessions to be indexed")
         story.kept = kept(bot, story)
 

@@ -5,7 +5,7 @@ Every pattern backtracks a bounded distance, so masking takes linear time.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
@@ -102,6 +102,13 @@ _RULES: list[tuple[str, _Rule]] = [
     *_assigned("key", 12, kinds="(?:api|access|secret|private)[_-]?"),
 ]
 _HINTS = BytesAhoCorasick([hint.encode() for hint, _ in _RULES], implementation=Implementation.DFA)
+
+
+def hide(text: str, secrets: Iterable[str]) -> str:
+    """Also these, which no pattern could tell from other text."""
+    for secret in filter(None, secrets):
+        text = text.replace(secret, MASK)
+    return mask(text)
 
 
 def mask(text: str) -> str:
