@@ -18,13 +18,14 @@ from samovar.core.identity import caller_for_session
 admin.site.unregister(
     [model for model in apps.get_app_config("oauth2_provider").get_models() if admin.site.is_registered(model)]
 )
+Application._meta.verbose_name, Application._meta.verbose_name_plural = _("OAuth client"), _("OAuth clients")
 
 
 @admin.register(Application)
 class ClientAdmin(OperatorAdmin):
     introduction = _("MCP clients that have registered for sign-in. None has any right until a user consents.")
-    list_display = ["name", "client_id", "redirect_uris", "registration_source", "created"]
-    fields = [*list_display, "client_type"]
+    list_display = ["name", "redirect_uris", "registration_source", "created"]
+    fields = [*list_display, "client_id", "client_type"]
     search_fields = ["name", "client_id"]
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:

@@ -68,7 +68,7 @@ class Grant(models.Model):
         verbose_name_plural = _("grants")
 
     def __str__(self) -> str:
-        return f"{self.capability} to {self.holder}"
+        return f"{self.capability} → {self.holder}"
 
     @property
     def in_force(self) -> bool:

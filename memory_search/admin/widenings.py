@@ -25,8 +25,7 @@ class WideningAdmin(TenantAdmin):
         "An agent recalls only its own repository's sessions. Widen that only where everyone who can read the "
         "repository may also read what its agents would then quote."
     )
-    fields = ["project", "reaches"]
-    list_display = ["project", "reach"]
+    fields = readonly_fields = list_display = ["project", "reach"]
     list_select_related = ["project", "reaches"]
 
     def has_add_permission(self, request: HttpRequest) -> bool:

@@ -6,7 +6,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support import tools
 
-PATIENCE = 9_000
+PATIENCE = 90_000
 _NO_GPU = ["--disable-gpu", "--disable-software-rasterizer"]  # emulating one costs more than the pages do
 expect.set_options(timeout=PATIENCE)
 

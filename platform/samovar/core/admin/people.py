@@ -101,7 +101,7 @@ class TenantForm(ConsoleForm):
 class TenantListAdmin(OperatorAdmin):
     introduction = _("Tenants share the machine and the model, and see nothing of one another.")
     list_display = ["slug", "members", "created_at"]
-    list_display_links = None
+    fields = readonly_fields = list_display
     ordering = ["slug"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
