@@ -48,6 +48,8 @@ def announce(failure: Failure, conversation: Conversation, number: int) -> None:
     """Say on ``number`` that this budget is spent, once for as long as it stays so."""
     if failure.code == "budget_hourly_runs":
         period = str(conversation.tasks.order_by("-pk").values_list("pk", flat=True).first())
+    elif failure.code == "budget_commands":
+        period = f"{timezone.now():%Y-%m-%dT%H}"
     else:
         period = _midnight().date().isoformat()
     repository = conversation.repository

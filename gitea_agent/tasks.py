@@ -7,7 +7,7 @@ from django.conf import settings
 from filelock import FileLock, Timeout
 
 from gitea_agent import housekeeping, jobs
-from gitea_agent.effects import comments, outbox
+from gitea_agent.effects import doubles, outbox
 from gitea_agent.failures import Failure
 from gitea_agent.gitea.forge import Forge
 from gitea_agent.intake import lookup, polling
@@ -81,7 +81,7 @@ def poll() -> None:
     with suppress(Timeout), FileLock(settings.HOME / "poll.lock", blocking=False):
         for instance in Instance.objects.all():
             polling.poll_instance(instance)
-        comments.recheck()
+        doubles.delete_late_ones()
 
 
 @periodic(3600, every_host=True)

@@ -97,12 +97,12 @@ def unread() -> QuerySet[LogFile]:
     return LogFile.objects.filter(~Q(read=F("seen")))
 
 
-def collect(seconds: float, *, wait: bool = False) -> bool:
+def collect(seconds: float, *, wait: bool = False, only: Q | None = None) -> bool:
     """Read changed logs for about ``seconds``, and say whether more is left.
 
     The least behind go first, so that a line of a live session does not wait for a large import.
     """
-    waiting = unread().filter(host=settings.HOST_ID)
+    waiting = unread().filter(only or Q(), host=settings.HOST_ID)
     if not waiting.exists():
         return False
     deadline = time.monotonic() + seconds
@@ -119,6 +119,13 @@ def collect(seconds: float, *, wait: bool = False) -> bool:
             if stopping.is_set() or time.monotonic() > deadline:
                 return True
     return False
+
+
+def collect_the_bots(seconds: float) -> None:
+    """The logs of its turns, even in a process that is stopping."""
+    deadline = time.monotonic() + seconds
+    while (left := deadline - time.monotonic()) > 0 and collect(left, wait=True, only=Q(agent_log__isnull=False)):
+        pass
 
 
 class _Pass:

@@ -14,6 +14,7 @@ logger = logging.getLogger(__name__)
 
 SWEEP_SECONDS = 2
 TURN_SECONDS = 0.5
+LAST_ROUND_SECONDS = 5
 
 
 @periodic(SWEEP_SECONDS, every_host=True, last_round=True)
@@ -21,6 +22,8 @@ def sweep() -> None:
     with exclusive("scan", wait=False) as ours:
         if ours:
             collecting.scan()
+    if stopping.is_set():  # its machine may never be back
+        collecting.collect_the_bots(LAST_ROUND_SECONDS)
     advance()
 
 
@@ -32,7 +35,7 @@ def tidy() -> None:
 
 @app.task
 def advance() -> None:
-    more = collecting.collect(TURN_SECONDS, wait=stopping.is_set())  # a worker that stops gets no other turn
+    more = collecting.collect(TURN_SECONDS)
     for tenant_id in Archive.objects.values_list("tenant", flat=True):
         try:
             more |= indexing.catch_up(tenant_id, TURN_SECONDS)

@@ -37,7 +37,8 @@ def begin(effect: Effect) -> bool:
     rows = Effect.objects.filter(pk=effect.pk)
     if rows.filter(tries=0).update(tries=1):
         return True
-    rows.update(tries=F("tries") + 1)
+    can_double = effect.kind not in (Effect.Kind.PUSH, Effect.Kind.PULL_REQUEST)
+    rows.update(tries=F("tries") + 1, recheck_at=timezone.now() + RECHECK_AFTER if can_double else None)
     return False
 
 
@@ -51,15 +52,14 @@ def post(forge: Forge, effect: Effect) -> bool:
     """Post the comment unless it is there, read it back, and tell whether Gitea has it."""
     if effect.state != Effect.State.INTENDED:
         return effect.state == Effect.State.CONFIRMED
-    start, whole = _markers(effect)
-    if not begin(effect):
-        Effect.objects.filter(pk=effect.pk).update(recheck_at=timezone.now() + RECHECK_AFTER)
+    begin(effect)
     # Even on the first try: the database may be from a backup that is older than the comment.
-    if not (found := marked(forge, effect.number, start)):
-        forge.send("POST", f"{forge.path}/issues/{effect.number}/comments", {"body": f"{effect.body}\n\n{whole}"})
-        found = marked(forge, effect.number, start)
+    if not (found := copies_of(forge, effect)):
+        body = f"{effect.body}\n\n{_markers(effect)[1]}"
+        forge.send("POST", f"{forge.path}/issues/{effect.number}/comments", {"body": body})
+        found = copies_of(forge, effect)
     with suppress(Failure):
-        _delete_doubles(forge, found)
+        delete_doubles(forge, found)
     if found:
         conclude(effect, Effect.State.CONFIRMED, found[0].id, found[0].html_url)
     else:
@@ -67,18 +67,11 @@ def post(forge: Forge, effect: Effect) -> bool:
     return bool(found)
 
 
-def recheck() -> None:
-    for effect in Effect.objects.filter(recheck_at__lte=timezone.now()).select_related("repository__instance", "task"):
-        forge = Forge(effect.repository)
-        try:
-            _delete_doubles(forge, marked(forge, effect.number, _markers(effect)[0]))
-        except Failure as failure:
-            if failure.retryable and forge.is_down():
-                return
-        Effect.objects.filter(pk=effect.pk, recheck_at=effect.recheck_at).update(recheck_at=None)
+def copies_of(forge: Forge, effect: Effect) -> list[Comment]:
+    return marked(forge, effect.number, _markers(effect)[0])
 
 
-def _delete_doubles(forge: Forge, found: list[Comment]) -> None:
+def delete_doubles(forge: Forge, found: list[Comment]) -> None:
     """A request that timed out, or that a frozen worker had ready, can land after its repeat. The first one stands."""
     for double in found[1:]:
         forge.send("DELETE", f"{forge.path}/issues/comments/{double.id}")

@@ -70,13 +70,20 @@ def flush(forge: Forge, number: int, *, now: bool = False) -> bool:
         try:
             comments.post(forge, effect)
         except Failure as failure:
-            if failure.code not in _HOPELESS and started - effect.created_at < GIVE_UP_AFTER:
+            if started - effect.created_at < GIVE_UP_AFTER and not _is_hopeless(forge, effect, failure):
                 pause = max(min(failure.pause(effect.tries), LONGEST_PAUSE), timedelta(seconds=failure.retry_after))
                 Effect.objects.filter(pk=effect.pk).update(holder="", held_until=None, retry_at=timezone.now() + pause)
                 raise
             comments.conclude(effect, Effect.State.REFUSED)
             audit("comment.refused", effect.task or effect.repository, error_code=failure.code, kind=effect.kind)
     return True
+
+
+def _is_hopeless(forge: Forge, effect: Effect, failure: Failure) -> bool:
+    """A firewall that turns one text away must not hold up the issue's later comments."""
+    if failure.code == "gitea_unexpected":
+        return effect.tries >= failure.retries and not forge.is_down()
+    return failure.code in _HOPELESS
 
 
 def _unheld() -> Q:

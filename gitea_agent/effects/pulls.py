@@ -43,24 +43,38 @@ def post_review(forge: Forge, effect: Effect, task: Task, *, commit: str, commen
     """Always as a comment: the bot neither approves nor blocks."""
     if effect.state != Effect.State.INTENDED:
         return
-    path = f"{forge.path}/pulls/{task.number}/reviews"
     begin(effect)
-    if not (found := _reviews(forge, task)):
+    _drop_drafts(forge, task)
+    if not (review := sole_review(forge, task)):
         body = f"{effect.body}\n\n{marker(task, 'review')}"
-        forge.send("POST", path, {"event": "COMMENT", "commit_id": commit, "body": body, "comments": comments})
-        found = _reviews(forge, task)
-    for double in found[1:]:
-        forge.send("DELETE", f"{path}/{double.id}")
-    if found:
-        conclude(effect, Effect.State.CONFIRMED, found[0].id, found[0].html_url)
+        fields = {"event": "COMMENT", "commit_id": commit, "body": body, "comments": comments}
+        forge.send("POST", f"{forge.path}/pulls/{task.number}/reviews", fields)
+        _drop_drafts(forge, task)
+        review = sole_review(forge, task)
+    if review:
+        conclude(effect, Effect.State.CONFIRMED, review.id, review.html_url)
     else:
         conclude(effect, Effect.State.MISSING)
 
 
-def _reviews(forge: Forge, task: Task) -> list[Review]:
-    own = [review for review in forge.reviews(task.number) if forge.is_bot(review.user)]
-    for review in own:
-        # A request that broke off leaves its inline comments as a draft, which the next review would take in.
+def sole_review(forge: Forge, task: Task) -> Review | None:
+    """The task's first review. Any other is deleted."""
+    found = [review for review in _by_the_bot(forge, task) if marker_start(task, "review") in review.body]
+    for double in found[1:]:
+        _delete(forge, task, double)
+    return next(iter(found), None)
+
+
+def _drop_drafts(forge: Forge, task: Task) -> None:
+    """A request that broke off leaves its inline comments as a draft, which the next review would take in."""
+    for review in _by_the_bot(forge, task):
         if review.state == "PENDING":
-            forge.send("DELETE", f"{forge.path}/pulls/{task.number}/reviews/{review.id}")
-    return [review for review in own if marker_start(task, "review") in review.body]
+            _delete(forge, task, review)
+
+
+def _by_the_bot(forge: Forge, task: Task) -> list[Review]:
+    return [review for review in forge.reviews(task.number) if forge.is_bot(review.user)]
+
+
+def _delete(forge: Forge, task: Task, review: Review) -> None:
+    forge.send("DELETE", f"{forge.path}/pulls/{task.number}/reviews/{review.id}")

@@ -6,7 +6,7 @@ from django.db import transaction
 
 from gitea_agent import budgets
 from gitea_agent.intake import commands
-from gitea_agent.intake.mentions import command_in
+from gitea_agent.intake.mentions import Command, command_in
 from gitea_agent.intake.triggers import Trigger, as_json
 from gitea_agent.models import Control, Delivery, Repository, Task
 from gitea_agent.queue.entry import conversation_for, enqueue
@@ -61,11 +61,11 @@ def judge(delivery: Delivery, repository: Repository, trigger: Trigger, refusal:
 
 def _accept(delivery: Delivery, repository: Repository, trigger: Trigger) -> None:
     conversation = conversation_for(repository, trigger.subject.number)
-    if command := command_in(trigger.text, repository.instance.bot_login):
-        task = commands.obey(command, conversation, trigger)
-        return settle(delivery, Outcome.ACCEPTED, Reason.COMMAND, task=task)
-    if conversation.stopped_at and trigger.at < conversation.stopped_at:
+    command = command_in(trigger.text, repository.instance.bot_login)
+    if command in (None, Command.RETRY) and conversation.stopped_at and trigger.at < conversation.stopped_at:
         return settle(delivery, Outcome.IGNORED, Reason.STOPPED)
+    if command:
+        return settle(delivery, Outcome.ACCEPTED, Reason.COMMAND, task=commands.obey(command, conversation, trigger))
     if spent := budgets.spent(conversation):
         budgets.announce(spent, conversation, trigger.subject.number)
         return settle(delivery, Outcome.REJECTED, Reason.OVER_BUDGET)

@@ -1,5 +1,9 @@
 """``@bot stop``, ``@bot retry`` and ``@bot status``, and what closing an issue or deleting a mention does."""
 
+from datetime import datetime, timedelta
+
+from django.db.models import Q
+
 from gitea_agent import budgets, notices
 from gitea_agent.effects import outbox
 from gitea_agent.intake.mentions import Command
@@ -10,6 +14,7 @@ from gitea_agent.queue.entry import follow
 from gitea_agent.states import OPEN, PENDING, RETRYABLE
 
 STATUS_ROWS = 5
+CLOCKS_DIFFER = timedelta(seconds=10)
 
 
 def key_of(repository: Repository, trigger: Trigger) -> str:
@@ -26,7 +31,7 @@ def obey(command: Command, conversation: Conversation, trigger: Trigger) -> Task
     match command:
         case Command.STOP:
             # Each task that stops says so itself.
-            earlier = tasks.exclude(sequel="", requested_at__gt=trigger.at)  # a poll may find the stop late
+            earlier = tasks.filter(_asked_by(trigger.at))  # a poll may find the stop late
             stopped = [stopping.stop(task, by=by, reason="stop") for task in earlier.filter(state__in=OPEN)]
             conversation.stopped_at = max(trigger.at, conversation.stopped_at or trigger.at)
             conversation.save(update_fields=["stopped_at"])
@@ -36,18 +41,26 @@ def obey(command: Command, conversation: Conversation, trigger: Trigger) -> Task
                 answer = notices.say(language, "nothing_to_stop")
         case Command.RETRY if (last := tasks.first()) and last.state in RETRYABLE:
             if not (spent := budgets.spent(conversation)):
-                return follow(last, Task.Sequel.RETRY, trigger.key, by=by)
+                return follow(last, Task.Sequel.RETRY, trigger.key, by=by, requested_at=trigger.at)
             budgets.announce(spent, conversation, trigger.subject.number)
         case Command.RETRY:
             answer = notices.say(language, "nothing_to_retry")
         case Command.STATUS:
             rows = [f"| {t.pk} | `{t.state}` | {t.tokens:,} | {t.error_code} |" for t in tasks[:STATUS_ROWS]]
             answer = notices.say(language, "status" if rows else "no_tasks", rows="\n".join(rows))
+    if (restored_at := repository.instance.restored_at) and trigger.at <= restored_at:
+        return None  # it may have been answered, between the backup and its restore
     if answer and (spent := budgets.spent_on_commands(conversation)):
         budgets.announce(spent, conversation, trigger.subject.number)
     elif answer:
         outbox.notify(repository, trigger.subject.number, key, answer)
     return None
+
+
+def _asked_by(moment: datetime) -> Q:
+    """An approval's sequel is the same work going on. The time of an admin's retry is by our clock, not Gitea's."""
+    by_an_admin = ~Q(sequel="") & Q(requested_at__lte=moment + CLOCKS_DIFFER)
+    return Q(requested_at__lte=moment) | Q(sequel=Task.Sequel.APPROVAL) | by_an_admin
 
 
 def withdraw(repository: Repository, withdrawal: Withdrawal, *, by: str) -> None:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from gitea_agent.effects.comments import marker_start
 from gitea_agent.gitea.forge import Forge
 from gitea_agent.gitea.objects import Comment, Issue, Review
-from gitea_agent.intake.mentions import command_in, mentions
+from gitea_agent.intake.mentions import Command, command_in, mentions
 from gitea_agent.intake.triggers import Subject, Trigger, bounded, event_key, opening_key, review_key
 from gitea_agent.models import Task, Way
 from gitea_agent.queue.entry import uuid_for
@@ -75,13 +75,13 @@ class _Search:
         return not issue.updated_at or issue.updated_at <= explained + _SAME_ACTION
 
     def answered_before_restore(self, trigger: Trigger) -> bool:
-        """Between a backup and its restore. A command from then is stale, whether it was obeyed or not."""
+        """Between a backup and its restore. Of the commands from then, only a stop is safe to repeat."""
         restored_at = self.repository.instance.restored_at
         if restored_at is None or trigger.at > restored_at:
             return False
         task = Task(uuid=uuid_for(self.repository, trigger.key))
         said = [(each.user, each.body) for each in self.timeline] + [(each.user, each.body) for each in self.reviews]
-        return command_in(trigger.text, self.bot) is not None or any(
+        return command_in(trigger.text, self.bot) in (Command.RETRY, Command.STATUS) or any(
             self.forge.is_bot(user) and marker_start(task, role) in body
             for user, body in said
             for role in ("final", "review")

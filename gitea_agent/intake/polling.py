@@ -48,7 +48,10 @@ def poll(repository: Repository) -> None:
     since = max((repository.polled_at or repository.connected_at) - OVERLAP, repository.connected_at)
     changed = {each.number: each for each in forge.pages(f"{path}/issues", Issue, state="all", since=rfc3339(since))}
     for number in _edited_mentions(forge, since) - changed.keys():
-        changed[number] = forge.issue(number)
+        try:
+            changed[number] = forge.issue(number)
+        except Failure:
+            _put_off(repository, number, since)
     found = []
     for issue in changed.values():
         try:

@@ -47,9 +47,9 @@ def enqueue(conversation: Conversation, trigger: Trigger, *, by: Caller | str = 
 
 def follow(task: Task, sequel: Task.Sequel, key: str, *, by: Caller | str, **fields: Any) -> Task:
     """A new task for the same request, on the same thread."""
-    earlier = {"follows": task, "sequel": sequel, "context": task.context, **fields}
+    earlier = {"follows": task, "sequel": sequel, "context": task.context, "requested_at": timezone.now(), **fields}
     trigger = trigger_from(task.trigger)
-    return enqueue(task.conversation, trigger, by=by, trigger_key=key, requested_at=timezone.now(), **earlier)
+    return enqueue(task.conversation, trigger, by=by, trigger_key=key, **earlier)
 
 
 def uuid_for(repository: Repository, trigger_key: str, follows: Task | None = None) -> UUID:

@@ -17,6 +17,8 @@ from samovar.core.identity import Caller
 from samovar.core.models import Token
 
 LONGEST_OUTAGE_PAUSE = timedelta(minutes=5)
+#: Why a task is cancelled that had ended after the backup from which it was restored.
+ANSWERED = "Gitea already has its final comment"
 RELEASED: dict[str, Any] = {"lease": None, "lease_expires_at": None, "holder": "", "token": None}
 
 
@@ -49,7 +51,7 @@ def move(task: Task, to: State, *, by: Caller | str = "system", reason: str = ""
     audit(f"task.{to}", task, by=by, reason=reason, error_code=fields.get("error_code", ""), was=was)
     if to in FINAL and to != was:
         TaskTotal.add(task.pk)
-    if to in RETRYABLE and task.sequel == Task.Sequel.RELEASE:
+    if to in RETRYABLE and task.sequel == Task.Sequel.RELEASE and reason != ANSWERED:
         _hold_again(task)
     if say:
         outbox.announce(task, say)

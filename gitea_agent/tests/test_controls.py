@@ -11,7 +11,8 @@ from gitea_agent import budgets
 from gitea_agent.models import Effect, Repository, Task, TenantBudget, Turn
 from gitea_agent.queue import approvals
 from gitea_agent.queue.claims import claim
-from gitea_agent.queue.transitions import move
+from gitea_agent.queue.transitions import ANSWERED, move
+from gitea_agent.states import State
 from gitea_agent.tasks import sweep
 from gitea_agent.tests import offline
 from gitea_agent.workspace import attachments, folders
@@ -264,3 +265,28 @@ def test_no_name_from_outside_leaves_its_folder(tmp_path):
         attachments.file_name(attachments.Asset(7, "../../.git/hooks/post-commit", 1, ""))
         == "7-.._.._.git_hooks_post-commit"
     )
+
+
+def test_a_retry_and_a_stop_count_in_the_order_in_which_they_were_said(hook):
+    def said(text, minutes_ago):
+        return hook.comment(f"@ccweb-bot {text}", at=timezone.now() - timedelta(minutes=minutes_ago))
+
+    said("fix it", 9)
+    said("stop", 5)
+    assert said("retry", 6)["reason"] == "stopped"
+    retry = Task.objects.filter(pk=said("retry", 2)["taskId"])
+    said("stop", 3)
+    assert retry.get().state == "queued"
+    said("stop", 1)
+    assert retry.get().state == "cancelled"
+
+
+def test_a_release_that_ended_after_the_backup_is_not_offered_again(api, repository):
+    task = offline.task(repository, state="succeeded", commit="c0ffee")
+    push = task.effects.create(repository=repository, number=1, key="push", kind="push", state="held")
+    release = Task.objects.get(pk=act(api("admin"), f"tasks/{task.pk}/release").json()["newTaskId"])
+
+    move(release, State.CANCELLED, reason=ANSWERED)
+
+    push.refresh_from_db()
+    assert push.state == "released"

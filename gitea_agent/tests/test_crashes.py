@@ -3,6 +3,7 @@
 A proxy holds each case's task at its own point, and one SIGKILL of the whole server then serves them all.
 """
 
+import json
 import sqlite3
 import subprocess
 import sys
@@ -142,6 +143,33 @@ def test_gitea_failing_when_a_comment_is_read_back(flaky):
 
     assert_once(flaky, issue)
     assert reading.hits == 2
+
+
+@pytest.mark.parametrize("effect", ["reply", "review"])
+def test_a_first_try_that_lands_after_its_repeat_is_deleted_at_a_later_look(flaky, effect):
+    issue, first = begin(flaky, flaky.repo(), effect, status=504)
+    assert_once(flaky, issue, effect)
+    repo = issue.repo
+    path = f"/pulls/{issue.number}/reviews" if effect == "review" else f"/issues/{issue.number}/comments"
+    before = repo.api("GET", path)
+    repo.api("POST", path, by="bot", **json.loads(first.request))
+
+    with closing(sqlite3.connect(flaky.samovar.home / "samovar.db", timeout=60)) as database, database:
+        database.execute("UPDATE gitea_agent_effect SET recheck_at = '2020-01-01' WHERE recheck_at IS NOT NULL")
+    flaky.samovar.stop()
+    flaky.samovar.start()  # it polls at once
+
+    until(lambda: repo.api("GET", path) == before, "the double to be deleted")
+
+
+def test_a_comment_that_a_firewall_turns_away_holds_up_no_later_one(flaky):
+    issue = flaky.repo().issue()
+    flaky.proxy.on(f"POST .*/{issue.repo.name}/issues/", "nothing to retry", status=403, page=True, times=100)
+    issue.say("@bot retry")
+
+    flaky.ask(issue, f"fix {issue.repo.name}.", *fix())
+
+    assert_once(flaky, issue)
 
 
 def test_an_orderly_stop_hands_a_turn_back_without_counting_it(flaky):

@@ -7,13 +7,14 @@ from pathlib import Path
 from gitea_agent import notices
 from gitea_agent.codex.processes import kill_tree
 from gitea_agent.codex.sandbox import Sandbox
-from gitea_agent.effects import comments, outbox
+from gitea_agent.effects import comments, outbox, pulls
 from gitea_agent.gitea.forge import Forge
 from gitea_agent.gitea.objects import Issue
 from gitea_agent.intake.discovery import is_taken_back
 from gitea_agent.intake.triggers import as_json, trigger_from
-from gitea_agent.models import Conversation, Task
+from gitea_agent.models import Conversation, Effect, Task
 from gitea_agent.queue.leases import Lease
+from gitea_agent.queue.transitions import ANSWERED
 from gitea_agent.states import State
 from gitea_agent.work import context, targets
 from gitea_agent.work.targets import Target
@@ -99,8 +100,12 @@ def sandbox_of(task: Task, workspace: Workspace, cache: setup.Cache | None, read
 
 
 def require_unanswered(forge: Forge, task: Task) -> None:
-    if comments.marked(forge, task.number, comments.marker_start(task, "final")):
-        raise Withdrawn("Gitea already has its final comment")  # from after the backup that was restored
+    # A task that only reviews ends with that. A review that it knows of is from an earlier try, and no end.
+    may_have_reviewed = task.is_pull and not task.effects.filter(kind=Effect.Kind.REVIEW).exists()
+    if comments.marked(forge, task.number, comments.marker_start(task, "final")) or (
+        may_have_reviewed and pulls.sole_review(forge, task)
+    ):
+        raise Withdrawn(ANSWERED)
 
 
 def _require_standing(forge: Forge, task: Task, issue: Issue) -> None:

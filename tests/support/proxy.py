@@ -22,7 +22,7 @@ class Fault:
         self.pattern, self.body, self.times, self.status, self.hold = pattern, body.encode(), times, status, hold
         self.hits, self.answer = 0, {"html": "<h1>No backend</h1>"} if page else {"json": {}}
         self.reached, self._released = threading.Event(), threading.Event()
-        self._through = False
+        self.request, self._through = b"", False
 
     def wait(self):
         assert self.reached.wait(200), f"no request matched {self.pattern}"
@@ -59,7 +59,7 @@ class Proxy:
         with self.lock:
             for fault in self.faults:
                 if fault.hits < fault.times and re.search(fault.pattern, request) and fault.body in body:
-                    fault.hits += 1
+                    fault.hits, fault.request = fault.hits + 1, body
                     return fault
         return None
 

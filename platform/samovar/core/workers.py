@@ -74,6 +74,7 @@ def _report(queue: str) -> None:
                 _Contact.steady_from = now + GAP_SECONDS
             _Contact.last = now
         except Error as error:
+            _Contact.last = min(_Contact.last, time.monotonic() - GAP_SECONDS)
             logger.warning("the database did not take this worker's sign of life: %s", type(error).__name__)
             connection.close()
         stopping.wait(REPORT_SECONDS)
