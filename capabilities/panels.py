@@ -75,10 +75,10 @@ def approvals(caller: Caller) -> Iterator[Need | More]:
 def upstreams(caller: Caller) -> Iterator[Need]:
     enabled = Upstream.objects.filter(tenant=caller.tenant_id, enabled=True)
     page = "admin:capabilities_upstream_change"
-    for pk, name, error in enabled.exclude(error="").values_list("pk", "name", "error")[:MOST_ITEMS]:
+    for pk, name, error in enabled.exclude(error="").values_list("pk", "name", "error"):
         yield Need(name, reverse(page, args=[pk]), gettext("upstream"), "bad", error)
     waiting = UpstreamTool.objects.awaiting_review().filter(upstream__in=enabled).order_by("upstream")
-    for pk, name, count in waiting.values_list("upstream", "upstream__name").annotate(Count("pk"))[:MOST_ITEMS]:
+    for pk, name, count in waiting.values_list("upstream", "upstream__name").annotate(Count("pk")):
         detail = gettext("New or changed tools that wait for review: %(count)s.") % {"count": count}
         yield Need(name, reverse(page, args=[pk]), gettext("upstream"), "wary", detail)
 

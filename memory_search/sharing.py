@@ -37,7 +37,7 @@ def manageable_by(caller: Caller) -> QuerySet[Session]:
 
 def share(session: Session, sharing: Sharing, *, by: Caller, repository: str = "") -> None:
     if not may_share(session, by):
-        raise Forbidden("forbidden", "Only its owner may share a pushed session, and only an admin any other.")
+        raise Forbidden("forbidden", _("Only its owner may share a pushed session, and only an admin any other."))
     if repository:
         session.project = access.find_project(repository, by.tenant_id)
     if sharing.project and session.project_id is None:

@@ -14,7 +14,7 @@ from contextlib import suppress
 
 import psutil
 
-from benchmarks.agent.rig import query, running_bot
+from benchmarks.agent.rig import megabytes, query, running_bot
 from tests.support.bot import fix
 from tests.support.waiting import until
 
@@ -25,7 +25,7 @@ VICTIMS = ["everything", ("worker", "turns"), ("worker", "jobs"), ("web",), ("be
 
 
 def kill_at_random(bot, chance, done, kills):
-    while not done.wait(chance.uniform(10, 30)):
+    while not done.wait(chance.uniform(5, 20)):
         victim = chance.choice(VICTIMS)
         with suppress(psutil.Error, IndexError, AttributeError):
             if victim == "everything":
@@ -61,10 +61,6 @@ def settle(bot, issues):
 
     with suppress(AssertionError):
         until(answered, every=2, timeout=300)
-
-
-def server_megabytes(bot):
-    return sum(each.memory_full_info().pss for each in bot.samovar.processes() if "python" in each.name()) / 10**6
 
 
 def judge(repos, issues, retried):
@@ -108,7 +104,7 @@ def main(mentions=200, seed=1):
         for _ in range(4):
             issues += (more := mention(bot, repos, 15, chance))
             settle(bot, more)
-            memory.append(round(server_megabytes(bot)))
+            memory.append(round(megabytes(bot)))
 
         lost, doubled = judge(repos, issues, retried)
         print(f"{lost} lost, {doubled} doubled, {len(retried)} cut off twice; MB after each 15 more tasks: {memory}")

@@ -163,8 +163,10 @@ class UpstreamAdmin(HubAdmin):
 
 
 def _adjust(upstream: Upstream, posted: QueryDict, by: Caller) -> None:
-    """A row that was left as the page showed it keeps what another admin has set since."""
+    """What was left as the page showed it keeps what another admin has set since."""
     for tool in upstream.tools.defer("offered", "accepted"):
         risk, enabled = posted.get(f"risk-{tool.pk}"), f"enabled-{tool.pk}" in posted
-        if risk in list(Risk) and f"{risk} {enabled}" != posted.get(f"shown-{tool.pk}"):
-            actions.adjust(tool, by=by, risk=risk, enabled=enabled)
+        shown = posted.get(f"shown-{tool.pk}", "").split()
+        chosen: dict[str, Any] = {"risk": risk, "enabled": enabled}
+        if risk in list(Risk) and (changes := {name: new for name, new in chosen.items() if str(new) not in shown}):
+            actions.adjust(tool, by=by, **changes)

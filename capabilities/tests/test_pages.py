@@ -162,6 +162,17 @@ def test_from_a_new_upstream_to_an_approved_call(admin, browser, scripted, setti
     assert upstream.received("tools/call")[0][1]["X-Key"] == "upstream-secret-1"
 
 
+def test_a_stale_page_that_only_flips_a_switch_lowers_no_risk(admin, behind_hub):
+    behind_hub("crm", tool("echo"))
+    echo = UpstreamTool.objects.get()
+    path = f"{HUB}/upstream/{echo.upstream_id}/change/"
+    stale = Forms(admin.get(path)).press("adjust")
+    UpstreamTool.objects.update(risk="HIGH")
+    del stale[f"enabled-{echo.pk}"]
+    admin.post(path, stale)
+    assert echo.risk != "HIGH" and UpstreamTool.objects.values_list("risk", "enabled").get() == ("HIGH", False)
+
+
 def test_a_refusal_is_in_the_pages_language_and_a_stored_error_is_not(admin, scripted, settings, monkeypatch):
     monkeypatch.setattr("capabilities.upstreams.target._", lambda text: f"[{get_language()}] {text}")
     admin.cookies[settings.LANGUAGE_COOKIE_NAME] = "zh-hans"

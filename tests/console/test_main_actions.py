@@ -88,14 +88,14 @@ def test_a_token_is_viewed_as_replaced_and_revoked(console):
         visit(page, "Catalogue")
         page.get_by_label("View as").select_option(label="laptop")
         press(page, "Show")
-        expect(page.locator(".hub-tools tr", has=page.get_by_text("memory.search", exact=True))).to_contain_text("hidden")
+        sees(page, "hidden", "tr:has(code:text-is('memory.search'))")
 
         visit(page, "Tokens")
         open_row(page, "laptop")
         press(page, "Replace the secret")
         sees(page, "smv_", "#secret")
         press(page, "Revoke")
-        expect(page.locator("#content")).not_to_contain_text("laptop")
+        sees(page, "Nothing here yet")
 
 
 def test_profiles_groups_grants_and_clients_are_edited(console):
@@ -115,10 +115,10 @@ def test_profiles_groups_grants_and_clients_are_edited(console):
         visit(page, "Grants")
         open_row(page, "ci.deploy")
         press(page, "Withdraw")
-        expect(page.locator("#result_list")).to_have_count(0)
+        sees(page, "Nothing here yet")
 
         visit(page, "OAuth clients", "Machine")
         open_row(page, "An editor")
         follow(page, "Delete")
         press(page, "Yes, I’m sure")
-        expect(page.locator("#result_list")).to_have_count(0)
+        sees(page, "Nothing here yet")

@@ -135,9 +135,20 @@ def test_a_form_acts_in_the_tenant_that_it_was_shown_in(as_root, member, client)
     assert client.post("/admin/core/membership/add/", {"_tenant": "missing"}).status_code == 404
 
 
+def test_a_pages_script_acts_in_the_tenant_that_the_page_shows(as_root, member, client):
+    wei = member("wei", tenant="other")
+    as_root.post("/admin/tenant/", {"tenant": "other"})
+    shown = {"headers": {"X-Console-Tenant": "default"}}
+
+    assert as_root.get("/api/v1/members/", **shown).json()["results"] == []
+    assert len(as_root.get("/api/v1/members/").json()["results"]) == 1
+    client.force_login(wei)
+    assert client.get("/api/v1/overview/", **shown).status_code == 403
+
+
 def test_opening_a_row_chooses_its_tenant_unless_a_page_only_refreshes_itself(as_root, member):
     row = member("wei", tenant="other").memberships.get()
-    as_root.get(f"/admin/core/membership/{row.pk}/change/", headers={"X-Refresh": "1"})
+    as_root.get(f"/admin/core/membership/{row.pk}/change/", headers={"X-Console-Tenant": "other"})
     assert "wei" not in as_root.get("/admin/core/membership/").text
     as_root.get(f"/admin/core/membership/{row.pk}/change/")
     assert "wei" in as_root.get("/admin/core/membership/").text

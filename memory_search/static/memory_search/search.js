@@ -17,7 +17,7 @@
     history.replaceState(null, "", address);
     results.ariaBusy = "true";
     try {
-      const response = await fetch(address, { signal, headers: { "X-Results-Only": "1" } });
+      const response = await fetch(address, { signal, headers: { "X-Results-Only": "1", ...tenantHeader() } });
       if (response.redirected) return location.reload(); // signed out meanwhile
       if (!response.ok) throw new Error(response.statusText);
       results.replaceChildren(...new DOMParser().parseFromString(await response.text(), "text/html").body.childNodes);

@@ -10,7 +10,7 @@ from samovar.core.masking import mask
 from samovar.core.models import AuditEvent
 
 #: These concern the machine. They lie in the tenant that the operator had chosen, and only operators see them.
-_OF_THE_MACHINE = ("user.", "tenant.", "model.", "signin.", "backup.", "client.")
+_OF_THE_MACHINE = ("user.", "tenant.", "model.", "signin.", "backup.", "client.", "memory.index_moved")
 
 
 def readable(events: QuerySet[AuditEvent], *, by_operator: bool) -> QuerySet[AuditEvent]:

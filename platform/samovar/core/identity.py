@@ -14,6 +14,9 @@ from django.utils.translation import gettext as _
 from samovar.core import scopes
 from samovar.core.errors import Forbidden, Unauthenticated
 from samovar.core.models import Membership, Role, Tenant, User
+from samovar.core.text import storable
+
+TENANT_HEADER = "X-Console-Tenant"
 
 
 @dataclass(frozen=True)
@@ -108,7 +111,7 @@ def _caller_where(condition: str, value: str | int) -> Caller:
         rows = cursor.fetchall()
     hint = "Make a new one with `samovar token create`."
     if not rows:
-        raise Unauthenticated("token_invalid", "The token is not known.", hint=hint)
+        raise Unauthenticated("token_invalid", _("The token is not known."), hint=hint)
     pk, name, tenant_id, tenant, issued, user_id, org, rate, portable_names, binding, revoked, expired, *user = rows[0]
     if revoked:
         raise Unauthenticated("token_revoked", _("The token was revoked."), hint=hint)
@@ -154,12 +157,18 @@ def choose_tenant(request: HttpRequest, tenant_id: int) -> None:
 
 
 def caller_for_session(request: HttpRequest) -> Caller:
-    """The signed-in user, in the tenant they chose, else in the oldest one they have."""
+    """The signed-in user, in the tenant they chose, else in the oldest one they have.
+
+    A page's script names the tenant that the page shows, since another tab may have chosen another.
+    """
     user = request.user
     if not isinstance(user, User):
         raise Unauthenticated("unauthenticated", "You are not signed in.")
     tenants = tenants_open_to(user).order_by("pk")
-    tenant = tenants.filter(pk=request.session.get("tenant", 0)).first() or tenants.first()
+    if shown := request.headers.get(TENANT_HEADER):
+        tenant = tenants.filter(slug=storable(shown)).first()
+    else:
+        tenant = tenants.filter(pk=request.session.get("tenant", 0)).first() or tenants.first()
     if tenant is None:
         raise Forbidden("not_a_member", _("You are not a member of any tenant."), hint=_("Ask an admin to add you."))
     return caller_for_user(user, tenant)

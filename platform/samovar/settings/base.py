@@ -163,6 +163,7 @@ REST_FRAMEWORK = {
         "samovar.core.api.auth.BearerAuthentication",
         "samovar.core.api.auth.ConsoleAuthentication",
     ],
+    "NON_FIELD_ERRORS_KEY": "nonFieldErrors",
     "DEFAULT_PERMISSION_CLASSES": ["samovar.core.api.auth.HasScope"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_PARSER_CLASSES": ["samovar.core.api.parsers.BoundedJSONParser"],

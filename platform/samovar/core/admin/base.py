@@ -5,13 +5,14 @@ from typing import Any
 from django.contrib import admin
 from django.db import models
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from unfold.admin import ModelAdmin
 from unfold.paginator import InfinitePaginator
 from unfold.views import ChangeList
 
 from samovar.core.audit import audit
-from samovar.core.identity import Caller, caller_for_session, caller_for_user, choose_tenant
+from samovar.core.identity import TENANT_HEADER, Caller, caller_for_session, caller_for_user, choose_tenant
 from samovar.core.listing import searchable
 from samovar.core.models import Role, Tenant, User
 
@@ -65,6 +66,11 @@ class ConsoleAdmin(ModelAdmin):
     def get_search_results(self, request: HttpRequest, queryset: QuerySet, search_term: str) -> tuple[QuerySet, bool]:
         return super().get_search_results(request, queryset, searchable(search_term))
 
+    def response_delete(self, request: HttpRequest, obj_display: str, obj_id: int) -> HttpResponse:
+        """Back to the list, also where rows cannot be changed and Django would go to the home page."""
+        super().response_delete(request, obj_display, obj_id)
+        return redirect(f"admin:{self.opts.app_label}_{self.opts.model_name}_changelist")
+
 
 class OperatorAdmin(ConsoleAdmin):
     """For rows that belong to the machine, and to no tenant."""
@@ -96,7 +102,7 @@ class TenantAdmin(ConsoleAdmin):
 
     def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Any:
         found = super().get_object(request, object_id, from_field)
-        if found is not None and "X-Refresh" not in request.headers:  # a live page in another tab chooses nothing
+        if found is not None and TENANT_HEADER not in request.headers:  # a live page in another tab chooses nothing
             choose_tenant(request, found.tenant_id)
         return found
 

@@ -38,7 +38,8 @@ def handle(error: Exception, context: dict[str, Any]) -> Response | None:
         return None
     if isinstance(error, exceptions.ValidationError):
         fields = error.detail if isinstance(error.detail, dict) else {"nonFieldErrors": error.detail}
-        invalid = SamovarError("invalid_argument", f"These fields are not valid: {', '.join(map(str, fields))}.")
+        message = _("These fields are not valid: %(names)s.") % {"names": ", ".join(map(str, fields))}
+        invalid = SamovarError("invalid_argument", message)
         response.data = {**error_body(invalid), "fields": fields}
     else:
         detail = response.data["detail"]

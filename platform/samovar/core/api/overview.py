@@ -27,6 +27,11 @@ class ItemSerializer(CamelCase):
     since = serializers.DateTimeField(allow_null=True)
 
 
+class MoreSerializer(CamelCase):
+    kind = serializers.CharField(source="label")
+    url = serializers.CharField(help_text="The console's list of them.")
+
+
 class SeriesSerializer(CamelCase):
     name = serializers.CharField(source="label")
     by_day = serializers.DictField(source="values", child=serializers.FloatField())
@@ -47,6 +52,7 @@ class TableSerializer(CamelCase):
 class OverviewSerializer(CamelCase):
     steps = FirstStepSerializer(many=True)
     needs = ItemSerializer(many=True)
+    more = MoreSerializer(many=True, help_text="The kinds of which `needs` has only the first five.")
     activities = ItemSerializer(many=True)
     charts = ChartSerializer(many=True)
     tables = TableSerializer(many=True)

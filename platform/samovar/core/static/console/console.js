@@ -1,6 +1,12 @@
 // Small helpers for the console's pages. Every text that they show comes translated, in a data attribute.
 "use strict";
 
+// Another tab may choose another tenant, so each request by a script names the one that this page shows.
+function tenantHeader() {
+  const shown = document.querySelector(".c-tenants [aria-current]");
+  return shown ? { "X-Console-Tenant": shown.value } : {};
+}
+
 document.addEventListener("click", async ({ target }) => {
   const copy = target.closest("[data-copy]");
   if (copy) {
@@ -36,7 +42,7 @@ document.addEventListener("DOMContentLoaded", async () => {
   let live = document.getElementById("live");
   while (live) {
     await new Promise((resolve) => setTimeout(resolve, live.dataset.seconds * 1000));
-    const fresh = !document.hidden && (await load(live.dataset.url, { headers: { "X-Refresh": "1" } }));
+    const fresh = !document.hidden && (await load(live.dataset.url, { headers: tenantHeader() }));
     if (!fresh) continue;
     for (const part of fresh.querySelectorAll("[data-replace]")) {
       const shown = document.getElementById(part.id);

@@ -8,7 +8,10 @@ SwaggerUIBundle({
   docExpansion: "none",
   defaultModelsExpandDepth: 0,
   deepLinking: true,
-  requestInterceptor: (request) => ({ ...request, headers: { ...request.headers, "X-CSRFToken": root.dataset.csrf } }),
+  requestInterceptor: (request) => {
+    Object.assign(request.headers, tenantHeader(), { "X-CSRFToken": root.dataset.csrf });
+    return request;
+  },
 });
 
 // Swagger UI has a dark theme of its own, under another class name.
