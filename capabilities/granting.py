@@ -6,6 +6,7 @@ from datetime import datetime
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db import models, transaction
 from django.db.models import Q, QuerySet
+from django.utils import translation
 from django.utils.translation import gettext as _
 
 from capabilities.kernel import names
@@ -58,14 +59,14 @@ def grant(capability: str, holder: Holder, *, by: Caller, expires_at: datetime |
     given = Grant.objects.filter(**same).first() or Grant(**same)
     given.expires_at = expires_at
     given.save()
-    audit("grant.given", given, by=by, capability=capability, holder=given.holder)
+    _record("grant.given", given, by)
     return given
 
 
 @transaction.atomic
 def withdraw(given: Grant, *, by: Caller) -> None:
     by.require(scopes.ADMIN)
-    audit("grant.withdrawn", given, by=by, capability=given.capability, holder=given.holder)
+    _record("grant.withdrawn", given, by)
     given.delete()
 
 
@@ -138,3 +139,8 @@ def find_profile(name: str, *, by: Caller) -> AgentProfile:
     if profile := AgentProfile.objects.filter(tenant_id=by.tenant_id, name=name).first():
         return profile
     raise NotFound("profile_not_found", f"There is no profile named {name!r}.", hint="See `samovar profile list`.")
+
+
+def _record(action: str, given: Grant, by: Caller) -> None:
+    with translation.override(None):  # the audit log is in one language, whoever acts
+        audit(action, given, by=by, capability=given.capability, holder=given.holder)

@@ -155,9 +155,8 @@ class GrantAdmin(HubAdmin):
     search_fields = ["capability", "token__name", "group__name", "profile__name"]
 
     @display(description=_("holder"))
-    def held_by(self, given: Grant) -> object:
-        held = given.token or given.group or given.profile
-        return f"{held._meta.verbose_name} {held}" if held else _("every member")
+    def held_by(self, given: Grant) -> str:
+        return given.holder
 
     @display(description=_("in force"), boolean=True)
     def in_force(self, given: Grant) -> bool:
@@ -180,4 +179,4 @@ class GrantAdmin(HubAdmin):
             granting.withdraw(obj, by=by)
             messages.success(request, _("The grant is withdrawn."))
             return self.to_list()
-        return self.page(request, "capabilities/grant.html", obj, holder=self.held_by(obj))
+        return self.page(request, "capabilities/grant.html", obj, holder=obj.holder)

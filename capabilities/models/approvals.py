@@ -68,7 +68,7 @@ class Approval(models.Model):
         verbose_name_plural = _("approvals")
 
     def __str__(self) -> str:
-        return f"{self.capability} · {self.client}"
+        return _("%(tool)s by %(client)s") % {"tool": self.capability, "client": self.client}
 
     @property
     def outcome(self) -> Result | None:

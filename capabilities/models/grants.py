@@ -4,6 +4,7 @@ from django.db import models
 from django.db.models import Q
 from django.db.models.signals import post_delete
 from django.dispatch import receiver
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from capabilities.kernel import clock
@@ -68,7 +69,7 @@ class Grant(models.Model):
         verbose_name_plural = _("grants")
 
     def __str__(self) -> str:
-        return f"{self.capability} → {self.holder}"
+        return _("%(tool)s to %(holder)s") % {"tool": self.capability, "holder": self.holder}
 
     @property
     def in_force(self) -> bool:
@@ -76,7 +77,12 @@ class Grant(models.Model):
 
     @property
     def holder(self) -> str:
-        for kind in ("token", "group", "profile"):
-            if held := getattr(self, kind):
-                return f"{kind} {held}"
-        return "every member"
+        kinds = (
+            (self.token, _("token %(name)s")),
+            (self.group, _("group %(name)s")),
+            (self.profile, _("profile %(name)s")),
+        )
+        for held, wording in kinds:
+            if held:
+                return wording % {"name": held}
+        return gettext("every member")

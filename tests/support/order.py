@@ -22,7 +22,7 @@ _THOROUGH = re.compile(
     r"|tests/operations/test_packaging\.py::test_make_run"
 )
 #: Slow, and about pages or commands rather than queries.
-_ONE_DATABASE_WILL_DO = re.compile(r"test_every_page|test_schemathesis|test_lists|test_core")
+_ONE_DATABASE_WILL_DO = re.compile(r"test_every_page|test_main_actions|test_schemathesis|test_lists|test_core")
 
 
 def pytest_itemcollected(item):
