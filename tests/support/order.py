@@ -9,15 +9,16 @@ _SERVERS = {"installing", "gitea", "postgresql"}
 
 #: With real processes these take 5 to 100 seconds each. CI keeps each part's main story, and all that runs in process.
 _THOROUGH = re.compile(
-    r"gitea_agent/tests/test_(catch_up|conversations|failures|repositories|setting_up|ways_in)\.py"
+    r"gitea_agent/tests/test_(catch_up|conversations|failures|repositories|setting_up)\.py"
     r"|gitea_agent/tests/test_builds\.py::(?!test_fix_the_failing_test)"
     r"|gitea_agent/tests/test_containment\.py::(?!test_commands_see_no_secret|test_no_hook)"
     r"|gitea_agent/tests/test_crashes\.py::(?!test_sigkill)"
     r"|gitea_agent/tests/test_reviews\.py::(?!test_a_conflict_is_resolved)"
+    r"|gitea_agent/tests/test_ways_in\.py::(?!test_each_way_in)"
     r"|tests/console/test_every_page\.py"
-    r"|tests/console/test_first_ten_minutes\.py::(?!test_from_sign_in)"
     r"|platform/samovar/tests/test_tls_proxy\.py"
-    r"|tests/operations/test_(backup_story|cluster|full_disk)\.py"
+    r"|tests/operations/test_(backup_story|full_disk)\.py"
+    r"|tests/operations/test_cluster\.py::test_(a_conversation_stays|stopping_a_worker)"
     r"|tests/operations/test_backups\.py::test_(a_restore_that_broke_off|an_upgrade|a_home_moves)"
     r"|tests/operations/test_packaging\.py::test_make_run"
 )
