@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from capabilities.models import Approval
 from gitea_agent import budgets
-from gitea_agent.models import Effect, Repository, Task, TenantBudget, Turn
+from gitea_agent.models import Effect, Instance, Repository, Task, TenantBudget, Turn
 from gitea_agent.queue import approvals
 from gitea_agent.queue.claims import claim
 from gitea_agent.queue.transitions import ANSWERED, move
@@ -150,6 +150,21 @@ def test_a_stop_reaches_what_was_asked_before_it_in_whichever_order_they_arrive(
 
     assert [Task.objects.get(pk=each["taskId"]).state for each in (earlier, later)] == ["cancelled", "queued"]
     assert (straggler["reason"], straggler["taskId"]) == ("stopped", None)
+
+
+def test_a_stop_from_before_a_restore_is_obeyed_and_not_answered_again(hook):
+    def said(text, minutes_ago):
+        return hook.comment(f"@ccweb-bot {text}", at=timezone.now() - timedelta(minutes=minutes_ago))
+
+    said("in the backup", 4)
+    Instance.objects.update(restored_at=timezone.now())
+    said("stop", 3)
+    assert Task.objects.get().state == "cancelled"
+
+    effects = Effect.objects.count()
+    said("stop", 2)
+    said("status", 1)
+    assert Effect.objects.count() == effects
 
 
 def test_a_loop_of_commands_ends_with_one_comment(hook):

@@ -7,10 +7,12 @@ import json
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
+from gitea_agent.intake.polling import OVERLAP
 from tests.support.bot import FIXED, Bot, fix
 from tests.support.model import Gate, ScriptedModel, say, tool
 from tests.support.proxy import Proxy
@@ -170,6 +172,22 @@ def test_a_comment_that_a_firewall_turns_away_holds_up_no_later_one(flaky):
     flaky.ask(issue, f"fix {issue.repo.name}.", *fix())
 
     assert_once(flaky, issue)
+
+
+def test_an_edited_mention_whose_issue_cannot_be_read_holds_up_no_other(flaky):
+    repo = flaky.connect(flaky.gitea.repo(), webhooks=False)
+    broken, other = repo.issue(), repo.issue()
+    comment = broken.say("Hm.")
+    time.sleep(OVERLAP.total_seconds() + 1)  # for the issue to drop out of the polls
+    flaky.samovar.run("gitea", "poll")
+    repo.api("PATCH", f"/issues/comments/{comment['id']}", body="@bot as edited")
+    other.say("@bot status")
+    fault = flaky.proxy.on(f"GET .*/{repo.name}/issues/{broken.number}$", status=500)
+
+    flaky.samovar.run("gitea", "poll")
+
+    assert fault.hits == 1 and flaky.deliveries(other)[0]["outcome"] == "accepted"
+    flaky.delivery(broken, reason="editor_unknown")
 
 
 def test_an_orderly_stop_hands_a_turn_back_without_counting_it(flaky):

@@ -14,7 +14,7 @@ from gitea_agent.queue import approvals
 from gitea_agent.queue.leases import Draining, Lease
 from gitea_agent.queue.recovery import recover
 from gitea_agent.queue.stopping import finish_abort
-from gitea_agent.queue.transitions import Stale, fail, move
+from gitea_agent.queue.transitions import ANSWERED, Stale, fail, move
 from gitea_agent.states import State
 from gitea_agent.work.preparing import Dirty, Withdrawn, await_receipt, prepare, require_unanswered
 from gitea_agent.work.prompts import Prompt
@@ -52,7 +52,8 @@ def _attempt(lease: Lease) -> None:
     except Draining:
         recover(task, counted=False)
     except Withdrawn as why:
-        move(task, State.CANCELLED, reason=str(why), say=notices.say(task.language, "cancelled"), **_NO_ERROR)
+        say = "" if str(why) == ANSWERED else notices.say(task.language, "cancelled")
+        move(task, State.CANCELLED, reason=str(why), say=say, **_NO_ERROR)
     except Dirty:
         say = notices.say(task.language, "blocked", task=task.pk)
         move(task, State.BLOCKED_WORKSPACE, say=say, error_code="blocked_workspace")

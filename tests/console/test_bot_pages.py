@@ -9,7 +9,7 @@ from gitea_agent.admin.controls import WORDING
 from gitea_agent.models import Delivery, Step, Task, TenantBudget
 from gitea_agent.queue.transitions import move
 from gitea_agent.states import State
-from samovar.core.models import AuditEvent
+from samovar.core.models import AuditEvent, Tenant
 
 
 def page_of(row):
@@ -115,6 +115,20 @@ def test_a_list_action_asks_for_a_reason_and_reports_each_refusal(world, as_admi
     page = as_admin.post("/admin/gitea_agent/task/", confirmed, follow=True)
 
     assert "Cancel: 1 done." in page.text and "is failed" in page.text
+    assert Task.objects.get(state=State.CANCELLED) == world.tasks["queued"]
+
+
+def test_a_list_action_acts_in_the_tenant_that_the_list_showed(world, as_root):
+    Tenant.objects.create(slug="other")
+    assert 'form="changelist-form" name="_tenant" value="default"' in as_root.get("/admin/gitea_agent/task/").text
+    as_root.post("/admin/tenant/", {"tenant": "other"})  # in another tab
+    chosen = {"action": "cancel", "_selected_action": [world.tasks["queued"].pk]}
+
+    asking = as_root.post("/admin/gitea_agent/task/", {**chosen, "index": 0, "_tenant": "default"})
+    as_root.post(
+        "/admin/gitea_agent/task/", {**chosen, "reason": "Tidy.", "key": asking.context["form"]["key"].value()}
+    )
+
     assert Task.objects.get(state=State.CANCELLED) == world.tasks["queued"]
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from memory_search.tests.logs import claude_log
 from tests.support.bot import FIXED, Bot, fix, propose, reply
-from tests.support.model import Gate, ScriptedModel, say, shell
+from tests.support.model import Gate, ScriptedModel, say, shell, tool
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.needs("gitea", "postgres", "git-lfs")
@@ -59,7 +59,7 @@ def story(installing, gitea, tmp_path_factory):
     with installing() as samovar:
         bot = Bot(samovar, gitea, model)
         samovar.start()
-        repo = bot.repo(LFS, parallel=2)
+        repo = bot.repo(LFS, parallel=3)
         story = SimpleNamespace(bot=bot, repo=repo, file=folder / "backup.zip", logs=folder / "logs")
         story.done, story.held, story.running, story.later, story.missed = (repo.issue() for _ in range(5))
         claude_log(story.logs, "orders", "订单服务为什么超时", "连接池太小")
@@ -69,6 +69,10 @@ def story(installing, gitea, tmp_path_factory):
         model.on("take your time", shell("echo not saved > draft.txt"), gate, say("Done."))
         story.running.say("@bot take your time")
         gate.wait()  # before there is a session to recall, whose cue would choose another script
+        story.reviewed, reviewing = repo.pull({"extra.py": "x = 1\n"}), Gate(tool("gitea.review", body="Right."))
+        model.on("look it over", reviewing, say("Done."))
+        story.reviewed.say("@bot look it over")
+        reviewing.wait()
         bot.ask(story.done, "mend the rounding", *fix())
         change = shell(f"mkdir -p .gitea/workflows && echo 'on: push' > {WORKFLOW} && echo weights > model.bin")
         bot.ask(story.held, "add a workflow", change, propose("Add CI"), reply())
@@ -84,7 +88,8 @@ def story(installing, gitea, tmp_path_factory):
             samovar.run("backup", story.file)
 
         gate.open()
-        assert bot.task(story.running)["state"] == "succeeded"
+        reviewing.open()
+        assert {bot.task(issue)["state"] for issue in (story.running, story.reviewed)} == {"succeeded"}
         assert bot.ask(story.later, "asked after the backup", reply("Answered once."))["state"] == "succeeded"
         story.later.say("@bot retry")
         until(story.later.notices)
@@ -138,13 +143,16 @@ def test_postgresql_gets_the_same_tasks_tokens_and_search_results(story, install
 
 
 def test_an_empty_home_goes_on_where_the_backup_ended_and_repeats_nothing(story, installing):
-    said = {issue: issue.said_by_bot() for issue in (story.done, story.held, story.running, story.later)}
+    answered = (story.done, story.held, story.running, story.reviewed, story.later)
+    said = {issue: issue.said_by_bot() for issue in answered}
     asked = len(story.bot.model.requests)
     with restored(story, installing) as (bot, samovar):
         assert kept(bot, story) == story.kept
         assert_consistent(bot, story)
 
         assert [bot.task(issue)["state"] for issue in (story.running, story.missed)] == ["cancelled", "succeeded"]
+        assert bot.task(story.reviewed)["state"] == "cancelled"
+        assert len(story.repo.api("GET", f"/pulls/{story.reviewed.number}/reviews")) == 1
         assert bot.tasks(story.later) == []
         until(lambda: 'samovar_comments_unsent{tenant="default"} 0.0' in bot.rest.get("/metrics").text)
         assert {issue: issue.said_by_bot() for issue in said} == said
@@ -161,7 +169,7 @@ def test_an_empty_home_goes_on_where_the_backup_ended_and_repeats_nothing(story,
         # The unpushed work: a change that was held, with its LFS file, and what a person left in a workspace.
         bot.control(f"tasks/{story.kept['tasks'][1]['id']}/release")
         assert bot.task(story.held, 2)["state"] == "succeeded"
-        mended, added = (pull["head"]["ref"] for pull in story.repo.pulls())
+        _, mended, added = (pull["head"]["ref"] for pull in story.repo.pulls())
         assert story.repo.read("calc.py", mended) == FIXED
         assert [story.repo.read(path, added) for path in (WORKFLOW, "model.bin")] == ["on: push\n", "weights\n"]
         [saved] = samovar.home.glob("gitea/repositories/*/conversations/*/host.git/refs/saved/backup")
