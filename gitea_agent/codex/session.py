@@ -1,6 +1,7 @@
 """One ``codex app-server`` process: the handshake, the checks before any work, a thread and its turns."""
 
 import logging
+import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from samovar import __version__
 logger = logging.getLogger(__name__)
 
 OUTPUT_BYTES = 2**20
+_KILLED = (128 + signal.SIGKILL, 128 + signal.SIGTERM)
 _OPTIONAL_CALLS: dict[str, Json] = {
     "experimentalFeature/enablement/set": {"enablement": {}},
     "collaborationMode/list": {},
@@ -82,6 +84,8 @@ class Session:
             raise Failure("sandbox_unavailable", str(refusal)) from None
         if status == 86:
             raise Failure("sandbox_open")
+        if status in _KILLED:
+            raise Failure("codex_crashed", "its sandbox was killed while it started")
         if status or "closed" not in output:
             raise Failure("sandbox_unavailable", output)
 

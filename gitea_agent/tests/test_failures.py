@@ -47,6 +47,13 @@ def test_codex_crashing(bot):
     assert_failed(bot, issue, "codex_crashed", turns=3)
 
 
+def test_a_sandbox_that_is_killed_while_it_starts_is_tried_again(bot, tmp_path):
+    (tmp_path / "start").write_text("kill -KILL $$\n")
+    issue = bot.repo(readablePaths=[str(tmp_path)], environment=[f"BASH_ENV={tmp_path}/start"]).issue()
+    bot.ask(issue, "never begin", reply())
+    assert_failed(bot, issue, "codex_crashed", turns=3)
+
+
 def test_a_task_that_uses_up_its_tokens(bot):
     issue = bot.repo(taskTokens=2000).issue()
     bot.ask(issue, "spend", *[shell("echo more >> calc.py")] * 30)
