@@ -18,6 +18,7 @@ from gitea_agent.failures import Failure
 from gitea_agent.gitea.client import Client
 from gitea_agent.gitea.objects import Hook, Repo, User
 from gitea_agent.models import Delivery, Instance, Repository
+from gitea_agent.models.connections import new_webhook_secret
 from samovar.core import scopes
 from samovar.core.address import checked_address, public_url
 from samovar.core.audit import audit
@@ -86,6 +87,7 @@ def connect(
     address: str = "",
     language: str = "",
     webhooks: bool = True,
+    new_secret: bool = False,
 ) -> Connection:
     """Safe to repeat: it keeps the secret and the settings, and mends the webhook. No token keeps the stored one."""
     by.require(scopes.OPERATOR)
@@ -104,6 +106,10 @@ def connect(
 
     with transaction.atomic():
         instance = _save(instance or Instance(tenant_id=by.tenant_id, url=url), client.token, bot, language)
+        if new_secret:
+            instance.hook_secret = new_webhook_secret()
+            instance.save(update_fields=["hook_secret"])
+            audit("gitea.secret_replaced", instance, by=by)
         if organisation:
             instance.organisations.setdefault(organisation.lower(), now.isoformat())
             instance.save(update_fields=["organisations"])

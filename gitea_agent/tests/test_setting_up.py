@@ -60,6 +60,20 @@ def test_connecting_again_keeps_the_secret_and_the_one_webhook(run, gitea):
         assert not {gitea.tokens["bot"], json.loads(first)["secret"]} & set(cursor.fetchone())
 
 
+def test_a_new_secret_replaces_the_old_and_names_the_repositories_left_behind(run, gitea):
+    named, other = gitea.repo(), gitea.repo()
+    connect = ("gitea", "connect", gitea.url, "--repo", named.name, "--json")
+    first, _ = run(*connect, "--repo", other.name, typed=gitea.tokens["bot"])
+    [old_hook] = named.api("GET", "/hooks")
+
+    second, messages = run(*connect, "--new-secret")
+
+    assert json.loads(first)["secret"] != json.loads(second)["secret"] == Instance.objects.get().hook_secret
+    [hook] = named.api("GET", "/hooks")
+    assert hook["id"] != old_hook["id"]
+    assert f"Connect these again: {other.name}." in messages
+
+
 def test_a_test_delivery_that_does_not_arrive_names_giteas_setting(run, gitea, monkeypatch, operator):
     monkeypatch.setattr(connecting, "TEST_SECONDS", 0.2)
     Worker.objects.create(host="here", queue="jobs", seen_at=connecting.timezone.now())

@@ -38,6 +38,7 @@ class Command(CommandGroup):
         connect.add_argument("--public-url", default="", metavar="U", help="the address at which Gitea reaches Samovar")
         connect.add_argument("--language", choices=Instance.Language.values, help="of the notices (at first: zh)")
         connect.add_argument("--no-webhook", action="store_true", help="Gitea cannot reach Samovar: only poll")
+        connect.add_argument("--new-secret", action="store_true", help="replace the secret of this Gitea's webhooks")
 
         self.add(parser, "repos", self.repos)
         change = self.add(parser, "set", self.set)
@@ -89,6 +90,7 @@ class Command(CommandGroup):
             address=options["public_url"],
             language=options["language"] or "",
             webhooks=not options["no_webhook"],
+            new_secret=options["new_secret"],
         )
         if as_json:
             self.print_json(serializers.ConnectionSerializer(connection).data)
@@ -98,6 +100,9 @@ class Command(CommandGroup):
         self.say(f"Connected {names}. Mention @{connection.instance.bot_login} in a comment.")
         for _tone, line in connection.advice():
             self.say(line)
+        others = connection.instance.repositories.exclude(pk__in=[each.pk for each in connection.repositories])
+        if options["new_secret"] and (stale := ", ".join(each.name for each in others)):
+            self.say(f"Webhooks with the old secret are refused. Connect these again: {stale}.")
 
     def repos(self, by: Caller, as_json: bool, **options: Any) -> None:
         """List the connected repositories."""
