@@ -89,7 +89,10 @@ def connect(
     webhooks: bool = True,
     new_secret: bool = False,
 ) -> Connection:
-    """Safe to repeat: it keeps the secret and the settings, and mends the webhook. No token keeps the stored one."""
+    """Safe to repeat: it keeps the settings, and mends the webhook. No token keeps the stored one.
+
+    The secret is kept too, unless ``new_secret``.
+    """
     by.require(scopes.OPERATOR)
     if not repositories and not organisation:
         raise SamovarError(
