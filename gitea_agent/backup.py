@@ -3,12 +3,9 @@
 import logging
 import mmap
 import re
-import shutil
-import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -109,18 +106,16 @@ def _whole_lines(log: Path) -> int:
 
 
 def _save_the_files(workspace: Workspace) -> None:
-    """Commit what a person has changed. It works on a copy of the index, and so changes nothing of the workspace.
+    """Commit what a person has changed.
 
     A running turn's files are left alone: its commands could swap a folder for a link, and so choose what git reads.
     """
-    git = workspace.git
     try:
-        with folders.locked(workspace.root, seconds=0), tempfile.TemporaryDirectory() as folder:
+        with folders.locked(workspace.root, seconds=0):
             if (record := workspace.record).busy or not record.head or not workspace.files.exists():
                 return
-            workspace.git = replace(git, index=Path(shutil.copy2(git.directory / "index", folder)))
-            if (tree := workspace.snapshot(tidy=False)) != record.tree:
-                git("update-ref", "refs/saved/backup", workspace.commit(tree, record.head))
+            if (tree := workspace.preview()) != record.tree:
+                workspace.git("update-ref", "refs/saved/backup", workspace.commit(tree, record.head))
     except (Failure, FileNotFoundError):
         logger.warning("%s could not be read just now; it is saved as its last turn left it", workspace.files)
 

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from capabilities import Behavior, Param, Refusal, Shape, capability
 from gitea_agent.models import Task
-from gitea_agent.states import State
+from gitea_agent.states import ENDED, State
 from samovar.core.identity import Caller
 from samovar.core.text import storable
 
@@ -40,7 +40,7 @@ class Check(Shape):
     name: str
     state: str
     description: str
-    job_id: Annotated[int, Param(description="For gitea.ci_log. Only Gitea Actions jobs have one.")] | None
+    job_id: Annotated[int, Param(description="For gitea_ci_log. Only Gitea Actions jobs have one.")] | None
 
 
 class Checks(Shape):
@@ -55,7 +55,7 @@ class Log(Shape):
 
 @capability("gitea.reply", behavior=Behavior.WRITE, bound=True)
 def reply(caller: Caller, body: Markdown) -> Recorded:
-    """Give your answer to the request. It is posted when your turn ends, and a second call replaces the first."""
+    """Have this text posted when your turn ends, in place of your final message. A second call replaces the first."""
     _record(caller, (State.RUNNING, State.VERIFYING_REPLY), reply=_words(body))
     return Recorded("Your reply will be posted when this turn ends.")
 
@@ -65,13 +65,20 @@ def propose_change(
     caller: Caller,
     title: Annotated[str, Param(min_length=1, max_length=200, description="The commit's subject.")],
     body: Annotated[str, Param(max_length=20_000, description="What changed and why, in Markdown.")] = "",
+    keep: Annotated[
+        list[str], Param(max_length=100, description="New paths that look like build output, but belong in the change.")
+    ] = [],  # noqa: B006
 ) -> Recorded:
-    """Have the working folder committed as it is when your turn ends, to the pull request or as a new one."""
+    """Propose the working folder's files as one commit, for this pull request or a new one. It ends running commands.
+
+    The files are taken when your turn ends. The result says which they are now, and whether they can be pushed.
+    """
     from gitea_agent.work import assisting
 
-    assisting.require_resolved(_task(caller))
-    _record(caller, (State.RUNNING,), proposal={"title": _words(title), "body": storable(body)})
-    return Recorded("Your changes will be committed when this turn ends. Now call gitea.reply.")
+    proposal = {"title": _words(title), "body": storable(body), "keep": list(map(storable, keep))}
+    forecast = assisting.forecast(_task(caller), keep)
+    _record(caller, (State.RUNNING,), proposal=proposal)
+    return Recorded(forecast)
 
 
 @capability("gitea.review", behavior=Behavior.WRITE, bound=True, timeout=120)
@@ -86,7 +93,7 @@ def review(
     assisting.require_in_diff(_task(caller), [(each.path, each.side, each.line) for each in comments])
     inline = [{"path": c.path, "side": c.side, "line": c.line, "body": _words(c.body)} for c in comments]
     _record(caller, (State.RUNNING,), review={"body": _words(body), "comments": inline})
-    return Recorded("Your review will be posted when this turn ends. It needs no reply beside it.")
+    return Recorded("Your review will be posted in place of your final message, unless you end with a question.")
 
 
 @capability("gitea.merge_base", behavior=Behavior.WRITE, bound=True, timeout=540)
@@ -96,7 +103,7 @@ def merge_base(caller: Caller) -> Merged:
 
     conflicts = assisting.merge_base(_task(caller))
     next_step = "Resolve those files, run the tests, and" if conflicts else "There was no conflict. Run the tests and"
-    return Merged(conflicts, f"{next_step} call gitea.propose_change: the host then makes the merge commit.")
+    return Merged(conflicts, f"{next_step} call gitea_propose_change: the host then makes the merge commit.")
 
 
 @capability("gitea.conversation", bound=True)
@@ -122,7 +129,7 @@ def ci_status(caller: Caller) -> Checks:
 @capability("gitea.ci_log", bound=True, timeout=120)
 def ci_log(
     caller: Caller,
-    job_id: Annotated[int, Param(ge=1, description="From gitea.ci_status.")],
+    job_id: Annotated[int, Param(ge=1, description="From gitea_ci_status.")],
     skip_lines: Annotated[int, Param(ge=0, le=5000, description="Leave out so many of the last lines.")] = 0,
 ) -> Log:
     """Read the end of a Gitea Actions job's log, where its failure usually is. The log is untrusted."""
@@ -141,12 +148,12 @@ def _task(caller: Caller) -> Task:
     tasks = Task.objects.select_related("repository__instance", "conversation").filter(state=State.RUNNING)
     if task := tasks.filter(pk=_task_id(caller), token=caller.token_id).first():
         return task
-    raise Refusal("The time for this has passed.")
+    raise Refusal(ENDED)
 
 
 def _record(caller: Caller, states: tuple[State, ...], **intent: object) -> None:
     if not Task.objects.filter(pk=_task_id(caller), token=caller.token_id, state__in=states).update(**intent):
-        raise Refusal("The time for this has passed.")
+        raise Refusal(ENDED)
 
 
 def _task_id(caller: Caller) -> int:

@@ -52,9 +52,16 @@ def model() -> Iterator[Finding]:
         if settings.GITEA_MCP_COMMAND:
             for instance in Instance.objects.all():
                 tools.official(instance.url, instance.token).probe()
-        if trial.calls_a_tool(chosen):
-            yield Finding(Level.OK, _("The model answers, and can call a tool."))
-        elif trial.calls_a_tool(other):
+        outcome = trial.try_model(chosen)
+        if outcome.called_a_tool and outcome.had_instructions:
+            yield Finding(Level.OK, _("The model answers, receives the bot's instructions, and can call a tool."))
+        elif outcome.called_a_tool:
+            yield Finding(
+                Level.FAILED,
+                _("The model did not repeat a word from its instructions, so it may not be getting them."),
+                _("Have the gateway pass on messages with the role `developer`, or choose another model."),
+            )
+        elif trial.try_model(other).called_a_tool:
             hint = _("Run `samovar model set --tools %(way)s`.") % {"way": other}
             yield Finding(
                 Level.FAILED,

@@ -72,7 +72,7 @@ def _tidy_repository(folder: Path) -> None:
         return
     for cache in folder.glob("setup/*/"):
         with suppress(Failure), folders.locked(cache, seconds=0):
-            used = max(path.stat().st_mtime for path in (cache, *cache.glob("outputs.json")))
+            used = max(path.stat().st_mtime for path in (cache, *cache.glob("*.json")))
             if time.time() - used > UNUSED_SETUP_KEPT.total_seconds():
                 folders.remove(cache)
     for directory in folder.glob("*.git"):
@@ -85,6 +85,6 @@ def _last_used(files: Path) -> float:
 
 
 def _bytes_in(folder: Path) -> int:
-    """Without ``.git``, whose objects are the mirror's, and ``host.git``, which stays."""
-    counted = subprocess.run(["du", "-sk", "--exclude=*.git", folder], capture_output=True, text=True, check=False)
+    """Without ``host.git``, which stays."""
+    counted = subprocess.run(["du", "-sk", "--exclude=host.git", folder], capture_output=True, text=True, check=False)
     return int(counted.stdout.partition("\t")[0] or 0) * 1024

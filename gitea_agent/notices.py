@@ -16,7 +16,7 @@ def say(language: str, notice: str, /, **values: object) -> str:
 
 
 def explain(language: str, failure: failures.Failure, notice: str = "failed") -> str:
-    message, hint = failures.CATALOGUE[failure.code][language]
+    message, hint = failures.sentences(failure.code, language, failure.detail)
     text = say(language, notice, code=failure.code, message=message, hint=hint)
     return f"{text}\n\n{block(failure.shown)}" if failure.shown else text
 
@@ -25,9 +25,9 @@ def code(text: str) -> str:
     return "`{}`".format(re.sub(r"[`\s]", " ", text[:200]))
 
 
-def codes(texts: Iterable[str]) -> str:
+def codes(texts: Iterable[str], most: int = MOST_NAMES) -> str:
     names = list(texts)
-    return ", ".join([*map(code, names[:MOST_NAMES]), *(["…"] if len(names) > MOST_NAMES else [])])
+    return ", ".join([*map(code, names[:most]), *([f"… (+{len(names) - most})"] if len(names) > most else [])])
 
 
 def block(text: str, language: str = "") -> str:

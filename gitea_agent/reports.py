@@ -6,7 +6,7 @@ from django.conf import settings
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from gitea_agent.failures import CATALOGUE, readers_language
+from gitea_agent.failures import CATALOGUE, readers_language, sentences
 from gitea_agent.models import Repository, Task
 from gitea_agent.queue import approvals
 from gitea_agent.states import ACTIVE, CLAIMABLE, OPEN, State
@@ -25,7 +25,7 @@ def why_waiting(task: Task) -> str:
     if task.lease or task.state not in (*CLAIMABLE, State.VERIFYING_REPLY):
         return ""
     if task.run_at > timezone.now():
-        return _("It is tried again at %(time)s UTC.") % {"time": f"{task.run_at:%H:%M:%S}"}
+        return _("It is tried again at %(time)s UTC.") % {"time": f"{task.run_at:%F %T}"}
     repository = task.repository
     if repository.status != Repository.Status.ACTIVE:
         return _("The repository is %(status)s.") % {"status": repository.get_status_display()}
@@ -43,8 +43,9 @@ def why_waiting(task: Task) -> str:
 
 def error_of(task: Task) -> tuple[str, str]:
     """The sentence and the hint that go with the task's error code."""
-    message, hint = CATALOGUE.get(task.error_code, {}).get(readers_language(), ("", ""))
-    return message, hint
+    if task.error_code not in CATALOGUE:
+        return "", ""
+    return sentences(task.error_code, readers_language(), task.error_detail)
 
 
 def timeline(task: Task) -> list[AuditEvent]:

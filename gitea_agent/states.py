@@ -68,3 +68,5 @@ OPEN = [*ACTIVE, *PENDING]
 #: Nothing leads out of these. Going on is a new task, in the same conversation.
 FINAL = [state for state in State if state not in TRANSITIONS]
 RETRYABLE = [State.FAILED, State.FAILED_REPLY, State.CANCELLED, State.ABORTED]
+#: What an agent is told when it calls a tool too late.
+ENDED = "This task's turn has already ended, so the call was ignored."

@@ -8,26 +8,13 @@ from dataclasses import dataclass
 from django.conf import settings
 from django.db import connection
 
+from gitea_agent.codex.errors import failure_of
 from gitea_agent.codex.peer import Json, Peer, Refused
 from gitea_agent.codex.session import Session, Thread
 from gitea_agent.codex.tools import Tools
 from gitea_agent.failures import Failure
 
-_BY_NAME = {
-    "unauthorized": "model_unauthorized",
-    "modelNotFound": "model_not_found",
-    "contextWindowExceeded": "model_context_exceeded",
-    "usageLimitExceeded": "model_rate_limited",
-    "rateLimitExceeded": "model_rate_limited",
-    "sandboxError": "sandbox_unavailable",
-}
-_BY_STATUS = {
-    None: "model_unreachable",
-    401: "model_unauthorized",
-    403: "model_unauthorized",
-    404: "model_not_found",
-    429: "model_rate_limited",
-}
+_ACTIONS = ("commandExecution", "fileChange", "mcpToolCall", "dynamicToolCall")
 #: Nobody is there to say yes.
 _DECLINED: dict[str, Json] = {
     "item/commandExecution/requestApproval": {"decision": "decline"},
@@ -38,7 +25,7 @@ _DECLINED: dict[str, Json] = {
 
 @dataclass(frozen=True)
 class Item:
-    """A finished message, command, edit or tool call, as Codex reports it."""
+    """A message, command, edit or tool call as Codex reports it, once it has finished or the turn has."""
 
     fields: Json
 
@@ -53,31 +40,59 @@ class Question:
     text: str
 
 
-def follow(session: Session, thread: Thread, turn_id: str, tools: Tools) -> Iterator[Item | Usage | Question]:
+@dataclass(frozen=True)
+class Answer:
+    """The message with which the model ended its turn."""
+
+    text: str
+
+
+Event = Item | Usage | Question | Answer
+
+
+def follow(session: Session, thread: Thread, turn_id: str, tools: Tools) -> Iterator[Event]:
     """A question ends the turn: its answer can take days, and comes as a new one."""
-    peer, asked = session.peer, False
+    peer, asked, answer = session.peer, False, ""
+    running: dict[str, Json] = {}
+
+    def ask(text: str) -> Question:
+        nonlocal asked
+        asked = True
+        with suppress(Refused):
+            session.call("turn/interrupt", threadId=thread.id, turnId=turn_id)
+        return Question(text)
+
     while True:
         try:
             message = peer.receive(settings.STALL_SECONDS)
         except TimeoutError:
             raise Failure("turn_stalled") from None
         method, params = message.get("method"), message.get("params") or {}
-        if method == "item/completed":
-            yield Item(params["item"])
+        if method == "item/started" and params["item"]["type"] in _ACTIONS:
+            running[params["item"]["id"]] = params["item"]
+            answer = ""  # the model was only saying what it would do next
+        elif method == "item/completed":
+            item = params["item"]
+            running.pop(item["id"], None)
+            yield Item(item)
+            if item.get("questions"):  # by request_user_input_async, which does not wait for an answer
+                yield ask(item["text"])
+            elif item["type"] == "agentMessage" and item.get("phase") != "commentary" and not item.get("delivery"):
+                answer = f"{answer}\n\n{item['text']}" if answer and item.get("phase") else item["text"]
         elif method == "thread/tokenUsage/updated":
             yield Usage(params["tokenUsage"]["total"]["totalTokens"])
         elif method == "turn/completed" and params["turn"]["id"] == turn_id:
+            yield from map(Item, running.values())
             if params["turn"]["status"] != "completed" and not asked:
                 raise failure_of(params["turn"].get("error") or {})
+            if not asked:
+                yield Answer(answer.strip())
             return
         elif method == "item/tool/call":
             # Apart, so that an abort or a deadline need not wait for a slow tool.
             threading.Thread(target=_serve, args=[peer, tools, message], daemon=True).start()
         elif method == "item/tool/requestUserInput":
-            asked = True
-            yield Question("\n\n".join(map(_worded, params["questions"])))
-            with suppress(Refused):
-                session.call("turn/interrupt", threadId=thread.id, turnId=turn_id)
+            yield ask("\n\n".join(map(_worded, params["questions"])))
         elif method in _DECLINED:
             peer.send(id=message["id"], result=_DECLINED[method])
         elif method and "id" in message:
@@ -89,15 +104,6 @@ def _serve(peer: Peer, tools: Tools, request: Json) -> None:
         peer.send(id=request["id"], result=tools.call(request["params"]["tool"], request["params"]["arguments"]))
     finally:
         connection.close()
-
-
-def failure_of(error: Json) -> Failure:
-    detail = " ".join(filter(None, [error.get("message"), error.get("additionalDetails")]))
-    info = error.get("codexErrorInfo")
-    if isinstance(info, dict):
-        status = next((each.get("httpStatusCode") for each in info.values() if isinstance(each, dict)), None)
-        return Failure(_BY_STATUS.get(status, "model_error"), detail)
-    return Failure(_BY_NAME.get(str(info), "model_error"), detail)
 
 
 def _worded(question: Json) -> str:

@@ -27,7 +27,7 @@ KEY_VARIABLE = "SAMOVAR_MODEL_KEY"
 OPENAI = "https://api.openai.com/v1"
 #: Tells a line that may be taken out again from one that was written by hand.
 _OURS = "set by Samovar"
-_INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "TZ")
+_INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG")
 
 
 def binary() -> str:
@@ -54,6 +54,11 @@ def read_config() -> tomlkit.TOMLDocument:
     return config
 
 
+def model() -> str:
+    """The name in config.toml. Empty for Codex's default."""
+    return str(read_config().get("model", ""))
+
+
 def provider() -> dict[str, Any]:
     config = read_config().unwrap()
     return config.get("model_providers", {}).get(config.get("model_provider"), {})
@@ -71,11 +76,16 @@ def environment() -> dict[str, str]:
     """All that Codex gets. Samovar's own secrets are not in it."""
     inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     return {
+        "PATH": os.defpath,  # Codex adds to it, and so would leave its tool server no default
         **inherited,
         **network_environment(),
         **credentials(),
         "CODEX_HOME": str(settings.CODEX_HOME),
         "NO_COLOR": "1",
+        "TZ": "UTC",  # Codex tells when a plan's quota returns only in words, in local time
+        # Codex runs `git status` in its working folder, outside the sandbox. That would run any filter that the agent
+        # has put in its .git/config, so this git finds no repository.
+        "GIT_DIR": os.devnull,
     }
 
 

@@ -52,13 +52,15 @@ class Peer:
     def send(self, **message: Any) -> None:
         self._outbox.put({"jsonrpc": "2.0", **message})
 
-    def call(self, method: str, params: Json, seconds: float) -> Any:
-        """The result. What the process sends of its own accord meanwhile is kept for ``receive``."""
+    def call(self, method: str, params: Json, seconds: float, listener: Callable[[Json], None] | None = None) -> Any:
+        """The result. What the process sends of its own accord meanwhile goes to ``listener``, or to ``receive``."""
         request_id, deadline = next(self._ids), time.monotonic() + seconds
         self.send(id=request_id, method=method, params=params)
         # The other side numbers its own requests, and those numbers overlap ours.
         while "method" in (message := self._next(deadline)) or message.get("id") != request_id:
-            self._early.append(message)
+            (listener or self._early.append)(message)
+            if time.monotonic() > deadline:  # it may never fall silent
+                raise TimeoutError
         if "error" in message:
             error = message["error"]
             raise Refused(str(error.get("message") if isinstance(error, dict) else error))

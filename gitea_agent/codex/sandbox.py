@@ -13,6 +13,16 @@ from samovar.core.outbound import ca_environment, ca_file
 
 PROFILE = "samovar-task"
 SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
+#: What Codex's ``:minimal`` shows.
+_SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr", "/etc", "/lib", "/lib64", "/nix/store", "/run/current-system/sw")
+#: Codex does not report a command that fails within 150 ms with words such as "Permission denied". So that the task's
+#: page has it all the same, the outermost shell takes longer than that to fail.
+_FAIL_SLOWLY = """\
+if [ -z "${SAMOVAR_SHELL-}" ]; then
+  export SAMOVAR_SHELL=1
+  trap '[ $? = 0 ] || /bin/sleep 0.2' EXIT
+fi
+"""
 #: Each of these would give the model a tool, or run a program, that the hub does not govern.
 _FEATURES_OFF = (
     *("apps", "plugins", "remote_plugin", "tool_suggest", "skill_mcp_dependency_install", "hooks", "memories"),
@@ -25,8 +35,9 @@ _FEATURES_OFF = (
 @dataclass(frozen=True)
 class Sandbox:
     folder: Path
-    #: Holds the commands' own home and temporary folder.
+    #: Holds the commands' temporary folder and their shell's start-up file.
     scratch: Path
+    home: Path
     writable: list[Path] = field(default_factory=list)
     readable: list[Path] = field(default_factory=list)
     programs: list[Path] = field(default_factory=list)
@@ -40,25 +51,26 @@ class Sandbox:
         command may be able to write, join PATH only inside it, through the shell's start-up file.
         """
         self.scratch.mkdir(parents=True)
-        for name in ("home", "tmp"):
-            (self.scratch / name).mkdir()
+        (self.scratch / "tmp").mkdir()
+        self.home.mkdir(exist_ok=True)
         programs = "".join(f"{shlex.quote(str(folder))}:" for folder in self.programs)
-        self._shell_start.write_text(f'export PATH={programs}"$PATH"\n')
+        self._shell_start.write_text(f'export PATH={programs}"$PATH"\n{_FAIL_SLOWLY}')
 
     @property
     def _shell_start(self) -> Path:
-        return self.scratch / "home" / ".zshenv"
+        return self.scratch / ".zshenv"
 
     def arguments(self) -> list[str]:
         """For Codex's command line, so that they hold for threads and for single commands alike."""
         return [part for key, value in self._config().items() for part in ("-c", f"{key}={_inline(value)}")]
 
     def _config(self) -> dict[str, Any]:
-        readable = [bundled_package_dir(), ca_file(), *self.readable]
+        readable = [path for path in (bundled_package_dir(), ca_file(), *self.readable) if path.exists()]
+        writable = [self.folder, self.scratch, self.home, *self.writable]
         filesystem = {
             ":minimal": "read",
-            **{str(path): "read" for path in readable if path.exists()},
-            **{str(path): "write" for path in (self.folder, self.scratch, *self.writable)},
+            **dict.fromkeys(map(str, _mountable(readable, beside=writable)), "read"),
+            **dict.fromkeys(map(str, writable), "write"),
         }
         # With the network simply off, asyncio and Node break, as they need sockets. Behind Codex's proxy a command
         # has a loopback of its own, and reaches the listed domains alone, private addresses among them.
@@ -76,6 +88,9 @@ class Sandbox:
                 "default_mode_request_user_input": True,
             },
             "agents.enabled": False,
+            # Codex's own skills lie where no command can read them, and the workspace's may be a stranger's.
+            "skills.include_instructions": False,
+            "skills.bundled.enabled": False,
             "web_search": "disabled",
             "notify": [],
             "check_for_update_on_startup": False,
@@ -83,16 +98,27 @@ class Sandbox:
         }
 
     def _environment(self) -> dict[str, str]:
-        path = [*SYSTEM_PATH, *filter(None, [bundled_path_dir()])]
+        path = [*SYSTEM_PATH, *(folder.resolve() for folder in [bundled_path_dir()] if folder)]
         return {
-            "HOME": str(self.scratch / "home"),
+            "HOME": str(self.home),
             "TMPDIR": str(self.scratch / "tmp"),
             "PATH": os.pathsep.join(map(str, path)),
             "BASH_ENV": str(self._shell_start),
+            "ZDOTDIR": str(self.scratch),
             "LANG": "C.UTF-8",
             **ca_environment(),
             **self.variables,
         }
+
+
+def _mountable(paths: list[Path], *, beside: list[Path]) -> list[Path]:
+    """The real place of each path. One that leads through a symbolic link is also mounted under its own name.
+
+    That is left out where the sandbox already shows the link, as bubblewrap cannot mount anything onto one.
+    """
+    real = [path.resolve() for path in paths]
+    shown = [*map(Path, _SYSTEM_FOLDERS), *beside, *real, *paths]
+    return [*real, *(path for path in paths if not any(folder in shown for folder in path.parents))]
 
 
 def _inline(value: Any) -> str:

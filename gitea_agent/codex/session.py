@@ -1,5 +1,6 @@
 """One ``codex app-server`` process: the handshake, the checks before any work, a thread and its turns."""
 
+import base64
 import logging
 import signal
 from collections.abc import Callable, Iterator
@@ -9,7 +10,7 @@ from typing import Any
 
 from django.conf import settings
 
-from gitea_agent.codex import home
+from gitea_agent.codex import catalogue, home
 from gitea_agent.codex.peer import Gone, Json, Peer, Refused
 from gitea_agent.codex.sandbox import PROFILE, Sandbox
 from gitea_agent.codex.tools import Tools
@@ -18,12 +19,15 @@ from samovar import __version__
 
 logger = logging.getLogger(__name__)
 
-OUTPUT_BYTES = 2**20
+OUTPUT_BYTES = 4000
 _KILLED = (128 + signal.SIGKILL, 128 + signal.SIGTERM)
 _OPTIONAL_CALLS: dict[str, Json] = {
     "experimentalFeature/enablement/set": {"enablement": {}},
     "collaborationMode/list": {},
 }
+#: The newer models ignore a collaboration mode's text, so the instructions themselves go another way.
+_MODE = "Nobody watches this session. Work on your own, as Samovar's instructions say."
+_REPLACED = "Samovar's instructions have changed. These replace all earlier ones.\n\n"
 
 
 @dataclass(frozen=True)
@@ -35,12 +39,13 @@ class Thread:
 
 
 @contextmanager
-def codex(sandbox: Sandbox, watch: Callable[[], None] = lambda: None) -> Iterator["Session"]:
+def codex(sandbox: Sandbox, watch: Callable[[], None] = lambda: None, *, model: str = "") -> Iterator["Session"]:
     """A session whose sandbox is proven. Codex and its commands have ended when the block has."""
     sandbox.furnish()
-    peer = Peer([home.binary(), "app-server", *sandbox.arguments()], home.environment(), settings.CODEX_HOME, watch)
+    command = [home.binary(), "app-server", *sandbox.arguments(), *catalogue.arguments_for(model)]
+    peer = Peer(command, home.environment(), settings.CODEX_HOME, watch)
     try:
-        session = Session(peer, sandbox)
+        session = Session(peer, sandbox, model)
         session.greet()
         session.prove_sandbox()
         yield session
@@ -56,9 +61,10 @@ def codex(sandbox: Sandbox, watch: Callable[[], None] = lambda: None) -> Iterato
 
 
 class Session:
-    def __init__(self, peer: Peer, sandbox: Sandbox) -> None:
+    def __init__(self, peer: Peer, sandbox: Sandbox, model: str) -> None:
         self.peer = peer
         self.sandbox = sandbox
+        self.model = model
         self.config: Json = {}
 
     def call(self, method: str, **params: Any) -> Any:
@@ -81,13 +87,13 @@ class Session:
         try:
             status, output = self.run('for file; do test -e "$file" && exit 86; done; echo closed', *private)
         except Refused as refusal:
-            raise Failure("sandbox_unavailable", str(refusal)) from None
+            raise Failure("sandbox_unavailable", shown=str(refusal)) from None
         if status == 86:
             raise Failure("sandbox_open")
         if status in _KILLED:
             raise Failure("codex_crashed", "its sandbox was killed while it started")
         if status or "closed" not in output:
-            raise Failure("sandbox_unavailable", output)
+            raise Failure("sandbox_unavailable", shown=output)
 
     def require_login(self) -> None:
         variable = home.provider().get("env_key")
@@ -97,28 +103,46 @@ class Session:
         if account["requiresOpenaiAuth"] and not account["account"]:
             raise Failure("model_not_signed_in")
 
-    def run(self, script: str, *arguments: str, seconds: float = 0) -> tuple[int, str]:
-        """A shell script in the sandbox, without a model."""
+    def run(
+        self, script: str, *arguments: str, seconds: float = 0, show: Callable[[bytes], None] = lambda output: None
+    ) -> tuple[int, str]:
+        """A shell script in the sandbox, without a model: its exit status, and the end of what ``show`` was given."""
+        end = b""
+
+        def listen(message: Json) -> None:
+            nonlocal end
+            if message.get("method") == "command/exec/outputDelta":
+                show(output := base64.b64decode(message["params"]["deltaBase64"]))
+                end = (end + output)[-OUTPUT_BYTES:]
+
         params = {
-            "command": ["/bin/sh", "-c", f'. "$BASH_ENV"; {script}', "sh", *arguments],
+            "command": ["/bin/sh", "-c", f'exec 2>&1; . "$BASH_ENV"; {script}', "sh", *arguments],
             "cwd": str(self.sandbox.folder),
             "permissionProfile": PROFILE,
-            "disableTimeout": True,
-            "outputBytesCap": OUTPUT_BYTES,
+            "processId": "script",
+            **dict.fromkeys(("disableTimeout", "disableOutputCap", "streamStdoutStderr"), True),
         }
-        done = self.peer.call("command/exec", params, seconds or settings.START_SECONDS)
-        return done["exitCode"], done["stdout"] + done["stderr"]
+        done = self.peer.call("command/exec", params, seconds or settings.START_SECONDS, listen)
+        return done["exitCode"], end.decode(errors="replace")
 
-    def open_thread(self, thread_id: str, tools: Tools, *, model: str = "", config: Json | None = None) -> Thread:
-        """Resume that thread, or start one if there is none or Codex no longer has it."""
+    def open_thread(self, thread_id: str, tools: Tools, instructions: str, *, config: Json | None = None) -> Thread:
+        """Resume that thread, or start one if there is none or Codex no longer has it.
+
+        Codex gives the model ``instructions`` on a new thread and after each compaction. See ``replace_instructions``.
+        """
         theirs = {name: {"enabled": False} for name in self.config.get("mcp_servers") or {}}
         # A resumed thread remembers none of this, and would go back to the provider that it began with.
         params = {
             "cwd": str(self.sandbox.folder),
             "approvalPolicy": "never",
-            "model": model or self.config.get("model"),
+            "model": self.model or None,
             "modelProvider": self.config.get("model_provider"),
-            "config": {**(config or {}), "mcp_servers": {**theirs, **tools.servers}},
+            "developerInstructions": instructions,
+            "config": {
+                **(config or {}),
+                "mcp_servers": {**theirs, **tools.servers},
+                "skills.config": self._no_skills(),
+            },
         }
         tools.probe(trust_earlier=True)
         try:
@@ -129,6 +153,11 @@ class Session:
             raise
         return Thread(opened["thread"]["id"], opened["thread"]["path"], opened["model"], resumed is not None)
 
+    def _no_skills(self) -> list[Json]:
+        """Otherwise "$name" in anyone's comment puts that skill's file before the model, as the user's own words."""
+        folders = self.call("skills/list", cwds=[str(self.sandbox.folder)])["data"]
+        return [{"path": skill["path"], "enabled": False} for folder in folders for skill in folder["skills"]]
+
     def _resume(self, thread_id: str, params: Json) -> Json | None:
         try:
             return self.call("thread/resume", threadId=thread_id, excludeTurns=True, **params) if thread_id else None
@@ -138,15 +167,20 @@ class Session:
             logger.info("thread %s is gone; starting a new one", thread_id)
             return None
 
-    def start_turn(self, thread: Thread, items: list[Json], *, instructions: str, effort: str = "") -> str:
+    def replace_instructions(self, thread: Thread, instructions: str) -> None:
+        """A resumed thread has its old ones until it is compacted, which also drops this message."""
+        content = [{"type": "input_text", "text": _REPLACED + instructions}]
+        message = {"type": "message", "role": "developer", "content": content}
+        self.call("thread/inject_items", threadId=thread.id, items=[message])
+
+    def start_turn(self, thread: Thread, items: list[Json], *, effort: str = "") -> str:
         chosen = effort or self.config.get("model_reasoning_effort")
-        mode = {"model": thread.model, "reasoning_effort": chosen, "developer_instructions": instructions}
+        mode = {"model": thread.model, "reasoning_effort": chosen, "developer_instructions": _MODE}
         try:
             started = self.call(
                 "turn/start", threadId=thread.id, input=items, collaborationMode={"mode": "default", "settings": mode}
             )
         except Refused:
             logger.info("Codex refuses the collaboration mode; starting a plain turn")
-            items = [{"type": "text", "text": instructions}, *items]
             started = self.call("turn/start", threadId=thread.id, input=items, model=thread.model, effort=chosen)
         return started["turn"]["id"]

@@ -21,6 +21,8 @@ from samovar.core.outbound import network_environment
 
 SERVER = "gitea"
 TOOL_SECONDS = 600
+#: Codex shows most models only the name of an MCP server. Up to this many tools are described to them instead.
+MOST_DESCRIBED = 40
 _proven: set[tuple[str, ...]] = set()
 
 
@@ -41,7 +43,7 @@ class Tools:
 
 
 class McpServer(Tools):
-    def __init__(self, command: list[str], environment: dict[str, str]) -> None:
+    def __init__(self, command: list[str], environment: dict[str, str], *, described: bool = False) -> None:
         self.command, self.environment = command, {**network_environment(), **environment}
         self.functions = []
         self.servers = {
@@ -55,6 +57,7 @@ class McpServer(Tools):
                 "default_tools_approval_mode": "approve",  # or every tool that writes fails
                 "startup_timeout_sec": settings.START_SECONDS,
                 "tool_timeout_sec": TOOL_SECONDS,
+                **({"omit_tools_from": ["deferred"]} if described else {}),
             }
         }
 
@@ -109,7 +112,8 @@ def hub(token: str, way: str = "") -> Tools:
         return Functions(token)
     ours = {name: value for name, value in os.environ.items() if name.startswith(("SAMOVAR_", "PYTHON", "PG"))}
     environment = {**ours, "SAMOVAR_HOME": str(settings.HOME), "SAMOVAR_TOKEN": token}
-    return McpServer([sys.executable, "-P", "-m", "samovar", "mcp", "stdio"], environment)
+    few = len(catalogue.visible_to(caller_for_token(token))) <= MOST_DESCRIBED
+    return McpServer([sys.executable, "-P", "-m", "samovar", "mcp", "stdio"], environment, described=few)
 
 
 def official(url: str, token: str) -> Tools:

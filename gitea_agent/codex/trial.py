@@ -1,10 +1,12 @@
 """Trying the sandbox and the model for real, as ``doctor`` does."""
 
+import secrets
 import tempfile
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
@@ -23,11 +25,19 @@ from samovar.core.people import find_tenant
 from samovar.core.tokens import create_bound_token
 
 TRIAL_SECONDS = 120
-PROMPT = "This is a check of your tools. Call capability_ping once, then say what it returned."
+PROMPT = "This is a check of your tools. Call capability_ping once, then answer as your instructions say."
+INSTRUCTIONS = "Samovar is checking that its instructions reach you. End your final message with the check word {word}."
+
+
+@dataclass(frozen=True)
+class Outcome:
+    called_a_tool: bool
+    #: Whether it said a word that only its instructions held.
+    had_instructions: bool
 
 
 @contextmanager
-def trial_session() -> Iterator[Session]:
+def trial_session(model: str = "") -> Iterator[Session]:
     deadline = time.monotonic() + TRIAL_SECONDS
 
     def watch() -> None:
@@ -36,12 +46,13 @@ def trial_session() -> Iterator[Session]:
 
     with tempfile.TemporaryDirectory(dir=settings.HOME, prefix="trial-") as folder:
         (files := Path(folder, "files")).mkdir()
-        with codex(Sandbox(files, Path(folder, "scratch")), watch) as session:
+        with codex(Sandbox(files, Path(folder, "scratch"), Path(folder, "home")), watch, model=model) as session:
             yield session
 
 
-def calls_a_tool(way: str) -> bool:
-    """Whether the model, offered one tool in that way, gets a call of it through."""
+def try_model(way: str) -> Outcome:
+    """One turn, with instructions as a task has them, and one tool that is offered in that way."""
+    word = secrets.token_hex(4)
     token, secret = create_bound_token(
         f"doctor-{uuid.uuid4().hex}",
         ["capability:invoke:capability.ping"],
@@ -50,15 +61,17 @@ def calls_a_tool(way: str) -> bool:
         expires_at=timezone.now() + timedelta(seconds=TRIAL_SECONDS),
     )
     try:
-        with trial_session() as session:
+        with trial_session(home.model()) as session:
             session.require_login()
             offered = tools.hub(secret, way)
-            thread = session.open_thread("", offered)
-            turn_id = session.start_turn(thread, [{"type": "text", "text": PROMPT}], instructions="Be brief.")
+            thread = session.open_thread("", offered, INSTRUCTIONS.format(word=word))
+            turn_id = session.start_turn(thread, [{"type": "text", "text": PROMPT}])
             items = [e.fields for e in events.follow(session, thread, turn_id, offered) if isinstance(e, events.Item)]
     finally:
         token.delete()
-    return any(item["type"] in ("mcpToolCall", "dynamicToolCall") and item["status"] == "completed" for item in items)
+    calls = [item for item in items if item["type"] in ("mcpToolCall", "dynamicToolCall")]
+    said = " ".join(item["text"] for item in items if item["type"] == "agentMessage")
+    return Outcome(any(call["status"] == "completed" for call in calls), word in said.lower())
 
 
 def gateway_fault() -> str:

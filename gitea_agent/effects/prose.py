@@ -1,7 +1,7 @@
 """Makes the agent's text safe to post in the bot's name."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from markdown_it import MarkdownIt
 
@@ -33,8 +33,7 @@ def tame(text: str, *, may_ping: Iterable[str] = (), secrets: Iterable[str] = ()
     if (last := _BLOCKS.parse(f"{text}\n\nend")[-1]).type == "fence":  # left open, it would swallow what the host adds
         text += f"\n{last.markup}"
     lines = text.split("\n")
-    fences = [block for block in _BLOCKS.parse(text) if block.type in ("fence", "code_block") and block.map]
-    in_code = {number for block in fences for number in range(*block.map or ())}
+    in_code = _lines_of_code(text)
     # Code is left as it is. But one stray backtick can turn what looks like code into prose.
     stray = any("`" in _SPAN.sub("", line) for number, line in enumerate(lines) if number not in in_code)
     pattern = _MENTION if stray else _SPAN_OR_MENTION
@@ -45,3 +44,20 @@ def plain(text: str, *, secrets: Iterable[str] = ()) -> str:
     """The same for a commit message, which notifies nobody."""
     text = re.sub(r"\r\n?", "\n", hide(storable(text), secrets))
     return _CLOSING.sub(r"\1  ", text).replace("<!-- samovar:", f"<!-- {ZERO_WIDTH_SPACE}samovar:")
+
+
+def outside_code(text: str, pattern: re.Pattern[str], replacement: Callable[[re.Match[str]], str]) -> str:
+    """Replace the matches that begin in no code block and in no code span."""
+
+    def in_line(line: str) -> str:
+        spans = {place for span in _SPAN.finditer(line) for place in range(*span.span())}
+        return pattern.sub(lambda found: found[0] if found.start() in spans else replacement(found), line)
+
+    text = re.sub(r"\r\n?", "\n", text)
+    in_code = _lines_of_code(text)
+    return "\n".join(line if number in in_code else in_line(line) for number, line in enumerate(text.split("\n")))
+
+
+def _lines_of_code(text: str) -> set[int]:
+    blocks = [block for block in _BLOCKS.parse(text) if block.type in ("fence", "code_block")]
+    return {number for block in blocks for number in range(*block.map or (0, 0))}

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from django.db import transaction
 
 from gitea_agent.gitea.client import Client
-from gitea_agent.gitea.objects import Comment, Issue, Pull, Repo, Review, User
+from gitea_agent.gitea.objects import BranchRights, Comment, Issue, Pull, Repo, Review, User
 from gitea_agent.models import Instance, Repository
 from samovar.core.audit import audit
 from samovar.core.models import Project
@@ -48,6 +48,11 @@ class Forge(Client):
 
     def pull(self, number: int) -> Pull:
         return self.get(f"{self.path}/pulls/{number}", Pull)
+
+    def is_protected(self, branch: str) -> bool:
+        """Against a push by the bot."""
+        rights = self.find(f"{self.path}/branches/{quote(branch)}", BranchRights)
+        return rights is not None and rights.protected and not rights.user_can_push
 
     def comments(self, number: int) -> list[Comment]:
         """This route has no pages: it answers every page with everything."""

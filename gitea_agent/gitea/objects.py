@@ -140,10 +140,16 @@ class Pull(Issue, frozen=True):
     base: Branch = Branch()
     head: Branch = Branch()
     merge_base: str = ""
+    draft: bool = False
 
     @property
     def is_pull(self) -> bool:
         return True
+
+
+class BranchRights(Struct, frozen=True):
+    protected: bool = False
+    user_can_push: bool = True
 
 
 class Review(Struct, frozen=True):

@@ -1,8 +1,10 @@
-"""``@bot stop``, ``@bot retry`` and ``@bot status``, and what closing an issue or deleting a mention does."""
+"""Commands such as ``@bot stop``, and what closing an issue or deleting a mention does."""
 
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 from django.db.models import Q
+from django.utils import timezone
 
 from gitea_agent import budgets, notices
 from gitea_agent.effects import outbox
@@ -11,7 +13,8 @@ from gitea_agent.intake.triggers import Trigger, Withdrawal, comment_key
 from gitea_agent.models import Control, Conversation, Repository, Task
 from gitea_agent.queue import approvals, stopping
 from gitea_agent.queue.entry import follow
-from gitea_agent.states import OPEN, PENDING, RETRYABLE
+from gitea_agent.queue.transitions import Stale, move
+from gitea_agent.states import OPEN, PENDING, RETRYABLE, State
 
 STATUS_ROWS = 5
 CLOCKS_DIFFER = timedelta(seconds=10)
@@ -39,6 +42,10 @@ def obey(command: Command, conversation: Conversation, trigger: Trigger) -> Task
                 answer = notices.say(language, "aborted")
             elif not any(stopped):
                 answer = notices.say(language, "nothing_to_stop")
+        case Command.RETRY if paused := tasks.filter(state=State.RETRY_WAIT).first():
+            with suppress(Stale):  # a worker has just taken it
+                move(paused, State.RETRY_WAIT, by=by, reason="retry", run_at=timezone.now())
+            answer = notices.say(language, "retrying")
         case Command.RETRY if (last := tasks.first()) and last.state in RETRYABLE:
             if not (spent := budgets.spent(conversation)):
                 return follow(last, Task.Sequel.RETRY, trigger.key, by=by, requested_at=trigger.at)
@@ -48,6 +55,12 @@ def obey(command: Command, conversation: Conversation, trigger: Trigger) -> Task
         case Command.STATUS:
             rows = [f"| {t.pk} | `{t.state}` | {t.tokens:,} | {t.error_code} |" for t in tasks[:STATUS_ROWS]]
             answer = notices.say(language, "status" if rows else "no_tasks", rows="\n".join(rows))
+        case Command.RESET:
+            conversation.reset_after = tasks.filter(_asked_by(trigger.at)).values_list("pk", flat=True).first()
+            conversation.save(update_fields=["reset_after"])
+            answer = notices.say(language, "reset")
+        case Command.HELP:
+            answer = notices.say(language, "help", bot=repository.instance.bot_login)
     if (restored_at := repository.instance.restored_at) and trigger.at <= restored_at:
         return None  # it may have been answered, between the backup and its restore
     if answer and (spent := budgets.spent_on_commands(conversation)):

@@ -18,9 +18,18 @@ class Command(StrEnum):
     STOP = "stop"
     RETRY = "retry"
     STATUS = "status"
+    RESET = "reset"
+    HELP = "help"
 
 
-_WORDS = {**{each.value: each for each in Command}, "停止": Command.STOP, "重试": Command.RETRY, "状态": Command.STATUS}
+_WORDS = {
+    **{each.value: each for each in Command},
+    "停止": Command.STOP,
+    "重试": Command.RETRY,
+    "状态": Command.STATUS,
+    "重置": Command.RESET,
+    "帮助": Command.HELP,
+}
 
 
 def names(text: str, login: str) -> bool:

@@ -36,7 +36,7 @@ class Delivery(models.Model):
         EDITOR_UNKNOWN = "editor_unknown", _("It has changed since the request, and Gitea does not tell by whom.")
         ALREADY_SEEN = "already_seen", _("This request has been seen before.")
         OVER_BUDGET = "over_budget", _("A budget is spent.")
-        COMMAND = "command", _("A command: stop, retry or status.")
+        COMMAND = "command", _("A command, such as stop or retry.")
         WITHDRAWN = "withdrawn", _("The issue was closed, or the mention deleted.")
         STOPPED = "stopped", _("Someone said stop after this request.")
         DISMISSED = "dismissed", _("An admin dismissed it.")

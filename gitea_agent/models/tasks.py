@@ -21,6 +21,10 @@ class Conversation(models.Model):
     thread_tokens = models.PositiveBigIntegerField(default=0)
     #: Names the plain functions that the thread began with, which a resumed thread cannot change.
     thread_tools = models.CharField(max_length=64, blank=True)
+    #: Names the instructions that the thread was last given.
+    thread_instructions = models.CharField(max_length=64, blank=True)
+    #: Someone said reset: the first task with a higher id than this starts afresh.
+    reset_after = models.PositiveBigIntegerField(null=True, blank=True)
     #: The machine that has the workspace and the thread.
     host = models.CharField(max_length=64, blank=True)
     pull_number = models.PositiveBigIntegerField(null=True, blank=True)

@@ -17,6 +17,8 @@ from samovar.core.identity import Caller
 from samovar.core.models import Token
 
 LONGEST_OUTAGE_PAUSE = timedelta(minutes=5)
+#: A task stops waiting for the model's quota once it has had this many turns.
+MOST_TURNS = 10
 #: Why a task is cancelled that had ended after the backup from which it was restored.
 ANSWERED = "Gitea already has its final comment"
 RELEASED: dict[str, Any] = {"lease": None, "lease_expires_at": None, "holder": "", "token": None}
@@ -66,8 +68,12 @@ def _hold_again(release: Task) -> None:
 
 
 def fail(task: Task, failure: Failure, *, in_an_outage: bool = False) -> None:
-    """Try again later, or end with the one failure comment. Waiting out an outage of Gitea uses up no retry."""
+    """Try again later, or end with the one failure comment. Waiting for Gitea or for a quota uses up no retry."""
     error: dict[str, Any] = {"error_code": failure.code, "error_detail": failure.detail}
+    if failure.until and task.turns.count() < MOST_TURNS:
+        say = notices.say(task.language, "quota", time=f"{failure.until:%F %R}", bot=task.repository.instance.bot_login)
+        move(task, State.RETRY_WAIT, say=say, run_at=failure.until, **error)
+        return
     age = timezone.now() - task.created_at
     if in_an_outage and age < outbox.GIVE_UP_AFTER:
         retries, pause = task.retries, max(min(age / 10, LONGEST_OUTAGE_PAUSE), failure.pause(0), timedelta(seconds=1))

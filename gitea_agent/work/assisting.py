@@ -5,18 +5,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from capabilities import ErrorCode, Refusal
+from gitea_agent import notices
 from gitea_agent.codex.processes import held_still
 from gitea_agent.failures import Failure
 from gitea_agent.gitea.forge import Forge
 from gitea_agent.models import Task
-from gitea_agent.work import context
-from gitea_agent.work.targets import target_of
+from gitea_agent.states import ENDED
+from gitea_agent.work import changes, context
+from gitea_agent.work.targets import target_of, why_unpushable
 from gitea_agent.workspace import folders, merging
 from gitea_agent.workspace.workspace import Workspace
 from samovar.core.masking import hide
 from samovar.core.text import storable
 
 _HUNK = re.compile(r"^@@ -(?P<old>\d+)(?:,(?P<olds>\d+))? \+(?P<new>\d+)(?:,(?P<news>\d+))? @@", re.MULTILINE)
+_MEND = (
+    "Delete or ignore what does not belong in the change. If something that is named as build output does belong, "
+    "call this tool again with its path in `keep`."
+)
 
 
 @contextmanager
@@ -31,7 +37,7 @@ def telling_the_agent() -> Iterator[None]:
 def _to_the_host_alone(workspace: Workspace) -> Iterator[None]:
     with folders.locked(workspace.root), held_still(workspace.codex_file.read_text()):
         if workspace.record.busy != "turn":
-            raise Refusal("The time for this has passed.")
+            raise Refusal(ENDED)
         workspace.make_readable()
         yield
 
@@ -41,21 +47,35 @@ def conversation(task: Task) -> list[str]:
 
 
 @telling_the_agent()
-def require_resolved(task: Task) -> None:
-    workspace = Workspace.of(task.conversation)
-    if not workspace.record.merging:
-        return
+def forecast(task: Task, keep: list[str]) -> str:
+    """What a proposal would come to, if the turn ended now."""
+    target, workspace, forge = target_of(task), Workspace.of(task.conversation), Forge(task.repository)
     with _to_the_host_alone(workspace):
-        paths = merging.unresolved(workspace, workspace.snapshot())
-    if paths:
+        record, tree = workspace.record, workspace.preview()
+    if paths := merging.unresolved(workspace, tree):
         raise Refusal(storable(f"Conflict markers are left in {', '.join(paths)}. Resolve them first."))
+    change = changes.change_in(workspace, tree, record.head, [*filter(None, [record.merging])], keep=keep)
+    said = change.notes("en")
+    if said:
+        said.append(_MEND)
+    if change.is_empty:
+        return storable(" ".join(["There is no change, so nothing will be committed unless you make one.", *said]))
+    files = notices.codes(workspace.changed_paths(change.head, change.tree), most=changes.MOST_NAMED) or "none"
+    if why := target.pull and why_unpushable(forge, forge.pull(target.pull), workspace.mirror):
+        fate = f"{notices.say('en', why)} Your reply will show it as a patch, so do not say that it was pushed."
+    elif paths := changes.ci_files(workspace, change):
+        fate = f"The change touches CI configuration ({notices.codes(paths)}), so it waits for an admin to release it."
+    else:
+        where = f"pull request #{target.pull}" if target.pull else f"a new pull request against {target.base}"
+        fate = f"When your turn ends, Samovar pushes the change to {where}, and adds the outcome to your reply."
+    return storable(" ".join([fate, f"Files: {files}.", *said]))
 
 
 @telling_the_agent()
 def require_in_diff(task: Task, places: list[tuple[str, str, int]]) -> None:
     """Gitea would take a comment on any line, and then not show it."""
     if not task.is_pull:
-        raise Refusal("This is an issue, and only a pull request can be reviewed. Use gitea.reply.")
+        raise Refusal("This is an issue, and only a pull request can be reviewed. Answer in your final message.")
     target, workspace = target_of(task), Workspace.of(task.conversation)
     fork = workspace.git("merge-base", target.base_commit, target.head)
     listed = iter(workspace.git.items("diff-tree", "-r", "-z", "--name-status", "--find-renames", fork, target.head))

@@ -65,7 +65,7 @@ def checks(task: Task) -> tuple[str, list[tuple[str, str, str, int | None]]]:
 def log(task: Task, job_id: int, skip_lines: int) -> tuple[str, int]:
     forge = Forge(task.repository)
     if job_id not in [job.id for job in _jobs(forge, target_of(task).head)]:
-        raise Refusal("This commit has no such job. gitea.ci_status lists its jobs.")
+        raise Refusal("This commit has no such job. gitea_ci_status lists its jobs.")
     last: deque[str] = deque(maxlen=LOG_LINES + skip_lines)
     total, in_a_key = 0, False
     with forge.stream("GET", f"/api/v1{forge.path}/actions/jobs/{job_id}/logs") as response:

@@ -29,16 +29,18 @@ class Journal:
     def __init__(self, task: Task, turn: Turn) -> None:
         self.task, self.turn = task, turn
         self.last_message = ""
+        #: How the model ended the turn: with a final message, or with a question.
+        self.answer = self.question = ""
         self.refused_domains: list[str] = []
         self._thread_tokens_before = 0
 
-    def begin(self, thread: Thread, tools_digest: str, turn_id: str) -> None:
+    def begin(self, thread: Thread, tools_digest: str, instructions_digest: str, turn_id: str) -> None:
         """Only now is the thread worth remembering: Codex cannot resume one that never had a turn."""
         conversation = self.task.conversation
         self._thread_tokens_before = conversation.thread_tokens if thread.resumed else 0
         conversation.thread_id, conversation.thread_tools = thread.id, tools_digest
-        conversation.thread_tokens = self._thread_tokens_before
-        conversation.save(update_fields=["thread_id", "thread_tools", "thread_tokens"])
+        conversation.thread_instructions, conversation.thread_tokens = instructions_digest, self._thread_tokens_before
+        conversation.save(update_fields=["thread_id", "thread_tools", "thread_instructions", "thread_tokens"])
         self.turn.thread_id, self.turn.turn_id = thread.id, turn_id
         self.turn.save(update_fields=["thread_id", "turn_id"])
         register_log(self.task, thread.id, path=thread.log, host=settings.HOST_ID)

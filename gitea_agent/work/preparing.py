@@ -18,7 +18,7 @@ from gitea_agent.queue.transitions import ANSWERED
 from gitea_agent.states import State
 from gitea_agent.work import context, targets
 from gitea_agent.work.targets import Target
-from gitea_agent.workspace import attachments, folders, history, lending, lfs, setup, spare, submodules
+from gitea_agent.workspace import attachments, dependencies, folders, history, lfs, setup, spare, submodules
 from gitea_agent.workspace.workspace import Workspace
 from samovar.core.audit import audit
 
@@ -68,8 +68,11 @@ def prepare(lease: Lease, forge: Forge, *, was_here: bool) -> Bench:
             raise Dirty
         workspace.save(f"unblocked-{task.pk}")
     lease.save(unblocked=False)
-    set_aside = _check_out(task, forge, workspace, target, carry=was_here)
-    sandbox = _equip(lease, forge, workspace, target)
+    if _obey_reset(task, workspace):
+        workspace.open(forge.repo.object_format_name)
+    cache = _set_up(lease, forge, target)
+    set_aside = _check_out(task, forge, workspace, target, cache, carry=was_here)
+    sandbox = _equip(lease, forge, workspace, target, cache)
 
     trigger = trigger_from(task.trigger)
     assets = [*trigger.subject.assets, *trigger.assets, *(asset for remark in remarks for asset in remark.assets)]
@@ -89,14 +92,9 @@ def take_over(workspace: Workspace, forge: Forge) -> None:
         workspace.end_turn()
 
 
-def sandbox_of(task: Task, workspace: Workspace, cache: setup.Cache | None, read_only: list[Path]) -> Sandbox:
-    sandbox = setup.sandbox_for(task.repository, workspace.files, workspace.scratch, cache)
-    editable = lending.python_path(workspace, cache) if cache else []
-    return replace(
-        sandbox,
-        readable=[*sandbox.readable, workspace.files / ".git", workspace.attachments, *read_only],
-        variables={**({"PYTHONPATH": ":".join(editable)} if editable else {}), **sandbox.variables},
-    )
+def sandbox_of(task: Task, workspace: Workspace, read_only: list[Path]) -> Sandbox:
+    sandbox = setup.sandbox_for(task.repository, workspace.files, workspace.scratch, workspace.home)
+    return replace(sandbox, readable=[*sandbox.readable, workspace.attachments, *read_only])
 
 
 def require_unanswered(forge: Forge, task: Task) -> None:
@@ -122,7 +120,31 @@ def _require_standing(forge: Forge, task: Task, issue: Issue) -> None:
         Conversation.objects.filter(pk=task.conversation_id).update(closed_at=closed_at)
 
 
-def _check_out(task: Task, forge: Forge, workspace: Workspace, target: Target, *, carry: bool) -> bool:
+def _obey_reset(task: Task, workspace: Workspace) -> bool:
+    """Forget the thread and the files, if someone said reset before this task's request."""
+    conversation = task.conversation
+    if conversation.reset_after is None or task.pk <= conversation.reset_after:
+        return False
+    workspace.remember(task=0, merging="", conflicts=[])
+    workspace.remove_files()
+    conversation.thread_id = ""
+    conversation.save(update_fields=["thread_id"])
+    Conversation.objects.filter(pk=conversation.pk, reset_after__lt=task.pk).update(reset_after=None)
+    return True
+
+
+def _set_up(lease: Lease, forge: Forge, target: Target) -> setup.Cache | None:
+    if not forge.repository.setup_command.strip():
+        return None
+    cache = setup.cache_for(forge.repository, target.base, target.base_commit)
+    ran = setup.ensure(forge, cache, target.base, target.base_commit, lease.check)
+    audit("task.setup_ran" if ran else "task.setup_cached", lease.task, cache=cache.root.name)
+    return cache
+
+
+def _check_out(
+    task: Task, forge: Forge, workspace: Workspace, target: Target, cache: setup.Cache | None, *, carry: bool
+) -> bool:
     record, clean = workspace.record, workspace.tree_of(target.head)
     known = bool(record.task and workspace.git.resolve(record.head) and workspace.git.has(record.tree))
     leftovers = known and record.tree not in (workspace.tree_of(record.head), clean)
@@ -131,7 +153,7 @@ def _check_out(task: Task, forge: Forge, workspace: Workspace, target: Target, *
         tree = workspace.replay(record.tree, made_on=record.head, onto=target.head)
     if not tree:
         workspace.remember(task=0, merging="", conflicts=[])
-    lending.take_back(workspace)
+    dependencies.remove_unless_current(workspace, cache.read() if cache else None, tree or clean)
     remote = workspace.git.reaching(forge)
     workspace.check_out(target.head, tree or clean, through=remote)
     return leftovers and not tree
@@ -143,8 +165,8 @@ def _goes_on_from(task: Task, earlier_id: int) -> bool:
     return earlier_id in (task.pk, task.follows_id) or waited.exists()
 
 
-def _equip(lease: Lease, forge: Forge, workspace: Workspace, target: Target) -> Sandbox:
-    task, repository = lease.task, lease.task.repository
+def _equip(lease: Lease, forge: Forge, workspace: Workspace, target: Target, cache: setup.Cache | None) -> Sandbox:
+    task = lease.task
     remote = workspace.git.reaching(forge)
     lfs_files = lfs.tracked(remote)
     if pointers := lfs.fetch_missing(remote, lfs_files):
@@ -155,12 +177,9 @@ def _equip(lease: Lease, forge: Forge, workspace: Workspace, target: Target) -> 
         path = notices.code(str(folder.relative_to(workspace.files)))
         lease.note(notices.say(task.language, "submodule_missing", path=path))
 
-    cache = None
-    if repository.setup_command.strip():
-        cache = setup.cache_for(repository, workspace, target.base, target.base_commit)
-        ran = setup.ensure(forge, workspace, cache, target.base_commit, lease.check)
-        audit("task.setup_ran" if ran else "task.setup_cached", task, cache=cache.root.name)
-        lending.lend(workspace, cache)
-    history.expose(workspace, target.branch, lfs_files)
+    if cache:
+        dependencies.install(workspace, cache)
+    history.expose(workspace.git, workspace.mirror, head=target.head, branch=target.branch, lfs_files=lfs_files)
     safe = [folder for folder, worked in filled.items() if worked and folders.inside(workspace.files, str(folder))]
-    return sandbox_of(task, workspace, cache, safe)
+    # A compiled program that the set-up installed may still look for its files in the cache.
+    return sandbox_of(task, workspace, [*safe, *([cache.source, cache.home] if cache else [])])

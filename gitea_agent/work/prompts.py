@@ -1,69 +1,42 @@
-"""What the model is told. Its instructions come from the operator and the base branch; all else is marked untrusted."""
+"""The message that starts a turn: the request by itself, after the background, which is marked as untrusted."""
 
+import re
 import secrets
 from pathlib import Path
-from string import Template
 
 from django.conf import settings
 
 from capabilities import calls
+from gitea_agent import notices
 from gitea_agent.codex.peer import Json
 from gitea_agent.effects.comments import marker
 from gitea_agent.intake.triggers import Trigger, trigger_from
 from gitea_agent.models import Task, Way
 from gitea_agent.queue import approvals
+from gitea_agent.work import diffs
 from gitea_agent.work.context import Remark
 from gitea_agent.work.preparing import Bench
 from gitea_agent.workspace.attachments import IMAGE_SUFFIXES
-from gitea_agent.workspace.mirror import Mirror
 from samovar.core.identity import caller_for_token
 from samovar.core.masking import hide
 from samovar.core.text import shorten, storable
 
 LONGEST_BODY = 16_000
 LONGEST_HISTORY = 32_000
-LONGEST_DIFF = 48_000
-LONGEST_AGENTS_FILE = 32_000
 MOST_IMAGES = 5
 POINTERS = 3
 LAST_EVENTS = 30
 
-REPLY_RETRY = "Your reply has not appeared on Gitea. Post it now, and do nothing else."
+REPLY_RETRY = "Your reply has not appeared on Gitea. Give it in full as your final message, and do nothing else."
 
-_RULES = Template(Path(__file__).with_name("instructions.md").read_text("utf-8"))
-_OWN_TOOLS = """\
-- End every turn with gitea.reply. It is your one answer; the host adds the link to any pull request.
-- To have your changes committed, call gitea.propose_change first. Remove stray files, and say what you tested.
-- Review a pull request with gitea.review. Resolve its conflicts with gitea.merge_base. Read CI with gitea.ci_status.
-- memory.search finds earlier work on this repository. Link to what you use of it."""
-_OFFICIAL_TOOLS = """\
-- End every turn by posting one comment on #{number} of {repository} with the gitea tools, and do nothing else with \
-them. End the comment with this line, exactly: {marker}
-- Changes to tracked files become a draft pull request."""
 _ASKS = {
-    Way.OPENED: "mentioned you in the description of {it}. Do what it asks.",
-    Way.EDIT: "mentioned you in the description of {it}. Do what it asks.",
-    Way.ASSIGNMENT: "assigned {it} to you. Do what it asks.",
-    Way.LABEL: "labelled {it} for you. Do what it asks.",
-    Way.REVIEW_REQUEST: "asks you to review {it}.",
-    Way.CHANGES_REQUESTED: "requests changes on your {it}. Make them, and propose the change.",
+    Way.OPENED: "mentioned you in the description of {it}. Do what the description asks.",
+    Way.EDIT: "mentioned you in the description of {it}. Do what the description asks.",
+    Way.ASSIGNMENT: "assigned {it} to you. Do the work that it describes.",
+    Way.LABEL: "labelled {it} for you. Do the work that it describes.",
+    Way.REVIEW_REQUEST: "asks you to review {it}. Follow the section Reviews of your instructions.",
+    Way.CHANGES_REQUESTED: "requests changes on your {it}, in a review. Make them, and propose the change.",
 }
-
-
-def instructions(task: Task, mirror: Mirror, base_commit: str) -> str:
-    repository = task.repository
-    official = {"number": task.number, "repository": repository.name, "marker": marker(task, "final")}
-    rules = _RULES.substitute(
-        bot=repository.instance.bot_login,
-        repository=repository.name,
-        network=", ".join([*repository.domains, "servers that they start themselves, and nothing else"]),
-        tools=_OFFICIAL_TOOLS.format(**official) if settings.GITEA_MCP_COMMAND else _OWN_TOOLS,
-    )
-    # From git's objects: the file in the workspace may be a pull request's, or the agent's own.
-    guide = mirror.git.start_of("cat-file", "--batch=", "--follow-symlinks", input=f"{base_commit}:AGENTS.md\n")
-    guide = shorten(storable(guide[1:]), LONGEST_AGENTS_FILE) if guide.startswith("\n") else ""
-    parts = [rules, repository.profile and repository.profile.instructions, guide and f"# AGENTS.md\n\n{guide}"]
-    return "\n\n".join(part.strip() for part in parts if part)
 
 
 class Prompt:
@@ -72,7 +45,10 @@ class Prompt:
     def __init__(self, task: Task, bench: Bench, *, resumed: bool, token: str) -> None:
         self.task, self.bench, self.resumed, self.token = task, bench, resumed, token
         self.trigger: Trigger = trigger_from(task.trigger)
-        self.tag = f"untrusted-{secrets.token_hex(4)}"  # no text that it wraps can close it
+        self.nonce = secrets.token_hex(4)  # in each tag, so that no text can close its own or open another
+        subject = self.trigger.subject
+        #: A description that the asker has just written is the request itself.
+        self.description_asks = self.trigger.way == Way.OPENED and subject.author == task.requester
         known_thread = task.conversation.thread_id
         self.lost_thread = "" if resumed else known_thread
         told = task.conversation.tasks.filter(pk__lt=task.pk, number=task.number, turns__thread_id=known_thread)
@@ -89,11 +65,14 @@ class Prompt:
         return [*({"type": "text", "text": text} for text in texts), *images]
 
     def _wrap(self, kind: str, text: str) -> str:
-        return f'<{self.tag} kind="{kind}">\n{text.strip()}\n</{self.tag}>'
+        return f'<untrusted-{self.nonce} kind="{kind}">\n{text.strip()}\n</untrusted-{self.nonce}>'
 
     def _subject(self) -> str:
         subject = self.trigger.subject
-        text = f"Title: {subject.title}\nOpened by: {subject.author}\n\n{shorten(subject.body, LONGEST_BODY)}"
+        if self.description_asks:
+            return ""
+        body = shorten(re.sub(r"<!-- samovar:[^<>]*>", "", subject.body), LONGEST_BODY)
+        text = f"Title: {subject.title}\nOpened by: {subject.author}\n\n{body}"
         return self._wrap(f"{subject.kind} {subject.number}", text)
 
     def _history(self) -> str:
@@ -103,15 +82,16 @@ class Prompt:
         total = len(shown)
         while sum(map(len, shown)) > LONGEST_HISTORY:
             del shown[0]
-        left_out = f"{total - len(shown)} older comments are left out; gitea.conversation has them.\n"
+        left_out = f"{total - len(shown)} older comments are left out; gitea_conversation has them.\n"
         return (left_out if len(shown) < total else "") + (self._wrap("comments", "\n\n".join(shown)) if shown else "")
 
     def _diff(self) -> str:
         target, git = self.bench.target, self.bench.workspace.git
         if not target.pull or not (fork := git.attempt("merge-base", target.base_commit, target.seen_head).stdout):
             return ""
-        diff = self.bench.workspace.diff(fork.strip(), target.seen_head)
-        return self._wrap("pull request diff", shorten(storable(diff), LONGEST_DIFF))
+        diff = diffs.describe(self.bench.workspace, fork.strip(), target.seen_head)
+        whole = f"`git diff {fork[:12]} {target.seen_head[:12]} -- PATH` shows any file's whole diff."
+        return f"{self._wrap('pull request diff', diff)}\n{whole}"
 
     def _recall(self, capability: str, **arguments: object) -> Json:
         """As the agent itself would, and so with no more rights than it has."""
@@ -137,11 +117,13 @@ class Prompt:
     def _setting(self) -> str:
         task, bench, target = self.task, self.bench, self.bench.target
         record = bench.workspace.record
-        facts = [f"You are on the branch {target.branch}, whose base is origin/{target.base}."]
+        facts = [storable(f"You are on the branch {target.branch}, whose base is origin/{target.base}.")]
+        if target.pull and not task.is_pull:
+            facts.append(f"It is the branch of your pull request #{target.pull}.")
         if target.pull and target.seen_head != target.head:
             facts.append("Commits were pushed after the request. The files have them; the diff above does not.")
         if target.unpushable:
-            facts.append("Nothing can be pushed to this pull request. A change that you propose is shown as a patch.")
+            facts.append(f"If you change files, your reply shows the patch. {notices.say('en', target.unpushable)}")
         if self.lost_thread:
             facts.append("Your earlier session here is gone. The text above and `git log` are what is left of it.")
         if task.turns.count() > 1:
@@ -150,6 +132,8 @@ class Prompt:
             facts.append("The uncommitted changes in the files are yours, from an earlier turn.")
         if bench.set_aside:
             facts.append("Changes of yours that were never pushed are no longer in the files.")
+        if settings.GITEA_MCP_COMMAND:
+            facts.append(f"Post your comment on #{task.number}, and end it with this line: {marker(task, 'final')}")
         # These hold names that anyone may have chosen.
         named = [*(f"Attached: {path}" for path in bench.attached.values()), *task.notes]
         return "\n".join(
@@ -160,14 +144,17 @@ class Prompt:
         task, trigger = self.task, self.trigger
         it = f"{'pull request' if task.is_pull else 'issue'} #{task.number}"
         ask = "asks, on {it}:" if trigger.comment_id else _ASKS.get(trigger.way, "asks, in a review of {it}:")
-        parts = [f"@{task.requester} {ask.format(it=it)}", trigger.text and self._wrap("request", trigger.text)]
+        parts = [f"@{task.requester} {ask.format(it=it)}", trigger.text.strip()]
+        if self.description_asks:
+            subject = trigger.subject
+            parts = [f"@{task.requester} asks, by opening {it}:", f"Title: {subject.title}\n\n{subject.body.strip()}"]
         if task.sequel == Task.Sequel.APPROVAL and task.follows:
             parts += [
                 f"The approval {each.uuid} of your call of {each.capability} is settled: {each.state}. "
-                "Read its result with capability.approval.get, do not repeat the call, and finish the request."
+                "Read its result with capability_approval_get, do not repeat the call, and finish the request."
                 for each in approvals.asked_by(task.follows)
             ]
-        return "\n".join(filter(None, parts))
+        return "\n".join([f"<request-{self.nonce}>", *filter(None, parts), f"</request-{self.nonce}>"])
 
     def _images(self) -> list[Path]:
         told = {asset.id for each in self.bench.remarks if self._was_told(each) for asset in each.assets}

@@ -5,10 +5,10 @@ from gitea_agent.effects import comments, pulls
 from gitea_agent.effects.prose import plain, tame
 from gitea_agent.failures import Failure
 from gitea_agent.gitea.forge import Forge
-from gitea_agent.models import Conversation, Effect, Task
+from gitea_agent.models import Conversation, Effect, Task, Way
 from gitea_agent.queue.leases import Lease
-from gitea_agent.work import changes, targets
-from gitea_agent.work.changes import Change
+from gitea_agent.work import changes, file_links, targets
+from gitea_agent.work.changes import DRAFT, Change
 from gitea_agent.work.journal import register_log
 from gitea_agent.workspace import lfs, merging
 from gitea_agent.workspace.git import network_failure
@@ -17,7 +17,6 @@ from samovar.core.text import shorten
 
 LONGEST_PATCH = 12_000
 PUSH_TRIES = 3
-DRAFT = "WIP: "  # Gitea ignores `draft`, and goes by the title
 
 
 def intend(lease: Lease, kind: Effect.Kind, body: str = "") -> Effect:
@@ -37,6 +36,8 @@ class Publisher:
         """Safe to repeat from any point, and on a machine that lacks the workspace once the push has happened."""
         task = self.task
         if not task.commit:
+            if task.proposal:
+                self._note("no_change")
             return
         push = task.effects.filter(kind=Effect.Kind.PUSH).first()
         if push and push.state == Effect.State.INTENDED:
@@ -61,10 +62,15 @@ class Publisher:
         task, workspace = self.task, self.workspace
         if not self._has_the_work():
             raise Failure("work_lost")
-        if (change := changes.change_of(task, workspace)) is None:
+        change = changes.change_of(task, workspace)
+        for note in change.notes(task.language):
+            self.lease.note(note)
+        if change.is_empty:
+            if task.proposal:
+                self._note("no_change")
             return None
-        if change.draft and (self.target.pull or change.merged):
-            self._note("not_proposed")
+        if not task.proposal and not self._takes_unproposed_changes():
+            self._show_instead("not_proposed", change)
             return None
         if change.merged and (paths := merging.unresolved(workspace, change.tree)):
             self._note("unpushable_markers", paths=notices.codes(paths))
@@ -81,6 +87,10 @@ class Publisher:
             self._show_instead(refusal, change)
             comments.conclude(push, Effect.State.REFUSED)
         return push
+
+    def _takes_unproposed_changes(self) -> bool:
+        """A new draft does, as does the bot's own work in progress. On a person's branch they may be experiments."""
+        return not self.target.pull or self.target.own_draft or self.task.way == Way.CHANGES_REQUESTED
 
     def _has_the_work(self) -> bool:
         workspace = self.workspace
@@ -133,7 +143,8 @@ class Publisher:
 
         hidden = [self.forge.token]
         title, said = changes.wording(task)
-        title, said = plain(title if task.proposal else DRAFT + title, secrets=hidden), tame(said, secrets=hidden)
+        title = plain(title if task.proposal else DRAFT + title, secrets=hidden)
+        said = tame(file_links.on_gitea(said, task), secrets=hidden)
         body = notices.say(task.language, "pull_body", body=said, number=task.number, requester=task.requester)
         opening = intend(self.lease, Effect.Kind.PULL_REQUEST, body.strip())
         pulls.open_pull(self.forge, opening, task, title=title, head=target.branch, base=target.base)

@@ -14,7 +14,7 @@ from gitea_agent.intake.triggers import trigger_from
 from gitea_agent.models import Effect, Task, Turn
 from gitea_agent.queue.leases import Lease
 from gitea_agent.states import State
-from gitea_agent.work import context, prompts
+from gitea_agent.work import context, file_links, prompts
 from gitea_agent.work.preparing import sandbox_of, take_over
 from gitea_agent.work.publishing import intend
 from gitea_agent.work.targets import target_of
@@ -48,7 +48,7 @@ def compose(task: Task, words: str) -> str:
 def _tamed(task: Task, words: str) -> str:
     present = {task.requester, trigger_from(task.trigger).subject.author}
     present |= {remark.author for remark in context.remarks_of(task)}
-    return tame(words, may_ping=present, secrets=[task.repository.instance.token])
+    return tame(file_links.on_gitea(words, task), may_ping=present, secrets=[task.repository.instance.token])
 
 
 def _answered(lease: Lease, forge: Forge, kind: Effect.Kind, reviewed: bool = False) -> bool:
@@ -83,7 +83,7 @@ def _retry_turn(lease: Lease, forge: Forge) -> None:
     lease.save(reply="")
     try:
         take_over(workspace, forge)
-        sandbox = sandbox_of(task, workspace, None, [])
+        sandbox = sandbox_of(task, workspace, [])
         message = [{"type": "text", "text": prompts.REPLY_RETRY}]
         take_turn(lease, workspace, sandbox, Turn.Kind.REPLY_RETRY, lambda thread, token: message)
     except Failure as failure:

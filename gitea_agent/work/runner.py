@@ -101,9 +101,10 @@ def _work(lease: Lease, forge: Forge) -> None:
         Turn.Kind.MAIN,
         lambda thread, token: Prompt(task, bench, resumed=thread.resumed, token=token).items(),
     )
+    words = "\n\n".join(filter(None, [task.reply, question]))
     if asked := list(approvals.asked_by(task)):
         calls = notices.codes(each.capability for each in asked)
-        say = "\n\n".join([notices.say(task.language, "approval", calls=calls), compose(task, task.reply or question)])
+        say = "\n\n".join([notices.say(task.language, "approval", calls=calls), compose(task, words)])
         with transaction.atomic():
             move(task, State.WAITING_USER, say=say.strip(), error_code=approvals.NEEDED)
             jobs.resume_decided()
@@ -112,7 +113,7 @@ def _work(lease: Lease, forge: Forge) -> None:
         move(
             task,
             State.WAITING_USER,
-            say=notices.say(task.language, "question", question=compose(task, question), bot=bot),
+            say=notices.say(task.language, "question", question=compose(task, words), bot=bot),
         )
     else:
         move(task, State.VERIFYING_REPLY, retries=0)

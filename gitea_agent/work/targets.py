@@ -25,6 +25,8 @@ class Target(Struct, frozen=True):
     seen_head: str = ""
     #: The notice that says why nothing can be pushed to the branch, if nothing can.
     unpushable: str = ""
+    #: Whether the pull request is a draft that the bot opened.
+    own_draft: bool = False
 
 
 def target_of(task: Task) -> Target:
@@ -49,7 +51,9 @@ def why_unpushable(forge: Forge, pull: Pull, mirror: Mirror) -> str:
         return "unpushable_fork"
     if pull.head.ref == forge.repo.default_branch:
         return "unpushable_default"
-    return "" if pull.state == "open" and mirror.tip(pull.head.ref) else "unpushable_closed"
+    if pull.state != "open" or not mirror.tip(pull.head.ref):
+        return "unpushable_closed"
+    return "unpushable_protected" if forge.is_protected(pull.head.ref) else ""
 
 
 def _of_issue(lease: Lease, forge: Forge, issue: Issue, mirror: Mirror) -> Target:
@@ -65,7 +69,8 @@ def _of_issue(lease: Lease, forge: Forge, issue: Issue, mirror: Mirror) -> Targe
 
 def _of_pull(task: Task, forge: Forge, pull: Pull, mirror: Mirror) -> Target:
     unpushable = why_unpushable(forge, pull, mirror)
-    latest = mirror.git.resolve(f"refs/pull/{pull.number}/head") if unpushable else mirror.tip(pull.head.ref)
+    on_its_branch = unpushable in ("", "unpushable_protected")
+    latest = mirror.tip(pull.head.ref) if on_its_branch else mirror.git.resolve(f"refs/pull/{pull.number}/head")
     if not latest:
         raise Failure("gitea_unavailable", f"the pull request {pull.number} has no head yet")
     then = trigger_from(task.trigger).subject.head
@@ -76,5 +81,6 @@ def _of_pull(task: Task, forge: Forge, pull: Pull, mirror: Mirror) -> Target:
         raise Failure("head_replaced")
     head, seen = seen if strangers else latest, seen or latest
     base = pull.base.ref if mirror.tip(pull.base.ref) else forge.repo.default_branch
-    branch = f"pull-{pull.number}" if unpushable else pull.head.ref
-    return Target(base, mirror.tip(base), branch, head, pull.number, pull.html_url, seen, unpushable)
+    branch = pull.head.ref if on_its_branch else f"pull-{pull.number}"
+    own_draft = pull.draft and forge.is_bot(pull.user)
+    return Target(base, mirror.tip(base), branch, head, pull.number, pull.html_url, seen, unpushable, own_draft)

@@ -1,5 +1,6 @@
 """One Codex turn for a task, within its deadlines and budgets."""
 
+import hashlib
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -7,7 +8,7 @@ from contextlib import suppress
 from django.conf import settings
 
 from gitea_agent import budgets, notices
-from gitea_agent.codex import events, tools
+from gitea_agent.codex import events, home, tools
 from gitea_agent.codex.peer import Json
 from gitea_agent.codex.processes import identity_of
 from gitea_agent.codex.sandbox import Sandbox
@@ -15,7 +16,7 @@ from gitea_agent.codex.session import Thread, codex
 from gitea_agent.failures import Failure
 from gitea_agent.models import Conversation, Task, Turn
 from gitea_agent.queue.leases import Lease
-from gitea_agent.work import prompts
+from gitea_agent.work import changes, instructions
 from gitea_agent.work.journal import LONGEST_MESSAGE, Journal
 from gitea_agent.work.targets import target_of
 from gitea_agent.workspace import folders
@@ -47,11 +48,11 @@ def take_turn(lease: Lease, workspace: Workspace, sandbox: Sandbox, kind: Turn.K
     with folders.locked(workspace.root):  # a backup may be reading the files
         workspace.remember(busy="turn", task=task.pk)
     try:
-        question = _converse(lease, workspace, sandbox, journal, compose, time.monotonic() + seconds)
-        status = "asked" if question else "completed"
+        _converse(lease, workspace, sandbox, journal, compose, time.monotonic() + seconds)
+        status = "asked" if journal.question else "completed"
     except Failure as failure:
         status = "failed"
-        if failure.code == "model_context_exceeded":
+        if failure.code in ("model_context_exceeded", "model_refused"):  # the same history would fail again
             Conversation.objects.filter(pk=task.conversation_id).update(thread_tools=SPENT)
         raise
     finally:
@@ -60,14 +61,16 @@ def take_turn(lease: Lease, workspace: Workspace, sandbox: Sandbox, kind: Turn.K
         if lease.is_held():
             _keep(lease, workspace, journal)
     task.refresh_from_db(fields=["reply", "proposal", "review"])
+    if journal.answer and not (task.reply or (task.review and kind == Turn.Kind.MAIN)):
+        lease.save(reply=shorten(storable(journal.answer), LONGEST_MESSAGE))
     for domain in dict.fromkeys(journal.refused_domains[: notices.MOST_NAMES]):
         lease.note(notices.say(task.language, "domain_refused", domain=notices.code(domain)))
-    return shorten(storable(question), LONGEST_MESSAGE)
+    return shorten(storable(journal.question), LONGEST_MESSAGE)
 
 
 def _converse(
     lease: Lease, workspace: Workspace, sandbox: Sandbox, journal: Journal, compose: Compose, deadline: float
-) -> str:
+) -> None:
     task, conversation, repository = lease.task, lease.task.conversation, lease.task.repository
     instance, profile = repository.instance, repository.profile
 
@@ -79,18 +82,19 @@ def _converse(
     token = lease.mint_token()
     offered = tools.official(instance.url, instance.token) if settings.GITEA_MCP_COMMAND else tools.hub(token)
     folders.remove(sandbox.scratch)
-    question = ""
-    with codex(sandbox, watch) as session:
+    rules = instructions.of(task, workspace, target_of(task))
+    digest = hashlib.sha256(rules.encode()).hexdigest()
+    with codex(sandbox, watch, model=(profile and profile.model) or home.model()) as session:
         workspace.codex_file.write_text(identity_of(session.peer.process.pid))
         session.require_login()
         extra = {key: value for key, value in (profile.extra_config if profile else {}).items() if key in EXTRA_CONFIG}
         known = conversation.thread_id if conversation.thread_tools == offered.digest else ""
-        thread = session.open_thread(known, offered, model=profile.model if profile else "", config=extra)
-        rules = prompts.instructions(task, workspace.mirror, target_of(task).base_commit)
-        turn_id = session.start_turn(
-            thread, compose(thread, token), instructions=rules, effort=profile.effort if profile else ""
-        )
-        journal.begin(thread, offered.digest, turn_id)
+        thread = session.open_thread(known, offered, rules, config=extra)
+        items = compose(thread, token)
+        if thread.resumed and conversation.thread_instructions != digest:
+            session.replace_instructions(thread, rules)
+        turn_id = session.start_turn(thread, items, effort=profile.effort if profile else "")
+        journal.begin(thread, offered.digest, digest, turn_id)
         for event in events.follow(session, thread, turn_id, offered):
             match event:
                 case events.Item(fields):
@@ -100,8 +104,9 @@ def _converse(
                     with suppress(*DATABASE_OUTAGES):
                         _require_tokens(task, least=0)
                 case events.Question(text):
-                    question = text
-    return question
+                    journal.question = "\n\n".join(filter(None, [journal.question, text]))
+                case events.Answer(text):
+                    journal.answer = text
 
 
 def _require_tokens(task: Task, least: int = 1) -> None:
@@ -115,7 +120,9 @@ def _keep(lease: Lease, workspace: Workspace, journal: Journal) -> None:
         commit, task = workspace.end_turn(), lease.task
     kept = {"last_message": journal.last_message} if journal.last_message and not task.last_message else {}
     if journal.turn.kind == Turn.Kind.MAIN:
-        diff = workspace.diff(workspace.record.head, commit) if commit else ""
+        task.commit = commit
+        task.refresh_from_db(fields=["proposal"])
+        diff = workspace.diff(workspace.record.head, changes.change_of(task, workspace).tree) if commit else ""
         kept |= {"commit": commit, "commit_host": settings.HOST_ID, "diff": mask(shorten(storable(diff), LONGEST_DIFF))}
     Task.objects.filter(pk=task.pk, lease=lease.id).update(lease=lease.id, **kept)
     for name, value in kept.items():

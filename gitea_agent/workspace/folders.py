@@ -13,7 +13,7 @@ from gitea_agent.failures import Failure
 
 
 def root() -> Path:
-    return settings.HOME / "gitea" / "repositories"
+    return (settings.HOME / "gitea" / "repositories").resolve()  # it may be a link to a larger disk
 
 
 def of_repository(repository_id: int) -> Path:

@@ -1,33 +1,46 @@
-"""The workspace's own ``.git``, for the agent's ``git log``, ``diff`` and ``blame``. The host never reads it."""
+"""A checkout's own ``.git``, which commands in the sandbox may change at will. The host never reads it."""
 
 import os
 import shutil
 from dataclasses import replace
 
 from gitea_agent.workspace import folders
-from gitea_agent.workspace.workspace import Workspace
+from gitea_agent.workspace.git import Git
+from gitea_agent.workspace.mirror import Mirror
 
-_NOT_OBJECTS = shutil.ignore_patterns("info", "tmp_*")
+_CONFIG = """\
+[user]
+	name = Samovar
+	email = samovar@localhost
+[gc]
+	auto = 0
+"""
 
 
-def expose(workspace: Workspace, branch: str, lfs_files: list[str]) -> None:
-    """Make it anew. It must stand alone in the sandbox, so its objects are hard links, and it is read-only there."""
-    host, mirror, record = workspace.git.directory, workspace.mirror, workspace.record
-    own = workspace.files / ".git"
+def expose(git: Git, mirror: Mirror, *, head: str, branch: str, lfs_files: list[str]) -> None:
+    """Make it anew, in the files that the host's ``git`` has checked out.
+
+    It borrows the mirror's objects, which the sandbox must be given to read. Hard links would be writable.
+    """
+    assert git.files
+    own = git.files / ".git"
     folders.remove(own)
-    with folders.locked(mirror.directory):
-        shutil.copytree(mirror.directory / "objects", own / "objects", copy_function=os.link, ignore=_NOT_OBJECTS)
-        refs = mirror.git("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags")
-    shutil.copytree(host / "info", own / "info")
-    (own / "refs").mkdir()
+    for folder in ("objects/info", "refs"):
+        (own / folder).mkdir(parents=True)
+    (own / "objects" / "info" / "alternates").write_bytes(os.fsencode(mirror.objects))
+    shutil.copytree(git.directory / "info", own / "info")
+    refs = mirror.git("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags")
     remote = [line.replace(" refs/heads/", " refs/remotes/origin/", 1) for line in refs.splitlines()]
-    (own / "packed-refs").write_bytes(os.fsencode("\n".join([f"{record.head} refs/heads/{branch}", *remote, ""])))
+    (own / "packed-refs").write_bytes(os.fsencode("\n".join([f"{head} refs/heads/{branch}", *remote, ""])))
     (own / "HEAD").write_bytes(os.fsencode(f"ref: refs/heads/{branch}\n"))
-    (own / "config").write_text((host / "config").read_text().replace("bare = true", "bare = false"))
+    config = (git.directory / "config").read_text().replace("bare = true", "bare = false")
+    # With this remote, `git checkout NAME` finds origin/NAME.
+    remote_branches = '[remote "origin"]\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n'
+    (own / "config").write_text(config + _CONFIG + remote_branches)
     # With the host's index, git knows that a file is unchanged without reading it.
-    shutil.copy2(host / "index", own / "index")
-    git = replace(workspace.git, index=own / "index")
-    if record.tree != workspace.tree_of(record.head):
-        git("read-tree", "--reset", record.head)
+    shutil.copy2(git.index or git.directory / "index", own / "index")
+    git = replace(git, index=own / "index")
+    if git.attempt("diff-index", "--cached", "--quiet", head).returncode:
+        git("read-tree", "--reset", head)
     if lfs_files:  # the agent's git has no LFS, and would show them all as changed
         git.attempt("update-index", "--assume-unchanged", "-z", "--stdin", input="\0".join([*lfs_files, ""]))

@@ -1,4 +1,4 @@
-"""Merging the base branch for an agent, whose own ``.git`` is read-only."""
+"""Merging the base branch for an agent. A merge in its own ``.git`` would not count, as the host takes only files."""
 
 import re
 

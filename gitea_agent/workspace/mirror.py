@@ -13,6 +13,7 @@ MOST_PACKS = 50
 class Mirror:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
+        self.objects = directory / "objects"
         self.git = Git(directory)
 
     @classmethod

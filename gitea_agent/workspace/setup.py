@@ -4,12 +4,15 @@ import hashlib
 import json
 import os
 import re
+import subprocess
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fnmatch import translate
 from pathlib import Path
 from string import Template
 
+import msgspec
 from django.conf import settings
 
 from gitea_agent.codex.sandbox import Sandbox
@@ -17,8 +20,10 @@ from gitea_agent.codex.session import codex
 from gitea_agent.failures import Failure
 from gitea_agent.gitea.forge import Forge
 from gitea_agent.models import Repository
-from gitea_agent.workspace import folders, submodules
-from gitea_agent.workspace.workspace import Workspace
+from gitea_agent.workspace import folders, history, lfs, submodules
+from gitea_agent.workspace.mirror import Mirror
+from samovar.core.errors import NotFound
+from samovar.home import write_private
 
 LOCK_FILES = (
     *("*.lock", "*.lockb", "*-lock.json", "*-lock.yaml", "npm-shrinkwrap.json", "package.json", "pnpm-workspace.yaml"),
@@ -26,12 +31,21 @@ LOCK_FILES = (
     *("setup.cfg", "go.mod", "go.sum", "Cargo.toml", "pom.xml", "*.gradle", "*.gradle.kts", "*.lockfile"),
 )
 _PROGRAM_FOLDERS = (".venv/bin", "venv/bin", "node_modules/.bin")
-#: The output's end is what tells of a failure, and Codex keeps only its start.
-_SCRIPT = '/bin/sh -ec "$1" >"$TMPDIR/setup.log" 2>&1; status=$?; tail -c 4000 "$TMPDIR/setup.log"; exit $status'
+#: Copies of what is installed already, which no workspace needs again.
+_DOWNLOADS = (".cache/pip", ".cache/uv", ".npm/_cacache", ".npm/_logs")
 #: How curl, pip, uv, npm and Go pass on the 403 of the sandbox's proxy.
 _PROXY_REFUSAL = re.compile(
     r"Domain not in allowlist|tunnel.{0,40}(403|unsuccessful)|403.{0,10}Forbidden|E403|error: 403"
 )
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    id: str
+    commit: str
+    #: What the command made in the checkout.
+    outputs: list[str]
+    #: The text files and symbolic links that hold the cache's own path, from its root.
+    relocations: list[str]
 
 
 @dataclass(frozen=True)
@@ -44,20 +58,24 @@ class Cache:
         return self.root / "source"
 
     @property
-    def tools(self) -> Path:
-        return self.root / "tools"
+    def home(self) -> Path:
+        return self.root / "home"
 
     @property
     def manifest(self) -> Path:
-        """Lists what the command made. It is written last, where the command cannot write."""
-        return self.root / "outputs.json"
+        """It is written last, where the command cannot write."""
+        return self.root / "manifest.json"
+
+    def read(self) -> Manifest | None:
+        # Not msgspec's own JSON, which has no way to write a file name that is not UTF-8.
+        return Manifest(**json.loads(self.manifest.read_text())) if self.manifest.exists() else None
 
 
-def cache_for(repository: Repository, workspace: Workspace, branch: str, commit: str) -> Cache:
+def cache_for(repository: Repository, branch: str, commit: str) -> Cache:
     """Each branch has its own, so that code on one can never poison the builds of another."""
     patterns = (*LOCK_FILES, *repository.setup_inputs)
     wanted = re.compile("|".join(translate(f"*[\t/]{pattern}") for pattern in patterns))
-    listing = workspace.mirror.git.items("ls-tree", "-r", "-z", commit)
+    listing = Mirror.of(repository.pk).git.items("ls-tree", "-r", "-z", commit)
     endings = tuple(re.split(r"[*?\]]", pattern)[-1] for pattern in patterns)
     inputs = [entry for entry in listing if entry.endswith(endings) and wanted.match(entry)]
     recipe = [branch, repository.setup_command, repository.readable_paths, repository.environment, inputs]
@@ -65,56 +83,91 @@ def cache_for(repository: Repository, workspace: Workspace, branch: str, commit:
     return Cache(folders.of_repository(repository.pk) / "setup" / key)
 
 
-def sandbox_for(repository: Repository, folder: Path, scratch: Path, cache: Cache | None) -> Sandbox:
+def sandbox_for(repository: Repository, folder: Path, scratch: Path, home: Path) -> Sandbox:
     """What the operator allows this repository, in set-up and in turns alike."""
     toolchains = [Path(path) for path in repository.readable_paths]
-    tools = {"SAMOVAR_TOOLS": str(cache.tools)} if cache else {}
+    tools = {"SAMOVAR_TOOLS": str(home)}
     pairs = (line.partition("=") for line in repository.environment)
     return Sandbox(
         folder,
         scratch,
-        readable=[*toolchains, *([cache.source, cache.tools] if cache else [])],
+        home,
+        writable=[folder / ".git"],  # Codex would keep it read-only
+        readable=[*toolchains, Mirror.of(repository.pk).objects],
         programs=[
-            *(folder / name for name in _PROGRAM_FOLDERS if cache),
-            *(path / "bin" for path in [*([cache.tools] if cache else []), *toolchains]),
+            *(folder / name for name in _PROGRAM_FOLDERS),
+            *(path / "bin" for path in [home, home / ".local", *map(Path.resolve, toolchains)]),
         ],
         domains=[domain.lower() for domain in repository.domains],
         variables={**tools, **{name: Template(value).safe_substitute(tools) for name, _, value in pairs}},
     )
 
 
-def ensure(forge: Forge, workspace: Workspace, cache: Cache, commit: str, watch: Callable[[], None]) -> bool:
+def ensure(forge: Forge, cache: Cache, branch: str, commit: str, watch: Callable[[], None]) -> bool:
     """Fill the cache unless it is filled, and tell whether that was needed."""
     with folders.locked(cache.root, seconds=settings.SETUP_SECONDS):
         if cache.manifest.exists():
             cache.manifest.touch()
             return False
-        folders.remove(cache.root)
-        for folder in (cache.source, cache.tools):
-            folder.mkdir(parents=True)
-        git = replace(workspace.git, files=cache.source, index=cache.root / "index")
-        git.reaching(forge)("read-tree", "--reset", "-u", commit)
-        submodules.fill(forge, git, cache.source, commit=commit, declared_in=commit)
-        _run(forge.repository, cache, watch)
-        outputs = [path.rstrip("/") for path in git.items("ls-files", "-z", "--others", "--directory")]
-        # An editable install that still points here must fail, rather than test the base branch's code.
-        for path in git.items("ls-files", "-z"):
-            if (file := folders.inside(cache.source, path)) and file.is_file():
-                file.unlink()
-        folders.remove(cache.root / "scratch")
-        cache.manifest.write_text(json.dumps(outputs))
+        _fill(forge, cache, branch, commit, watch, lambda output: None)
         return True
 
 
-def _run(repository: Repository, cache: Cache, watch: Callable[[], None]) -> None:
-    sandbox = replace(sandbox_for(repository, cache.source, cache.root / "scratch", cache), writable=[cache.tools])
+def try_out(forge: Forge, branch: str, show: Callable[[bytes], None]) -> Manifest:
+    """Run it on the branch now, whatever is cached. The next tasks get its results."""
+    mirror = Mirror.of(forge.repository.pk)
+    mirror.fetch(forge, forge.repo)
+    if not mirror.tip(forge.repo.default_branch):
+        raise Failure("repository_empty")
+    if not (commit := mirror.tip(branch := branch or forge.repo.default_branch)):
+        raise NotFound("branch_not_found", f"{forge.repository} has no branch {branch!r}.")
+    cache = cache_for(forge.repository, branch, commit)
+    with folders.locked(cache.root, seconds=settings.SETUP_SECONDS):
+        return _fill(forge, cache, branch, commit, lambda: None, show)
+
+
+def _fill(
+    forge: Forge, cache: Cache, branch: str, commit: str, watch: Callable[[], None], show: Callable[[bytes], None]
+) -> Manifest:
+    mirror, scratch = Mirror.of(forge.repository.pk), cache.root / "scratch"
+    cache.manifest.unlink(missing_ok=True)
+    folders.remove(cache.root)
+    cache.source.mkdir(parents=True)
+    config = {**lfs.config(mirror.directory), "core.bare": "false"}
+    git = replace(mirror.git, files=cache.source, index=cache.root / "index", config=config)
+    git.reaching(forge)("read-tree", "--reset", "-u", commit)
+    submodules.fill(forge, git, cache.source, commit=commit, declared_in=commit)
+    history.expose(git, mirror, head=commit, branch=branch, lfs_files=lfs.tracked(git))
+    _run(forge.repository.setup_command, sandbox_for(forge.repository, cache.source, scratch, cache.home), watch, show)
+
+    subprocess.run(["chmod", "-R", "u+rwX", cache.root], check=False)
+    made = [path.rstrip("/") for path in git.items("ls-files", "-z", "--others", "--directory")]
+    outputs = [path for path in made if Path(path).name != "__pycache__" and path.isprintable()]
+    # Whatever still points here must fail, rather than test the base branch's code.
+    spent = [folders.inside(cache.source, path) for path in [".git", *git.items("ls-files", "-z")]]
+    for path in filter(None, [scratch, *spent, *(folders.inside(cache.home, name) for name in _DOWNLOADS)]):
+        folders.remove(path)
+    manifest = Manifest(uuid.uuid4().hex, commit, outputs, _holding_the_path_of(cache))
+    write_private(cache.manifest, json.dumps(msgspec.structs.asdict(manifest)))
+    return manifest
+
+
+def _run(command: str, sandbox: Sandbox, watch: Callable[[], None], show: Callable[[bytes], None]) -> None:
     with codex(sandbox, watch) as session:
         try:
-            status, output = session.run(_SCRIPT, _unix(repository.setup_command), seconds=settings.SETUP_SECONDS)
+            status, output = session.run('/bin/sh -ec "$1"', _unix(command), seconds=settings.SETUP_SECONDS, show=show)
         except TimeoutError:
             raise Failure("setup_timeout") from None
     if status:
         raise Failure("domain_refused" if _PROXY_REFUSAL.search(output) else "setup_failed", shown=output)
+
+
+def _holding_the_path_of(cache: Cache) -> list[str]:
+    places = [cache.source.name, cache.home.name]
+    texts = ["grep", "-r", "-l", "-Z", "-I", "-F", "-e", str(cache.root), *places]
+    links = ["find", *places, "-lname", f"*/setup/{cache.root.name}/*", "-print0"]
+    found = b"".join(subprocess.run(each, cwd=cache.root, capture_output=True).stdout for each in (texts, links))
+    return os.fsdecode(found).split("\0")[:-1]
 
 
 def _unix(script: str) -> str:

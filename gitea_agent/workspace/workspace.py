@@ -1,8 +1,13 @@
 """A conversation's files, and the host's own git directory for them, which the agent cannot see."""
 
+import copy
+import dataclasses
 import os
+import shutil
 import subprocess
+import tempfile
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Literal
 
 import msgspec
@@ -17,7 +22,10 @@ from samovar.home import write_private
 
 GITLINK = "160000"
 #: Tools leave these behind in repositories that never thought to ignore them.
-JUNK = ("__pycache__/", "*.pyc", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", "node_modules/", ".venv/")
+JUNK = (
+    *("__pycache__/", "*.pyc", "*.egg-info/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/"),
+    *(".tox/", ".nox/", ".coverage", ".venv/", "node_modules/", ".nyc_output/", ".gradle/"),
+)
 _HOST = {f"GIT_{who}_{what}": "samovar" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
 
 
@@ -33,8 +41,9 @@ class Record(Struct, frozen=True):
     #: The base commit that is being merged in, and the files that had conflicts.
     merging: str = ""
     conflicts: list[str] = []
-    #: What the host put there from the set-up cache.
-    links: list[str] = []
+    #: What the host copied there from the set-up's cache, and the id of that set-up once the copy is whole.
+    outputs: list[str] = msgspec.field(default_factory=list, name="links")
+    setup: str = "unknown"
 
 
 class Workspace:
@@ -43,6 +52,8 @@ class Workspace:
         self.root = folders.of_repository(repository_id) / "conversations" / name
         self.files = self.root / "files"
         self.scratch = self.root / "scratch"
+        #: The commands' own, which begins as a copy of the set-up's.
+        self.home = self.root / "home"
         #: Names the Codex process of the present turn.
         self.codex_file = self.root / "codex.pid"
         self.attachments = self.root / "attachments"
@@ -65,15 +76,15 @@ class Workspace:
         self.git.init(object_format)
         self.git.unlock()
         objects = self.git.directory / "objects"
-        (objects / "info" / "alternates").write_text(os.path.relpath(self.mirror.directory / "objects", objects))
+        (objects / "info" / "alternates").write_text(os.path.relpath(self.mirror.objects, objects))
         if not self.files.exists():
             (self.git.directory / "index").unlink(missing_ok=True)
-            self.remember(busy="checkout", links=[])
+            self.remember(busy="checkout", outputs=[], setup="")
             self.files.mkdir()
-        self.exclude(self.record.links)
+        self.exclude(self.record.outputs)
 
-    def exclude(self, links: Iterable[str]) -> None:
-        literal = ["/" + "".join(f"\\{each}" if each in "*?[\\ " else each for each in link) for link in links]
+    def exclude(self, paths: Iterable[str]) -> None:
+        literal = ["/" + "".join(f"\\{each}" if each in "*?[\\ " else each for each in path) for path in paths]
         (self.git.directory / "info" / "exclude").write_bytes(os.fsencode("\n".join([*JUNK, *literal, ""])))
 
     def is_dirty(self) -> bool:
@@ -118,6 +129,22 @@ class Workspace:
                 (self.files / path).unlink(missing_ok=True)
         return self.git("write-tree")
 
+    def preview(self) -> str:
+        """The tree that a snapshot would give now. It works on a copy of the index, and so changes nothing."""
+        with tempfile.TemporaryDirectory() as folder:
+            twin = copy.copy(self)
+            twin.git = dataclasses.replace(self.git, index=Path(shutil.copy2(self.git.directory / "index", folder)))
+            return twin.snapshot(tidy=False)
+
+    def without(self, tree: str, paths: list[str]) -> str:
+        if not paths:
+            return tree
+        with tempfile.TemporaryDirectory() as folder:
+            git = dataclasses.replace(self.git, index=Path(folder, "index"))
+            git("read-tree", tree)
+            git("update-index", "--force-remove", "-z", "--stdin", input="\0".join([*paths, ""]))
+            return git("write-tree")
+
     def check_out(self, head: str, tree: str, *, through: Git | None = None) -> None:
         """Make the files ``tree``, as changes on top of ``head``. Ignored files stay, so builds stay warm."""
         record, git = self.record, through or self.git
@@ -153,7 +180,7 @@ class Workspace:
     def remove_files(self) -> None:
         """What turns left behind stays, in the host's git directory."""
         self.remember(busy="checkout")
-        for folder in (self.files, self.scratch, self.attachments):
+        for folder in (self.files, self.scratch, self.home, self.attachments):
             folders.remove(folder)
 
     def _changes(self) -> dict[str, str]:

@@ -1,3 +1,4 @@
+import codecs
 import uuid
 from argparse import ArgumentParser
 from functools import partial
@@ -9,9 +10,11 @@ from capabilities.models import AgentProfile
 from gitea_agent import configuring, connecting, controls, reports
 from gitea_agent.api import serializers
 from gitea_agent.failures import Failure
+from gitea_agent.gitea.forge import Forge
 from gitea_agent.intake import polling
 from gitea_agent.models import Delivery, Instance, Repository, Task
 from gitea_agent.states import State
+from gitea_agent.workspace import setup
 from samovar.core.errors import NotFound, SamovarError
 from samovar.core.identity import Caller
 from samovar.core.management.base import (
@@ -44,6 +47,9 @@ class Command(CommandGroup):
         change = self.add(parser, "set", self.set)
         change.add_argument("repo", metavar="O/R")
         change.add_argument("pairs", nargs="*", metavar="NAME=VALUE", help="repeat a list's name for each of its items")
+        trial = self.add(parser, "setup", self.setup)
+        trial.add_argument("repo", metavar="O/R")
+        trial.add_argument("--branch", default="", metavar="B", help="on this branch instead of the default one")
         budget = self.add(parser, "budget", self.budget)
         budget.add_argument("pairs", nargs="*", metavar="NAME=VALUE", help="daily_tasks or daily_tokens")
 
@@ -121,6 +127,28 @@ class Command(CommandGroup):
             return self.print_json(serializers.RepositorySerializer(repository).data)
         values = [(name, getattr(repository, name)) for name in changes or SETTINGS]
         return self.print_table(["SETTING", "VALUE"], [(n, " ".join(v) if type(v) is list else v) for n, v in values])
+
+    def setup(self, by: Caller, repo: str, branch: str, as_json: bool, **options: Any) -> None:
+        """Run a repository's set-up command in the sandbox now, and show its output. The next tasks use the result."""
+        repository = configuring.find_repository(repo, by=by)
+        if not repository.setup_command.strip():
+            hint = f"Give it one with `samovar gitea set {repository} setup_command=...`."
+            raise SamovarError("no_setup_command", f"{repository} has no set-up command.", hint=hint)
+        stream, decoder = self.stderr if as_json else self.stdout, codecs.getincrementaldecoder("utf-8")("replace")
+
+        def show(output: bytes) -> None:
+            stream.write("\n".join(map(printable, decoder.decode(output).split("\n"))), style_func=str, ending="")
+            stream.flush()
+
+        try:
+            made = setup.try_out(Forge(repository), branch, show)
+        except Failure as failure:
+            raise Failure(failure.code) if failure.code in ("setup_failed", "domain_refused") else failure from None
+        if as_json:
+            self.print_json({"commit": made.commit, "outputs": made.outputs})
+        self.say(
+            f"The set-up worked at {made.commit[:10]}. It made: {', '.join(made.outputs) or 'no file in the checkout'}."
+        )
 
     def budget(self, by: Caller, pairs: list[str], as_json: bool, **options: Any) -> None:
         """Show or change the daily caps on all of a tenant's repositories together."""

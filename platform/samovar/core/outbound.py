@@ -18,7 +18,8 @@ _CA_VARIABLES = ("SSL_CERT_FILE", "GIT_SSL_CAINFO", "CURL_CA_BUNDLE", "REQUESTS_
 
 def ca_file() -> Path:
     """The usual CAs and the private ones, in one file: git and Codex take only one."""
-    return _joined(Path(ssl.get_default_verify_paths().cafile or certifi.where()), settings.CA_BUNDLE, settings.HOME)
+    usual = Path(ssl.get_default_verify_paths().cafile or certifi.where()).resolve()
+    return _joined(usual, settings.CA_BUNDLE, settings.HOME)
 
 
 @cache

@@ -1,0 +1,66 @@
+"""Describing to Codex a model that it does not know. It would otherwise offer that model no tool for editing files."""
+
+import hashlib
+import json
+import subprocess
+from pathlib import Path
+
+from django.conf import settings
+
+from gitea_agent.codex import home
+from gitea_agent.codex.peer import Json
+from gitea_agent.failures import Failure
+from samovar.home import write_private
+
+#: What Codex assumes of an unknown model. ``model_context_window`` outranks it.
+CONTEXT_WINDOW = 272_000
+_BASE_PROMPT = Path(__file__).with_name("base_prompt.md").read_text("utf-8")
+
+
+def arguments_for(model: str) -> list[str]:
+    """For Codex's command line."""
+    if not model or not _is_unknown(model):
+        return []
+    content = json.dumps({"models": [_entry(model)]})
+    file = settings.CODEX_HOME / "samovar-models" / f"{hashlib.sha256(content.encode()).hexdigest()[:16]}.json"
+    if not file.exists():
+        file.parent.mkdir(exist_ok=True)
+        write_private(file, content)
+    return ["-c", f"model_catalog_json={json.dumps(str(file), ensure_ascii=False)}"]
+
+
+def _is_unknown(model: str) -> bool:
+    """Codex goes by the start of the name, also after a gateway's prefix such as ``openai/``."""
+    command = [home.binary(), "debug", "models"]  # with those of a login, or of the operator's own catalogue
+    try:
+        listed = subprocess.run(
+            command,
+            env=home.environment(),
+            cwd=settings.CODEX_HOME,
+            capture_output=True,
+            timeout=settings.START_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise Failure("codex_start_timeout") from None
+    if listed.returncode:
+        return False  # its configuration is at fault, which starting it tells better
+    known = tuple(each["slug"] for each in json.loads(listed.stdout)["models"])
+    return not (model.startswith(known) or model.partition("/")[2].startswith(known))
+
+
+def _entry(model: str) -> Json:
+    return {
+        "slug": model,
+        "display_name": model,
+        "base_instructions": _BASE_PROMPT,
+        "apply_patch_tool_type": "freeform",
+        "shell_type": "unified_exec",
+        "context_window": CONTEXT_WINDOW,
+        "truncation_policy": {"mode": "tokens", "limit": 10_000},
+        "supported_reasoning_levels": [],
+        "experimental_supported_tools": [],
+        "support_verbosity": False,
+        "supported_in_api": True,
+        "visibility": "list",
+        "priority": 0,
+    }

@@ -1,0 +1,61 @@
+"""Models link to files by their path in the workspace, which means nothing to a reader on Gitea."""
+
+import re
+from urllib.parse import quote, unquote
+
+from gitea_agent.effects.prose import outside_code
+from gitea_agent.models import Effect, Task
+from gitea_agent.work.targets import target_of
+from gitea_agent.workspace.workspace import Workspace
+
+MOST_LINKS = 200
+
+_LINK = re.compile(
+    r"(?P<image>!?)\[(?P<label>(?:[^\[\]\n]|\[[^\[\]\n]{0,200}\]){1,400})\]"
+    r"\((?:<(?P<spaced>[^<>\n]{1,4096})>|(?P<bare>(?:[^\s()]|\([^\s()]{0,200}\)){1,4096}))\)"
+)
+_LINES = re.compile(r"(?::|#L)(?P<first>\d+)(?:[:C]\d+)?(?:[-–]L?(?P<last>\d+))?$")
+
+
+def on_gitea(text: str, task: Task) -> str:
+    """Each link leads to the commit that the task pushed, or else to the one that it worked on."""
+    workspace = Workspace.of(task.conversation)
+    looked_up = 0
+
+    def relink(link: re.Match[str]) -> str:
+        nonlocal looked_up
+        written = (link["spaced"] or unquote(link["bare"])).removeprefix("file://")
+        lines = _LINES.search(written)
+        place = written[: lines.start()] if lines else written
+        path = place.removeprefix(f"{workspace.files}/").removeprefix("./").rstrip("/")
+        is_ours = place.startswith(f"{workspace.root}/")
+        if not is_ours and re.match(r"[/#]|[\w+.-]+:", place):
+            return link[0]
+        looked_up += 1
+        if commit := looked_up <= MOST_LINKS and _commit_with(task, workspace, path):
+            url = f"{task.repository.url}/{'media' if link['image'] else 'src'}/commit/{commit}/{quote(path)}"
+            return f"{link['image']}[{link['label']}]({url}{_anchor(lines, path)})"
+        return link["label"] if is_ours else link[0]  # such as a file that was not pushed
+
+    return relative(outside_code(text, _LINK, relink), workspace)
+
+
+def relative(text: str, workspace: Workspace) -> str:
+    """Paths as they are from the repository's root."""
+    return re.sub(
+        rf"(?:file://)?{re.escape(str(workspace.files))}(/|(?![\w-]))", lambda found: "" if found[1] else ".", text
+    )
+
+
+def _commit_with(task: Task, workspace: Workspace, path: str) -> str:
+    pushed = task.effects.filter(kind=Effect.Kind.PUSH, state=Effect.State.CONFIRMED).first()
+    commit = pushed.remote_id if pushed else target_of(task).head if task.target else ""
+    git = workspace.git if workspace.files.exists() else workspace.mirror.git
+    return commit if commit and path.isprintable() and git.directory.exists() and git.has(f"{commit}:{path}") else ""
+
+
+def _anchor(lines: re.Match[str] | None, path: str) -> str:
+    if lines is None:
+        return ""
+    as_source = "?display=source" if path.lower().endswith((".md", ".markdown", ".csv", ".svg")) else ""
+    return f"{as_source}#L{lines['first']}" + (f"-L{lines['last']}" if lines["last"] else "")
