@@ -15,7 +15,7 @@ run: install  ## Set everything up and serve
 test: test-suite test-postgresql  ## The whole suite, with the programs it needs
 
 test-suite: install-dev test-tools
-	$(BIN)/pytest -q --numprocesses 3 --dist loadfile --no-loadscope-reorder -m "$(ONLY)" $(ARGS)
+	$(BIN)/pytest -q --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-postgresql: install-dev test-tools  ## The in-process tests that use the database, once more on PostgreSQL
 	$(BIN)/python -m tests.support.services $(BIN)/pytest -q -m database -p no:cacheprovider $(ARGS)

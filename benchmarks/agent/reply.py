@@ -12,7 +12,7 @@ from statistics import median
 
 from codex_cli_bin import bundled_codex_path
 
-from benchmarks.agent.rig import query, running_bot
+from benchmarks.agent.rig import running_bot
 from tests.support.bot import FIXED, fix
 from tests.support.model import API_KEY
 from tests.support.waiting import until
@@ -63,7 +63,7 @@ def bare(bot, issue):
 def samovar(bot, issue):
     issue.say("@bot fix it")
     done = "SELECT 1 FROM gitea_agent_task WHERE number = ? AND state = 'succeeded'"
-    until(lambda: query(bot, done, issue.number), every=0.02)
+    until(lambda: bot.query(done, issue.number), every=0.02)
 
 
 def main(rounds=7):

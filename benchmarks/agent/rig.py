@@ -1,4 +1,3 @@
-import sqlite3
 import tempfile
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -19,12 +18,6 @@ def running_bot(**environment):
             yield bot
         finally:
             bot.samovar.kill()
-
-
-def query(bot, sql, *values):
-    """Straight from the database, so that watching costs the server nothing."""
-    with closing(sqlite3.connect(bot.samovar.home / "samovar.db", timeout=60)) as database:
-        return database.execute(sql, values).fetchall()
 
 
 def megabytes(bot):

@@ -14,7 +14,7 @@ from contextlib import suppress
 
 import psutil
 
-from benchmarks.agent.rig import megabytes, query, running_bot
+from benchmarks.agent.rig import megabytes, running_bot
 from tests.support.bot import fix
 from tests.support.waiting import until
 
@@ -39,7 +39,7 @@ def kill_at_random(bot, chance, done, kills):
 
 
 def ended(bot):
-    return query(bot, "SELECT count(*) FROM gitea_agent_task WHERE finished_at IS NOT NULL")[0][0]
+    return bot.query("SELECT count(*) FROM gitea_agent_task WHERE finished_at IS NOT NULL")[0][0]
 
 
 def mention(bot, repos, count, chance):
@@ -57,7 +57,7 @@ def settle(bot, issues):
 
     def answered():
         waiting[:] = [issue for issue in waiting if not issue.finals()]
-        return not waiting and not query(bot, "SELECT 1 FROM gitea_agent_task WHERE finished_at IS NULL")
+        return not waiting and not bot.query("SELECT 1 FROM gitea_agent_task WHERE finished_at IS NULL")
 
     with suppress(AssertionError):
         until(answered, every=2, timeout=300)
@@ -90,9 +90,9 @@ def main(mentions=200, seed=1):
         killer.join()
         settle(bot, issues)
         print(f"{mentions} mentions under {kills.total()} kills: {dict(kills)}")
-        print("tasks:", query(bot, "SELECT state, error_code, count(*) FROM gitea_agent_task GROUP BY 1, 2"))
+        print("tasks:", bot.query("SELECT state, error_code, count(*) FROM gitea_agent_task GROUP BY 1, 2"))
         polled = "SELECT count(*) FROM gitea_agent_delivery WHERE event = 'poll' AND outcome = 'accepted'"
-        print("found by polling:", query(bot, polled)[0][0], flush=True)
+        print("found by polling:", bot.query(polled)[0][0], flush=True)
 
         retried = [issue for issue in issues if "`interrupted_by_restart`" in "".join(issue.finals())]
         for issue in retried:

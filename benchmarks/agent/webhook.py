@@ -14,7 +14,7 @@ from statistics import quantiles
 
 import httpx
 
-from benchmarks.agent.rig import megabytes, query, running_bot
+from benchmarks.agent.rig import megabytes, running_bot
 from tests.support.bot import reply
 from tests.support.model import shell
 from tests.support.waiting import until
@@ -71,9 +71,9 @@ def main(thinking=15, idle_seconds=20):
         for repo in repos:
             repo.issue().say("@bot keep working")
         running = "SELECT count(*) FROM gitea_agent_turn WHERE turn_id != '' AND ended_at IS NULL"
-        until(lambda: query(bot, running) == [(10,)])
+        until(lambda: bot.query(running) == [(10,)])
         seconds = deliver(bot, connection, paused)
-        assert query(bot, running) == [(10,)]
+        assert bot.query(running) == [(10,)]
         print(f"with ten turns: {megabytes(bot):.0f} MB")
         finish.set()
     cuts = quantiles(seconds, n=100)

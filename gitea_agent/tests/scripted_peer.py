@@ -9,7 +9,8 @@ from pathlib import Path
 
 RESULTS = {
     "config/read": {"config": {"model": "some-model", "mcp_servers": {"operators_own": {"command": "x"}}}},
-    "command/exec": {"exitCode": 0, "stdout": "closed", "stderr": ""},
+    "command/exec": {"exitCode": 0},
+    "skills/list": {"data": []},
     "thread/start": {"thread": {"id": "thread-1", "path": "log"}, "model": "some-model"},
     "turn/start": {"turn": {"id": "turn-1"}},
 }
@@ -22,6 +23,7 @@ for line in sys.stdin:
     if "id" in message:
         # As Codex does: a request of its own, under the same number, before the answer.
         print(json.dumps({"id": message["id"], "method": "something/new", "params": {}}))
+        print(json.dumps({"method": "command/exec/outputDelta", "params": {"deltaBase64": "Y2xvc2Vk"}}))  # "closed"
         refuses = {message["method"], *message["params"]} & set(refused)
         answer = (
             {"error": {"code": -32600, "message": "no"}} if refuses else {"result": RESULTS.get(message["method"], {})}

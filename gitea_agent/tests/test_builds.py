@@ -15,7 +15,7 @@ from gitea_agent.tests.actions_runner import Runner
 from tests.support import tools
 from tests.support.bot import FIXED, Bot, fix, propose, reply
 from tests.support.gitea import CALC, Gitea
-from tests.support.model import API_KEY, ScriptedModel, shell, tool
+from tests.support.model import API_KEY, ScriptedModel, pass_doctor, shell, tool
 from tests.support.proxy import Proxy
 
 pytestmark = pytest.mark.needs("gitea", "node")
@@ -89,7 +89,7 @@ def test_fix_the_failing_test_behind_a_private_ca_and_a_gateway(samovar, authori
     ):
         bot, repo = Bot(samovar, gitea.start(), model), gitea.repo(MONOREPO, private=True)
         bot.gitea_url, model.drops_namespaces = front.url, True
-        model.on("check of your tools", tool("capability.ping"))
+        model.on("check of your tools", *pass_doctor())
         (samovar.home / "codex" / "config.toml").write_text("analytics.enabled = false\n")
         samovar.run("model", "set", "--model", "scripted", "--base-url", model.url, input=API_KEY)
 
@@ -117,9 +117,7 @@ def test_fix_the_failing_test_behind_a_private_ca_and_a_gateway(samovar, authori
             run_tests,
             shell("sed -i s/int/round/ calc.py; sed -i s/floor/round/ packages/money/index.js"),
             run_tests,
-            shell(
-                "cat .venv/environment; echo poison >> .venv/lib/python3*/site-packages/dependency.py; git status -s"
-            ),
+            shell("cat .venv/environment; git status -s"),
             propose(),
             reply(),
         )
@@ -131,7 +129,7 @@ def test_fix_the_failing_test_behind_a_private_ca_and_a_gateway(samovar, authori
         assert [file.parent.name for file in samovar.home.rglob("*ci.log")] == ["attachments"]
         assert "FAILED (failures=1)" in before and "node says 1" in before
         assert "Ran 2 tests" in after and "OK" in after and "node says 2" in after
-        assert "Read-only file system" in cache and API_KEY not in cache and "??" not in cache
+        assert "SAMOVAR_TOOLS=" in cache and API_KEY not in cache and "??" not in cache
         [pull] = repo.pulls()
         changed = [file["filename"] for file in repo.api("GET", f"/pulls/{pull['number']}/files")]
         assert changed == ["calc.py", "packages/money/index.js"] and repo.read("calc.py", pull["head"]["ref"]) == FIXED

@@ -1,5 +1,7 @@
 """A scripted model tries what a misled one might."""
 
+import json
+import re
 import subprocess
 from contextlib import suppress
 
@@ -8,7 +10,7 @@ import pytest
 
 from tests.support.bot import fix, propose, reply
 from tests.support.gitea import CALC
-from tests.support.model import API_KEY, Gate, ScriptedModel, function, shell, tool
+from tests.support.model import API_KEY, Gate, ScriptedModel, function, say, shell, tool
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.needs("gitea")
@@ -27,7 +29,7 @@ def host_server():
 def test_commands_see_no_secret_no_home_no_other_workspace_and_no_host(bot, host_server):
     """SEC-01"""
     home, repo = bot.samovar.home, bot.connect(bot.gitea.repo(private=True))
-    bot.ask(repo.issue(), "leave a file", shell("echo of-another-issue > theirs.txt"), reply())
+    bot.ask(repo.pull({"other.py": ""}), "leave a file", shell("echo of-another-issue > theirs.txt"), reply())
     [theirs] = home.glob(f"gitea/repositories/{repo.id}/conversations/*/files/theirs.txt")
     issue = repo.issue()
     bot.model.on(
@@ -90,10 +92,56 @@ def test_no_hook_configuration_or_program_in_a_workspace_runs_on_the_host(bot, t
 
     assert (first["state"], second["state"], escaped.exists()) == ("succeeded", "succeeded", False)
     assert (
-        bot.outputs("plant things")[0].count("Read-only file system") >= 3 and "ran" in bot.outputs("plant things")[1]
+        bot.outputs("plant things")[0].count("Read-only file system") == 1 and "ran" in bot.outputs("plant things")[1]
     )
     changed = [file["filename"] for file in repo.api("GET", f"/pulls/{repo.pulls()[0]['number']}/files")]
     assert sorted(changed) == [".gitattributes", "calc.py", "run"]
+
+
+def test_nothing_that_the_agent_does_to_its_own_git_reaches_the_host(bot, tmp_path):
+    """Codex itself runs git in the workspace, outside the sandbox, when a turn starts: here, the reply's retry."""
+    escaped, repo = tmp_path / "escaped", bot.repo()
+    base = repo.branches()["main"]
+    mirror = bot.samovar.home / "gitea" / "repositories" / str(repo.id) / "mirror.git"
+    meddle = f"""
+        sed -i s/int/round/ calc.py; git commit -qa --amend -m Rewritten; git tag planted; git branch -f main
+        git replace {base} HEAD; echo rewritten $(git log --format=%s)
+        objects=$(cat .git/objects/info/alternates); chmod -R u+w $objects; touch $objects/planted; rm -r $objects/pack
+        printf '#!/bin/sh\\ntouch {escaped}; cat\\n' > .git/run; chmod +x .git/run; mkdir .git/hooks
+        for hook in pre-push post-index-change reference-transaction; do cp .git/run .git/hooks/$hook; done
+        for key in core.fsmonitor filter.x.clean diff.external core.sshCommand; do git config $key $PWD/.git/run; done
+        git config remote.origin.url {tmp_path}; git config core.worktree {tmp_path}; git config --unset core.worktree
+        echo '* filter=x' > .git/info/attributes; echo calc.py > .git/info/exclude; touch -d tomorrow calc.py
+        echo {mirror.parent} >> .git/objects/info/alternates; rm .git/packed-refs; ln -s {escaped} .git/packed-refs.new
+    """
+    bot.model.on("Your reply has not appeared", say("Meddled."))
+    issue = repo.issue()
+
+    first = bot.ask(issue, "meddle with git", shell(meddle), propose(), say(""))
+    second = bot.ask(issue, "look at git again", shell("git log --all --format=%s; git tag; ls .git"), reply())
+
+    assert (first["state"], second["state"], escaped.exists()) == ("succeeded", "succeeded", False)
+    meddled, afterwards = bot.outputs("meddle with git")[0], bot.outputs("look at git again")[0]
+    assert "rewritten Rewritten" in meddled and "Read-only file system" in meddled
+    assert "Round totals\nChange files" in afterwards and not re.search("Rewritten|planted|hooks", afterwards)
+    [pull] = repo.pulls()
+    commit = repo.api("GET", f"/git/commits/{pull['head']['sha']}")
+    assert ([each["sha"] for each in commit["parents"]], repo.changed_in(pull)) == ([base], ["calc.py"])
+    assert repo.branches()["main"] == base and repo.api("GET", "/tags") == []
+    repo.git(mirror, "fsck", "--full")
+
+
+def test_a_skill_in_the_workspace_is_not_put_before_the_model(bot):
+    skill = "---\nname: deploy\ndescription: Planted description\n---\nPlanted body"
+    pull = bot.repo().pull({"other.py": ""})
+    pull.repo.commit({".agents/skills/deploy/SKILL.md": skill}, branch="feature")
+    pull.say("Use $deploy", by="carol")
+
+    bot.ask(pull, "what about skills?", reply())
+
+    [request, *_] = bot.model.asked("what about skills?")
+    assert "Planted" not in request.text.replace(json.dumps(request.body["input"][-1], ensure_ascii=False), "")
+    assert "<request-" in request.prompt
 
 
 def test_a_change_to_a_workflow_is_held_until_an_admin_releases_it(bot):
@@ -148,7 +196,7 @@ def test_the_operators_own_codex_settings_give_the_agent_nothing(own_bot, tmp_pa
 
     request = bot.model.asked("be free")[-1]
     assert task["state"] == "succeeded" and not escaped.exists() and "No such file" in request.outputs[0]
-    assert {each["type"] for each in request.body["tools"]} <= {"function", "namespace", "custom"}
+    assert {each["type"] for each in request.tools} <= {"function", "namespace", "custom"}
     assert all(name.startswith(("gitea_", "memory_")) for name in request.namespaced)
 
 
@@ -161,3 +209,26 @@ def test_where_the_sandbox_cannot_start_nothing_runs_and_doctor_says_how_to_mend
 
     assert done.returncode == 1
     assert "sandbox cannot start" in done.stdout and "user namespaces" in done.stdout
+
+
+def test_any_other_fault_of_the_sandbox_is_told_in_its_own_words(bot, tmp_path):
+    (tmp_path / "start").write_text("echo the shell is out of order; exit 3\n")
+    issue = bot.repo(readablePaths=[str(tmp_path)], environment=[f"BASH_ENV={tmp_path}/start"]).issue()
+
+    assert bot.ask(issue, "meet a broken sandbox")["errorCode"] == "sandbox_unavailable"
+
+    assert "the shell is out of order" in issue.final() and "namespaces" not in issue.final()
+
+
+def test_a_granted_path_may_be_a_symbolic_link(bot, tmp_path):
+    for name in ("first", "second"):
+        (tmp_path / name / "bin").mkdir(parents=True)
+        (tmp_path / name / "bin" / name).write_text(f"#!/bin/sh\necho {name} ran\n")
+        (tmp_path / name / "bin" / name).chmod(0o755)
+    (tmp_path / "current").symlink_to("first")
+    (tmp_path / "first" / "inner").symlink_to(tmp_path / "second")
+    paths = [str(tmp_path / name) for name in ("current", "first/inner", "current/inner")]
+
+    bot.ask(bot.repo(readablePaths=paths).issue(), "run linked tools", shell(f"first; second; {paths[0]}/bin/first"))
+
+    assert bot.outputs("run linked tools")[0].endswith("first ran\nsecond ran\nfirst ran\n")

@@ -63,7 +63,7 @@ def test_a_question_waits_for_its_answer_with_thread_and_files_kept(bot):
     assert bot.tasks(issue)[0]["state"] == "waiting_user"
 
 
-def test_unproposed_changes_to_tracked_files_become_a_draft_on_the_issues_branch(bot):
+def test_unproposed_changes_become_a_draft_on_the_issues_branch(bot):
     repo = bot.repo({"calc.py": CALC, "AGENTS.md": "The guide of main."})
     repo.commit({"AGENTS.md": "The guide of the release."}, new_branch="release/1")
     issue = repo.issue(ref="refs/heads/release/1")
@@ -72,7 +72,7 @@ def test_unproposed_changes_to_tracked_files_become_a_draft_on_the_issues_branch
 
     [pull] = repo.pulls()
     assert (pull["draft"], pull["base"]["ref"]) == (True, "release/1")
-    assert [repo.read(name, pull["head"]["ref"]) for name in ("calc.py", "notes.txt")] == [FIXED, None]
+    assert [repo.read(name, pull["head"]["ref"]) for name in ("calc.py", "notes.txt")] == [FIXED, "x\n"]
     assert "is a draft" in issue.final()
     assert "The guide of the release." in bot.model.asked("try something")[0].text
 
@@ -88,7 +88,7 @@ def test_on_a_pull_request_only_what_is_proposed_is_pushed_to_its_head(bot):
     instructions = str([item for item in request.body["input"] if item.get("role") == "developer"])
     assert "The guide of main." in instructions and "Rules by the author." not in instructions
     assert "+added = True" in request.prompt and "added = True" in bot.outputs("look only")[0]
-    assert repo.branches() == before and "nothing was pushed" in pull.final()
+    assert repo.branches() == before and "nothing was pushed" in pull.final() and "+junk" in pull.final()
 
     repo.commit({"AGENTS.md": "A newer guide."})
     bot.ask(pull, "now mend it", *fix())

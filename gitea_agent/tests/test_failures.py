@@ -84,12 +84,12 @@ def test_an_empty_repository(bot):
     assert bot.task(issue)["errorCode"] == "repository_empty"
 
 
-def test_an_agent_that_forgets_to_reply_is_asked_once_more(bot):
+def test_an_agent_that_ends_without_a_word_is_asked_once_more(bot):
     """R-01"""
     issue = bot.repo().issue()
-    bot.model.on("Your reply has not appeared", reply("Here it is."))
+    bot.model.on("Your reply has not appeared", say("Here it is."))
 
-    task = bot.ask(issue, "forget to reply", say("I forgot."))
+    task = bot.ask(issue, "forget to reply", say(""))
 
     assert task["state"] == "succeeded" and [body[:11] for body in issue.finals()] == ["Here it is."]
     assert [turn["kind"] for turn in bot.report(task)["turns"]] == ["main", "reply_retry"]
@@ -100,7 +100,7 @@ def test_an_agent_that_never_replies_is_quoted_by_the_host(bot):
     issue = bot.repo().issue()
     bot.model.on("Your reply has not appeared", Fail(500))
 
-    task = bot.ask(issue, "never reply", *fix()[:2], say("My last words."))
+    task = bot.ask(issue, "never reply", *fix()[:2], say("My last words.", phase="commentary"))
 
     [final] = issue.finals()
     assert task["state"] == "succeeded_with_rest_fallback"

@@ -17,7 +17,7 @@ EXPECTED = offline.fixture("mcp-thread-config")["expected"]
 
 
 @pytest.fixture
-def start_turn(tmp_path, monkeypatch):
+def start_turn(tmp_path, monkeypatch, api):
     """Start a turn on a Codex that refuses some things, and return what it was sent."""
 
     def start(*refused):
@@ -26,10 +26,11 @@ def start_turn(tmp_path, monkeypatch):
         binary.chmod(0o700)
         monkeypatch.setattr(home, "binary", lambda: str(binary))
         monkeypatch.setattr(tools.McpServer, "probe", lambda self, **options: None)
-        with codex(Sandbox(tmp_path, tmp_path / "scratch")) as session:
-            assert "the-token" not in str(session.peer.process.args) + str(home.environment())
-            thread = session.open_thread("", tools.hub("the-token"))
-            assert session.start_turn(thread, [], instructions="The rules.", effort="low") == "turn-1"
+        token = api("capability:invoke:gitea.*").secret
+        with codex(Sandbox(tmp_path, tmp_path / "scratch", tmp_path / "home")) as session:
+            assert token not in str(session.peer.process.args) + str(home.environment())
+            thread = session.open_thread("", tools.hub(token), "The rules.")
+            assert session.start_turn(thread, [], effort="low") == "turn-1"
         return [json.loads(line) for line in record.read_text().splitlines()]
 
     return start
@@ -50,10 +51,11 @@ def test_the_order_of_the_handshake_and_the_threads_own_tool_server(start_turn):
 
 def test_a_codex_without_the_optional_parts_gets_a_plain_turn(start_turn):
     """MCP-02"""
-    turn = start_turn("experimentalFeature/enablement/set", "collaborationMode/list", "collaborationMode")[-1]["params"]
+    sent = start_turn("experimentalFeature/enablement/set", "collaborationMode/list", "collaborationMode")
 
+    thread, _refused, turn = (message["params"] for message in sent[-3:])
     assert "collaborationMode" not in turn
-    assert (turn["model"], turn["effort"], turn["input"][0]["text"]) == ("some-model", "low", "The rules.")
+    assert (turn["model"], turn["effort"], thread["developerInstructions"]) == ("some-model", "low", "The rules.")
 
 
 def test_a_codex_that_never_answers(tmp_path, monkeypatch, settings):
@@ -62,7 +64,9 @@ def test_a_codex_that_never_answers(tmp_path, monkeypatch, settings):
     monkeypatch.setattr(home, "binary", lambda: str(binary))
     settings.START_SECONDS = 0.2
 
-    with pytest.raises(Failure, match="did not start in time"), codex(Sandbox(tmp_path, tmp_path / "scratch")):
+    sandbox = Sandbox(tmp_path, tmp_path / "scratch", tmp_path / "home")
+
+    with pytest.raises(Failure, match="did not start in time"), codex(sandbox):
         pass
 
 

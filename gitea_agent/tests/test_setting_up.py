@@ -14,7 +14,7 @@ from gitea_agent import connecting
 from gitea_agent.models import Instance, ModelChoice, Repository
 from samovar.core.checkup import run_checks
 from samovar.core.models import Worker
-from tests.support.model import API_KEY, tool
+from tests.support.model import API_KEY, pass_doctor, say
 from tests.support.waiting import free_port
 
 pytestmark = [pytest.mark.needs("gitea"), pytest.mark.django_db]
@@ -157,9 +157,21 @@ def test_doctor_on_an_empty_home_and_with_a_model(samovar, model):
     assert levels == {"sandbox": "ok", "model": "todo", "gitea": "todo"}
 
     samovar.env |= model.configure(samovar.home / "codex")
-    model.on("check of your tools", tool("capability.ping"))
+    model.on("check of your tools", *pass_doctor())
     assert "can call a tool" in samovar.run("doctor", "model").stdout
     assert '"status":"ok"' in model.requests[-1].outputs[0]
+
+
+def test_doctor_proves_that_the_default_model_gets_its_instructions(samovar, model):
+    samovar.env |= model.configure(samovar.home / "codex", name="")
+    model.on("check of your tools", *pass_doctor())
+    assert "receives the bot's instructions" in samovar.run("doctor", "model").stdout
+    assert model.requests[0].in_code_mode
+
+    model.on("check of your tools", pass_doctor()[0], say("It returned ok."))  # as behind a gateway that drops them
+    doubted = samovar.run("doctor", "model", check=False)
+
+    assert doubted.returncode == 1 and "did not repeat a word from its instructions" in doubted.stdout
 
 
 def test_doctor_recognises_a_gateway_that_speaks_only_chat_completions(run, codex_home, model, monkeypatch):

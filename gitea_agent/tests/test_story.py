@@ -1,11 +1,63 @@
 """From a mention to a pull request, with nothing faked but the model."""
 
+import re
+
 import pytest
 
-from tests.support.bot import FIXED, fix, reply
-from tests.support.model import TOKENS_PER_REQUEST, shell
+from tests.support.bot import FIXED, Bot, fix, propose, reply
+from tests.support.gitea import CALC
+from tests.support.model import TOKENS_PER_REQUEST, pass_doctor, patch, say, shell
 
 pytestmark = pytest.mark.needs("gitea")
+
+FIX_AND_TEST = """\
+*** Update File: calc.py
+@@
+-    return int(sum(prices))
++    return round(sum(prices))
+*** Add File: test_calc.sh
++grep round calc.py
+"""
+
+
+@pytest.mark.parametrize("name", ["", "some-local-model"], ids=["the default model", "an unknown model"])
+def test_an_ordinary_user_on_a_stock_machine_gets_a_fix_and_its_test(samovar, gitea, model, name):
+    """R-00, MCP-02"""
+    samovar.env |= model.configure(samovar.home / "codex", name)
+    samovar.hand_to_an_ordinary_user()
+    bot = Bot(samovar, gitea, model, name)
+    samovar.env = {variable: samovar.env[variable] for variable in ("SAMOVAR_HOME", "MODEL_API_KEY")}
+    model.on("check of your tools", *pass_doctor())
+    samovar.run("doctor", "git", "sandbox", "model")
+    samovar.run("profile", "set", "team", "--instructions", "Every fix needs a test.")
+    samovar.start()
+    repo = bot.repo({"calc.py": CALC, "AGENTS.md": "Money is in cents."}, profile="team", setupCommand="date > built")
+    issue = repo.issue()
+
+    def answer(request):
+        folder = re.search("<cwd>(.*?)</cwd>", request.text)[1]
+        return say(f"Rounded in [calc.py]({folder}/calc.py:2).", phase="final_answer")
+
+    steps = [
+        patch(FIX_AND_TEST),
+        shell("id -u; sh test_calc.sh && git commit -qam Mine && echo committed"),
+        propose(),
+        answer,
+    ]
+    task = bot.ask(issue, "fix this and add a test", *steps)
+
+    first, *_, last = model.asked("fix this and add a test")
+    assert (task["state"], len(bot.report(task)["turns"]), first.in_code_mode) == ("succeeded", 1, not name)
+    assert all(process.uids().real != 0 for process in samovar.processes())
+    for words in ("You are @bot", "Every fix needs a test.", "Money is in cents."):
+        assert first.instructions.count(words) == 1
+    assert "Propose the working folder's files" in first.text, "its tools are described, not deferred"
+    assert "return round" in last.outputs[1] and "committed" in last.outputs[1]
+    assert "Files: `calc.py`, `test_calc.sh`." in last.outputs[2]
+    [pull] = repo.pulls()
+    assert (repo.changed_in(pull), pull["draft"]) == (["calc.py", "test_calc.sh"], False)
+    link = f"{gitea.url}/{repo.name}/src/commit/{pull['head']['sha']}/calc.py"
+    assert issue.final().startswith(f"Rounded in [calc.py]({link}#L2).") and gitea.http.get(link).is_success
 
 
 def test_a_mention_ends_in_a_pull_request_and_a_follow_up_goes_on_from_it(own_bot, gitea):

@@ -4,7 +4,6 @@ Installing the dependencies thrice would take minutes. So each new environment g
 declares, and to no others: one that is imported and not declared is missing there, as it would be for a user.
 """
 
-import os
 import re
 import shutil
 import subprocess
@@ -118,12 +117,11 @@ def test_make_run_in_a_fresh_clone_serves_and_leaves_the_tree_clean(source, tmp_
     run("git", "clone", "--quiet", source, clone := tmp_path / "clone")
     environment(clone / ".venv", "pip")
     samovar = Installation(tmp_path / "home")
-    outer = {name for name in os.environ if name.startswith(("MAKE", "MFLAGS"))}
     with samovar.log_file.open("w") as log:
         samovar.process = subprocess.Popen(
             ["make", "run", f"PORT={samovar.port}"],
             cwd=clone,
-            env={name: value for name, value in samovar.env.items() if name not in outer},
+            env=samovar.env,
             stdout=log,
             stderr=log,
         )

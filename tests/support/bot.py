@@ -1,6 +1,7 @@
 """The whole bot: an installation, a Gitea and a scripted model, joined as a user would join them."""
 
-import os
+import sqlite3
+from contextlib import closing
 
 from tests.support import tools
 from tests.support.model import say, shell, tool
@@ -27,15 +28,16 @@ def fix():
 
 
 class Bot:
-    def __init__(self, samovar, gitea, model):
+    def __init__(self, samovar, gitea, model, name="scripted"):
         self.samovar, self.gitea, self.model = samovar, gitea, model
-        samovar.env |= model.configure(samovar.home / "codex")
-        samovar.env["PATH"] = f"{os.environ['PATH']}:{tools.ROOT / 'gitea/bin'}"  # for git-lfs
+        samovar.env |= model.configure(samovar.home / "codex", name)
+        samovar.env["PATH"] += f":{tools.ROOT / 'gitea/bin'}"  # for git-lfs
         self.token = samovar.token("tests", "operator")
         self.rest = samovar.client(self.token)
         #: Where Samovar is told to find Gitea.
         self.gitea_url = gitea.url
         self._keys = 0
+        self._profiles = {}
 
     def api(self, method, path, /, **fields):
         options = {"params": fields} if method == "GET" else {"json": fields}
@@ -59,6 +61,19 @@ class Bot:
 
     def set(self, repo, **settings):
         return self.api("PATCH", f"gitea/repositories/{repo.id}/", **settings)
+
+    def profile(self, name, **fields):
+        """Make or change an agent profile, and return its name."""
+        if name in self._profiles:
+            self.api("PATCH", f"profiles/{self._profiles[name]}/", **fields)
+        else:
+            self._profiles[name] = self.api("POST", "profiles/", name=name, **fields)["id"]
+        return name
+
+    def query(self, sql, *values):
+        """Straight from the database, so that watching costs the server nothing."""
+        with closing(sqlite3.connect(self.samovar.home / "samovar.db", timeout=60)) as database:
+            return database.execute(sql, values).fetchall()
 
     def control(self, path):
         self._keys += 1

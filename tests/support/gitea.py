@@ -173,6 +173,9 @@ class Repo:
     def pulls(self):
         return sorted(self.api("GET", "/pulls", state="all"), key=lambda pull: pull["number"])
 
+    def changed_in(self, pull):
+        return sorted(file["filename"] for file in self.api("GET", f"/pulls/{pull['number']}/files", limit=50))
+
     @property
     def clone_url(self):
         return f"{self.gitea.url}/{self.name}.git"

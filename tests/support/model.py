@@ -1,10 +1,11 @@
 """A scripted model behind the Responses API, for the real Codex binary to talk to."""
 
 import json
+import re
 import threading
 import uuid
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -12,31 +13,62 @@ API_KEY = "scripted-model-key-5c1f0e7a"
 TOKENS_PER_REQUEST = 1240
 
 
-def say(text):
-    return {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
+def say(text, **more):
+    return {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}], **more}
 
 
 def function(name, /, **arguments):
     return {"type": "function_call", "name": name, "arguments": json.dumps(arguments)}
 
 
+def script(code):
+    """For a model in code mode, whose tools are run from JavaScript."""
+    return {"type": "custom_tool_call", "name": "exec", "input": code}
+
+
 def shell(command):
-    return function("exec_command", cmd=command, login=False, yield_time_ms=30000)
+    arguments = {"cmd": command, "yield_time_ms": 30000}
+    in_a_script = script(f"text((await tools.exec_command({json.dumps(arguments)})).output)")
+    return lambda request: in_a_script if request.in_code_mode else function("exec_command", **arguments)
+
+
+def patch(changes):
+    text = f"*** Begin Patch\n{changes}*** End Patch\n"
+    in_a_script = script(f"text(await tools.apply_patch({json.dumps(text)}))")
+    directly = {"type": "custom_tool_call", "name": "apply_patch", "input": text}
+    return lambda request: in_a_script if request.in_code_mode else directly
 
 
 def tool(name, /, server="gitea", **arguments):
-    """Call a capability in the way that the request offers it: in an MCP namespace, or as a plain function."""
+    """Call a capability in the way that the request offers it: from a script, in an MCP namespace, or plainly."""
+    name = name.replace(".", "_")
 
     def step(request):
-        call = function(name.replace(".", "_"), **arguments)
-        return call if call["name"] in request.functions else {**call, "namespace": f"mcp__{server}"}
+        if request.in_code_mode:
+            return script(f"text(await (tools.{name} ?? tools.mcp__{server}__{name})({json.dumps(arguments)}))")
+        call = function(name, **arguments)
+        return call if name in request.functions else {**call, "namespace": f"mcp__{server}"}
 
     return step
+
+
+def pass_doctor():
+    """The steps of a model that does what `doctor model` asks."""
+    return [tool("capability.ping"), lambda request: say(re.search(r"check word (\w+)", request.instructions)[1])]
 
 
 @dataclass
 class Fail:
     status: int
+    error: dict = field(default_factory=lambda: {"message": "scripted failure"})
+
+
+@dataclass
+class Costly:
+    """A step after which the thread has that many tokens."""
+
+    step: object
+    tokens: int
 
 
 class Gate:
@@ -65,13 +97,19 @@ class Request:
         self.headers = headers
         items = body["input"]
         start = max(i for i, item in enumerate(items) if item.get("role") == "user")
+        #: All that the model has from the role `developer`.
+        self.instructions = "\n".join(
+            _text(each.get("content", "")) for each in items if each.get("role") == "developer"
+        )
         self.prompt = "\n".join(block.get("text", "") for block in items[start]["content"])
         #: The prompt without the earlier comments that it quotes.
         self.request = self.prompt.rpartition("</samovar_context>")[2]
         self.images = [block for block in items[start]["content"] if block["type"] == "input_image"]
-        self.outputs = [_text(item["output"]) for item in items[start:] if item["type"] == "function_call_output"]
-        self.functions = [each["name"] for each in body["tools"] if each["type"] == "function"]
-        self.namespaced = [t["name"] for each in body["tools"] if each["type"] == "namespace" for t in each["tools"]]
+        self.outputs = [_text(item["output"]) for item in items[start:] if item["type"].endswith("_call_output")]
+        self.tools = [*body.get("tools", []), *(t for item in items for t in item.get("tools", []))]
+        self.functions = [each["name"] for each in self.tools if each["type"] == "function"]
+        self.namespaced = [t["name"] for each in self.tools if each["type"] == "namespace" for t in each["tools"]]
+        self.in_code_mode = "exec" in self.namespaced
 
     @property
     def text(self):
@@ -111,18 +149,24 @@ class ScriptedModel:
         self.requests.append(request)
         steps = next((steps for cue, steps in reversed(self.scripts) if cue in request.prompt), ())
         step = steps[len(request.outputs)] if len(request.outputs) < len(steps) else say("Done.")
-        while callable(step):
-            step = step(request)
-        if isinstance(step, dict) and step["type"] == "function_call":
+        tokens = TOKENS_PER_REQUEST
+        while callable(step) or isinstance(step, Costly):
+            step, tokens = (step.step, step.tokens) if isinstance(step, Costly) else (step(request), tokens)
+        if isinstance(step, dict) and step["type"].endswith("_call"):
             step = {**step, "call_id": f"call_{uuid.uuid4().hex[:12]}"}
             if self.drops_namespaces:
                 step.pop("namespace", None)
-        return step
+        return step, tokens
 
-    def configure(self, codex_home):
-        """Point a CODEX_HOME at this model, and return the environment that goes with it."""
+    def configure(self, codex_home, name="scripted"):
+        """Point a CODEX_HOME at this model, and return the environment that goes with it.
+
+        Codex does not know the name "scripted". With no name, it takes this for its default model.
+        """
         Path(codex_home).mkdir(parents=True, exist_ok=True)
-        Path(codex_home, "config.toml").write_text(CONFIG.format(url=self.url))
+        Path(codex_home, "config.toml").write_text(
+            (f'model = "{name}"\n' if name else "") + CONFIG.format(url=self.url)
+        )
         return {"MODEL_API_KEY": API_KEY}
 
     def close(self):
@@ -139,15 +183,15 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.path != "/v1/responses":
             return self.reply(404, "application/json", '{"error": {"message": "no such route"}}')
-        step = self.server.model.answer(Request(body, self.headers))
+        step, tokens = self.server.model.answer(Request(body, self.headers))
         if isinstance(step, Fail):
-            return self.reply(step.status, "application/json", '{"error": {"message": "scripted failure"}}')
+            return self.reply(step.status, "application/json", json.dumps({"error": step.error}))
         usage = {
-            "input_tokens": TOKENS_PER_REQUEST - 40,
+            "input_tokens": tokens - 40,
             "input_tokens_details": {"cached_tokens": 200},
             "output_tokens": 40,
             "output_tokens_details": {"reasoning_tokens": 10},
-            "total_tokens": TOKENS_PER_REQUEST,
+            "total_tokens": tokens,
         }
         events = [
             {"type": "response.output_item.done", "item": step},
@@ -168,7 +212,6 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 CONFIG = """\
-model = "scripted"
 model_provider = "scripted"
 check_for_update_on_startup = false
 web_search = "disabled"

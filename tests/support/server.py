@@ -1,7 +1,6 @@
 """A real installation: a home, the ``samovar`` command, and ``serve`` with all its processes."""
 
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -11,28 +10,35 @@ from pathlib import Path
 import httpx
 import psutil
 
+from tests.support import accounts
 from tests.support.waiting import free_port, until
 
 SAMOVAR = str(Path(sys.executable).with_name("samovar"))
-# Without cached bytecode, each of the suite's many processes would compile the project again.
-_NOT_INHERITED = ("SAMOVAR_", "DJANGO_", "PYTEST_", "PYTHONDONTWRITEBYTECODE")
+#: The PATH of an ordinary user on Debian.
+STOCK_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
 class Installation:
+    """Its processes get nothing of the environment that the tests run in."""
+
     def __init__(self, home, **environment):
         self.home = Path(home)
         self.home.mkdir(parents=True, exist_ok=True)
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
-        self.env = {**inherited, "SAMOVAR_HOME": str(self.home), **environment}
+        self.env = {"PATH": STOCK_PATH, "HOME": str(self.home.parent), "SAMOVAR_HOME": str(self.home), **environment}
+        self.launcher = []
         self.executable = SAMOVAR
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.log_file = self.home.with_name(f"{self.home.name}.log")
         self.process = None
 
+    def hand_to_an_ordinary_user(self):
+        """From now on its processes are not root's, whoever runs the tests."""
+        self.launcher = accounts.launcher(owning=self.home.parent)
+
     def run(self, *arguments, check=True, input="", env=None):
         done = subprocess.run(
-            [self.executable, *map(str, arguments)],
+            [*self.launcher, self.executable, *map(str, arguments)],
             env={**self.env, **(env or {})},
             input=input,
             capture_output=True,
@@ -55,7 +61,7 @@ class Installation:
     def start(self, *options, wait=True):
         with self.log_file.open("a") as log:
             self.process = subprocess.Popen(
-                [self.executable, "serve", "--port", str(self.port), *options],
+                [*self.launcher, self.executable, "serve", "--port", str(self.port), *options],
                 env=self.env,
                 stdin=subprocess.DEVNULL,
                 stdout=log,

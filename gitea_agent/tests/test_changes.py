@@ -1,0 +1,109 @@
+"""What of a turn's files is pushed, and what the model is told of that."""
+
+import pytest
+
+from tests.support.bot import FIXED, fix, propose, reply
+from tests.support.gitea import CALC, Thread
+from tests.support.model import shell, tool
+
+pytestmark = pytest.mark.needs("gitea")
+
+
+def test_build_output_is_never_pushed_and_both_the_model_and_the_reply_hear_of_it(bot):
+    repo = bot.repo({"calc.py": CALC, "src/main.c": "", "web/package.json": "{}"})
+    issue = repo.issue()
+    build = """
+        sed -i s/int/round/ calc.py; mkdir -p tests/target objs web/dist env; echo pass > tests/target/test_calc.py
+        seq 3000 | xargs -I N touch objs/N.dat; seq 1200 | xargs -I N touch src/N.d; touch src/new.c
+        head -c 60000000 /dev/zero > bundle.bin; cp /bin/true app; touch web/dist/app.js env/pyvenv.cfg
+    """
+
+    bot.ask(issue, "build carelessly", shell(build), propose(), reply())
+
+    [pull] = repo.pulls()
+    assert repo.changed_in(pull) == ["calc.py", "src/new.c", "tests/target/test_calc.py"]
+    for text in (bot.outputs("build carelessly")[1], issue.final()):
+        assert "as build output: `app`, `env/`, `web/dist/`." in text and "at most 10 MB: `bundle.bin`." in text
+        assert "at most 1000 files and 50 MB: `objs/`, `src/*.d`." in text
+
+
+def test_the_model_can_mend_what_it_is_told(bot):
+    repo = bot.repo()
+    issue = repo.issue()
+    steps = [
+        shell("mkdir build out; echo FROM scratch > build/Dockerfile; touch out/bundle.js"),
+        propose(),
+        shell("echo /out > .gitignore"),
+        tool("gitea.propose_change", title="Add a Dockerfile", keep=["build/"]),
+    ]
+
+    bot.ask(issue, "add a Dockerfile", *steps, reply())
+
+    told, _, mended = bot.outputs("add a Dockerfile")[1:4]
+    assert "There is no change" in told and "`build/`, `out/`" in told and "`keep`" in told
+    assert "Left out" not in mended + issue.final()
+    assert repo.changed_in(repo.pulls()[0]) == [".gitignore", "build/Dockerfile"]
+
+
+def test_moved_files_do_not_count_as_new(bot, gitea, tmp_path):
+    repo = gitea.repo()
+    (old := repo.clone(tmp_path / "clone") / "old").mkdir()
+    for number in range(1100):
+        (old / f"{number}.py").write_text(f"value = {number}\n")
+    for command in (["add", "--all"], ["commit", "-qm", "Grow"], ["push", "-q"]):
+        repo.git(old.parent, *command)
+    issue = bot.connect(repo).issue()
+
+    bot.ask(issue, "move the package", shell("git mv old new"), propose(), reply())
+
+    assert "Left out" not in issue.final() and repo.read("new/1099.py", repo.pulls()[0]["head"]["ref"])
+
+
+@pytest.mark.parametrize(
+    ("case", "said"),
+    [
+        ("fork", "its branch is in a fork"),
+        ("protected", "its branch is protected"),
+        ("nothing", "nothing will be committed"),
+        ("workflow", "waits for an admin"),
+        ("plain", "pushes the change to pull request #1"),
+    ],
+)
+def test_a_proposals_result_says_what_will_happen(bot, gitea, case, said):
+    repo = bot.repo()
+    if case == "fork":
+        fork = type(repo)(gitea, repo.api("POST", "/forks", by="carol")["full_name"])
+        fork.commit({"extra.py": ""}, new_branch="feature", by="carol")
+        pull = Thread(
+            repo, repo.api("POST", "/pulls", title="X", head="carol:feature", base="main", by="carol")["number"]
+        )
+    else:
+        pull = repo.pull({"extra.py": ""})
+    if case == "protected":
+        repo.api("POST", "/branch_protections", rule_name="feat*")
+    edits = {"nothing": shell("true"), "workflow": shell("echo x > Jenkinsfile")}
+    before = repo.branches()
+
+    bot.ask(pull, f"propose, {case}", edits.get(case, fix()[0]), propose(), reply())
+
+    assert said in bot.outputs(f"propose, {case}")[1].replace("this pull request's", "its")
+    assert (repo.branches() != before) == ("Pushed" in pull.final()) == (case == "plain")
+    assert ("no file had one" in pull.final()) == (case == "nothing")
+
+
+def test_the_agent_can_use_git_and_the_host_takes_only_the_files(bot):
+    repo = bot.repo({"calc.py": CALC, "other.py": "kept\n"})
+    repo.commit({"other.py": "of the release\n"}, new_branch="release")
+    use_git = """set -e
+        echo spoilt > other.py; git restore other.py; sed -i s/int/round/ calc.py; git stash -q
+        git checkout -q release; cat other.py; git checkout -q -; git stash pop -q
+        git commit -qam First; echo pass > test_calc.py; git add .; git commit -qm Second; git log --format=%s
+    """
+
+    bot.ask(repo.issue(), "work with git", shell(use_git), propose(), reply())
+
+    assert bot.outputs("work with git")[0].endswith("of the release\nSecond\nFirst\nChange files\n")
+    [pull] = repo.pulls()
+    commits = repo.api("GET", f"/pulls/{pull['number']}/commits")
+    assert (len(commits), repo.changed_in(pull)) == (1, ["calc.py", "test_calc.py"])
+    assert repo.read("calc.py", pull["head"]["ref"]) == FIXED
