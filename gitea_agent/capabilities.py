@@ -75,8 +75,10 @@ def propose_change(
     """
     from gitea_agent.work import assisting
 
-    proposal = {"title": _words(title), "body": storable(body), "keep": list(map(storable, keep))}
-    forecast = assisting.forecast(_task(caller), keep)
+    task = _task(caller)
+    keep = assisting.paths_in_checkout(task, keep)
+    proposal = {"title": _words(title), "body": storable(body), "keep": keep}
+    forecast = assisting.forecast(task, keep)
     _record(caller, (State.RUNNING,), proposal=proposal)
     return Recorded(forecast)
 

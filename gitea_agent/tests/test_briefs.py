@@ -123,4 +123,5 @@ def test_a_file_that_is_not_utf_8_is_noted(bot, tmp_path):
     prompt = bot.model.asked("review the encodings")[0].prompt
     assert "A legacy.c (+2 -0; not UTF-8" in prompt and "+int total;" in prompt
     assert "A wide.txt (binary, or text that is not UTF-8" in prompt
-    assert "A 新 文件.c (+1 -0)\n" in prompt and "+// 总额" in prompt and "R calc.py -> sums.py (+0 -0)" in prompt
+    assert "A 新 文件.c (+1 -0)\n" in prompt and "+// 总额" in prompt
+    assert "R calc.py -> sums.py (+0 -0; only moved)" in prompt and "rename from" not in prompt

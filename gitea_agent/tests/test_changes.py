@@ -13,18 +13,18 @@ def test_build_output_is_never_pushed_and_both_the_model_and_the_reply_hear_of_i
     repo = bot.repo({"calc.py": CALC, "src/main.c": "", "web/package.json": "{}"})
     issue = repo.issue()
     build = """
-        sed -i s/int/round/ calc.py; mkdir -p tests/target objs web/dist env; echo pass > tests/target/test_calc.py
-        seq 3000 | xargs -I N touch objs/N.dat; seq 1200 | xargs -I N touch src/N.d; touch src/new.c
+        sed -i s/int/round/ calc.py; mkdir -p tests/target svc/objs web/dist env; echo pass > tests/target/test_calc.py
+        seq 3000 | xargs -I N touch svc/objs/N.dat; seq 1200 | xargs -I N touch src/N.d; touch src/new.c svc/a.c
         head -c 60000000 /dev/zero > bundle.bin; cp /bin/true app; touch web/dist/app.js env/pyvenv.cfg
     """
 
     bot.ask(issue, "build carelessly", shell(build), propose(), reply())
 
     [pull] = repo.pulls()
-    assert repo.changed_in(pull) == ["calc.py", "src/new.c", "tests/target/test_calc.py"]
+    assert repo.changed_in(pull) == ["calc.py", "src/new.c", "svc/a.c", "tests/target/test_calc.py"]
     for text in (bot.outputs("build carelessly")[1], issue.final()):
         assert "as build output: `app`, `env/`, `web/dist/`." in text and "at most 10 MB: `bundle.bin`." in text
-        assert "at most 1000 files and 50 MB: `objs/`, `src/*.d`." in text
+        assert "at most 1000 files and 50 MB: `svc/objs/`, `src/*.d`." in text
 
 
 def test_the_model_can_mend_what_it_is_told(bot):
@@ -34,14 +34,14 @@ def test_the_model_can_mend_what_it_is_told(bot):
         shell("mkdir build out; echo FROM scratch > build/Dockerfile; touch out/bundle.js"),
         propose(),
         shell("echo /out > .gitignore"),
-        tool("gitea.propose_change", title="Add a Dockerfile", keep=["build/"]),
+        tool("gitea.propose_change", title="Add a Dockerfile", keep=["./build/", "out/bundle.js"]),
     ]
 
     bot.ask(issue, "add a Dockerfile", *steps, reply())
 
     told, _, mended = bot.outputs("add a Dockerfile")[1:4]
     assert "There is no change" in told and "`build/`, `out/`" in told and "`keep`" in told
-    assert "Left out" not in mended + issue.final()
+    assert "Left out" not in mended + issue.final() and "ignored or made by the set-up: `out/bundle.js`" in mended
     assert repo.changed_in(repo.pulls()[0]) == [".gitignore", "build/Dockerfile"]
 
 
@@ -95,8 +95,8 @@ def test_the_agent_can_use_git_and_the_host_takes_only_the_files(bot):
     repo = bot.repo({"calc.py": CALC, "other.py": "kept\n"})
     repo.commit({"other.py": "of the release\n"}, new_branch="release")
     use_git = """set -e
-        echo spoilt > other.py; git restore other.py; sed -i s/int/round/ calc.py; git stash -q
-        git checkout -q release; cat other.py; git checkout -q -; git stash pop -q
+        echo spoilt > other.py; git restore other.py; sed -i s/int/round/ calc.py; touch new.py; git stash -uq
+        git checkout -q release; cat other.py; git checkout -q -; git stash pop -q; git clean -fdq
         git commit -qam First; echo pass > test_calc.py; git add .; git commit -qm Second; git log --format=%s
     """
 
@@ -107,3 +107,14 @@ def test_the_agent_can_use_git_and_the_host_takes_only_the_files(bot):
     commits = repo.api("GET", f"/pulls/{pull['number']}/commits")
     assert (len(commits), repo.changed_in(pull)) == (1, ["calc.py", "test_calc.py"])
     assert repo.read("calc.py", pull["head"]["ref"]) == FIXED
+
+
+def test_a_look_at_an_older_release_does_not_become_a_pull_request_that_reverts_to_it(bot):
+    repo = bot.repo()
+    repo.api("POST", "/tags", tag_name="v1")
+    repo.commit({"calc.py": FIXED})
+    issue = repo.issue()
+
+    bot.ask(issue, "look at the release", shell("git checkout -q v1"), reply())
+
+    assert repo.pulls() == [] and "without proposing that, so nothing was pushed" in issue.final()

@@ -45,13 +45,13 @@ def test_a_dependency_that_the_agent_adds_stays_in_its_own_conversation(bot, ind
     bot.ask(issue, "add a dependency", shell(add), shell("sed -i s/old/new/ src/shop.py; early"), propose(), reply())
     bot.ask(issue, "use it again", shell("late; cat ~/module; rm -r .venv"), reply())
     bot.ask(repo.issue(), "use it elsewhere", shell("early; cat ~/module"), reply())
-    bot.ask(issue, "have it back", shell("ls .venv/bin"), reply())
+    bot.ask(issue, "have it back", shell("ls .venv/bin; cat ~/module"), reply())
 
     assert bot.outputs("add a dependency")[1].endswith("new late\n")
     assert repo.changed_in(*repo.pulls()) == ["requirements.txt", "src/shop.py"]
     assert bot.outputs("use it again")[0].endswith("new late\nfetched\nmore\n")
     assert bot.outputs("use it elsewhere")[0].endswith("No module named 'late'\nfetched\n")
-    assert "early" in bot.outputs("have it back")[0]
+    assert "early" in bot.outputs("have it back")[0] and bot.outputs("have it back")[0].endswith("more\n")
 
 
 def test_what_the_set_up_built_from_the_base_is_older_than_a_pull_requests_sources(bot):
@@ -83,3 +83,14 @@ def test_gitea_setup_shows_the_output_has_git_with_its_tags_and_fills_the_cache(
 
     assert bot.outputs("tell the version")[0].endswith(worked.stdout * 2) and "dirty" not in worked.stdout
     assert "task.setup_cached" in [event["action"] for event in bot.report(task)["timeline"]]
+
+
+def test_a_try_that_fails_leaves_the_cache_as_it_was(bot):
+    repo = bot.repo({"works": "true"}, setupCommand="sh works; echo made > result")
+    bot.samovar.run("gitea", "setup", repo.name)
+    repo.commit({"works": "false"})
+
+    assert bot.samovar.run("gitea", "setup", repo.name, check=False).returncode == 1
+
+    bot.ask(repo.issue(), "use the earlier results", shell("cat result"), reply())
+    assert bot.outputs("use the earlier results")[0].endswith("made\n")

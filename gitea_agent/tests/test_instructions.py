@@ -72,6 +72,6 @@ def test_guides_come_from_the_base_branch_each_for_its_folder(bot):
 
     given = bot.model.asked("read the guides")[0].instructions
     assert "# CLAUDE.md\n\nThe root's.\nIn two lines.\n" in given
-    assert "under web/, and there comes first.\n\nThe web's." in given and "The API's." in given
+    assert "under web/, this overrides the guides above.\n\nThe web's." in given and "The API's." in given
     assert given.count("Long and touched.") == 2000 and "`git show origin/main:PATH`: `a/AGENTS.md`" in given
     assert not any(words in given for words in ("Outranked", "The author's", "unrelated"))

@@ -58,19 +58,19 @@ def test_a_model_that_only_edits_and_answers_gets_a_draft_which_later_edits_join
         folder = re.search("<cwd>(.*?)</cwd>", request.text)[1]
         return say(
             f"See [the test](<{folder}/tests/my test.py:1>), [calc](calc.py#L1-L2), [a log]({folder}/.venv/log), "
-            f"`{folder}/calc.py`, `[kept](calc.py)` and [Python](https://python.org)."
+            f"`{folder}/calc.py`, `[kept](calc.py)` and [Python](https://python.org). [How](README.md#install)"
         )
 
-    edit = "sed -i s/int/round/ calc.py; mkdir tests .venv; echo pass > 'tests/my test.py'; touch .venv/log"
+    edit = "sed -i s/int/round/ calc.py; mkdir tests .venv; echo pass > 'tests/my test.py'; touch .venv/log README.md"
     task = bot.ask(issue, "just edit and answer", shell(edit), answer)
 
     [pull] = repo.pulls()
     assert (task["state"], len(bot.report(task)["turns"])) == ("succeeded", 1)
-    assert (pull["draft"], repo.changed_in(pull)) == (True, ["calc.py", "tests/my test.py"])
+    assert (pull["draft"], repo.changed_in(pull)) == (True, ["README.md", "calc.py", "tests/my test.py"])
     at = f"{bot.gitea.url}/{repo.name}/src/commit/{pull['head']['sha']}"
     assert issue.final().startswith(
         f"See [the test]({at}/tests/my%20test.py#L1), [calc]({at}/calc.py#L1-L2), a log, "
-        "`calc.py`, `[kept](calc.py)` and [Python](https://python.org)."
+        f"`calc.py`, `[kept](calc.py)` and [Python](https://python.org). [How]({at}/README.md#install)"
     )
 
     own = Thread(repo, pull["number"])

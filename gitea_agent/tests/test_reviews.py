@@ -159,3 +159,23 @@ def test_a_marker_that_comes_back_after_the_proposal_stops_the_push(bot):
     bot.ask(pull, "merge carelessly", *steps)
 
     assert "markers are left in `calc.py`" in pull.final() and repo.branches() == before
+
+
+@pytest.mark.parametrize(
+    ("then", "said", "parents"),
+    [
+        ("git stash -uq; echo > own.py", "Pushed", 1),
+        ("git checkout -q HEAD -- calc.py", "would take back the base branch's changes to `calc.py`", 0),
+    ],
+)
+def test_a_merge_that_the_agent_backs_out_of_never_reverts_the_base(bot, then, said, parents):
+    repo = bot.repo()
+    pull = repo.pull({"extra.py": ""})
+    repo.commit({"calc.py": FIXED, "newer.py": ""})
+    before = repo.branches()["feature"]
+
+    bot.ask(pull, f"merge, with {parents} parents", tool("gitea.merge_base"), propose(), shell(then), reply())
+
+    tip = repo.api("GET", f"/git/commits/{repo.branches()['feature']}")
+    assert said in pull.final()
+    assert [each["sha"] for each in tip["parents"]] == [before] if parents else tip["sha"] == before

@@ -1,5 +1,6 @@
 """What the host does for the agent's tools during a turn."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from gitea_agent.failures import Failure
 from gitea_agent.gitea.forge import Forge
 from gitea_agent.models import Task
 from gitea_agent.states import ENDED
-from gitea_agent.work import changes, context
+from gitea_agent.work import changes, context, file_links
 from gitea_agent.work.targets import target_of, why_unpushable
 from gitea_agent.workspace import folders, merging
 from gitea_agent.workspace.workspace import Workspace
@@ -46,6 +47,12 @@ def conversation(task: Task) -> list[str]:
     return [hide(str(remark), [task.repository.instance.token]) for remark in context.remarks_of(task)]
 
 
+def paths_in_checkout(task: Task, paths: list[str]) -> list[str]:
+    """As git names them, however the model wrote them."""
+    workspace = Workspace.of(task.conversation)
+    return [storable(os.path.normpath(file_links.relative(path, workspace))) for path in paths]
+
+
 @telling_the_agent()
 def forecast(task: Task, keep: list[str]) -> str:
     """What a proposal would come to, if the turn ended now."""
@@ -55,9 +62,15 @@ def forecast(task: Task, keep: list[str]) -> str:
     if paths := merging.unresolved(workspace, tree):
         raise Refusal(storable(f"Conflict markers are left in {', '.join(paths)}. Resolve them first."))
     change = changes.change_in(workspace, tree, record.head, [*filter(None, [record.merging])], keep=keep)
+    if change.undone:
+        raise Refusal(notices.say("en", "unpushable_undone", paths=notices.codes(map(storable, change.undone))))
     said = change.notes("en")
     if said:
         said.append(_MEND)
+    if absent := [path for path in keep if not workspace.git.has(f"{tree}:{path}")]:
+        said.append(f"`keep` cannot add what is missing, ignored or made by the set-up: {notices.codes(absent)}.")
+    if not change.is_empty and (commit := changes.other_checkout(workspace, change)):
+        said.append(f"The files are exactly those of {commit}. If you only looked at it, go back to {target.branch}.")
     if change.is_empty:
         return storable(" ".join(["There is no change, so nothing will be committed unless you make one.", *said]))
     files = notices.codes(workspace.changed_paths(change.head, change.tree), most=changes.MOST_NAMED) or "none"

@@ -2,13 +2,14 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from gitea_agent import notices
 from gitea_agent.effects.prose import plain
 from gitea_agent.intake.triggers import trigger_from
 from gitea_agent.models import Task
 from gitea_agent.work import file_links
-from gitea_agent.workspace import build_output
+from gitea_agent.workspace import build_output, merging
 from gitea_agent.workspace.build_output import Omission
 from gitea_agent.workspace.workspace import Workspace
 from samovar.core.text import storable
@@ -33,6 +34,8 @@ class Change:
     #: What the files held beside ``tree``.
     left_out: list[Omission]
     is_empty: bool
+    #: Files in which the merge commit would take back what the base changed.
+    undone: list[str]
 
     def notes(self, language: str) -> list[str]:
         """What was left out, and why."""
@@ -48,15 +51,27 @@ class Change:
 
 
 def change_in(workspace: Workspace, tree: str, head: str, merged: list[str], *, keep: list[str]) -> Change:
+    brought_in = {path for base in merged for path in merging.brought_in(workspace, head, base)}
+    undone = brought_in and brought_in - set(workspace.changed_paths(head, tree))
+    if undone and undone == brought_in:  # the agent backed out of the merge, as with `git stash`
+        merged, undone = [], set()
     left_out = build_output.find(workspace, tree, [head, *merged], keep=keep)
     tree = workspace.without(tree, [path for omission in left_out for path in omission.paths])
-    return Change(tree, head, merged, left_out, is_empty=not merged and tree == workspace.tree_of(head))
+    return Change(tree, head, merged, left_out, not merged and tree == workspace.tree_of(head), sorted(undone))
 
 
-def change_of(task: Task, workspace: Workspace) -> Change:
-    """Of the files that the task's turn left."""
-    tree, head, *merged = workspace.git("rev-parse", f"{task.commit}^{{tree}}", f"{task.commit}^@").split()
-    return change_in(workspace, tree, head, merged, keep=(task.proposal or {}).get("keep", []))
+def change_of(workspace: Workspace, commit: str, proposal: dict[str, Any] | None) -> Change:
+    """Of the files that a turn left in ``commit``."""
+    tree, head, *merged = workspace.git("rev-parse", f"{commit}^{{tree}}", f"{commit}^@").split()
+    return change_in(workspace, tree, head, merged, keep=(proposal or {}).get("keep", []))
+
+
+def other_checkout(workspace: Workspace, change: Change) -> str:
+    """A commit that has exactly these files. The agent may have looked at it, and not gone back."""
+    git = workspace.mirror.git
+    commits = git("log", "--all", "--no-walk", "--format=%T %h"), git("log", "--all", "-5000", "--format=%T %h")
+    found = re.search(rf"^{change.tree} (\w+)", "\n".join(commits), re.MULTILINE)
+    return found[1] if found else ""
 
 
 def wording(task: Task) -> tuple[str, str]:

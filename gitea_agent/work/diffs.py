@@ -3,6 +3,7 @@
 import re
 import tempfile
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from pathlib import Path
 
 from gitea_agent.workspace.workspace import Workspace
@@ -13,7 +14,8 @@ LONGEST_PATCHES = 48_000
 LONGEST_GENERATED = 4000
 #: Less of a patch than this tells nothing.
 SHORTEST_PART = 1500
-MOST_NAMED = 5000
+#: Of the files' names together: room for a few thousand.
+LONGEST_LIST = 200_000
 
 _GENERATED = re.compile(
     r"(\.lock|\.lockb|\.lockfile|[.-]lock\.(json|yaml|hcl)|\.min\.(js|css)|\.map|\.snap|\.svg|\.pb\.(go|cc|h)"
@@ -51,7 +53,10 @@ def describe(workspace: Workspace, old: str, new: str) -> str:
     marked = _marked_as_generated(workspace, old, [file.path for file in files])
     for file in files:
         file.is_generated = file.path in marked or bool(_GENERATED.search(file.path))
-    texts = sorted((file for file in files if file.added is not None), key=lambda file: file.lines)
+        if file.status == "R" and file.added is not None and not file.lines:
+            file.remark = "only moved"
+    texts = [file for file in files if file.added is not None and file.remark != "only moved"]
+    texts.sort(key=lambda file: file.lines)
     source = [file for file in texts if not file.is_generated and file.status != "D"]
     rest = [file for file in texts if file.is_generated or file.status == "D"]
 
@@ -66,10 +71,9 @@ def describe(workspace: Workspace, old: str, new: str) -> str:
             room -= _show(file, patch, most)
 
     files.sort(key=lambda file: file.is_generated)
-    names = [
-        *map(str, files[:MOST_NAMED]),
-        *([f"… and {len(files) - MOST_NAMED:,} more"] if files[MOST_NAMED:] else []),
-    ]
+    names = list(map(str, files))
+    fit = sum(length <= LONGEST_LIST for length in accumulate(map(len, names)))
+    names[fit:] = [f"… and {len(files) - fit:,} more, which `git diff --stat` lists"] if names[fit:] else []
     return "\n".join([f"Changed files: {len(files):,}", *names, "", "".join(file.patch for file in files)])
 
 

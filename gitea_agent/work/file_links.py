@@ -15,6 +15,7 @@ _LINK = re.compile(
     r"\((?:<(?P<spaced>[^<>\n]{1,4096})>|(?P<bare>(?:[^\s()]|\([^\s()]{0,200}\)){1,4096}))\)"
 )
 _LINES = re.compile(r"(?::|#L)(?P<first>\d+)(?:[:C]\d+)?(?:[-–]L?(?P<last>\d+))?$")
+_HEADING = re.compile(r"(?<=\.md)#([^/#]+)$", re.IGNORECASE)
 
 
 def on_gitea(text: str, task: Task) -> str:
@@ -27,14 +28,17 @@ def on_gitea(text: str, task: Task) -> str:
         written = (link["spaced"] or unquote(link["bare"])).removeprefix("file://")
         lines = _LINES.search(written)
         place = written[: lines.start()] if lines else written
+        heading = _HEADING.search(place)
+        place = place[: heading.start()] if heading else place
         path = place.removeprefix(f"{workspace.files}/").removeprefix("./").rstrip("/")
         is_ours = place.startswith(f"{workspace.root}/")
         if not is_ours and re.match(r"[/#]|[\w+.-]+:", place):
             return link[0]
         looked_up += 1
         if commit := looked_up <= MOST_LINKS and _commit_with(task, workspace, path):
+            anchor = f"#{quote(heading[1])}" if heading else _anchor(lines, path)
             url = f"{task.repository.url}/{'media' if link['image'] else 'src'}/commit/{commit}/{quote(path)}"
-            return f"{link['image']}[{link['label']}]({url}{_anchor(lines, path)})"
+            return f"{link['image']}[{link['label']}]({url}{anchor})"
         return link["label"] if is_ours else link[0]  # such as a file that was not pushed
 
     return relative(outside_code(text, _LINK, relink), workspace)

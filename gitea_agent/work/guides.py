@@ -45,9 +45,7 @@ def of(workspace: Workspace, target: Target) -> list[str]:
                 unread.append(path)
             else:
                 room -= len(text)
-                sections[folder] = (
-                    f"# {path}\n\nThis holds for the files under {folder}/, and there comes first.\n\n{text}"
-                )
+                sections[folder] = f"# {path}\n\nFor files under {folder}/, this overrides the guides above.\n\n{text}"
     more = (
         f"# Further guides\n\nBefore you work in one of these folders, read its guide with "
         f"`git show origin/{target.base}:PATH`: {notices.codes(sorted(unread), most=MOST_NESTED)}."

@@ -13,7 +13,7 @@ from gitea_agent.work.journal import register_log
 from gitea_agent.workspace import lfs, merging
 from gitea_agent.workspace.git import network_failure
 from gitea_agent.workspace.workspace import Workspace
-from samovar.core.text import shorten
+from samovar.core.text import shorten, storable
 
 LONGEST_PATCH = 12_000
 PUSH_TRIES = 3
@@ -62,15 +62,21 @@ class Publisher:
         task, workspace = self.task, self.workspace
         if not self._has_the_work():
             raise Failure("work_lost")
-        change = changes.change_of(task, workspace)
+        change = changes.change_of(workspace, task.commit, task.proposal)
         for note in change.notes(task.language):
             self.lease.note(note)
         if change.is_empty:
             if task.proposal:
                 self._note("no_change")
             return None
-        if not task.proposal and not self._takes_unproposed_changes():
+        if not task.proposal and (commit := changes.other_checkout(workspace, change)):
+            self._note("other_checkout", commit=commit)
+            return None
+        if not task.proposal and (change.merged or not self._takes_unproposed_changes()):
             self._show_instead("not_proposed", change)
+            return None
+        if change.undone:
+            self._note("unpushable_undone", paths=notices.codes(map(storable, change.undone)))
             return None
         if change.merged and (paths := merging.unresolved(workspace, change.tree)):
             self._note("unpushable_markers", paths=notices.codes(paths))

@@ -120,9 +120,9 @@ def _keep(lease: Lease, workspace: Workspace, journal: Journal) -> None:
         commit, task = workspace.end_turn(), lease.task
     kept = {"last_message": journal.last_message} if journal.last_message and not task.last_message else {}
     if journal.turn.kind == Turn.Kind.MAIN:
-        task.commit = commit
         task.refresh_from_db(fields=["proposal"])
-        diff = workspace.diff(workspace.record.head, changes.change_of(task, workspace).tree) if commit else ""
+        change = changes.change_of(workspace, commit, task.proposal) if commit else None
+        diff = workspace.diff(change.head, change.tree) if change else ""
         kept |= {"commit": commit, "commit_host": settings.HOST_ID, "diff": mask(shorten(storable(diff), LONGEST_DIFF))}
     Task.objects.filter(pk=task.pk, lease=lease.id).update(lease=lease.id, **kept)
     for name, value in kept.items():

@@ -1,6 +1,6 @@
 """Telling the new files of a change from what a build left beside them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
@@ -33,8 +33,8 @@ class Reason(StrEnum):
 class NewFile:
     path: PurePosixPath
     size: int
-    #: The outermost folder around it that is new too, if there is one.
-    new_folder: PurePosixPath | None
+    #: The folders around it that are new too, innermost first.
+    new_folders: list[PurePosixPath]
     is_compiled: bool
 
 
@@ -84,11 +84,11 @@ def _new_files(workspace: Workspace, tree: str, parents: list[str]) -> list[NewF
         mode, kind, _, size = about.split()
         if name in paths and kind == "blob":
             path = PurePosixPath(name)
-            new_folder = next((folder for folder in path.parents[-2::-1] if folder not in old), None)
+            new_folders = [folder for folder in path.parents[:-1] if folder not in old]
             is_compiled = name in binary and (
                 path.suffix in _COMPILED or (mode == "100755" and path.suffix in ("", ".out", ".exe", ".test"))
             )
-            files.append(NewFile(path, int(size), new_folder, is_compiled))
+            files.append(NewFile(path, int(size), new_folders, is_compiled))
     return files
 
 
@@ -97,20 +97,17 @@ def _built_folders(files: list[NewFile], paths: set[str]) -> set[PurePosixPath]:
         in_a_project = len(folder.parts) == 1 or any(f"{folder.parent}/{name}" in paths for name in _PROJECT_FILES)
         return folder.name in _FOLDERS and in_a_project
 
-    marked = {file.path.parent for file in files if file.new_folder and file.path.name in _MARKERS}
-    new = {
-        each for file in files if file.new_folder for each in file.path.parents if each.is_relative_to(file.new_folder)
-    }
-    return marked | set(filter(is_named_so, new))
+    marked = {file.path.parent for file in files if file.new_folders and file.path.name in _MARKERS}
+    return marked | set(filter(is_named_so, {folder for file in files for folder in file.new_folders}))
 
 
 def _excess(files: list[NewFile]) -> dict[str, list[NewFile]]:
     """The largest groups go first, so that the few files written by hand stay."""
     groups: dict[str, list[NewFile]] = defaultdict(list)
+    bulk = _bulk_folders(files)
     for file in files:
-        groups[f"{file.new_folder}/" if file.new_folder else str(file.path.with_name(f"*{file.path.suffix}"))].append(
-            file
-        )
+        folder = next((each for each in file.new_folders if each in bulk), None)
+        groups[f"{folder}/" if folder else str(file.path.with_name(f"*{file.path.suffix}"))].append(file)
     excess = {}
     for weight, limit in ((len, MOST_FILES), (_bytes, TOTAL_MB * 10**6)):
         left = sum(map(weight, groups.values()))
@@ -119,6 +116,12 @@ def _excess(files: list[NewFile]) -> dict[str, list[NewFile]]:
                 excess[name] = groups.pop(name)
                 left -= weight(excess[name])
     return excess
+
+
+def _bulk_folders(files: list[NewFile]) -> set[PurePosixPath]:
+    """Those with nine tenths of a new folder's files, such as the objects beside a new service's source."""
+    counts = Counter(folder for file in files for folder in file.new_folders)
+    return {each for file in files for each in file.new_folders if counts[each] >= 0.9 * counts[file.new_folders[-1]]}
 
 
 def _bytes(files: list[NewFile]) -> int:

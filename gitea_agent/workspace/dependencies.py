@@ -13,10 +13,9 @@ from gitea_agent.workspace.workspace import Workspace
 
 
 def remove_unless_current(workspace: Workspace, manifest: Manifest | None, tree: str) -> None:
-    """Before ``tree`` is checked out. A whole copy of this same set-up stays, with what earlier turns added to it."""
+    """Before ``tree`` is checked out. A copy of this same set-up stays, with what earlier turns added to it."""
     record = workspace.record
-    whole = all(os.path.lexists(workspace.files / name) for name in record.outputs)
-    if record.setup == (manifest.id if manifest else "") and whole and not _tracked(workspace, tree, record.outputs):
+    if record.setup == (manifest.id if manifest else "") and not _tracked(workspace, tree, record.outputs):
         return
     workspace.remember(setup="partial")
     for name in record.outputs:
@@ -31,15 +30,17 @@ def install(workspace: Workspace, cache: Cache) -> None:
     with folders.locked(cache.root, seconds=settings.SETUP_SECONDS):
         if (manifest := cache.read()) is None:
             raise Failure("workspace_error", "the set-up's results were removed")
-        if workspace.record.setup == manifest.id:
-            return
         remove_unless_current(workspace, manifest, workspace.record.tree)  # the set-up may just have run again
         tracked = _tracked(workspace, workspace.record.tree, manifest.outputs)
         places = {name: _place(workspace, name) for name in manifest.outputs if name not in tracked}
         free = {name: place for name, place in places.items() if place and place.parent.is_dir()}
+        copies = {cache.home: workspace.home, **{cache.source / name: place for name, place in free.items()}}
+        if workspace.record.setup == manifest.id:  # only what a turn removed, as with `make clean`
+            copies = {original: copy for original, copy in copies.items() if not os.path.lexists(copy)}
+        if not copies:
+            return
         workspace.remember(setup="partial", outputs=list(free))
         workspace.exclude(free)
-        copies = {cache.home: workspace.home, **{cache.source / name: place for name, place in free.items()}}
         for original, copy in copies.items():
             _copy(original, copy)
     moves = {cache.source: workspace.files, cache.home: workspace.home}

@@ -15,6 +15,8 @@ _CONFIG = """\
 [gc]
 	auto = 0
 """
+#: Codex mounts these in the working folder, so `git clean` and `git stash -u` would fail to remove them.
+_MOUNTS = "/.agents/\n/.aws/\n/.codex/\n"
 
 
 def expose(git: Git, mirror: Mirror, *, head: str, branch: str, lfs_files: list[str]) -> None:
@@ -29,6 +31,8 @@ def expose(git: Git, mirror: Mirror, *, head: str, branch: str, lfs_files: list[
         (own / folder).mkdir(parents=True)
     (own / "objects" / "info" / "alternates").write_bytes(os.fsencode(mirror.objects))
     shutil.copytree(git.directory / "info", own / "info")
+    with (own / "info" / "exclude").open("a") as exclude:
+        exclude.write(_MOUNTS)
     refs = mirror.git("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags")
     remote = [line.replace(" refs/heads/", " refs/remotes/origin/", 1) for line in refs.splitlines()]
     (own / "packed-refs").write_bytes(os.fsencode("\n".join([f"{head} refs/heads/{branch}", *remote, ""])))

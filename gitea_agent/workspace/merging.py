@@ -15,10 +15,7 @@ def merge(workspace: Workspace, base: str, *, through: Git) -> list[str]:
     # The names of these refs become the labels of the markers.
     git("update-ref", "refs/heads/ours", workspace.commit(workspace.snapshot(), record.head))
     git("update-ref", "refs/heads/base", base)
-    done = git.attempt("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", "ours", "base")
-    if done.returncode not in (0, 1) or not done.stdout:
-        raise Failure("workspace_error", done.stderr)
-    tree, *conflicts = filter(None, done.stdout.split("\0"))
+    tree, conflicts = _merged(git, "ours", "base")
     through("read-tree", "--reset", "-u", "--no-recurse-submodules", tree)
     workspace.remember(merging=base, conflicts=conflicts)
     return conflicts
@@ -33,3 +30,17 @@ def unresolved(workspace: Workspace, tree: str) -> list[str]:
 
     sides = (record.head, record.merging)
     return [path for path in record.conflicts if markers(tree, path) > sum(markers(side, path) for side in sides)]
+
+
+def brought_in(workspace: Workspace, head: str, base: str) -> set[str]:
+    """The files that merging ``base`` into ``head`` changes without a conflict."""
+    tree, conflicts = _merged(workspace.git, head, base)
+    return set(workspace.changed_paths(head, tree)) - set(conflicts)
+
+
+def _merged(git: Git, ours: str, theirs: str) -> tuple[str, list[str]]:
+    done = git.attempt("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs)
+    if done.returncode not in (0, 1) or not done.stdout:
+        raise Failure("workspace_error", done.stderr)
+    tree, *conflicts = filter(None, done.stdout.split("\0"))
+    return tree, conflicts

@@ -114,7 +114,7 @@ def ensure(forge: Forge, cache: Cache, branch: str, commit: str, watch: Callable
 
 
 def try_out(forge: Forge, branch: str, show: Callable[[bytes], None]) -> Manifest:
-    """Run it on the branch now, whatever is cached. The next tasks get its results."""
+    """Run it on the branch now, whatever is cached. The next tasks get its results, unless it fails."""
     mirror = Mirror.of(forge.repository.pk)
     mirror.fetch(forge, forge.repo)
     if not mirror.tip(forge.repo.default_branch):
@@ -122,8 +122,18 @@ def try_out(forge: Forge, branch: str, show: Callable[[bytes], None]) -> Manifes
     if not (commit := mirror.tip(branch := branch or forge.repo.default_branch)):
         raise NotFound("branch_not_found", f"{forge.repository} has no branch {branch!r}.")
     cache = cache_for(forge.repository, branch, commit)
+    earlier = cache.root.with_suffix(".earlier")
     with folders.locked(cache.root, seconds=settings.SETUP_SECONDS):
-        return _fill(forge, cache, branch, commit, lambda: None, show)
+        if cache.manifest.exists():
+            folders.remove(earlier)
+            cache.root.rename(earlier)
+        try:
+            return _fill(forge, cache, branch, commit, lambda: None, show)
+        finally:
+            if earlier.exists() and not cache.manifest.exists():
+                folders.remove(cache.root)
+                earlier.rename(cache.root)
+            folders.remove(earlier)
 
 
 def _fill(

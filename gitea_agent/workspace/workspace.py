@@ -41,8 +41,9 @@ class Record(Struct, frozen=True):
     #: The base commit that is being merged in, and the files that had conflicts.
     merging: str = ""
     conflicts: list[str] = []
-    #: What the host copied there from the set-up's cache, and the id of that set-up once the copy is whole.
+    #: What the host copied there from the set-up's cache. "links" is its name in format 1.
     outputs: list[str] = msgspec.field(default_factory=list, name="links")
+    #: The id of that set-up, or "" for none. Any other word, such as "partial", has the copy made anew.
     setup: str = "unknown"
 
 

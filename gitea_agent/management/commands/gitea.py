@@ -143,7 +143,9 @@ class Command(CommandGroup):
         try:
             made = setup.try_out(Forge(repository), branch, show)
         except Failure as failure:
-            raise Failure(failure.code) if failure.code in ("setup_failed", "domain_refused") else failure from None
+            if failure.code in ("setup_failed", "domain_refused"):
+                raise Failure(failure.code) from None  # without the output, which has just been shown
+            raise
         if as_json:
             self.print_json({"commit": made.commit, "outputs": made.outputs})
         self.say(
