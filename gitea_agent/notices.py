@@ -32,4 +32,4 @@ def codes(texts: Iterable[str], most: int = MOST_NAMES) -> str:
 
 def block(text: str, language: str = "") -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+    return f"{fence}{language}\n{text.removesuffix(chr(10))}\n{fence}"

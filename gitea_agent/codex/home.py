@@ -67,7 +67,10 @@ def provider() -> dict[str, Any]:
 def credentials() -> dict[str, str]:
     """The variables that the chosen provider names, where they are set."""
     chosen = provider()
-    known = {KEY_VARIABLE: ModelChoice.current().key, **os.environ}
+    choice, known = ModelChoice.current(), dict(os.environ)
+    if choice.base_url or choice.key:  # a key goes only to the address that it was given for
+        is_its_address = chosen.get("base_url") == (choice.base_url or OPENAI)
+        known[KEY_VARIABLE] = choice.key if is_its_address else ""
     names = [chosen.get("env_key", ""), *chosen.get("env_http_headers", {}).values()]
     return {name: known[name] for name in names if known.get(name)}
 

@@ -5,20 +5,22 @@ from collections.abc import Callable, Iterable
 
 from markdown_it import MarkdownIt
 
-from samovar.core.masking import hide
+from samovar.core.masking import mask_keys
 from samovar.core.text import storable
 
 ZERO_WIDTH_SPACE = "\u200b"
 _BLOCKS = MarkdownIt("commonmark").disable("inline")
 _SPAN = re.compile(r"(?<![\\`])`[^`|]+`(?!`)")
 _MENTION = re.compile(r"(?<![A-Za-z0-9])@(?P<name>[\w-][\w./-]*)", re.ASCII)
-_SPAN_OR_MENTION = re.compile(f"{_SPAN.pattern}|{_MENTION.pattern}", re.ASCII)
 # Gitea acts on a keyword only if exactly one space parts it from the reference.
 _CLOSING = re.compile(
-    r"(?<![a-z])((?:close[sd]?|fix(?:e[sd])?|resolve[sd]?|reopen(?:s|ed)?):?) "
-    r"(?=(?:[\w.-]+/[\w.-]+)?[#!]\d|https?://)",
-    re.IGNORECASE,
+    r"(?i:(?<![a-z])(?P<keyword>close[sd]?|fix(?:e[sd])?|resolve[sd]?|reopen(?:s|ed)?):? "
+    r"(?=(?:[\w.-]+/[\w.-]+)?[#!]\d|https?://))"
 )
+_ACTIVE = re.compile(f"{_MENTION.pattern}|{_CLOSING.pattern}", re.ASCII)
+_SPAN_OR_ACTIVE = re.compile(f"{_SPAN.pattern}|{_ACTIVE.pattern}", re.ASCII)
+# Only one with a real id could pass for the host's own.
+_MARKER = re.compile(r"<!-- (?=samovar:\w+ (?:task=)?[0-9a-f-]{32})")
 
 
 def tame(text: str, *, may_ping: Iterable[str] = (), secrets: Iterable[str] = ()) -> str:
@@ -26,24 +28,30 @@ def tame(text: str, *, may_ping: Iterable[str] = (), secrets: Iterable[str] = ()
     allowed = {login.lower() for login in may_ping}
 
     def quieten(found: re.Match[str]) -> str:
+        if found["keyword"]:
+            return f"{found[0]} "
         name = found["name"]
         return found[0] if not name or name.rstrip(".").lower() in allowed else f"@{ZERO_WIDTH_SPACE}{name}"
 
-    text = plain(text, secrets=secrets)
+    text = re.sub(r"\r\n?", "\n", verbatim(text, secrets=secrets))
     if (last := _BLOCKS.parse(f"{text}\n\nend")[-1]).type == "fence":  # left open, it would swallow what the host adds
         text += f"\n{last.markup}"
     lines = text.split("\n")
     in_code = _lines_of_code(text)
-    # Code is left as it is. But one stray backtick can turn what looks like code into prose.
+    # Gitea acts on nothing in code. But one stray backtick can turn what looks like code into prose.
     stray = any("`" in _SPAN.sub("", line) for number, line in enumerate(lines) if number not in in_code)
-    pattern = _MENTION if stray else _SPAN_OR_MENTION
+    pattern = _ACTIVE if stray else _SPAN_OR_ACTIVE
     return "\n".join(line if number in in_code else pattern.sub(quieten, line) for number, line in enumerate(lines))
 
 
 def plain(text: str, *, secrets: Iterable[str] = ()) -> str:
-    """The same for a commit message, which notifies nobody."""
-    text = re.sub(r"\r\n?", "\n", hide(storable(text), secrets))
-    return _CLOSING.sub(r"\1  ", text).replace("<!-- samovar:", f"<!-- {ZERO_WIDTH_SPACE}samovar:")
+    """The same for a commit message, which notifies nobody, and in which Gitea knows no code."""
+    return _CLOSING.sub(r"\g<0> ", re.sub(r"\r\n?", "\n", verbatim(text, secrets=secrets)))
+
+
+def verbatim(code: str, *, secrets: Iterable[str] = ()) -> str:
+    """The same for what goes into a code block."""
+    return _MARKER.sub(f"<!-- {ZERO_WIDTH_SPACE}", mask_keys(storable(code), secrets))
 
 
 def outside_code(text: str, pattern: re.Pattern[str], replacement: Callable[[re.Match[str]], str]) -> str:

@@ -4,10 +4,12 @@ import uuid
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.urls import reverse
+from django.utils.functional import cached_property
 from django.utils.translation import gettext_lazy as _
 
 from capabilities.models import AgentProfile
 from gitea_agent import validators
+from gitea_agent.models.model import ModelChoice
 from samovar.core.encryption import EncryptedTextField
 from samovar.core.models import Project, Tenant
 
@@ -48,6 +50,12 @@ class Instance(models.Model):
     @property
     def hook_path(self) -> str:
         return reverse("gitea-webhook", args=[self.hook_key])
+
+    @cached_property
+    def known_secrets(self) -> list[str]:
+        """For masking. A local model's key is often a word such as "ollama", which code may well hold."""
+        key = ModelChoice.current().key
+        return [self.token, self.hook_secret, *([key] if len(key) >= 12 else [])]
 
 
 class Way(models.TextChoices):

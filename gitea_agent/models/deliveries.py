@@ -4,7 +4,7 @@ from django.utils.translation import gettext_lazy as _
 
 from gitea_agent.models.connections import Instance, Repository
 from gitea_agent.models.tasks import Task
-from samovar.core.masking import hide
+from samovar.core.masking import mask_keys
 from samovar.core.models import Tenant
 
 
@@ -84,4 +84,4 @@ class Delivery(models.Model):
 
     @property
     def request_text(self) -> str:
-        return hide((self.waiting or {}).get("text", ""), [self.instance.token])
+        return mask_keys((self.waiting or {}).get("text", ""), self.instance.known_secrets)

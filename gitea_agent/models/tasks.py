@@ -7,7 +7,7 @@ from django.utils.translation import gettext_lazy as _
 
 from gitea_agent.models.connections import Repository, Way
 from gitea_agent.states import ACTIVE, State
-from samovar.core.masking import hide
+from samovar.core.masking import mask_keys
 from samovar.core.models import Tenant, Token
 
 
@@ -143,11 +143,11 @@ class Task(models.Model):
 
     @property
     def request_text(self) -> str:
-        return hide(self.trigger.get("text", ""), [self.repository.instance.token])
+        return mask_keys(self.trigger.get("text", ""), self.repository.instance.known_secrets)
 
     @property
     def reply_text(self) -> str:
-        return hide(self.reply, [self.repository.instance.token])
+        return mask_keys(self.reply, self.repository.instance.known_secrets)
 
     @property
     def language(self) -> str:

@@ -16,7 +16,7 @@ from gitea_agent.work import changes, context, file_links
 from gitea_agent.work.targets import target_of, why_unpushable
 from gitea_agent.workspace import folders, merging
 from gitea_agent.workspace.workspace import Workspace
-from samovar.core.masking import hide
+from samovar.core.masking import mask_keys
 from samovar.core.text import storable
 
 _HUNK = re.compile(r"^@@ -(?P<old>\d+)(?:,(?P<olds>\d+))? \+(?P<new>\d+)(?:,(?P<news>\d+))? @@", re.MULTILINE)
@@ -44,7 +44,7 @@ def _to_the_host_alone(workspace: Workspace) -> Iterator[None]:
 
 
 def conversation(task: Task) -> list[str]:
-    return [hide(str(remark), [task.repository.instance.token]) for remark in context.remarks_of(task)]
+    return [mask_keys(str(remark), task.repository.instance.known_secrets) for remark in context.remarks_of(task)]
 
 
 def paths_in_checkout(task: Task, paths: list[str]) -> list[str]:

@@ -12,7 +12,7 @@ from gitea_agent.gitea.objects import Run
 from gitea_agent.models import SeenRun, Task
 from gitea_agent.work.assisting import telling_the_agent
 from gitea_agent.work.targets import target_of
-from samovar.core.masking import MASK, hide
+from samovar.core.masking import MASK, mask
 from samovar.core.text import storable
 
 MOST_CHECKS = 100
@@ -21,6 +21,9 @@ LOG_LINES = 200
 LOG_LENGTH = 16_000
 LONGEST_LINE = 1000
 _NOISE = re.compile(r"^\d{4}-\d\d-\d\dT[\d:.]+Z ?|\x1b\[[\d;]*[A-Za-z]")
+_KEY_START = re.compile(r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----\W*$")
+#: Its material, which is short on the last line, and the headers of an encrypted one.
+_KEY_LINE = re.compile(r"[A-Za-z0-9+/]{40}|^\W*(?:[A-Za-z0-9+/]{4})*(?:\w{2,3}=+)?\W*$|Proc-Type:|DEK-Info:|Version:")
 
 
 class Status(Struct):
@@ -55,9 +58,10 @@ def checks(task: Task) -> tuple[str, list[tuple[str, str, str, int | None]]]:
     found: list[tuple[str, str, str, int | None]] = [
         (job.name, job.conclusion or job.status, "", job.id) for job in _jobs(forge, commit)
     ]
+    secrets = task.repository.instance.known_secrets
     for status in forge.get(f"{forge.path}/commits/{commit}/status", Combined, limit=50).statuses or []:
         if not (found and "/actions/runs/" in status.target_url):  # Actions reports each job as a status too
-            found.append((status.context[:200], status.status, hide(status.description, [forge.token])[:500], None))
+            found.append((status.context[:200], status.status, mask(status.description, secrets)[:500], None))
     return commit, found[:MOST_CHECKS]
 
 
@@ -69,12 +73,14 @@ def log(task: Task, job_id: int, skip_lines: int) -> tuple[str, int]:
     last: deque[str] = deque(maxlen=LOG_LINES + skip_lines)
     total, in_a_key = 0, False
     with forge.stream("GET", f"/api/v1{forge.path}/actions/jobs/{job_id}/logs") as response:
-        for line in response.iter_lines():
+        for raw in response.iter_lines():
             # A private key has many lines, and its first may be outside the part that is read.
-            in_a_key = (in_a_key or "-----BEGIN" in line) and "-----END" not in line
-            last.append(MASK if in_a_key else _NOISE.sub("", line[:LONGEST_LINE]))
+            line = _NOISE.sub("", raw[:LONGEST_LINE])
+            in_a_key = bool(_KEY_START.search(line) or (in_a_key and _KEY_LINE.search(line)))
+            last.append(MASK if in_a_key else line)
             total += 1
-    lines = hide(storable("\n".join(list(last)[: max(0, len(last) - skip_lines)])), [forge.token])
+    text = storable("\n".join(list(last)[: max(0, len(last) - skip_lines)]))
+    lines = mask(text, task.repository.instance.known_secrets)
     return lines[-LOG_LENGTH:], total
 
 

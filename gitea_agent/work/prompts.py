@@ -18,7 +18,7 @@ from gitea_agent.work.context import Remark
 from gitea_agent.work.preparing import Bench
 from gitea_agent.workspace.attachments import IMAGE_SUFFIXES
 from samovar.core.identity import caller_for_token
-from samovar.core.masking import hide
+from samovar.core.masking import mask_keys
 from samovar.core.text import shorten, storable
 
 LONGEST_BODY = 16_000
@@ -60,7 +60,7 @@ class Prompt:
         recalled = self._lost_session() if self.lost_thread else self._pointers()
         background = ["<samovar_context>", self._history(), self._diff(), recalled, self._setting()]
         blocks = [[*background, "</samovar_context>"], [self._subject(), self._request()]]
-        texts = [hide("\n\n".join(filter(None, block)), [self.task.repository.instance.token]) for block in blocks]
+        texts = [mask_keys("\n\n".join(filter(None, block)), self.task.repository.instance.known_secrets) for block in blocks]
         images = [{"type": "localImage", "path": str(path)} for path in self._images()]
         return [*({"type": "text", "text": text} for text in texts), *images]
 

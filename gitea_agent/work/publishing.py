@@ -2,7 +2,7 @@
 
 from gitea_agent import notices
 from gitea_agent.effects import comments, pulls
-from gitea_agent.effects.prose import plain, tame
+from gitea_agent.effects.prose import plain, tame, verbatim
 from gitea_agent.failures import Failure
 from gitea_agent.gitea.forge import Forge
 from gitea_agent.models import Conversation, Effect, Task, Way
@@ -13,9 +13,9 @@ from gitea_agent.work.journal import register_log
 from gitea_agent.workspace import lfs, merging
 from gitea_agent.workspace.git import network_failure
 from gitea_agent.workspace.workspace import Workspace
-from samovar.core.text import shorten, storable
+from samovar.core.text import storable
 
-LONGEST_PATCH = 12_000
+LONGEST_PATCH = 150_000
 PUSH_TRIES = 3
 
 
@@ -31,6 +31,7 @@ class Publisher:
         self.lease, self.forge, self.task = lease, forge, lease.task
         self.target = targets.target_of(self.task)
         self.workspace = Workspace.of(self.task.conversation)
+        self._is_release = self.task.sequel == Task.Sequel.RELEASE
 
     def publish(self) -> None:
         """Safe to repeat from any point, and on a machine that lacks the workspace once the push has happened."""
@@ -86,7 +87,7 @@ class Publisher:
             return None
 
         push = intend(self.lease, Effect.Kind.PUSH)
-        if task.sequel != Task.Sequel.RELEASE and (paths := changes.ci_files(workspace, change)):
+        if not self._is_release and (paths := changes.ci_files(workspace, change)):
             self._note("held", paths=notices.codes(paths), task=task.pk)
             comments.conclude(push, Effect.State.HELD)
         elif refusal := self._send(push, change):
@@ -138,8 +139,13 @@ class Publisher:
 
     def _show_instead(self, notice: str, change: Change) -> None:
         self._note(notice)
-        diff = plain(self.workspace.diff(change.head, change.tree), secrets=[self.forge.token])
-        self._note("patch", patch=notices.block(shorten(diff, LONGEST_PATCH), "diff"))
+        patch = self.workspace.patch(change.head, change.tree)
+        if len(patch) > LONGEST_PATCH:  # a part of it would not apply
+            return self._note("patch_too_long", ref=f"refs/saved/task-{self.task.follows_id if self._is_release else self.task.pk}")
+        shown = verbatim(patch, secrets=self.task.repository.instance.known_secrets)
+        if shown != patch:
+            self._note("patch_masked")
+        return self._note("patch", patch=notices.block(shown, "diff"))
 
     def _announce(self, push: Effect) -> None:
         task, target = self.task, self.target
@@ -147,7 +153,7 @@ class Publisher:
             self.lease.save(pull_request_url=target.pull_url)
             return self._note("pushed", commit=push.remote_id[:10], url=target.pull_url)
 
-        hidden = [self.forge.token]
+        hidden = task.repository.instance.known_secrets
         title, said = changes.wording(task)
         title = plain(title if task.proposal else DRAFT + title, secrets=hidden)
         said = tame(file_links.on_gitea(said, task), secrets=hidden)

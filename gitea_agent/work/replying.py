@@ -48,7 +48,7 @@ def compose(task: Task, words: str) -> str:
 def _tamed(task: Task, words: str) -> str:
     present = {task.requester, trigger_from(task.trigger).subject.author}
     present |= {remark.author for remark in context.remarks_of(task)}
-    return tame(file_links.on_gitea(words, task), may_ping=present, secrets=[task.repository.instance.token])
+    return tame(file_links.on_gitea(words, task), may_ping=present, secrets=task.repository.instance.known_secrets)
 
 
 def _answered(lease: Lease, forge: Forge, kind: Effect.Kind, reviewed: bool = False) -> bool:

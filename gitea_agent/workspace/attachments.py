@@ -11,10 +11,12 @@ from gitea_agent import notices
 from gitea_agent.failures import Failure
 from gitea_agent.gitea.forge import Forge
 from gitea_agent.gitea.objects import Asset
-from samovar.core.masking import hide
+from samovar.core.masking import mask, mask_keys
 
 MOST_FILES = 20
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+#: These may hold passwords. Any other text may be code, such as a patch, which must stay as it is.
+_LOG_SUFFIXES = ("", ".log", ".txt", ".out", ".har", ".env")
 
 
 @dataclass
@@ -59,8 +61,10 @@ def _download(forge: Forge, asset: Asset, file: Path) -> str:
         if failure.code == "gitea_unavailable":
             raise
         return "attachment_missing"
-    if b"\0" not in content:  # a log, most likely, and logs hold secrets
-        content = bytearray(hide(content.decode(errors="surrogateescape"), [forge.token]), "utf-8", "surrogateescape")
+    if b"\0" not in content:
+        masker = mask if Path(asset.name).suffix.lower() in _LOG_SUFFIXES else mask_keys
+        text = masker(content.decode(errors="surrogateescape"), forge.repository.instance.known_secrets)
+        content = bytearray(text, "utf-8", "surrogateescape")
     draft = file.with_name("partial")
     draft.write_bytes(content)
     draft.replace(file)

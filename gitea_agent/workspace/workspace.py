@@ -18,6 +18,7 @@ from gitea_agent.models import Conversation
 from gitea_agent.workspace import folders, lfs
 from gitea_agent.workspace.git import Git
 from gitea_agent.workspace.mirror import Mirror
+from samovar.core.text import storable
 from samovar.home import write_private
 
 GITLINK = "160000"
@@ -177,6 +178,15 @@ class Workspace:
     def diff(self, old: str, new: str, *paths: str) -> str:
         options = ["-r", "--patch", "--find-renames", "--no-ext-diff"]
         return self.git.start_of("--literal-pathspecs", "diff-tree", *options, old, new, "--", *paths)
+
+    def patch(self, old: str, new: str) -> str:
+        """A diff that ``git apply`` takes after it has been through a comment, which holds only UTF-8."""
+        options = ("diff-tree", "-r", "--binary", "--find-renames", "--no-ext-diff", old, new)
+        patch = self.git.start_of(*options)
+        if storable(patch) == patch:
+            return patch
+        every_file_as_binary = {"core.bigFileThreshold": "1", "core.quotePath": "true"}
+        return dataclasses.replace(self.git, config=self.git.config | every_file_as_binary).start_of(*options)
 
     def remove_files(self) -> None:
         """What turns left behind stays, in the host's git directory."""

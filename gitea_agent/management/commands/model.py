@@ -45,8 +45,10 @@ class Command(CommandGroup):
         """Choose a model or a gateway. A gateway's key comes from SAMOVAR_MODEL_KEY or a prompt."""
         names = ("model", "base_url", "context_window", "tools")
         changes = {name: options[name] for name in names if options[name] is not None}
-        if options["base_url"] or os.environ.get(home.KEY_VARIABLE):
+        if options["base_url"]:
             changes["key"] = ask_secret("The gateway's API key (empty for none)", home.KEY_VARIABLE)
+        elif os.environ.get(home.KEY_VARIABLE):
+            self.say(f"{home.KEY_VARIABLE} was not used: a key is taken only together with --base-url.")
         change_model(changes, by=operator_in(Tenant.DEFAULT))
         self.say("Saved. Check it with `samovar doctor model`.")
 

@@ -1,10 +1,12 @@
 import json
+import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from samovar.core.masking import mask
+from samovar.core.masking import mask, mask_keys
 
 RANDOM = "Zx9Qk2Lm7Np4Rs8Tv1Wy5Ab3Cd6Ef0Gh2Ij4Kl6Mn8o"
 KEY = f"-----BEGIN RSA PRIVATE KEY-----\n{RANDOM}\n{RANDOM}==\n-----END RSA PRIVATE KEY-----"
@@ -14,7 +16,8 @@ KEY = f"-----BEGIN RSA PRIVATE KEY-----\n{RANDOM}\n{RANDOM}==\n-----END RSA PRIV
     ("before", "secret", "after"),
     [
         *(("密钥是", prefix + RANDOM, "。") for prefix in ("smv_", "sk-", "sk-ant-api03-", "ghp_", "glpat-", "hf_")),
-        *(("a\n", prefix + RANDOM, " b") for prefix in ("github_pat_", "sk_live_", "xoxb-", "npm_")),
+        *(("a\n", prefix + RANDOM, " b") for prefix in ("github_pat_", "sk_live_", "xoxb-1", "npm_", "gsk_", "xai-")),
+        ("https://open.feishu.cn/open-apis/bot/v2/hook/", "0233747a-7800-4e02-a91f-35e8c484648c", " ok"),
         ("\x1b[32m", f"ghp_{RANDOM}", "\x1b[0m"),
         ("id ", "AKIA" + "ABCD2345" * 2, ","),
         ("", f"eyJ{RANDOM}.eyJ{RANDOM}.{RANDOM}", ""),
@@ -63,6 +66,27 @@ def test_a_secret_goes_and_its_surroundings_stay(before, secret, after):
 )
 def test_hashes_ids_and_code_stay(text):
     assert mask(text) == text
+
+
+_, *LABELLED = (Path(__file__).parents[3] / "fixtures/masking/secrets.txt").read_text("utf-8").splitlines()
+
+
+def test_passwords_as_people_write_them_go_and_the_rest_stays():
+    texts = [line.replace("⏎", "\n") for line in LABELLED]
+    written, masked = [re.sub("[«»]", "", text) for text in texts], [re.sub("«.*?»", "[masked]", text) for text in texts]
+
+    assert list(map(mask, written)) == masked == list(map(mask, masked))
+    assert [json.loads(mask(json.dumps(text, ensure_ascii=False))) for text in written] == masked
+    assert list(map(mask_keys, written)) == written
+
+
+def test_code_loses_only_known_secrets_and_issuers_keys():
+    marks = 'if text.startswith("-----BEGIN PRIVATE KEY-----"):\n    assert "-----END PRIVATE KEY-----" in text'
+    samples = 'class="sk-fading-circle-item-12" "xoxb-your-token-here" AKIAIOSFODNN7EXAMPLE'
+    in_a_diff = "+" + KEY.replace("\n", "\n+")
+
+    assert mask_keys(f"{marks}\n{samples}") == f"{marks}\n{samples}"
+    assert mask_keys(f"a = 'ghp_{RANDOM}'; b = 'ours'\n{in_a_diff}", ["ours"]) == "a = '[masked]'; b = '[masked]'\n+[masked]"
 
 
 PIECES = ["sk-", "token=", "password: '", "://", "a:b", "@c", RANDOM, KEY, KEY[:40], " ", "\n", "中", "\ud83d", "smv_"]
