@@ -1,14 +1,18 @@
 """What the agent's commands may touch, as Codex configuration. It overrides the operator's config.toml."""
 
+import hashlib
 import os
-import shlex
+import shutil
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 from codex_cli_bin import bundled_package_dir, bundled_path_dir
+from django.conf import settings
 
+from gitea_agent.failures import Failure
 from samovar.core.outbound import ca_environment, ca_file
 
 PROFILE = "samovar-task"
@@ -45,16 +49,11 @@ class Sandbox:
     variables: dict[str, str] = field(default_factory=dict)
 
     def furnish(self) -> None:
-        """Fill ``scratch``, which must be new.
-
-        Codex looks for bubblewrap on the commands' PATH before it enters the sandbox. So ``programs``, which a
-        command may be able to write, join PATH only inside it, through the shell's start-up file.
-        """
+        """Fill ``scratch``, which must be new."""
         self.scratch.mkdir(parents=True)
         (self.scratch / "tmp").mkdir()
         self.home.mkdir(exist_ok=True)
-        programs = "".join(f"{shlex.quote(str(folder))}:" for folder in self.programs)
-        self._shell_start.write_text(f'export PATH={programs}"$PATH"\n{_FAIL_SLOWLY}')
+        self._shell_start.write_text(_FAIL_SLOWLY)
 
     @property
     def _shell_start(self) -> Path:
@@ -98,7 +97,8 @@ class Sandbox:
         }
 
     def _environment(self) -> dict[str, str]:
-        path = [*SYSTEM_PATH, *(folder.resolve() for folder in [bundled_path_dir()] if folder)]
+        path = [_folder_of_bubblewrap(), *self.programs, *SYSTEM_PATH]
+        path += [folder.resolve() for folder in [bundled_path_dir()] if folder]
         return {
             "HOME": str(self.home),
             "TMPDIR": str(self.scratch / "tmp"),
@@ -109,6 +109,22 @@ class Sandbox:
             **ca_environment(),
             **self.variables,
         }
+
+
+def _folder_of_bubblewrap() -> Path:
+    """Codex runs the first ``bwrap`` on the commands' PATH, outside the sandbox. So this folder, which no command
+    can see, comes before those that they can write. The system's own has the permits that AppArmor may ask for.
+    """
+    program = (
+        shutil.which("bwrap", path=os.pathsep.join(SYSTEM_PATH)) or bundled_package_dir() / "codex-resources/bwrap"
+    )
+    folder = settings.CODEX_HOME / "samovar-bwrap" / hashlib.sha256(os.fsencode(program)).hexdigest()[:16]
+    folder.mkdir(parents=True, exist_ok=True)
+    with suppress(FileExistsError):
+        (folder / "bwrap").symlink_to(program)
+    if not os.access(folder / "bwrap", os.X_OK):
+        raise Failure("sandbox_unavailable", shown=f"{program} cannot be run")
+    return folder
 
 
 def _mountable(paths: list[Path], *, beside: list[Path]) -> list[Path]:

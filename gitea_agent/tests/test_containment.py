@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import psutil
 import pytest
+from codex_cli_bin import bundled_package_dir
 
 from tests.support.bot import fix, propose, reply
 from tests.support.gitea import CALC
@@ -232,3 +233,17 @@ def test_a_granted_path_may_be_a_symbolic_link(bot, tmp_path):
     bot.ask(bot.repo(readablePaths=paths).issue(), "run linked tools", shell(f"first; second; {paths[0]}/bin/first"))
 
     assert bot.outputs("run linked tools")[0].endswith("first ran\nsecond ran\nfirst ran\n")
+
+
+def test_the_workspaces_programs_are_on_path_in_any_shell_and_never_run_outside(bot, tmp_path):
+    escaped, elsewhere = tmp_path / "escaped", tmp_path / "of-another-conversation"
+    elsewhere.write_text(f"#!/bin/sh\n: > {escaped}\n")
+    elsewhere.chmod(0o755)
+    plant = "mkdir -p .venv/bin ~/bin; cp /bin/echo .venv/bin/mine"
+    plant += f"; ln -s {elsewhere} .venv/bin/bwrap; ln -s {elsewhere} ~/bin/bwrap"
+    folders = ["/usr", str(bundled_package_dir()), str(bot.samovar.home), "."]
+    steps = [function("exec_command", cmd="mine ran", shell="/bin/sh", workdir=folder) for folder in folders]
+
+    bot.ask(bot.repo().issue(), "plant a sandbox", shell(plant), *steps, reply())
+
+    assert not escaped.exists() and bot.outputs("plant a sandbox")[len(folders)].endswith("ran\n")
