@@ -68,9 +68,8 @@ def credentials() -> dict[str, str]:
     """The variables that the chosen provider names, where they are set."""
     chosen = provider()
     choice, known = ModelChoice.current(), dict(os.environ)
-    if choice.base_url or choice.key:  # a key goes only to the address that it was given for
-        is_its_address = chosen.get("base_url") == (choice.base_url or OPENAI)
-        known[KEY_VARIABLE] = choice.key if is_its_address else ""
+    if choice.key and chosen.get("base_url") == (choice.base_url or OPENAI):  # the address that it was given for
+        known[KEY_VARIABLE] = choice.key
     names = [chosen.get("env_key", ""), *chosen.get("env_http_headers", {}).values()]
     return {name: known[name] for name in names if known.get(name)}
 

@@ -11,6 +11,7 @@ from django.core.management import CommandError, call_command
 from django.db import connection
 
 from gitea_agent import connecting
+from gitea_agent.codex import home
 from gitea_agent.models import Instance, ModelChoice, Repository
 from samovar.core.checkup import run_checks
 from samovar.core.models import Worker
@@ -203,3 +204,23 @@ def test_a_model_that_is_cleared_leaves_the_configuration_unless_it_was_written_
     run("model", "set", "--model", "")
 
     assert config.read_text() == "model_context_window = 9000\n"
+
+
+def test_a_key_goes_only_to_the_address_that_it_was_given_for(run, monkeypatch):
+    monkeypatch.setenv("SAMOVAR_MODEL_KEY", "a-stale-key")
+    run("model", "set", "--model", "m")
+    assert home.provider() == {} == home.credentials()
+
+    run("model", "set", "--base-url", "http://one.invalid/v1")
+    for command in (["set", "--base-url", "http://two.invalid/v1"], ["login", "--api-key"]):
+        with pytest.raises(CommandError, match=r"holds the key of http://one\.invalid/v1"):
+            run("model", *command)
+
+    monkeypatch.delenv("SAMOVAR_MODEL_KEY")
+    run("model", "set", "--base-url", "http://two.invalid/v1", typed=API_KEY)
+    monkeypatch.setenv("SAMOVAR_MODEL_KEY", "a-stale-key")
+    run("model", "set", "--model", "n")
+    assert home.credentials() == {"SAMOVAR_MODEL_KEY": API_KEY}
+
+    home.config_file().write_text(home.config_file().read_text().replace("two.invalid", "three.invalid"))
+    assert API_KEY not in home.credentials().values()

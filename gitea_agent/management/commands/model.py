@@ -29,7 +29,7 @@ class Command(CommandGroup):
 
     def login(self, api_key: bool, **options: Any) -> None:
         """Sign in to Codex with a ChatGPT account, by a code that you enter in any browser."""
-        key = ask_secret("The API key", home.KEY_VARIABLE) if api_key else None
+        key = _ask_key("The API key", home.OPENAI) if api_key else None
         command = [home.binary(), "login", "--with-api-key" if api_key else "--device-auth"]
         if subprocess.run(command, env=home.environment(), input=key, text=True, stdout=sys.stderr).returncode:
             raise SamovarError("login_failed", "Codex did not sign in.", hint="Its own message is above.")
@@ -45,10 +45,11 @@ class Command(CommandGroup):
         """Choose a model or a gateway. A gateway's key comes from SAMOVAR_MODEL_KEY or a prompt."""
         names = ("model", "base_url", "context_window", "tools")
         changes = {name: options[name] for name in names if options[name] is not None}
-        if options["base_url"]:
-            changes["key"] = ask_secret("The gateway's API key (empty for none)", home.KEY_VARIABLE)
-        elif os.environ.get(home.KEY_VARIABLE):
-            self.say(f"{home.KEY_VARIABLE} was not used: a key is taken only together with --base-url.")
+        stored, is_offered = ModelChoice.current(), bool(os.environ.get(home.KEY_VARIABLE))
+        if options["base_url"] or (is_offered and stored.base_url and not changes):
+            changes["key"] = _ask_key("The gateway's API key (empty for none)", options["base_url"] or stored.base_url)
+        elif is_offered:
+            self.say(f"{home.KEY_VARIABLE} was not used: a key is taken with --base-url, or with no other option.")
         change_model(changes, by=operator_in(Tenant.DEFAULT))
         self.say("Saved. Check it with `samovar doctor model`.")
 
@@ -63,3 +64,17 @@ class Command(CommandGroup):
             "config": str(home.config_file()),
         }
         return self.print_json(shown) if as_json else self.print_table(["SETTING", "VALUE"], shown.items())
+
+
+def _ask_key(prompt: str, address: str) -> str:
+    """The variable may be left over from choosing another provider."""
+    stored = ModelChoice.current()
+    its_address = stored.base_url or home.OPENAI
+    if (
+        stored.key
+        and os.environ.get(home.KEY_VARIABLE, "").strip() == stored.key
+        and its_address != address.rstrip("/")
+    ):
+        hint = "Unset it, and give the key at the prompt or through a pipe."
+        raise SamovarError("key_of_another_address", f"{home.KEY_VARIABLE} holds the key of {its_address}.", hint=hint)
+    return ask_secret(prompt, home.KEY_VARIABLE)
