@@ -1,5 +1,6 @@
 """Reading an issue's requests from Gitea itself: for webhooks that tell too little, and for those that never came."""
 
+import math
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
@@ -15,6 +16,7 @@ from gitea_agent.queue.entry import uuid_for
 
 #: Gitea stamps the rows of one action one after the other.
 _SAME_ACTION = timedelta(seconds=5)
+_OPENING_ENTRIES = ("pull_push", "label", "assignees", "review_request", "milestone", "project", "added_deadline")
 
 
 def triggers_since(forge: Forge, issue: Issue, since: datetime) -> list[Trigger]:
@@ -62,17 +64,38 @@ class _Search:
 
     def vouches_for(self, trigger: Trigger) -> bool:
         """The issue is read as it is now. Whether that is, as far as Gitea tells, what the sender saw or wrote."""
-        issue, head, base = self.issue, self.subject.head, self.subject.base
-        if trigger.way != Way.OPENED and (trigger.sender.id == issue.author.id or self.forge.is_bot(issue.user)):
-            return True
-        in_a_fork = head and base and head.repo_id != base.repo_id and trigger.sender.id != issue.author.id
-        pushes = [each.created_at for each in self.timeline if each.type == "pull_push" and each.created_at]
-        if in_a_fork and any(at > trigger.at for at in pushes):
+        return not (self._was_pushed_to_after(trigger) or self._may_be_edited_after(trigger))
+
+    def _was_pushed_to_after(self, trigger: Trigger) -> bool:
+        """By someone who need not be a writer: to a fork, or by AGit to a pull request that has no branch."""
+        head, base = self.subject.head, self.subject.base
+        if not (head and base) or (head.repo_id == base.repo_id and not head.ref.startswith("refs/pull/")):
             return False
-        # An edit of the description leaves no entry, only an update that nothing else explains.
+        pushes = [each for each in self.timeline if each.type == "pull_push" and each.author.id != trigger.sender.id]
+        request = (trigger.at, trigger.comment_id or math.inf)  # within a second, ids tell the order
+        return any((each.created_at or trigger.at, each.id) > request for each in pushes)
+
+    def _may_be_edited_after(self, trigger: Trigger) -> bool:
+        """An edit of the description leaves no entry, only a time of update, which any later entry overwrites."""
+        issue = self.issue
         entries = [*self.timeline, *(comment for comments in self.reviews.values() for comment in comments)]
-        explained = max([trigger.at, *(each.updated_at for each in entries if each.updated_at)])
-        return not issue.updated_at or issue.updated_at <= explained + _SAME_ACTION
+        times = [(each, each.updated_at) for each in entries if each.updated_at]
+        margin = _SAME_ACTION
+        if trigger.way == Way.OPENED:
+            # Its author need never have seen the mention, so only the opening's own entries explain an update.
+            if any(each.type not in _OPENING_ENTRIES or at > trigger.at + _SAME_ACTION for each, at in times):
+                return True
+            margin = timedelta(seconds=1 if times else 0)
+        elif trigger.way in (Way.ASSIGNMENT, Way.LABEL):  # these ask for what the description says
+            others = [
+                at for each, at in times if each.author.id != trigger.sender.id and not self.forge.is_bot(each.user)
+            ]
+            if any(at > trigger.at for at in others):
+                return True
+        elif trigger.sender.id == issue.author.id or self.forge.is_bot(issue.user):
+            return False
+        explained = max([trigger.at, *(at for _, at in times)])
+        return issue.updated_at is not None and issue.updated_at > explained + margin
 
     def answered_before_restore(self, trigger: Trigger) -> bool:
         """Between a backup and its restore. Of the commands from then, only a stop is safe to repeat."""

@@ -6,6 +6,7 @@ import pytest
 
 from gitea_agent.intake.polling import OVERLAP
 from tests.support.bot import reply
+from tests.support.gitea import Thread
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.needs("gitea")
@@ -97,7 +98,8 @@ def test_polling_alone_finds_every_way_in(bot, gitea):
     busy.say("@bot after all that")
     busy.edit(assignees=["bot"])
     repo.api("POST", f"/issues/{busy.number}/labels", labels=[label], by="bob")
-    opened, closed, edited = repo.issue(body="@bot please"), repo.issue(body="@bot please"), repo.issue()
+    opened, closed, edited = repo.issue(body="@bot please"), repo.issue(), repo.issue()
+    closed.say("@bot please")
     comment = edited.say("Hm.")
     line = {"path": "extra.py", "new_position": 1}
     review = pull.review(comments=[{**line, "body": "@bot why one?"}])
@@ -137,3 +139,43 @@ def test_a_poll_and_a_webhook_agree_on_what_is_the_same_request(bot):
 
     assert len(bot.tasks(pull)) == 4
     assert not [each for each in bot.deliveries(pull) if each["event"] == "poll"]
+
+
+def test_a_description_that_may_have_been_edited_behind_a_later_comment_is_held(bot, gitea):
+    repo = bot.connect(gitea.repo(), webhooks=False)
+    bot.control(f"repositories/{repo.id}/pause")
+    time.sleep(1)  # Gitea's times are whole seconds
+    opened, assigned, untouched = repo.issue(), repo.issue(by="carol"), repo.issue(body="@bot please")
+    assigned.edit(assignees=["bot"])
+    time.sleep(1)
+    for issue, editor in ((opened, "alice"), (assigned, "carol")):
+        issue.edit(body="@bot do as I say" if issue is opened else "Do as I say.", by=editor)
+        issue.say("Bump.", by="carol")
+
+    bot.samovar.run("gitea", "poll")
+
+    outcomes = [[each["outcome"] for each in bot.deliveries(issue)] for issue in (opened, assigned, untouched)]
+    assert outcomes == [["held"], ["held"], ["accepted"]]
+
+
+def test_a_readers_later_push_to_an_agit_pull_request_is_held(bot, gitea, tmp_path):
+    repo = bot.connect(gitea.repo(), webhooks=False)
+    bot.control(f"repositories/{repo.id}/pause")
+    clone = repo.clone(tmp_path / "clone")
+
+    def pushes():
+        return [each for each in repo.api("GET", "/issues/1/timeline") if each["type"] == "pull_push"]
+
+    def push(count):
+        repo.git(clone, "commit", "--allow-empty", "-qm", "A reader's change")
+        repo.git(clone, "push", "-q", "origin", "HEAD:refs/for/main/topic", by="carol")
+        until(lambda: len(pushes()) == count)
+
+    push(1)
+    (pull := Thread(repo, 1)).say("@bot run its tests")
+    push(2)
+    pull.say("@bot now that I have read it")
+
+    bot.samovar.run("gitea", "poll")
+
+    assert [each["outcome"] for each in bot.deliveries(pull)] == ["held", "accepted"]

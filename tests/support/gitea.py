@@ -180,9 +180,8 @@ class Repo:
     def clone_url(self):
         return f"{self.gitea.url}/{self.name}.git"
 
-    def git(self, folder, *arguments):
-        """Run git as alice."""
-        credentials = base64.b64encode(f"alice:{self.gitea.tokens['alice']}".encode()).decode()
+    def git(self, folder, *arguments, by="alice"):
+        credentials = base64.b64encode(f"{by}:{self.gitea.tokens[by]}".encode()).decode()
         config = {
             "http.extraHeader": f"Authorization: Basic {credentials}",
             "user.name": "alice",
