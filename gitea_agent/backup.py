@@ -114,7 +114,7 @@ def _save_the_files(workspace: Workspace) -> None:
         with folders.locked(workspace.root, seconds=0):
             if (record := workspace.record).busy or not record.head or not workspace.files.exists():
                 return
-            if (tree := workspace.preview()) != record.tree:
+            if (tree := workspace.preview(bounded=False)[0]) != record.tree:
                 workspace.git("update-ref", "refs/saved/backup", workspace.commit(tree, record.head))
     except (Failure, FileNotFoundError):
         logger.warning("%s could not be read just now; it is saved as its last turn left it", workspace.files)

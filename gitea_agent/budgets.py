@@ -26,16 +26,19 @@ class Allowance(NamedTuple):
     code: str  # of the budget that ends first
 
 
-def spent(conversation: Conversation) -> Failure | None:
-    """The budget that leaves no room for another task, if there is one."""
-    repository = conversation.repository
+def admit(conversation: Conversation) -> None:
+    """Raise unless there is room for another task. The locks last for the caller's transaction, which adds it."""
+    repository = Repository.objects.select_for_update(no_key=True).get(pk=conversation.repository_id)
+    TenantBudget.objects.select_for_update().filter(tenant_id=repository.tenant_id).first()
     if _last_hour(conversation).count() >= repository.hourly_runs:
-        return Failure("budget_hourly_runs")
+        raise Failure("budget_hourly_runs")
     for cap in _daily_caps(repository):
         most = cap.limits.daily_tasks
         if most is not None and cap.tasks.filter(created_at__gte=_midnight()).count() >= most:
-            return Failure(cap.code)
-    return next((Failure(each.code) for each in _daily_allowances(repository) if each.tokens <= 0), None)
+            raise Failure(cap.code)
+    for left in _daily_allowances(repository):
+        if left.tokens <= 0:
+            raise Failure(left.code)
 
 
 def spent_on_commands(conversation: Conversation) -> Failure | None:

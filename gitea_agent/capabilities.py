@@ -66,7 +66,12 @@ def propose_change(
     title: Annotated[str, Param(min_length=1, max_length=200, description="The commit's subject.")],
     body: Annotated[str, Param(max_length=20_000, description="What changed and why, in Markdown.")] = "",
     keep: Annotated[
-        list[str], Param(max_length=100, description="New paths that look like build output, but belong in the change.")
+        list[str],
+        Param(
+            max_length=100,
+            description="New files that belong in the change, though they are ignored, were made by the set-up "
+            "(as a lock file may be) or look like build output.",
+        ),
     ] = [],  # noqa: B006
 ) -> Recorded:
     """Propose the working folder's files as one commit, for this pull request or a new one. It ends running commands.

@@ -9,6 +9,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from gitea_agent import jobs, notices
+from gitea_agent.failures import Failure
 from gitea_agent.intake.admission import judge, settle
 from gitea_agent.intake.triggers import trigger_from
 from gitea_agent.models import Control, Delivery, Effect, Repository, Task
@@ -46,6 +47,9 @@ def control(action: str, target: Target, *, by: Caller, reason: str, key: str) -
                 record.save(update_fields=["task"])
     except (Stale, IntegrityError):
         raise Conflict("changed_meanwhile", _("It has just changed."), hint=_("Look again."), retryable=True) from None
+    except Failure as spent:
+        refusal = spent.explained()
+        raise Conflict(refusal.code, refusal.message, hint=refusal.hint) from None
     if (record.action, record.target) != (action, what["target"]):
         raise Conflict("idempotency_conflict", _("That idempotency key was used for another request."))
     target.refresh_from_db()
@@ -55,7 +59,7 @@ def control(action: str, target: Target, *, by: Caller, reason: str, key: str) -
 def applicable(target: Target) -> list[str]:
     """The actions that would change it now."""
     if isinstance(target, Repository):
-        return [action for action, status in _STATUSES.items() if status != target.status]
+        return _OFFERED[Repository.Status(target.status)]
     if isinstance(target, Delivery):
         return list(VERBS[Delivery]) if target.outcome == Delivery.Outcome.HELD else []
     possible = {
@@ -85,18 +89,32 @@ def _wrong_state(task: Task, hint: str) -> Conflict:
     return Conflict("wrong_state", message, hint=hint)
 
 
-def _set_status(status: Repository.Status) -> Verb:
-    def verb(repository: Repository, by: Caller, reason: str) -> None:
-        if repository.status == Repository.Status.DISABLED and status != repository.status:
-            repository.connected_at = timezone.now()  # what was said meanwhile is not answered
-        repository.status = status
-        repository.save(update_fields=["status", "connected_at"])
-        if status == Repository.Status.DISABLED:
-            for task in repository.tasks.filter(state__in=PENDING):
-                stopping.cancel(task, by=by, reason=reason)
-        jobs.run_next()
+def _pause(repository: Repository, by: Caller, reason: str) -> None:
+    """A disabled repository stays so, also through the resume that ends this pause."""
+    if repository.status == Repository.Status.DISABLED:
+        _set(repository, paused_while_disabled=True)
+    else:
+        _set(repository, status=Repository.Status.PAUSED)
 
-    return verb
+
+def _resume(repository: Repository, by: Caller, reason: str) -> None:
+    if repository.paused_while_disabled:
+        _set(repository, paused_while_disabled=False)
+    elif repository.status == Repository.Status.DISABLED:
+        _set(repository, status=Repository.Status.ACTIVE, connected_at=timezone.now())  # nothing said meanwhile runs
+    else:
+        _set(repository, status=Repository.Status.ACTIVE)
+    jobs.run_next()
+
+
+def _disable(repository: Repository, by: Caller, reason: str) -> None:
+    _set(repository, status=Repository.Status.DISABLED)
+    for task in repository.tasks.filter(state__in=PENDING):
+        stopping.cancel(task, by=by, reason=reason)
+
+
+def _set(repository: Repository, **fields: object) -> None:
+    Repository.objects.filter(pk=repository.pk).update(**fields)
 
 
 def _cancel(task: Task, by: Caller, reason: str) -> None:
@@ -165,19 +183,19 @@ def _dismiss(delivery: Delivery, by: Caller, reason: str) -> None:
     settle(delivery, Delivery.Outcome.REJECTED, Delivery.Reason.DISMISSED, by=by)
 
 
-_STATUSES = {
-    "pause": Repository.Status.PAUSED,
-    "resume": Repository.Status.ACTIVE,
-    "disable": Repository.Status.DISABLED,
+_OFFERED = {
+    Repository.Status.ACTIVE: ["pause", "disable"],
+    Repository.Status.PAUSED: ["resume", "disable"],
+    Repository.Status.DISABLED: ["resume"],
 }
 VERBS: dict[type, dict[str, Verb]] = {
-    Repository: {action: _set_status(status) for action, status in _STATUSES.items()},
+    Repository: {"pause": _pause, "resume": _resume, "disable": _disable},
     Task: {"cancel": _cancel, "abort": _abort, "retry": _retry, "unblock": _unblock, "release": _release},
     Delivery: {"admit": _admit, "dismiss": _dismiss},
 }
 DESCRIPTIONS = {
     "pause": gettext_lazy("Start no more tasks. Requests still queue, and what runs goes on."),
-    "resume": gettext_lazy("Take requests and start tasks again."),
+    "resume": gettext_lazy("End a pause. If there is none, switch a disabled repository on again."),
     "disable": gettext_lazy("Take no more requests, and cancel those that have not started."),
     "cancel": gettext_lazy("Cancel a task that has not started."),
     "abort": gettext_lazy("Stop a task and its commands. Nothing is pushed."),

@@ -1,4 +1,4 @@
-"""What each machine throws away. Never a dirty workspace, and never the saved work of a turn."""
+"""What each machine throws away. Never what a person changed in a workspace, and never a held change."""
 
 import logging
 import subprocess
@@ -8,12 +8,13 @@ from datetime import timedelta
 from pathlib import Path
 
 from django.conf import settings
+from django.db.models import Q
 from django.utils import timezone
 
 from gitea_agent.failures import Failure
 from gitea_agent.intake.admission import UNDECIDED
 from gitea_agent.intake.rights import RECENT
-from gitea_agent.models import Conversation, Delivery, SeenRight, SeenRun, Step, Task
+from gitea_agent.models import Conversation, Delivery, Effect, SeenRight, SeenRun, Step, Task
 from gitea_agent.queue import holders
 from gitea_agent.states import ACTIVE, OPEN
 from gitea_agent.workspace import folders, spare
@@ -23,6 +24,7 @@ from gitea_agent.workspace.workspace import Workspace
 logger = logging.getLogger(__name__)
 
 STEPS_KEPT = timedelta(days=90)
+SAVED_WORK_KEPT = timedelta(days=90)
 UNUSED_SETUP_KEPT = timedelta(days=14)
 
 
@@ -34,6 +36,7 @@ def keep_house() -> None:
     SeenRun.objects.filter(seen_at__lt=now - STEPS_KEPT).delete()
     Step.objects.filter(created_at__lt=now - STEPS_KEPT).delete()
     holders.forget_the_dead()
+    _remove_old_saved_work()
     _remove_workspaces()
     for folder in folders.root().glob("*/"):
         _tidy_repository(folder)
@@ -42,8 +45,9 @@ def keep_house() -> None:
 def _remove_workspaces() -> None:
     """Those of closed conversations, and then the idlest, while the machine is over its limit."""
     checkouts = sorted(folders.root().glob("*/conversations/*/files"), key=_last_used)
-    sizes = {files: _bytes_in(files.parent) for files in checkouts}
-    excess = sum(sizes.values()) - settings.WORKSPACE_GB * 10**9
+    sizes = {files: _bytes_in(files.parent, "--exclude=host.git") for files in checkouts}
+    saved = sum(map(_bytes_in, folders.root().glob("*/conversations/*/host.git")))
+    excess = sum(sizes.values()) + saved - settings.WORKSPACE_GB * 10**9
     for files in checkouts:
         name = files.parent.name
         conversation = None if name == spare.NAME else Conversation.objects.filter(pk=name).first()
@@ -67,6 +71,19 @@ def _remove(workspace: Workspace, conversation: Conversation | None) -> bool:
     return False
 
 
+def _remove_old_saved_work() -> None:
+    """The whole workspace of a conversation that has long been quiet. By then its work is on Gitea, or unwanted."""
+    long_ago = timezone.now() - SAVED_WORK_KEPT
+    for directory in folders.root().glob("*/conversations/[0-9]*/host.git"):
+        workspace = Workspace(int(directory.parents[2].name), directory.parent.name)
+        tasks = Task.objects.filter(conversation=int(workspace.root.name))
+        wanted = Q(finished_at=None) | Q(finished_at__gt=long_ago) | Q(effects__state=Effect.State.HELD)
+        with suppress(Failure), folders.locked(workspace.root, seconds=0):
+            by_a_person = [ref for ref in directory.glob("refs/saved/*") if not ref.name.startswith("task-")]
+            if tasks.exists() and not (tasks.filter(wanted).exists() or by_a_person or workspace.is_dirty()):
+                folders.remove(workspace.root)
+
+
 def _tidy_repository(folder: Path) -> None:
     if Task.objects.filter(repository=int(folder.name), state__in=ACTIVE).exists():
         return
@@ -84,7 +101,6 @@ def _last_used(files: Path) -> float:
     return files.parent.stat().st_mtime
 
 
-def _bytes_in(folder: Path) -> int:
-    """Without ``host.git``, which stays."""
-    counted = subprocess.run(["du", "-sk", "--exclude=host.git", folder], capture_output=True, text=True, check=False)
+def _bytes_in(folder: Path, *options: str) -> int:
+    counted = subprocess.run(["du", "-sk", *options, folder], capture_output=True, text=True, check=False)
     return int(counted.stdout.partition("\t")[0] or 0) * 1024

@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 
 from gitea_agent.failures import CATALOGUE, readers_language, sentences
 from gitea_agent.models import Repository, Task
-from gitea_agent.queue import approvals
+from gitea_agent.queue import approvals, capacity
 from gitea_agent.states import ACTIVE, CLAIMABLE, OPEN, State
 from samovar.core.audit import label_of
 from samovar.core.models import AuditEvent, Worker
@@ -20,7 +20,7 @@ def why_waiting(task: Task) -> str:
         return _("Something other than a turn changed its workspace. An admin must unblock it.")
     if task.state == State.WAITING_USER:
         if task.error_code == approvals.NEEDED:
-            return _("A tool call needs an approval. The decision starts the next task.")
+            return _("A tool call needs an approval. The decision starts the next task, once the budget allows.")
         return _("The agent asked a question. The next mention goes on from here.")
     if task.lease or task.state not in (*CLAIMABLE, State.VERIFYING_REPLY):
         return ""
@@ -38,6 +38,10 @@ def why_waiting(task: Task) -> str:
         return _("No worker is running.")
     if settings.MAX_TURNS and Task.objects.filter(state__in=ACTIVE).count() >= settings.MAX_TURNS:
         return _("As many tasks are running as SAMOVAR_MAX_TURNS allows.")
+    if capacity.lacks_disk():
+        return _("The disk is nearly full, so no task starts.")
+    if capacity.lacks_memory():
+        return _("It waits until the machine has free memory for it.")
     return _("A worker is about to take it.")
 
 

@@ -73,7 +73,9 @@ class ControlledAdmin(ReadOnlyTenantAdmin):
         return page(request, self.template, target, **about, refusal=form.non_field_errors(), **context)
 
     def get_actions(self, request: HttpRequest) -> dict[str, Any]:
-        return {action: (_on_chosen, action, WORDING[action].label) for action in controls.VERBS[self.model]}
+        """A list shows no diff, so a change is released only from its own page."""
+        actions = [action for action in controls.VERBS[self.model] if action != "release"]
+        return {action: (_on_chosen, action, WORDING[action].label) for action in actions}
 
 
 def _button(action: str, refused: ReasonForm | None) -> dict[str, Any]:

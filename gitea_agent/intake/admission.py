@@ -5,6 +5,7 @@ from typing import Any
 from django.db import transaction
 
 from gitea_agent import budgets
+from gitea_agent.failures import Failure
 from gitea_agent.intake import commands
 from gitea_agent.intake.mentions import Command, command_in
 from gitea_agent.intake.triggers import Trigger, as_json
@@ -66,7 +67,8 @@ def _accept(delivery: Delivery, repository: Repository, trigger: Trigger) -> Non
         return settle(delivery, Outcome.IGNORED, Reason.STOPPED)
     if command:
         return settle(delivery, Outcome.ACCEPTED, Reason.COMMAND, task=commands.obey(command, conversation, trigger))
-    if spent := budgets.spent(conversation):
+    try:
+        return settle(delivery, Outcome.ACCEPTED, task=enqueue(conversation, trigger))
+    except Failure as spent:
         budgets.announce(spent, conversation, trigger.subject.number)
         return settle(delivery, Outcome.REJECTED, Reason.OVER_BUDGET)
-    return settle(delivery, Outcome.ACCEPTED, task=enqueue(conversation, trigger))

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from gitea_agent import budgets, notices
 from gitea_agent.effects import outbox
+from gitea_agent.failures import Failure
 from gitea_agent.intake.mentions import Command
 from gitea_agent.intake.triggers import Trigger, Withdrawal, comment_key
 from gitea_agent.models import Control, Conversation, Repository, Task
@@ -47,9 +48,10 @@ def obey(command: Command, conversation: Conversation, trigger: Trigger) -> Task
                 move(paused, State.RETRY_WAIT, by=by, reason="retry", run_at=timezone.now())
             answer = notices.say(language, "retrying")
         case Command.RETRY if (last := tasks.first()) and last.state in RETRYABLE:
-            if not (spent := budgets.spent(conversation)):
+            try:
                 return follow(last, Task.Sequel.RETRY, trigger.key, by=by, requested_at=trigger.at)
-            budgets.announce(spent, conversation, trigger.subject.number)
+            except Failure as refusal:
+                budgets.announce(refusal, conversation, trigger.subject.number)
         case Command.RETRY:
             answer = notices.say(language, "nothing_to_retry")
         case Command.STATUS:

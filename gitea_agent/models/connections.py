@@ -97,6 +97,7 @@ class Repository(models.Model):
     name = models.CharField(_("repository"), max_length=255)
     url = models.CharField(_("address"), max_length=500, blank=True)
     status = models.CharField(_("status"), max_length=16, choices=Status, default=Status.ACTIVE)
+    paused_while_disabled = models.BooleanField(default=False, editable=False)
     # Both by Gitea's clock. Nothing from before the first is ever answered.
     connected_at = models.DateTimeField(_("connected"))
     polled_at = models.DateTimeField(_("last polled"), null=True, blank=True)

@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 
 from capabilities.approvals import states as approval_states
 from capabilities.models import Approval
+from gitea_agent.failures import Failure
 from gitea_agent.models import Repository, Task
 from gitea_agent.queue.entry import follow
 from gitea_agent.states import FINAL, State
@@ -39,5 +40,5 @@ def resume_decided() -> None:
     waiting = Task.objects.filter(pk__in=asked.values("task_id"), error_code=NEEDED, sequels=None)
     for task in waiting.exclude(pk__in=asked.filter(state__in=Approval.OPEN).values("task_id")):
         if task.repository.status != Repository.Status.DISABLED:
-            with suppress(IntegrityError):  # another sweep was first
+            with suppress(IntegrityError, Failure):  # another sweep was first, or a later one finds room in the budget
                 follow(task, Task.Sequel.APPROVAL, f"approval:{task.pk}", by="system")

@@ -1,5 +1,6 @@
 """Taking the next task. The constraints on the task table decide between workers that want the same place."""
 
+import threading
 import uuid
 from datetime import timedelta
 from itertools import count
@@ -12,24 +13,26 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from gitea_agent.models import Repository, Task
-from gitea_agent.queue import holders
+from gitea_agent.queue import capacity, holders
 from gitea_agent.queue.transitions import Stale, move
 from gitea_agent.states import ACTIVE, CLAIMABLE, OPEN, State
 from samovar.core.models import Worker
 from samovar.core.workers import can_judge_silence
 
 CANDIDATES = 8
+_claiming = threading.Lock()
 
 
 def claim() -> Task | None:
     """The oldest task that may run on this machine now, under a new lease."""
-    for task_id in candidates():
-        try:
-            with transaction.atomic():
-                if task := _take(task_id):
-                    return task
-        except (Stale, IntegrityError):
-            continue
+    with _claiming:  # so that each claim counts the memory of the one before
+        for task_id in candidates():
+            try:
+                with transaction.atomic():
+                    if task := _take(task_id):
+                        return task
+            except (Stale, IntegrityError):
+                continue
     return None
 
 
@@ -37,7 +40,8 @@ def candidates() -> list[int]:
     if not Task.objects.filter(state__in=[*CLAIMABLE, State.VERIFYING_REPLY], lease=None).exists():
         return []  # as nearly every sweep finds, and the queries below take long to build
     found = list(_resumable().order_by("pk").values_list("pk", flat=True)[:CANDIDATES])
-    if not settings.MAX_TURNS or _active().count() < settings.MAX_TURNS:
+    has_a_seat = not settings.MAX_TURNS or _active().count() < settings.MAX_TURNS
+    if has_a_seat and not (capacity.lacks_memory() or capacity.lacks_disk()):
         for state in CLAIMABLE:  # one at a time, so that the index gives the order
             found += _startable().filter(state=state).order_by("pk").values_list("pk", flat=True)[:CANDIDATES]
     return sorted(found)

@@ -6,7 +6,7 @@ from uuid import UUID, uuid5
 from django.db import transaction
 from django.utils import timezone
 
-from gitea_agent import jobs, notices
+from gitea_agent import budgets, jobs, notices
 from gitea_agent.effects import outbox
 from gitea_agent.intake.triggers import Trigger, as_json, trigger_from
 from gitea_agent.models import Conversation, Repository, Task
@@ -23,6 +23,8 @@ def conversation_for(repository: Repository, number: int) -> Conversation:
 
 @transaction.atomic
 def enqueue(conversation: Conversation, trigger: Trigger, *, by: Caller | str = "", **fields: Any) -> Task:
+    """Every task starts here. If a budget leaves no room for it, this raises that budget's failure."""
+    budgets.admit(conversation)
     repository, subject = conversation.repository, trigger.subject
     receipt = _receipt(conversation)
     fields = {"trigger_key": trigger.key, "requested_at": trigger.at, **fields}
@@ -61,7 +63,8 @@ def _receipt(conversation: Conversation) -> str:
     repository = conversation.repository
     language = repository.instance.language
     ahead = repository.tasks.filter(state__in=OPEN)
-    running_first = ahead.exclude(state=State.BLOCKED_WORKSPACE).count()
+    stuck = ahead.filter(state__in=(State.BLOCKED_WORKSPACE, State.RETRY_WAIT)).values("conversation")
+    running_first = ahead.exclude(conversation__in=stuck).count()
     count = running_first if running_first >= repository.parallel else ahead.filter(conversation=conversation).count()
     lines = [notices.say(language, "received")]
     if repository.status == Repository.Status.PAUSED:

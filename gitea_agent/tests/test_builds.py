@@ -189,6 +189,9 @@ def test_the_agent_reads_ci_status_and_the_end_of_a_failed_jobs_log(bot, gitea):
     commit = repo.commit({".gitea/workflows/ci.yml": workflow})
     repo.api("POST", f"/statuses/{commit}", context="lint", state="success", description="Clean.")
     lines = [f"line {number}" for number in range(1000)]
+    key = ["-----BEGIN RSA PRIVATE KEY-----", *["Zx9Qk2Lm7Np4Rs8T" * 4] * 250, "Ab3CdE=="]
+    lines[990:990] = ["expected -----BEGIN CERTIFICATE-----", "-----BEGIN PRIVATE KEY-----", "but it was empty"]
+    lines[700:950] = key  # its first line is outside the part that is read
     Runner(repo).fail_next_job([*lines, f"Authorization: token {gitea.tokens['bot']}", "\x1b[31m1 != 2\x1b[0m"])
 
     def read_log(request):
@@ -202,7 +205,8 @@ def test_the_agent_reads_ci_status_and_the_end_of_a_failed_jobs_log(bot, gitea):
         ("unit", "failure"),
         ("lint", "success"),
     ]
-    assert "line 999\\nAuthorization: " in log and "\\n1 != 2" in log and "line 700" not in log
+    assert "line 999\\nAuthorization: " in log and "\\n1 != 2" in log and "line 699" not in log
+    assert "but it was empty" in log and "Zx9Q" not in log and "line 950" in log
     assert gitea.tokens["bot"] not in log and "no such job" in anothers
 
 

@@ -15,7 +15,7 @@ def test_build_output_is_never_pushed_and_both_the_model_and_the_reply_hear_of_i
     build = """
         sed -i s/int/round/ calc.py; mkdir -p tests/target svc/objs web/dist env; echo pass > tests/target/test_calc.py
         seq 3000 | xargs -I N touch svc/objs/N.dat; seq 1200 | xargs -I N touch src/N.d; touch src/new.c svc/a.c
-        head -c 60000000 /dev/zero > bundle.bin; cp /bin/true app; touch web/dist/app.js env/pyvenv.cfg
+        head -c 60000000 /dev/urandom > bundle.bin; cp /bin/true app; touch web/dist/app.js env/pyvenv.cfg
     """
 
     bot.ask(issue, "build carelessly", shell(build), propose(), reply())
@@ -23,8 +23,10 @@ def test_build_output_is_never_pushed_and_both_the_model_and_the_reply_hear_of_i
     [pull] = repo.pulls()
     assert repo.changed_in(pull) == ["calc.py", "src/new.c", "svc/a.c", "tests/target/test_calc.py"]
     for text in (bot.outputs("build carelessly")[1], issue.final()):
-        assert "as build output: `app`, `env/`, `web/dist/`." in text and "at most 10 MB: `bundle.bin`." in text
+        assert "as build output: `app`, `env/`, `web/dist/`." in text and "files and 200 MB: `bundle.bin`." in text
         assert "at most 1000 files and 50 MB: `svc/objs/`, `src/*.d`." in text
+    [workspace] = bot.samovar.home.glob(f"gitea/repositories/{repo.id}/conversations/[0-9]*/")
+    assert sum(file.stat().st_size for file in workspace.rglob("*") if file.is_file()) < 2_000_000
 
 
 def test_the_model_can_mend_what_it_is_told(bot):
@@ -33,16 +35,16 @@ def test_the_model_can_mend_what_it_is_told(bot):
     steps = [
         shell("mkdir build out; echo FROM scratch > build/Dockerfile; touch out/bundle.js"),
         propose(),
-        shell("echo /out > .gitignore"),
-        tool("gitea.propose_change", title="Add a Dockerfile", keep=["./build/", "out/bundle.js"]),
+        shell("echo /out > .gitignore; touch out/fixture.log"),
+        tool("gitea.propose_change", title="Add a Dockerfile", keep=["./build/", "out/fixture.log", "gone"]),
     ]
 
     bot.ask(issue, "add a Dockerfile", *steps, reply())
 
     told, _, mended = bot.outputs("add a Dockerfile")[1:4]
     assert "There is no change" in told and "`build/`, `out/`" in told and "`keep`" in told
-    assert "Left out" not in mended + issue.final() and "ignored or made by the set-up: `out/bundle.js`" in mended
-    assert repo.changed_in(repo.pulls()[0]) == [".gitignore", "build/Dockerfile"]
+    assert "Left out" not in mended + issue.final() and "by itself: `gone`" in mended
+    assert repo.changed_in(repo.pulls()[0]) == [".gitignore", "build/Dockerfile", "out/fixture.log"]
 
 
 def test_moved_files_do_not_count_as_new(bot, gitea, tmp_path):
@@ -50,13 +52,15 @@ def test_moved_files_do_not_count_as_new(bot, gitea, tmp_path):
     (old := repo.clone(tmp_path / "clone") / "old").mkdir()
     for number in range(1100):
         (old / f"{number}.py").write_text(f"value = {number}\n")
+    (old / "large.bin").write_bytes(bytes(11_000_000))
     for command in (["add", "--all"], ["commit", "-qm", "Grow"], ["push", "-q"]):
         repo.git(old.parent, *command)
     issue = bot.connect(repo).issue()
 
     bot.ask(issue, "move the package", shell("git mv old new"), propose(), reply())
 
-    assert "Left out" not in issue.final() and repo.read("new/1099.py", repo.pulls()[0]["head"]["ref"])
+    assert " MB" not in issue.final()
+    assert all(repo.read(f"new/{name}", repo.pulls()[0]["head"]["ref"]) for name in ("1099.py", "large.bin"))
 
 
 @pytest.mark.parametrize(

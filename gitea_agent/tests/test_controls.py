@@ -305,3 +305,63 @@ def test_a_release_that_ended_after_the_backup_is_not_offered_again(api, reposit
 
     push.refresh_from_db()
     assert push.state == "released"
+
+
+@pytest.mark.parametrize(
+    ("command", "code"),
+    [
+        (["set", "acme/widget", "hourly_runs=3"], "budget_hourly_runs"),
+        (["set", "acme/widget", "daily_tasks=3"], "budget_repository_daily"),
+        (["budget", "daily_tasks=3"], "budget_tenant_daily"),
+    ],
+)
+def test_no_door_starts_a_task_past_a_budget(api, hook, repository, tenant, command, code):
+    held, now = offline.task(repository, state="succeeded"), timezone.now()
+    held.effects.create(repository=repository, number=1, key="push", kind="push", state="held")
+    waiting = offline.task(repository, state="waiting_user", error_code=approvals.NEEDED)
+    Approval.objects.create(tenant=tenant, task_id=waiting.pk, state="rejected", created_at=now, expires_at=now)
+    failed = offline.task(repository, state="failed")
+    gitea(*command)
+
+    for path in (f"tasks/{failed.pk}/retry", f"tasks/{held.pk}/release"):
+        refused = act(api("admin"), path, key=path)
+        assert refused.status_code == 409 and code in refused.text
+    with pytest.raises(CommandError, match="raise"):
+        gitea("retry", failed.pk, "--reason", "Once more.")
+    hook.comment("@ccweb-bot retry")
+    approvals.resume_decided()
+    assert (Task.objects.count(), held.effects.get(kind="push").state) == (3, "held")
+
+    Task.objects.update(created_at=now - timedelta(days=1))
+    approvals.resume_decided()
+    assert waiting.sequels.count() == 1
+
+
+@pytest.mark.parametrize(
+    ("actions", "status"),
+    [
+        ("disable pause", "disabled"),
+        ("disable pause resume", "disabled"),
+        ("disable resume", "active"),
+        ("disable pause resume resume", "active"),
+        ("pause disable resume", "active"),
+    ],
+)
+def test_ending_a_pause_does_not_switch_a_disabled_repository_on(repository, actions, status):
+    for action in actions.split():
+        gitea(action, "acme/widget", "--reason", "Because.")
+
+    assert Repository.objects.get().status == status
+
+
+def test_a_task_is_claimed_only_while_there_is_memory_for_it(tenant, settings):
+    for number in range(40):
+        offline.task(offline.repository(tenant, f"widget{number}", number + 1))
+    Worker.objects.create(host=settings.HOST_ID, queue="turns", seen_at=timezone.now())
+
+    settings.TURN_MEMORY_MB = 10**9
+    assert claim() and not claim()
+    assert "free memory" in gitea("tasks")
+
+    settings.TURN_MEMORY_MB = 1
+    assert len(list(iter(claim, None))) == 39

@@ -160,7 +160,7 @@ def test_stop_ends_the_agents_commands_pushes_nothing_and_loses_nothing(bot):
     repo = bot.repo()
     issue = repo.issue()
     forever = function("exec_command", cmd="sed -i s/int/round/ calc.py; sleep 98765", yield_time_ms=250)
-    bot.model.on("take your time", forever, propose(), gate := Gate(say("Never.")))
+    bot.model.on("take your time", propose(), forever, gate := Gate(say("Never.")))
     issue.say("@bot take your time")
     gate.wait()
     [sleeper] = until(lambda: [each for each in bot.samovar.processes() if each.name() == "sleep"])

@@ -52,7 +52,7 @@ def rig(installing, gitea, **environment):
 def steps_for(effect):
     if effect == "review":
         return [tool("gitea.review", body="Right.", comments=[{"path": "calc.py", "line": 2, "body": "Even."}])]
-    return [*fix()[:2], say("Fixed the rounding.")] if effect == "fallback" else fix()
+    return [*fix()[:2], say("")] if effect == "fallback" else fix()
 
 
 def begin(bot, repo, effect, **fault):
@@ -65,6 +65,7 @@ def begin(bot, repo, effect, **fault):
         path, body = EFFECTS[effect]
         trap = bot.proxy.on(f"POST .*/{repo.name}{path}", body, **fault)
     bot.model.on(f"fix {repo.name}.", *steps)
+    bot.model.on("has not appeared on Gitea", say(""))
     issue.say(f"@bot fix {repo.name}.")
     return issue, trap
 
@@ -78,7 +79,8 @@ def assert_once(bot, issue, effect=""):
         return
     until(lambda: len(issue.said_by_bot()) == 2, "a late double to be removed", timeout=30)
     [pull], [final], [_] = repo.pulls(), issue.finals(), issue.receipts()
-    assert final.startswith("Fixed the rounding.") and pull["html_url"] in final
+    assert final.startswith("The agent finished" if effect == "fallback" else "Fixed the rounding.")
+    assert pull["html_url"] in final
     assert len(repo.api("GET", "/commits", sha=pull["head"]["ref"], stat=False)) == 2
     assert repo.read("calc.py", pull["head"]["ref"]) == FIXED and len(repo.branches()) == 2
 

@@ -9,7 +9,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 
 from tests.support.bot import propose, reply
-from tests.support.model import shell
+from tests.support.model import shell, tool
 
 pytestmark = pytest.mark.needs("gitea")
 
@@ -94,3 +94,15 @@ def test_a_try_that_fails_leaves_the_cache_as_it_was(bot):
 
     bot.ask(repo.issue(), "use the earlier results", shell("cat result"), reply())
     assert bot.outputs("use the earlier results")[0].endswith("made\n")
+
+
+def test_the_agents_files_are_pushed_from_a_folder_that_the_set_up_made(bot):
+    repo = bot.repo(setupCommand="mkdir -p tests/data logs; echo fetched > tests/data/sample; echo 1 > app.lock")
+    issue = repo.issue()
+    write = shell("echo pass > tests/test_new.py; echo 2 >> app.lock")
+
+    bot.ask(issue, "add a test", write, tool("gitea.propose_change", title="Add a test", keep=["app.lock"]), reply())
+    bot.ask(issue, "look again", shell("ls -d logs; cat tests/test_new.py tests/data/sample app.lock"), reply())
+
+    assert repo.changed_in(*repo.pulls()) == ["app.lock", "tests/test_new.py"]
+    assert bot.outputs("look again")[0].endswith("logs\npass\nfetched\n1\n2\n")

@@ -58,7 +58,8 @@ def test_a_model_that_only_edits_and_answers_gets_a_draft_which_later_edits_join
         folder = re.search("<cwd>(.*?)</cwd>", request.text)[1]
         return say(
             f"See [the test](<{folder}/tests/my test.py:1>), [calc](calc.py#L1-L2), [a log]({folder}/.venv/log), "
-            f"`{folder}/calc.py`, `[kept](calc.py)` and [Python](https://python.org). [How](README.md#install)"
+            f'`{folder}/calc.py`, `[kept](calc.py)` and [Python](https://python.org). [How](README.md#install "x")'
+            f" [it](.venv/log)\n\n[sums]: {folder}/calc.py"
         )
 
     edit = "sed -i s/int/round/ calc.py; mkdir tests .venv; echo pass > 'tests/my test.py'; touch .venv/log README.md"
@@ -71,6 +72,7 @@ def test_a_model_that_only_edits_and_answers_gets_a_draft_which_later_edits_join
     assert issue.final().startswith(
         f"See [the test]({at}/tests/my%20test.py#L1), [calc]({at}/calc.py#L1-L2), a log, "
         f"`calc.py`, `[kept](calc.py)` and [Python](https://python.org). [How]({at}/README.md#install)"
+        f" it\n\n[sums]: {at}/calc.py"
     )
 
     own = Thread(repo, pull["number"])

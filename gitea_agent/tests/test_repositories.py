@@ -127,7 +127,7 @@ def test_a_large_repository_keeps_a_checkout_ready_for_the_next_conversation(bot
     )
 
 
-def test_housekeeping_removes_closed_workspaces_but_no_dirty_one_and_no_saved_work(bot):
+def test_housekeeping_removes_closed_workspaces_and_old_saved_work_but_nothing_of_a_persons(bot):
     repo = bot.repo()
     closed, dirty, still_open = issues = [repo.issue() for _ in range(3)]
     for issue in issues:
@@ -149,6 +149,10 @@ def test_housekeeping_removes_closed_workspaces_but_no_dirty_one_and_no_saved_wo
     assert keep_house(SAMOVAR_WORKSPACE_GB="0") == [dirty]
     saved = f"refs/saved/task-{bot.tasks(closed)[0]['id']}:note-{closed.number}"
     assert repo.git(files[closed].with_name("host.git"), "show", saved) == "note"
+
+    bot.query("update gitea_agent_task set finished_at = '2020-01-01' where repository_id = ?", repo.id)
+    keep_house()
+    assert [issue for issue in issues if files[issue].parent.exists()] == [dirty]
 
     bot.ask(still_open, "come back", shell("cat calc.py"), reply())
     assert CALC in bot.outputs("come back")[0]

@@ -58,17 +58,17 @@ def forecast(task: Task, keep: list[str]) -> str:
     """What a proposal would come to, if the turn ended now."""
     target, workspace, forge = target_of(task), Workspace.of(task.conversation), Forge(task.repository)
     with _to_the_host_alone(workspace):
-        record, tree = workspace.record, workspace.preview()
+        record, (tree, unsaved) = workspace.record, workspace.preview(keep, bounded=True)
     if paths := merging.unresolved(workspace, tree):
         raise Refusal(storable(f"Conflict markers are left in {', '.join(paths)}. Resolve them first."))
     change = changes.change_in(workspace, tree, record.head, [*filter(None, [record.merging])], keep=keep)
     if change.undone:
         raise Refusal(notices.say("en", "unpushable_undone", paths=notices.codes(map(storable, change.undone))))
-    said = change.notes("en")
+    said = changes.notes_on([*change.left_out, *unsaved], "en")
     if said:
         said.append(_MEND)
     if absent := [path for path in keep if not workspace.git.has(f"{tree}:{path}")]:
-        said.append(f"`keep` cannot add what is missing, ignored or made by the set-up: {notices.codes(absent)}.")
+        said.append(f"Not found for `keep`, which must name each ignored file by itself: {notices.codes(absent)}.")
     if not change.is_empty and (commit := changes.other_checkout(workspace, change)):
         said.append(f"The files are exactly those of {commit}. If you only looked at it, go back to {target.branch}.")
     if change.is_empty:

@@ -9,13 +9,16 @@ from gitea_agent.effects.prose import plain
 from gitea_agent.intake.triggers import trigger_from
 from gitea_agent.models import Task
 from gitea_agent.work import file_links
-from gitea_agent.workspace import build_output, merging
-from gitea_agent.workspace.build_output import Omission
+from gitea_agent.workspace import build_output, limits, merging
+from gitea_agent.workspace.limits import Omission
 from gitea_agent.workspace.workspace import Workspace
-from samovar.core.text import storable
+from samovar.core.masking import mask_keys
+from samovar.core.text import shorten, storable
 
 TITLE_LENGTH = 200
 MOST_NAMED = 50
+LONGEST_DIFF = 200_000
+LONGEST_CI_DIFF = 1_000_000
 DRAFT = "WIP: "  # Gitea ignores `draft`, and goes by the title
 #: A push runs these, with the repository's secrets.
 _CI = re.compile(
@@ -37,17 +40,17 @@ class Change:
     #: Files in which the merge commit would take back what the base changed.
     undone: list[str]
 
-    def notes(self, language: str) -> list[str]:
-        """What was left out, and why."""
-        limits = {"files": build_output.MOST_FILES, "file_mb": build_output.FILE_MB, "total_mb": build_output.TOTAL_MB}
-        names = {why: [each.name for each in self.left_out if each.reason == why] for why in build_output.Reason}
-        return [
-            notices.say(
-                language, f"left_out_{why}", paths=notices.codes(map(storable, found), most=MOST_NAMED), **limits
-            )
-            for why, found in names.items()
-            if found
-        ]
+
+def notes_on(left_out: list[Omission], language: str) -> list[str]:
+    """What was left out, and why."""
+    numbers = {"files": limits.PUSHED_FILES, "file_mb": limits.FILE_MB, "total_mb": limits.PUSHED_MB}
+    numbers |= {"saved_files": limits.SAVED_FILES, "saved_mb": limits.SAVED_MB}
+    names = {why: [storable(each.name) for each in left_out if each.reason == why] for why in limits.Reason}
+    return [
+        notices.say(language, f"left_out_{why}", paths=notices.codes(found, most=MOST_NAMED), **numbers)
+        for why, found in names.items()
+        if found
+    ]
 
 
 def change_in(workspace: Workspace, tree: str, head: str, merged: list[str], *, keep: list[str]) -> Change:
@@ -84,6 +87,21 @@ def ci_files(workspace: Workspace, change: Change) -> list[str]:
     """CI configuration that the agent changed. What a merge brings in from the base is not its doing."""
     differing = [set(workspace.changed_paths(parent, change.tree)) for parent in (change.head, *change.merged)]
     return sorted(filter(_CI.fullmatch, set.intersection(*differing)))
+
+
+def ci_diff(task: Task, workspace: Workspace, change: Change) -> str:
+    """What an admin must read before a release."""
+    paths = ci_files(workspace, change)
+    diff = workspace.diff(change.head, change.tree, *paths, whole=True) if paths else ""
+    return mask_keys(storable(diff), task.repository.instance.known_secrets)
+
+
+def shown_diff(task: Task, workspace: Workspace, change: Change) -> str:
+    """For the task's page: CI configuration first and whole, and then as much of the rest as fits."""
+    held = ci_files(workspace, change)
+    rest = workspace.diff(workspace.without(change.head, held), workspace.without(change.tree, held))
+    rest = mask_keys(storable(rest), task.repository.instance.known_secrets)
+    return shorten(ci_diff(task, workspace, change), LONGEST_CI_DIFF) + shorten(rest, LONGEST_DIFF)
 
 
 def trailer(task: Task) -> str:

@@ -1,5 +1,6 @@
 """Models link to files by their path in the workspace, which means nothing to a reader on Gitea."""
 
+import os
 import re
 from urllib.parse import quote, unquote
 
@@ -12,7 +13,11 @@ MOST_LINKS = 200
 
 _LINK = re.compile(
     r"(?P<image>!?)\[(?P<label>(?:[^\[\]\n]|\[[^\[\]\n]{0,200}\]){1,400})\]"
-    r"\((?:<(?P<spaced>[^<>\n]{1,4096})>|(?P<bare>(?:[^\s()]|\([^\s()]{0,200}\)){1,4096}))\)"
+    r"\((?:<(?P<spaced>[^<>\n]{1,4096})>|(?P<bare>(?:[^\s()]|\([^\s()]{0,200}\)){1,4096}))"
+    r'(?: "[^"\n]{0,400}")?\)'
+)
+_DEFINITION = re.compile(
+    r"^(?P<image>) {0,3}\[(?P<label>[^\[\]\n^]{1,400})\]: +(?:<(?P<spaced>[^<>\n]+)>|(?P<bare>\S+))"
 )
 _LINES = re.compile(r"(?::|#L)(?P<first>\d+)(?:[:C]\d+)?(?:[-–]L?(?P<last>\d+))?$")
 _HEADING = re.compile(r"(?<=\.md)#([^/#]+)$", re.IGNORECASE)
@@ -38,10 +43,12 @@ def on_gitea(text: str, task: Task) -> str:
         if commit := looked_up <= MOST_LINKS and _commit_with(task, workspace, path):
             anchor = f"#{quote(heading[1])}" if heading else _anchor(lines, path)
             url = f"{task.repository.url}/{'media' if link['image'] else 'src'}/commit/{commit}/{quote(path)}"
-            return f"{link['image']}[{link['label']}]({url}{anchor})"
-        return link["label"] if is_ours else link[0]  # such as a file that was not pushed
+            place = f": {url}{anchor}" if link.re is _DEFINITION else f"({url}{anchor})"
+            return f"{link['image']}[{link['label']}]{place}"
+        was_not_pushed = is_ours or (".." not in path and os.path.lexists(workspace.files / path))
+        return link["label"] if was_not_pushed and link.re is _LINK else link[0]
 
-    return relative(outside_code(text, _LINK, relink), workspace)
+    return relative(outside_code(outside_code(text, _LINK, relink), _DEFINITION, relink), workspace)
 
 
 def relative(text: str, workspace: Workspace) -> str:

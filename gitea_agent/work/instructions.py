@@ -8,7 +8,7 @@ from django.conf import settings
 from gitea_agent.models import Task
 from gitea_agent.work import guides
 from gitea_agent.work.targets import Target
-from gitea_agent.workspace import build_output
+from gitea_agent.workspace import limits
 from gitea_agent.workspace.workspace import Workspace
 
 _RULES = Template(Path(__file__).with_suffix(".md").read_text("utf-8"))
@@ -39,8 +39,8 @@ def of(task: Task, workspace: Workspace, target: Target) -> str:
         bot=repository.instance.bot_login,
         repository=repository.name,
         network=", ".join([*repository.domains, "servers that they start themselves, and nothing else"]),
-        most_files=f"{build_output.MOST_FILES:,}",
-        file_mb=build_output.FILE_MB,
+        most_files=f"{limits.PUSHED_FILES:,}",
+        file_mb=limits.FILE_MB,
     )
     profile = repository.profile.instructions.strip() if repository.profile else ""
     parts = [rules, profile and f"# The team's instructions\n\n{profile}", *guides.of(workspace, target)]

@@ -13,6 +13,7 @@ from gitea_agent.gitea.objects import Issue
 from gitea_agent.intake.discovery import is_taken_back
 from gitea_agent.intake.triggers import as_json, trigger_from
 from gitea_agent.models import Conversation, Effect, Task
+from gitea_agent.queue import capacity
 from gitea_agent.queue.leases import Lease
 from gitea_agent.queue.transitions import ANSWERED
 from gitea_agent.states import State
@@ -66,7 +67,7 @@ def prepare(lease: Lease, forge: Forge, *, was_here: bool) -> Bench:
     if workspace.is_dirty():
         if not task.unblocked:
             raise Dirty
-        workspace.save(f"unblocked-{task.pk}")
+        workspace.save(f"unblocked-{task.pk}", workspace.snapshot(bounded=False))
     lease.save(unblocked=False)
     if _obey_reset(task, workspace):
         workspace.open(forge.repo.object_format_name)
@@ -137,7 +138,12 @@ def _set_up(lease: Lease, forge: Forge, target: Target) -> setup.Cache | None:
     if not forge.repository.setup_command.strip():
         return None
     cache = setup.cache_for(forge.repository, target.base, target.base_commit)
-    ran = setup.ensure(forge, cache, target.base, target.base_commit, lease.check)
+
+    def watch() -> None:
+        lease.check()
+        capacity.require_disk()
+
+    ran = setup.ensure(forge, cache, target.base, target.base_commit, watch)
     audit("task.setup_ran" if ran else "task.setup_cached", lease.task, cache=cache.root.name)
     return cache
 

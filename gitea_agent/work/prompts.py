@@ -60,7 +60,9 @@ class Prompt:
         recalled = self._lost_session() if self.lost_thread else self._pointers()
         background = ["<samovar_context>", self._history(), self._diff(), recalled, self._setting()]
         blocks = [[*background, "</samovar_context>"], [self._subject(), self._request()]]
-        texts = [mask_keys("\n\n".join(filter(None, block)), self.task.repository.instance.known_secrets) for block in blocks]
+        texts = [
+            mask_keys("\n\n".join(filter(None, block)), self.task.repository.instance.known_secrets) for block in blocks
+        ]
         images = [{"type": "localImage", "path": str(path)} for path in self._images()]
         return [*({"type": "text", "text": text} for text in texts), *images]
 

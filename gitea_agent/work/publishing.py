@@ -64,7 +64,7 @@ class Publisher:
         if not self._has_the_work():
             raise Failure("work_lost")
         change = changes.change_of(workspace, task.commit, task.proposal)
-        for note in change.notes(task.language):
+        for note in changes.notes_on(change.left_out, task.language):
             self.lease.note(note)
         if change.is_empty:
             if task.proposal:
@@ -86,9 +86,15 @@ class Publisher:
             self._show_instead(self.target.unpushable, change)
             return None
 
+        to_read = changes.ci_diff(task, workspace, change)
+        if len(to_read) > changes.LONGEST_CI_DIFF:
+            self._note("unpushable_unreadable")
+            return None
+
         push = intend(self.lease, Effect.Kind.PUSH)
-        if not self._is_release and (paths := changes.ci_files(workspace, change)):
-            self._note("held", paths=notices.codes(paths), task=task.pk)
+        if to_read and not (self._is_release and to_read in task.diff):  # a release is for what its page showed
+            self.lease.save(diff=changes.shown_diff(task, workspace, change))
+            self._note("held", paths=notices.codes(map(storable, changes.ci_files(workspace, change))), task=task.pk)
             comments.conclude(push, Effect.State.HELD)
         elif refusal := self._send(push, change):
             self._show_instead(refusal, change)
@@ -141,7 +147,7 @@ class Publisher:
         self._note(notice)
         patch = self.workspace.patch(change.head, change.tree)
         if len(patch) > LONGEST_PATCH:  # a part of it would not apply
-            return self._note("patch_too_long", ref=f"refs/saved/task-{self.task.follows_id if self._is_release else self.task.pk}")
+            return self._note("patch_too_long", commit=self.task.commit[:12])
         shown = verbatim(patch, secrets=self.task.repository.instance.known_secrets)
         if shown != patch:
             self._note("patch_masked")

@@ -4,6 +4,7 @@ import hashlib
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 from django.conf import settings
 
@@ -15,17 +16,16 @@ from gitea_agent.codex.sandbox import Sandbox
 from gitea_agent.codex.session import Thread, codex
 from gitea_agent.failures import Failure
 from gitea_agent.models import Conversation, Task, Turn
+from gitea_agent.queue import capacity
 from gitea_agent.queue.leases import Lease
 from gitea_agent.work import changes, instructions
 from gitea_agent.work.journal import LONGEST_MESSAGE, Journal
 from gitea_agent.work.targets import target_of
 from gitea_agent.workspace import folders
 from gitea_agent.workspace.workspace import Workspace
-from samovar.core.masking import mask
 from samovar.core.outages import DATABASE_OUTAGES
 from samovar.core.text import shorten, storable
 
-LONGEST_DIFF = 200_000
 REPLY_RETRY_SECONDS = 300
 #: In place of the digest of a thread's tools: it matches none, so the thread is not resumed.
 SPENT = "spent"
@@ -44,14 +44,16 @@ def take_turn(lease: Lease, workspace: Workspace, sandbox: Sandbox, kind: Turn.K
     _require_tokens(task)
     seconds = budgets.seconds_left(task) if kind == Turn.Kind.MAIN else REPLY_RETRY_SECONDS
     lease.confirm()
-    journal, status = Journal(task, Turn.objects.create(task=task, kind=kind)), "interrupted"
+    journal, status, frees_disk = Journal(task, Turn.objects.create(task=task, kind=kind)), "interrupted", False
     with folders.locked(workspace.root):  # a backup may be reading the files
         workspace.remember(busy="turn", task=task.pk)
     try:
         _converse(lease, workspace, sandbox, journal, compose, time.monotonic() + seconds)
         status = "asked" if journal.question else "completed"
     except Failure as failure:
-        status = "failed"
+        status, frees_disk = "failed", failure.code == "disk_full"
+        if frees_disk:
+            folders.remove(sandbox.scratch)
         if failure.code in ("model_context_exceeded", "model_refused"):  # the same history would fail again
             Conversation.objects.filter(pk=task.conversation_id).update(thread_tools=SPENT)
         raise
@@ -60,6 +62,8 @@ def take_turn(lease: Lease, workspace: Workspace, sandbox: Sandbox, kind: Turn.K
         journal.end(status)
         if lease.is_held():
             _keep(lease, workspace, journal)
+            if frees_disk:
+                workspace.remove_files()
     task.refresh_from_db(fields=["reply", "proposal", "review"])
     if journal.answer and not (task.reply or (task.review and kind == Turn.Kind.MAIN)):
         lease.save(reply=shorten(storable(journal.answer), LONGEST_MESSAGE))
@@ -76,6 +80,7 @@ def _converse(
 
     def watch() -> None:
         lease.check()
+        capacity.require_disk()
         if time.monotonic() > deadline:
             raise Failure("budget_task_time")
 
@@ -116,14 +121,16 @@ def _require_tokens(task: Task, least: int = 1) -> None:
 
 def _keep(lease: Lease, workspace: Workspace, journal: Journal) -> None:
     """Only the main turn's files and words count: the reply's retry is there to post, not to work."""
+    task = lease.task
+    task.refresh_from_db(fields=["proposal"])
     with folders.locked(workspace.root):  # a tool may still be at work in it
-        commit, task = workspace.end_turn(), lease.task
-    kept = {"last_message": journal.last_message} if journal.last_message and not task.last_message else {}
+        commit, unsaved = workspace.end_turn((task.proposal or {}).get("keep", []))
+    kept: dict[str, Any] = {"notes": [*task.notes, *changes.notes_on(unsaved, task.language)]}
+    if journal.last_message and not task.last_message:
+        kept["last_message"] = journal.last_message
     if journal.turn.kind == Turn.Kind.MAIN:
-        task.refresh_from_db(fields=["proposal"])
-        change = changes.change_of(workspace, commit, task.proposal) if commit else None
-        diff = workspace.diff(change.head, change.tree) if change else ""
-        kept |= {"commit": commit, "commit_host": settings.HOST_ID, "diff": mask(shorten(storable(diff), LONGEST_DIFF))}
+        diff = commit and changes.shown_diff(task, workspace, changes.change_of(workspace, commit, task.proposal))
+        kept |= {"commit": commit, "commit_host": settings.HOST_ID, "diff": diff}
     Task.objects.filter(pk=task.pk, lease=lease.id).update(lease=lease.id, **kept)
     for name, value in kept.items():
         setattr(task, name, value)

@@ -1,16 +1,12 @@
 """Telling the new files of a change from what a build left beside them."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import PurePosixPath
 
+from gitea_agent.workspace import limits
+from gitea_agent.workspace.limits import MB, NewFile, Omission, Reason
 from gitea_agent.workspace.workspace import Workspace
-
-MOST_FILES = 1000
-FILE_MB = 10
-TOTAL_MB = 50
 
 #: A new folder of such a name is build output where it lies at the root, or beside one of the project files.
 _FOLDERS = ("build", "_build", "dist", "out", "target", "coverage", "htmlcov")
@@ -19,36 +15,15 @@ _PROJECT_FILES = (
     *("build.gradle", "build.gradle.kts", "CMakeLists.txt", "Makefile", "meson.build"),
 )
 #: A tool marks a folder of its own with one of these, whatever the folder's name.
-_MARKERS = ("CACHEDIR.TAG", "pyvenv.cfg", "CMakeCache.txt")
+MARKERS = ("CACHEDIR.TAG", "pyvenv.cfg", "CMakeCache.txt")
 _COMPILED = (".o", ".a", ".so", ".class", ".rlib")
-
-
-class Reason(StrEnum):
-    BUILT = "built"
-    LARGE = "large"
-    MANY = "many"
-
-
-@dataclass(frozen=True)
-class NewFile:
-    path: PurePosixPath
-    size: int
-    #: The folders around it that are new too, innermost first.
-    new_folders: list[PurePosixPath]
-    is_compiled: bool
-
-
-@dataclass(frozen=True)
-class Omission:
-    #: A file, a folder or a pattern.
-    name: str
-    reason: Reason
-    paths: list[str]
+_LEFT_BY_TOOLS = ("*.orig", "*.rej", "nohup.out")
 
 
 def find(workspace: Workspace, tree: str, parents: list[str], *, keep: Iterable[str] = ()) -> list[Omission]:
     """The new files of ``tree`` that must not be pushed. ``keep`` names what only looks like build output."""
-    if not (files := _new_files(workspace, tree, parents)):
+    files, compiled = _new_files(workspace, tree, parents)
+    if not files:
         return []
     kept = {PurePosixPath(path) for path in keep}
     built = _built_folders(files, set(workspace.git.items("ls-tree", "-r", "-z", "--name-only", tree)))
@@ -57,72 +32,44 @@ def find(workspace: Workspace, tree: str, parents: list[str], *, keep: Iterable[
         is_kept = not kept.isdisjoint([file.path, *file.path.parents])
         if not is_kept and (folder := next((each for each in file.path.parents[::-1] if each in built), None)):
             groups[f"{folder}/", Reason.BUILT].append(file)
-        elif not is_kept and file.is_compiled:
+        elif not is_kept and (file.path in compiled or any(map(file.path.match, _LEFT_BY_TOOLS))):
             groups[str(file.path), Reason.BUILT].append(file)
-        elif file.size > FILE_MB * 10**6:
+        elif file.size > limits.FILE_MB * MB:
             groups[str(file.path), Reason.LARGE].append(file)
     gone = {file.path for group in groups.values() for file in group}
-    groups |= {(name, Reason.MANY): group for name, group in _excess([f for f in files if f.path not in gone]).items()}
-    return [Omission(name, reason, [str(file.path) for file in group]) for (name, reason), group in groups.items()]
+    over = limits.excess([file for file in files if file.path not in gone], limits.PUSHED_FILES, limits.PUSHED_MB * MB)
+    groups |= {(name, Reason.MANY): group for name, group in over.items()}
+    return [Omission.of(name, reason, group) for (name, reason), group in groups.items()]
 
 
-def _new_files(workspace: Workspace, tree: str, parents: list[str]) -> list[NewFile]:
-    """Neither a file that was only moved, nor one that a merge brings in."""
+def _new_files(workspace: Workspace, tree: str, parents: list[str]) -> tuple[list[NewFile], set[PurePosixPath]]:
+    """Neither a file that was only moved, nor one that a merge brings in. Then those of them that are compiled."""
     options = ("--find-renames", "-l5000", "--diff-filter=A")
     paths = set.intersection(*(set(workspace.changed_paths(parent, tree, *options)) for parent in parents))
     if not paths:
-        return []
+        return [], set()
     git = workspace.git
     old = {
         PurePosixPath(path) for each in parents for path in git.items("ls-tree", "-r", "-d", "-z", "--name-only", each)
     }
     counted = git.items("diff-tree", "-r", "-z", "--numstat", "--no-renames", "--diff-filter=A", parents[0], tree)
     binary = {entry[4:] for entry in counted if entry.startswith("-\t-\t")}
-    files = []
+    files, compiled = [], set()
     for entry in git.items("ls-tree", "-r", "-l", "-z", tree):
         about, _, name = entry.partition("\t")
         mode, kind, _, size = about.split()
         if name in paths and kind == "blob":
-            path = PurePosixPath(name)
-            new_folders = [folder for folder in path.parents[:-1] if folder not in old]
-            is_compiled = name in binary and (
-                path.suffix in _COMPILED or (mode == "100755" and path.suffix in ("", ".out", ".exe", ".test"))
-            )
-            files.append(NewFile(path, int(size), new_folders, is_compiled))
-    return files
+            files.append(file := NewFile.of(name, int(size), old))
+            is_program = mode == "100755" and file.path.suffix in ("", ".out", ".exe", ".test")
+            if name in binary and (is_program or file.path.suffix in _COMPILED):
+                compiled.add(file.path)
+    return files, compiled
 
 
 def _built_folders(files: list[NewFile], paths: set[str]) -> set[PurePosixPath]:
     def is_named_so(folder: PurePosixPath) -> bool:
         in_a_project = len(folder.parts) == 1 or any(f"{folder.parent}/{name}" in paths for name in _PROJECT_FILES)
-        return folder.name in _FOLDERS and in_a_project
+        return folder.name in _FOLDERS and in_a_project and f"{folder}/__init__.py" not in paths
 
-    marked = {file.path.parent for file in files if file.new_folders and file.path.name in _MARKERS}
+    marked = {file.path.parent for file in files if file.new_folders and file.path.name in MARKERS}
     return marked | set(filter(is_named_so, {folder for file in files for folder in file.new_folders}))
-
-
-def _excess(files: list[NewFile]) -> dict[str, list[NewFile]]:
-    """The largest groups go first, so that the few files written by hand stay."""
-    groups: dict[str, list[NewFile]] = defaultdict(list)
-    bulk = _bulk_folders(files)
-    for file in files:
-        folder = next((each for each in file.new_folders if each in bulk), None)
-        groups[f"{folder}/" if folder else str(file.path.with_name(f"*{file.path.suffix}"))].append(file)
-    excess = {}
-    for weight, limit in ((len, MOST_FILES), (_bytes, TOTAL_MB * 10**6)):
-        left = sum(map(weight, groups.values()))
-        for name in sorted(groups, key=lambda name: -weight(groups[name])):
-            if left > limit:
-                excess[name] = groups.pop(name)
-                left -= weight(excess[name])
-    return excess
-
-
-def _bulk_folders(files: list[NewFile]) -> set[PurePosixPath]:
-    """Those with nine tenths of a new folder's files, such as the objects beside a new service's source."""
-    counts = Counter(folder for file in files for folder in file.new_folders)
-    return {each for file in files for each in file.new_folders if counts[each] >= 0.9 * counts[file.new_folders[-1]]}
-
-
-def _bytes(files: list[NewFile]) -> int:
-    return sum(file.size for file in files)

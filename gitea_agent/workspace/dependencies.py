@@ -18,6 +18,8 @@ def remove_unless_current(workspace: Workspace, manifest: Manifest | None, tree:
     if record.setup == (manifest.id if manifest else "") and not _tracked(workspace, tree, record.outputs):
         return
     workspace.remember(setup="partial")
+    if _tracked(workspace, workspace.git("write-tree"), record.outputs):
+        workspace.remember(busy="checkout")  # a turn has kept one, and the checkout must bring it back
     for name in record.outputs:
         if place := _place(workspace, name):
             folders.remove(place)
@@ -31,6 +33,9 @@ def install(workspace: Workspace, cache: Cache) -> None:
         if (manifest := cache.read()) is None:
             raise Failure("workspace_error", "the set-up's results were removed")
         remove_unless_current(workspace, manifest, workspace.record.tree)  # the set-up may just have run again
+        for name in manifest.folders:
+            if (folder := folders.inside(workspace.files, name)) and folder.parent.is_dir() and not folder.exists():
+                folder.mkdir()
         tracked = _tracked(workspace, workspace.record.tree, manifest.outputs)
         places = {name: _place(workspace, name) for name in manifest.outputs if name not in tracked}
         free = {name: place for name, place in places.items() if place and place.parent.is_dir()}

@@ -13,7 +13,7 @@ def merge(workspace: Workspace, base: str, *, through: Git) -> list[str]:
     """Merge the commit ``base`` into the files as they are, leave the markers, and return the files with conflicts."""
     git, record = workspace.git, workspace.record
     # The names of these refs become the labels of the markers.
-    git("update-ref", "refs/heads/ours", workspace.commit(workspace.snapshot(), record.head))
+    git("update-ref", "refs/heads/ours", workspace.commit(workspace.snapshot(bounded=True), record.head))
     git("update-ref", "refs/heads/base", base)
     tree, conflicts = _merged(git, "ours", "base")
     through("read-tree", "--reset", "-u", "--no-recurse-submodules", tree)

@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fnmatch import translate
+from itertools import islice
 from pathlib import Path
 from string import Template
 
@@ -21,7 +22,10 @@ from gitea_agent.failures import Failure
 from gitea_agent.gitea.forge import Forge
 from gitea_agent.models import Repository
 from gitea_agent.workspace import folders, history, lfs, submodules
+from gitea_agent.workspace.build_output import MARKERS
+from gitea_agent.workspace.git import Git
 from gitea_agent.workspace.mirror import Mirror
+from gitea_agent.workspace.workspace import JUNK
 from samovar.core.errors import NotFound
 from samovar.home import write_private
 
@@ -30,6 +34,8 @@ LOCK_FILES = (
     *("requirements*.txt", "requirements/*.txt", "constraints*.txt", "pylock*.toml", "pyproject.toml", "setup.py"),
     *("setup.cfg", "go.mod", "go.sum", "Cargo.toml", "pom.xml", "*.gradle", "*.gradle.kts", "*.lockfile"),
 )
+#: A new folder with more entries than this is taken to hold dependencies.
+MOST_PARTS = 200
 _PROGRAM_FOLDERS = (".venv/bin", "venv/bin", "node_modules/.bin")
 #: Copies of what is installed already, which no workspace needs again.
 _DOWNLOADS = (".cache/pip", ".cache/uv", ".npm/_cacache", ".npm/_logs")
@@ -46,6 +52,8 @@ class Manifest(msgspec.Struct, frozen=True):
     outputs: list[str]
     #: The text files and symbolic links that hold the cache's own path, from its root.
     relocations: list[str]
+    #: The new folders in which outputs lie, and in which the agent may put files of its own.
+    folders: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -148,18 +156,44 @@ def _fill(
     git.reaching(forge)("read-tree", "--reset", "-u", commit)
     submodules.fill(forge, git, cache.source, commit=commit, declared_in=commit)
     history.expose(git, mirror, head=commit, branch=branch, lfs_files=lfs.tracked(git))
-    _run(forge.repository.setup_command, sandbox_for(forge.repository, cache.source, scratch, cache.home), watch, show)
+    try:
+        _run(
+            forge.repository.setup_command,
+            sandbox_for(forge.repository, cache.source, scratch, cache.home),
+            watch,
+            show,
+        )
+    except Failure:
+        folders.remove(cache.root)  # it may be what fills the disk
+        raise
 
     subprocess.run(["chmod", "-R", "u+rwX", cache.root], check=False)
     made = [path.rstrip("/") for path in git.items("ls-files", "-z", "--others", "--directory")]
-    outputs = [path for path in made if Path(path).name != "__pycache__" and path.isprintable()]
+    parts = [part for path in made for part in _parts(git, cache.source, path)]
+    parts = [path for path in parts if "__pycache__" not in Path(path).parts and path.isprintable()]
+    outputs, shared = ([path for path in parts if path.endswith("/") == wanted] for wanted in (False, True))
     # Whatever still points here must fail, rather than test the base branch's code.
     spent = [folders.inside(cache.source, path) for path in [".git", *git.items("ls-files", "-z")]]
     for path in filter(None, [scratch, *spent, *(folders.inside(cache.home, name) for name in _DOWNLOADS)]):
         folders.remove(path)
-    manifest = Manifest(uuid.uuid4().hex, commit, outputs, _holding_the_path_of(cache))
+    manifest = Manifest(uuid.uuid4().hex, commit, outputs, _holding_the_path_of(cache), shared)
     write_private(cache.manifest, json.dumps(msgspec.structs.asdict(manifest)))
     return manifest
+
+
+def _parts(git: Git, source: Path, name: str) -> list[str]:
+    """A folder of dependencies is one output. Any other, such as ``tests`` for ``tests/data/sample``, is its files.
+
+    Such a folder is listed too, with a slash at its end.
+    """
+    path = source / name
+    if path.is_symlink() or not path.is_dir() or not git.attempt("check-ignore", "--quiet", f"./{name}/").returncode:
+        return [name]
+    entries = sorted(entry.name for entry in path.iterdir())
+    is_large = len(entries) > 1 and next(islice(path.rglob("*"), MOST_PARTS, None), None)
+    if is_large or f"{path.name}/" in JUNK or path.suffix == ".egg-info" or {".git", *MARKERS} & set(entries):
+        return [name]
+    return [f"{name}/", *(part for entry in entries for part in _parts(git, source, f"{name}/{entry}"))]
 
 
 def _run(command: str, sandbox: Sandbox, watch: Callable[[], None], show: Callable[[bytes], None]) -> None:

@@ -1,6 +1,5 @@
 """A conversation's files, and the host's own git directory for them, which the agent cannot see."""
 
-import copy
 import dataclasses
 import os
 import shutil
@@ -15,8 +14,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gitea_agent.models import Conversation
-from gitea_agent.workspace import folders, lfs
+from gitea_agent.workspace import folders, lfs, limits
 from gitea_agent.workspace.git import Git
+from gitea_agent.workspace.limits import Omission
 from gitea_agent.workspace.mirror import Mirror
 from samovar.core.text import storable
 from samovar.home import write_private
@@ -93,9 +93,9 @@ class Workspace:
         """Whether something other than a turn has changed it."""
         return self.files.exists() and not self.record.busy and bool(self._changes())
 
-    def save(self, name: str) -> str:
-        """Keep the files as they are under ``refs/saved/NAME``. The commit, or "" if they are as the head has them."""
-        record, tree = self.record, self.snapshot()
+    def save(self, name: str, tree: str) -> str:
+        """Keep ``tree`` under ``refs/saved/NAME``. The commit, or "" if it is the head's."""
+        record = self.record
         if tree == self.tree_of(record.head) and not record.merging:
             return ""
         commit = self.commit(tree, record.head, *filter(None, [record.merging]))
@@ -104,12 +104,20 @@ class Workspace:
         self.git("update-ref", f"refs/saved/{name}", commit)
         return commit
 
-    def end_turn(self) -> str:
-        record = self.record
+    def end_turn(self, keep: Iterable[str] = ()) -> tuple[str, list[Omission]]:
+        """Save the files, and undo what is past the limits. The commit, if anything changed, and what was undone."""
         self.make_readable()
-        commit = self.save(f"task-{record.task}")
-        self.remember(tree=self.tree_of(commit or record.head), busy="")
-        return commit
+        changes = self._changes(keep)
+        tree, unsaved = _take(self.git, changes, bounded=True)
+        # git will not track some names, and left there they too would look like a stranger's.
+        tracked = set(self.git.items("ls-files", "-z")) if unsaved or "?" in changes.values() else set(changes)
+        for path in [path for path, status in changes.items() if status != "D" and path not in tracked]:
+            (self.files / path).unlink(missing_ok=True)
+        if grown := [path for omission in unsaved for path in omission.paths if path in tracked]:
+            self.git("checkout-index", "--force", "--index", "-z", "--stdin", input="\0".join([*grown, ""]))
+        commit = self.save(f"task-{self.record.task}", tree)
+        self.remember(tree=tree, busy="")
+        return commit, unsaved
 
     def make_readable(self) -> None:
         """git fails on a file that it may not read, and waits for ever on a named pipe."""
@@ -117,26 +125,15 @@ class Workspace:
         remove = "( ! -type d ! -type f ! -type l -exec rm -f -- {} + )"
         subprocess.run(["find", self.files, *f"{mend} -o {remove}".split()], check=False, capture_output=True)
 
-    def snapshot(self, *, tidy: bool = True) -> str:
-        """Bring the host's index up to the files, and return its tree."""
-        changes = self._changes()
-        gone = [path for path, status in changes.items() if status == "D"]
-        rest = [path for path, status in changes.items() if status != "D"]
-        for paths, options in ((gone, ["--force-remove"]), (rest, ["--add", "--replace"])):
-            if paths:
-                self.git("update-index", *options, "-z", "--stdin", input="\0".join([*paths, ""]))
-        # git will not track some names, and left there they would look like a stranger's.
-        if tidy and "?" in changes.values():
-            for path in set(rest) - set(self.git.items("ls-files", "-z")):
-                (self.files / path).unlink(missing_ok=True)
-        return self.git("write-tree")
+    def snapshot(self, *, bounded: bool) -> str:
+        """Bring the host's index up to the files, and return its tree. A person's changes are not ``bounded``."""
+        return _take(self.git, self._changes(), bounded=bounded)[0]
 
-    def preview(self) -> str:
-        """The tree that a snapshot would give now. It works on a copy of the index, and so changes nothing."""
+    def preview(self, keep: Iterable[str] = (), *, bounded: bool) -> tuple[str, list[Omission]]:
+        """What a snapshot would give now. It works on a copy of the index, and so changes nothing."""
         with tempfile.TemporaryDirectory() as folder:
-            twin = copy.copy(self)
-            twin.git = dataclasses.replace(self.git, index=Path(shutil.copy2(self.git.directory / "index", folder)))
-            return twin.snapshot(tidy=False)
+            git = dataclasses.replace(self.git, index=Path(shutil.copy2(self.git.directory / "index", folder)))
+            return _take(git, self._changes(keep), bounded=bounded)
 
     def without(self, tree: str, paths: list[str]) -> str:
         if not paths:
@@ -175,8 +172,14 @@ class Workspace:
     def changed_paths(self, old: str, new: str, *options: str) -> list[str]:
         return self.git.items("diff-tree", "-r", "-z", "--name-only", "--no-renames", *options, old, new)
 
-    def diff(self, old: str, new: str, *paths: str) -> str:
-        options = ["-r", "--patch", "--find-renames", "--no-ext-diff"]
+    def diff(self, old: str, new: str, *paths: str, whole: bool = False) -> str:
+        """With ``whole``, every line of each file, even of one that looks binary."""
+        options = [
+            "-r",
+            "--patch",
+            "--no-ext-diff",
+            *(["--text", "--unified=1000000"] if whole else ["--find-renames"]),
+        ]
         return self.git.start_of("--literal-pathspecs", "diff-tree", *options, old, new, "--", *paths)
 
     def patch(self, old: str, new: str) -> str:
@@ -185,7 +188,7 @@ class Workspace:
         patch = self.git.start_of(*options)
         if storable(patch) == patch:
             return patch
-        every_file_as_binary = {"core.bigFileThreshold": "1", "core.quotePath": "true"}
+        every_file_as_binary = {"diff.default.binary": "true", "core.quotePath": "true"}
         return dataclasses.replace(self.git, config=self.git.config | every_file_as_binary).start_of(*options)
 
     def remove_files(self) -> None:
@@ -194,10 +197,15 @@ class Workspace:
         for folder in (self.files, self.scratch, self.home, self.attachments):
             folders.remove(folder)
 
-    def _changes(self) -> dict[str, str]:
-        """Files that differ from the host's index. git never looks into a repository that lies among them."""
+    def _changes(self, keep: Iterable[str] = ()) -> dict[str, str]:
+        """Files that differ from the host's index, with those in ``keep`` even if they are ignored.
+
+        git never looks into a repository that lies among them.
+        """
         options = ["--porcelain=v2", "-z", "--untracked-files=all", "--ignore-submodules=all", "--no-renames"]
-        changes = {}
+        wanted = {path for path in keep if (file := folders.inside(self.files, path)) and file.is_file()}
+        others = wanted and self.git.items("--literal-pathspecs", "ls-files", "-z", "--others", "--", *wanted)
+        changes = dict.fromkeys(wanted.intersection(others), "?")
         for entry in self.git.items("status", *options):
             if entry.startswith("? ") and not entry.endswith("/"):
                 changes[entry[2:]] = "?"
@@ -209,3 +217,14 @@ class Workspace:
             for path in lfs.among(self.git, [path for path, status in changes.items() if status != "D"]):
                 del changes[path]
         return changes
+
+
+def _take(git: Git, changes: dict[str, str], *, bounded: bool) -> tuple[str, list[Omission]]:
+    unsaved = limits.unsaved(git, changes) if bounded else []
+    left = {path for omission in unsaved for path in omission.paths}
+    gone = [path for path, status in changes.items() if status == "D"]
+    rest = [path for path, status in changes.items() if status != "D" and path not in left]
+    for paths, options in ((gone, ["--force-remove"]), (rest, ["--add", "--replace"])):
+        if paths:
+            git("update-index", *options, "-z", "--stdin", input="\0".join([*paths, ""]))
+    return git("write-tree"), unsaved

@@ -169,7 +169,7 @@ def test_an_empty_home_goes_on_where_the_backup_ended_and_repeats_nothing(story,
         # The unpushed work: a change that was held, with its LFS file, and what a person left in a workspace.
         bot.control(f"tasks/{story.kept['tasks'][1]['id']}/release")
         assert bot.task(story.held, 2)["state"] == "succeeded"
-        _, mended, added = (pull["head"]["ref"] for pull in story.repo.pulls())
+        mended, added = (f"samovar/issue-{issue.number}" for issue in (story.done, story.held))
         assert story.repo.read("calc.py", mended) == FIXED
         assert [story.repo.read(path, added) for path in (WORKFLOW, "model.bin")] == ["on: push\n", "weights\n"]
         [saved] = samovar.home.glob("gitea/repositories/*/conversations/*/host.git/refs/saved/backup")

@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 from tests.support.bot import reply
-from tests.support.model import Gate
+from tests.support.model import Gate, function
 from tests.support.server import SAMOVAR
 from tests.support.waiting import until
 
@@ -83,3 +83,23 @@ def test_a_full_disk_gives_503_and_loses_no_mention(own_bot, small_disk, tmp_pat
         assert bot.task(issue)["state"].startswith("succeeded")
         assert (len(bot.tasks(issue)), len(issue.receipts()), len(issue.said_by_bot())) == (1, 1, 2)
     until(samovar.healthy)
+
+
+def test_a_turn_that_would_fill_the_disk_is_stopped_and_none_starts_on_a_full_one(own_bot, small_disk):
+    bot, ballast = own_bot, small_disk / "ballast"
+    bot.samovar.start()
+    issue = bot.repo().issue()
+    flood = "echo kept > note; while head -c 300000 /dev/zero >> ~/flood; do sleep 0.05; done"
+
+    task = bot.ask(issue, "write for ever", function("exec_command", cmd=flood, yield_time_ms=30_000), Gate(reply()))
+
+    assert task["errorCode"] == "disk_full" and "about to fill up" in issue.final()
+    assert "+kept" in bot.report(task)["diff"] and not list(small_disk.rglob("flood"))
+
+    ballast.write_bytes(bytes(shutil.disk_usage(small_disk).free - 8 * 10**6))
+    bot.model.on("wait for room", reply())
+    issue.say("@bot wait for room")
+    waiting = bot.task(issue, 2, states={"queued"})
+    assert "nearly full" in bot.report(waiting)["whyWaiting"]
+    ballast.unlink()
+    assert bot.task(issue, 2)["state"] == "succeeded"

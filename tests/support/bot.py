@@ -72,7 +72,7 @@ class Bot:
 
     def query(self, sql, *values):
         """Straight from the database, so that watching costs the server nothing."""
-        with closing(sqlite3.connect(self.samovar.home / "samovar.db", timeout=60)) as database:
+        with closing(sqlite3.connect(self.samovar.home / "samovar.db", timeout=60)) as database, database:
             return database.execute(sql, values).fetchall()
 
     def control(self, path):

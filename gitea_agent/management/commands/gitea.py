@@ -1,4 +1,5 @@
 import codecs
+import sys
 import uuid
 from argparse import ArgumentParser
 from functools import partial
@@ -39,7 +40,11 @@ class Command(CommandGroup):
         connect.add_argument("--repo", action="append", default=[], metavar="O/R", help="a repository; may repeat")
         connect.add_argument("--org", default="", metavar="O", help="all repositories of an organisation, by one hook")
         connect.add_argument("--public-url", default="", metavar="U", help="the address at which Gitea reaches Samovar")
-        connect.add_argument("--language", choices=Instance.Language.values, help="of the notices (at first: zh)")
+        connect.add_argument(
+            "--language",
+            choices=Instance.Language.values,
+            help="of the bot's notices, for all of this Gitea (default: zh)",
+        )
         connect.add_argument("--no-webhook", action="store_true", help="Gitea cannot reach Samovar: only poll")
         connect.add_argument("--new-secret", action="store_true", help="replace the secret of this Gitea's webhooks")
 
@@ -144,7 +149,8 @@ class Command(CommandGroup):
             made = setup.try_out(Forge(repository), branch, show)
         except Failure as failure:
             if failure.code in ("setup_failed", "domain_refused"):
-                raise Failure(failure.code) from None  # without the output, which has just been shown
+                hint = "Its output is above." if failure.code == "setup_failed" else failure.hint
+                raise SamovarError(failure.code, failure.message, hint=hint) from None
             raise
         if as_json:
             self.print_json({"commit": made.commit, "outputs": made.outputs})
@@ -197,8 +203,9 @@ class Command(CommandGroup):
             ),
             *(f"{each.kind:9} {each.state}  {each.url or each.remote_id}" for each in chain["effects"]),
             *filter(None, [chain["why_waiting"], *reports.error_of(found), found.error_detail]),
+            *found.diff.expandtabs().split("\n"),
         ]
-        return self.stdout.write("\n".join(printable(line).rstrip() for line in lines))
+        return self.stdout.write("\n".join(printable(line).rstrip() for line in lines).rstrip())
 
     def poll(self, by: Caller, **options: Any) -> None:
         """Ask Gitea now for requests that no webhook brought."""
@@ -208,6 +215,10 @@ class Command(CommandGroup):
 
     def control(self, action: str, kind: type[Model], by: Caller, target: Any, reason: str, **options: Any) -> None:
         found = configuring.find_repository(target, by=by) if kind is Repository else _find(kind, target, by)
+        if isinstance(found, Task) and action == "release" and action in controls.applicable(found):
+            self.stderr.write("\n".join(map(printable, found.diff.expandtabs().split("\n"))), style_func=str)
+            if sys.stdin.isatty() and input("Push this change? [y/N] ").strip().lower() not in ("y", "yes"):
+                raise SamovarError("not_confirmed", "Nothing was released.")
         started = controls.control(
             action, found, by=by, reason=reason, key=options["idempotency_key"] or uuid.uuid4().hex
         )

@@ -19,6 +19,14 @@ GITEA_MCP_COMMAND: list[str] = env.read(
 )
 
 MAX_TURNS = env.number("SAMOVAR_MAX_TURNS", 0, "How many tasks may run at once, on all machines. 0 is no limit.")
+TURN_MEMORY_MB = env.number(
+    "SAMOVAR_TURN_MEMORY_MB", 500, "A machine starts a task only with this many MB free for it, and for each that runs."
+)
+DISK_RESERVE_GB = env.number(
+    "SAMOVAR_DISK_RESERVE_GB",
+    4,
+    "No task starts with fewer GB of disk free, and those that run stop at half. It is at most a tenth of the disk.",
+)
 START_SECONDS = env.number("SAMOVAR_START_SECONDS", 60, "How long Codex and its tools may take to start.", minimum=1)
 STALL_SECONDS = env.number("SAMOVAR_STALL_SECONDS", 600, "How long a turn may go without any progress.", minimum=1)
 SETUP_SECONDS = env.number("SAMOVAR_SETUP_SECONDS", 1800, "How long a repository's set-up may take.", minimum=1)
@@ -34,6 +42,6 @@ POLL_SECONDS = env.number(
 
 ATTACHMENT_MB = env.number("SAMOVAR_ATTACHMENT_MB", 20, "The largest attachment that is fetched for the agent, in MB.")
 WORKSPACE_GB = env.number(
-    "SAMOVAR_WORKSPACE_GB", 50, "Above this many GB of checkouts on a machine, the idlest clean ones are removed."
+    "SAMOVAR_WORKSPACE_GB", 50, "Above this many GB of workspaces on a machine, the idlest clean checkouts are removed."
 )
 DELIVERY_DAYS = env.number("SAMOVAR_DELIVERY_DAYS", 30, "How long the record of a delivery is kept.", minimum=1)

@@ -73,7 +73,10 @@ _, *LABELLED = (Path(__file__).parents[3] / "fixtures/masking/secrets.txt").read
 
 def test_passwords_as_people_write_them_go_and_the_rest_stays():
     texts = [line.replace("⏎", "\n") for line in LABELLED]
-    written, masked = [re.sub("[«»]", "", text) for text in texts], [re.sub("«.*?»", "[masked]", text) for text in texts]
+    written, masked = (
+        [re.sub("[«»]", "", text) for text in texts],
+        [re.sub("«.*?»", "[masked]", text) for text in texts],
+    )
 
     assert list(map(mask, written)) == masked == list(map(mask, masked))
     assert [json.loads(mask(json.dumps(text, ensure_ascii=False))) for text in written] == masked
@@ -86,7 +89,10 @@ def test_code_loses_only_known_secrets_and_issuers_keys():
     in_a_diff = "+" + KEY.replace("\n", "\n+")
 
     assert mask_keys(f"{marks}\n{samples}") == f"{marks}\n{samples}"
-    assert mask_keys(f"a = 'ghp_{RANDOM}'; b = 'ours'\n{in_a_diff}", ["ours"]) == "a = '[masked]'; b = '[masked]'\n+[masked]"
+    assert (
+        mask_keys(f"a = 'ghp_{RANDOM}'; b = 'ours'\n{in_a_diff}", ["ours"])
+        == "a = '[masked]'; b = '[masked]'\n+[masked]"
+    )
 
 
 PIECES = ["sk-", "token=", "password: '", "://", "a:b", "@c", RANDOM, KEY, KEY[:40], " ", "\n", "中", "\ud83d", "smv_"]

@@ -36,7 +36,8 @@ def _is_real(secret: str) -> bool:
 RULES: list[Rule] = [
     _following(
         _CHINESE,
-        r"..(?:[（(][^\n）)]{1,20}[）)])?(?:\*\*|\\?\")?[ \t]{0,4}(?:就?是|[改设置换]{0,2}[为為成])?[ \t]{0,4}[:：=]?(?:\*\*)?[ \t]{0,4}",
+        r"..(?:[（(][^\n）)]{1,20}[）)])?(?:\*\*|\\?\")?[ \t]{0,4}"
+        r"(?:就?是|[改设置换]{0,2}[为為成])?[ \t]{0,4}[:：=]?(?:\*\*)?[ \t]{0,4}",
         lambda value: (
             len(value.text) >= 6
             and not (value.is_expression or value.is_name)
