@@ -20,6 +20,7 @@ _ACTIONS = {
     **{f"control.{action}": wording.label for action, wording in WORDING.items()},
     "task.setup_ran": _("set-up ran"),
     "task.setup_cached": _("set-up reused"),
+    "task.transcript_removed": _("transcript removed"),
     "comment.refused": _("Gitea refused a comment"),
 }
 _EFFECTS: dict[str, Any] = {

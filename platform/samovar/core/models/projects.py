@@ -1,7 +1,11 @@
 from django.db import models
+from django.dispatch import Signal
 from django.utils.translation import gettext_lazy as _
 
 from samovar.core.models.people import Tenant
+
+#: Sent with ``thread_id`` and ``by``, in the transaction that removes the session of one of the bot's threads.
+thread_removed = Signal()
 
 
 class Project(models.Model):
