@@ -3,33 +3,57 @@
 from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
 
-from memory_search.models import Session, ToolName, Widening
+from memory_search.models import BOT, SOURCE, Session, ToolName, Widening
 from samovar.core import scopes
 from samovar.core.errors import NotFound, SamovarError
-from samovar.core.identity import Caller
-from samovar.core.models import Project
+from samovar.core.identity import Binding, Caller, digest_of
+from samovar.core.models import Project, Token
+from samovar.core.readers import readable_projects
 
 _SHORTEST_PREFIX = 4
 
 
 def keeper_of(caller: Caller) -> str:
-    """Whose a pushed session is: the user's, or else the token's, by name, so that it outlives a renewal."""
-    return f"user:{caller.user_id}" if caller.user_id else caller.client[:128]
+    """Whose a pushed session is: the user's, or else that of whoever holds the token's present secret."""
+    if caller.user_id:
+        return f"user:{caller.user_id}"
+    if caller.token_id is None:
+        return caller.client
+    digest = Token.objects.filter(pk=caller.token_id).values_list("digest", flat=True).first()
+    return f"{caller.client}#{digest_of(digest or '')[:16]}"
 
 
 def rule_for(caller: Caller) -> Q:
-    """A person sees what is theirs or shared with the tenant; an agent, what is shared with its repository."""
-    if caller.binding is None:
-        return Q(tenant_id=caller.tenant_id) & (Q(shared_with_tenant=True) | Q(keeper=keeper_of(caller)))
-    own = caller.binding.project_id
-    reaches = set(Widening.objects.filter(project_id=own).values_list("reaches", flat=True))
-    rule = Q(shared_with_project=True, project__in=tuple(sorted({own, *filter(None, reaches)})))
-    return Q(tenant_id=caller.tenant_id) & (rule | Q(shared_with_tenant=True) if None in reaches else rule)
+    rule = _of_agent(caller, caller.binding) if caller.binding else _of_person(caller)
+    return Q(tenant_id=caller.tenant_id) & rule
+
+
+def _of_person(caller: Caller) -> Q:
+    """What is theirs or shared with them. What the server reads itself is the admins', and a token without a user's."""
+    own = Q(keeper=keeper_of(caller))
+    if not caller.is_member:
+        own |= Q(keeper__in=(SOURCE, BOT), hidden_from_admins=False)
+    return own | Q(shared_with_tenant=True) | _as_reader(caller, besides=own)
+
+
+def _of_agent(caller: Caller, binding: Binding) -> Q:
+    """What is shared with its repository, and with those that its recall was widened to."""
+    reaches = set(Widening.objects.filter(project_id=binding.project_id).values_list("reaches", flat=True))
+    rule = Q(shared_with_project=True, project__in=tuple(sorted({binding.project_id, *filter(None, reaches)})))
+    return rule | Q(shared_with_tenant=True) | _as_reader(caller, besides=Q()) if None in reaches else rule
+
+
+def _as_reader(caller: Caller, *, besides: Q) -> Q:
+    """Gitea is asked only about repositories with a session that the caller does not see anyway."""
+    offered = Session.objects.filter(tenant_id=caller.tenant_id, shared_with_readers=True, project__isnull=False)
+    projects = set(offered.exclude(besides).values_list("project", flat=True).distinct())
+    readable = readable_projects(projects, caller.user_id)
+    return Q(shared_with_readers=True, project__in=tuple(sorted(readable))) if readable else Q()
 
 
 def visible_to(caller: Caller) -> QuerySet[Session]:
     caller.require(scopes.MEMORY_READ)
-    return Session.objects.filter(rule_for(caller)).defer("cursor", "shadowed")
+    return Session.objects.filter(rule_for(caller)).defer("cursor", "shadowed", "repeated")
 
 
 def find_session(reference: str, among: QuerySet[Session]) -> Session:

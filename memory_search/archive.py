@@ -1,16 +1,20 @@
-"""Writing batches to the archive, and reading events back."""
+"""Writing batches to the archive, which only grows until a person removes a session."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import msgspec
 import zstandard
 from django.db import transaction
+from django.db.models import QuerySet, Sum
+from django.db.models.functions import Length
 
-from memory_search.events import PATH_CHARACTERS, Batch, Event, mark_of, one_line
-from memory_search.models import BOT, Archive, Chunk, Forgotten, Session, Source, new_stamp
+from memory_search import parts, restarts
+from memory_search.events import NAME_CHARACTERS, PATH_CHARACTERS, Batch, Event, events_in, mark_of, one_line
+from memory_search.models import BOT, Archive, Chunk, Forgotten, Session, Source, new_stamp, pusher_of
+from samovar.core.database import empty_write_ahead_log
 from samovar.core.errors import Conflict
 from samovar.core.masking import mask
 from samovar.core.models import AgentLog, Project
@@ -19,29 +23,38 @@ from samovar.core.models import AgentLog, Project
 _SMALL_CHUNK = 2**15
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(list[Event]).decode
 
 
 class Sharing(NamedTuple):
+    """Who sees a session besides its keeper: the one who pushed it, or else the admins."""
+
     tenant: bool = False
+    #: Those of the tenant's people whom Gitea lets read its repository.
+    readers: bool = False
+    #: Its repository's agents.
     project: bool = False
 
     @classmethod
     def of(cls, audiences: Iterable[str]) -> "Sharing":
         named = set(audiences)
-        return cls("tenant" in named, "repository" in named)
+        return cls("tenant" in named, "readers" in named, "repository" in named)
 
     @classmethod
     def on(cls, row: Session | Source) -> "Sharing":
-        return cls(row.shared_with_tenant, row.shared_with_project)
+        return cls(row.shared_with_tenant, row.shared_with_readers, row.shared_with_project)
 
     @property
     def audiences(self) -> list[str]:
-        return ["tenant"] * self.tenant + ["repository"] * self.project
+        return ["tenant"] * self.tenant + ["readers"] * self.readers + ["repository"] * self.project
 
     @property
     def fields(self) -> dict[str, Any]:
-        return {"shared_with_tenant": self.tenant, "shared_with_project": self.project}
+        return dict(zip(("shared_with_tenant", "shared_with_readers", "shared_with_project"), self, strict=True))
+
+    @property
+    def withheld(self) -> dict[str, Any]:
+        """The fields that narrow a session to at most this."""
+        return {name: False for name, shared in self.fields.items() if not shared}
 
 
 @dataclass(frozen=True)
@@ -49,15 +62,15 @@ class Origin:
     """Where a batch comes from, which decides whose a new session is and who sees it."""
 
     keeper: str
-    sharing: Sharing
+    #: A source's own is looked up under the archive's lock, as it may have changed while the log was read.
+    sharing: Sharing = field(default_factory=Sharing)
     owner_id: int | None = None
     source_id: int | None = None
-    keep_shadowed: bool = False
     agent_log: AgentLog | None = None
 
     @classmethod
     def of_bot(cls, log: AgentLog) -> "Origin":
-        return cls(BOT, Sharing(True, True), agent_log=log)
+        return cls(BOT, Sharing(readers=True, project=True), agent_log=log)
 
 
 @contextmanager
@@ -74,47 +87,68 @@ def changing(tenant_id: int, *, access: bool = False) -> Iterator[Archive]:
 
 def store(tenant_id: int, deliveries: Sequence[tuple[Batch, Origin]]) -> int:
     """Archive all of the batches or none, and count the new events. One that is already there changes nothing."""
-    packed = [_chunk(batch.events) if batch.events else None for batch, _ in deliveries]
+    packed = [chunk_of(batch.events) if batch.events else None for batch, _ in deliveries]
     ids = {batch.id for batch, _ in deliveries}
     with changing(tenant_id) as archive:
         sessions = {(s.tool, s.native_id): s for s in Session.objects.filter(tenant_id=tenant_id, native_id__in=ids)}
         removed = Forgotten.objects.filter(tenant_id=tenant_id, native_id__in=ids)
         forgotten = set(removed.values_list("tool", "native_id", "keeper"))
         projects = dict(Project.objects.filter(tenant_id=tenant_id).values_list("remote", "pk"))
+        sources = _given_by_sources(tenant_id)
         changed: dict[tuple[str, str], tuple[Session, list[Chunk]]] = {}
+        new_parts: list[tuple[Session, bool]] = []
         stored = 0
         for (batch, origin), chunk in zip(deliveries, packed, strict=True):
             key = (batch.tool, batch.id)
-            if (*key, origin.keeper) in forgotten:
+            if (*key, pusher_of(origin.keeper)) in forgotten:
                 continue
-            session = sessions[key] = sessions.get(key) or _new_session(tenant_id, batch, origin)
+            if key in sessions and is_predecessor(sessions[key].keeper, origin.keeper):
+                _give_up_id(sessions.pop(key))
+            session = sessions[key] = sessions.get(key) or _new_session(tenant_id, batch, origin, sources)
             _, chunks = changed.setdefault(key, (session, []))
-            before = (session.pk, session.key, session.project_id, session.cwd, session.labels)
+            before, was_part = (session.pk, session.project_id, session.cwd, session.labels), session.part_of
             if _is_new(session, batch, origin):
-                if batch.restart:
-                    _restart(session)
-                    chunks.clear()
-                if chunk:
-                    chunks.append(chunk if chunks else _joined(session, chunk, batch.events))
-                _advance(session, batch)
-                stored += len(batch.events)
+                stored += _extend(session, chunks, batch, chunk)
             _describe(session, batch, origin, projects)
             session.revision = archive.revision
-            if not session.pk or before != (session.pk, session.key, session.project_id, session.cwd, session.labels):
+            if session.part_of and not was_part:
+                new_parts.append((session, session.pk is None))
+            if not session.pk or before != (session.pk, session.project_id, session.cwd, session.labels):
                 archive.access = new_stamp()
         _save(list(changed.values()))
+        for part, is_new in new_parts:
+            _follow_its_whole(part, archive, is_new=is_new)
     return stored
 
 
-def events_in(data: bytes | memoryview) -> list[Event]:
-    return _decode(zstandard.decompress(data))
+def is_predecessor(keeper: str, of: str) -> bool:
+    """An earlier secret of a token without a user, or an earlier token of its name."""
+    return keeper != of and pusher_of(keeper) == pusher_of(of)
+
+
+def forget(sessions: QuerySet[Session], archive: Archive) -> None:
+    """Delete them, and see that their logs are not read again."""
+    names = sessions.values_list("tool", "native_id", "keeper")
+    Forgotten.objects.bulk_create(
+        [Forgotten(tenant_id=archive.tenant_id, tool=t, native_id=n, keeper=pusher_of(k)) for t, n, k in names],
+        ignore_conflicts=True,
+    )
+    delete(sessions, archive)
+
+
+def delete(sessions: QuerySet[Session], archive: Archive) -> None:
+    chunks = Chunk.objects.filter(session__in=sessions)
+    archive.freed += chunks.aggregate(size=Sum(Length("data"), default=0))["size"]
+    chunks.delete()
+    sessions.only("pk").delete()
+    transaction.on_commit(empty_write_ahead_log)
 
 
 def project_for(remotes: list[str], projects: dict[str, int]) -> int | None:
     return next((projects[remote] for remote in remotes if remote in projects), None)
 
 
-def _chunk(events: list[Event]) -> Chunk:
+def chunk_of(events: list[Event]) -> Chunk:
     plain = _encode(events)
     return Chunk(last_seq=events[-1].seq, size=len(plain), data=zstandard.compress(plain, 1))
 
@@ -123,12 +157,18 @@ def _joined(session: Session, chunk: Chunk, events: list[Event]) -> Chunk:
     if session.pk and session.event_count and chunk.size < _SMALL_CHUNK:
         last = session.chunks.defer("data").latest("last_seq")
         if last.size < _SMALL_CHUNK:
-            chunk = _chunk(events_in(last.data) + events)
+            chunk = chunk_of(events_in(last.data) + events)
             chunk.pk = last.pk
     return chunk
 
 
-def _new_session(tenant_id: int, batch: Batch, origin: Origin) -> Session:
+def _given_by_sources(tenant_id: int) -> dict[int | None, Any]:
+    rows = Source.objects.filter(tenant_id=tenant_id)
+    given = rows.values("pk", "keep_shadowed", "hidden_from_admins", *Sharing().fields)
+    return {fields.pop("pk"): fields for fields in map(dict, given)}
+
+
+def _new_session(tenant_id: int, batch: Batch, origin: Origin, sources: dict[int | None, Any]) -> Session:
     return Session(
         tenant_id=tenant_id,
         tool=batch.tool,
@@ -136,8 +176,7 @@ def _new_session(tenant_id: int, batch: Batch, origin: Origin) -> Session:
         keeper=origin.keeper,
         owner_id=origin.owner_id,
         source_id=origin.source_id,
-        keep_shadowed=origin.keep_shadowed,
-        **origin.sharing.fields,
+        **(sources.get(origin.source_id) or origin.sharing.fields),
     )
 
 
@@ -146,7 +185,8 @@ def _is_new(session: Session, batch: Batch, origin: Origin) -> bool:
         raise Conflict("session_taken", f"The session {batch.id} is already here, and is someone else's.")
     if bytes(session.cursor) == batch.cursor:
         return False
-    seqs = [-1 if batch.restart else session.last_seq, *(event.seq for event in batch.events), batch.last_seq + 1]
+    last = -1 if batch.restart else session.last_seq - session.seq_offset
+    seqs = [last, *(event.seq for event in batch.events), batch.last_seq + 1]
     if batch.follows != mark_of(bytes(session.cursor)) or not all(map(int.__lt__, seqs, seqs[1:])):
         raise Conflict(
             "out_of_order",
@@ -157,11 +197,42 @@ def _is_new(session: Session, batch: Batch, origin: Origin) -> bool:
     return True
 
 
-def _restart(session: Session) -> None:
-    if session.pk:
-        session.chunks.all().delete()
-    session.key, session.shadowed = new_stamp(), []
-    session.event_count = session.first_time = session.last_time = 0
+def _give_up_id(session: Session) -> None:
+    """It stays as closed to the new secret as to anyone, and the log is archived anew beside it."""
+    name = f"{session.native_id[: NAME_CHARACTERS - 9]}~{session.key[:8]}"
+    alike = Session.objects.filter(tenant_id=session.tenant_id, tool=session.tool, keeper=session.keeper)
+    alike.filter(part_of=session.native_id).update(part_of=name)
+    alike.filter(pk=session.pk).update(native_id=name)
+
+
+def _extend(session: Session, chunks: list[Chunk], batch: Batch, chunk: Chunk | None) -> int:
+    """``chunks`` are the session's that are not saved yet, and ``chunk`` holds the batch's events."""
+    if batch.restart:
+        _save([(session, chunks)])
+        chunks.clear()
+        restarts.begin_again(session)
+    if session.seq_offset:
+        batch = restarts.renumbered(session, batch)
+        chunk = chunk_of(batch.events) if batch.events else None
+    if chunk:
+        chunks.append(chunk if chunks else _joined(session, chunk, batch.events))
+    _advance(session, batch)
+    return len(batch.events)
+
+
+def _follow_its_whole(part: Session, archive: Archive, *, is_new: bool) -> None:
+    """What was chosen for a session holds for a part that comes later.
+
+    One that is archived, and only now turns out to be a part, is neither deleted nor shown to anyone new.
+    """
+    whole = {"tenant_id": part.tenant_id, "tool": part.tool, "native_id": part.part_of}
+    if chosen := Session.objects.filter(**whole, keeper=part.keeper, chosen=True).first():
+        sharing, following = Sharing.on(chosen), parts.with_parts([part]).filter(chosen=False)
+        fields = sharing.fields | {"project": chosen.project_id} if is_new else sharing.withheld
+        following.update(chosen=True, hidden_from_admins=chosen.hidden_from_admins, **fields)
+        archive.access = new_stamp()
+    elif is_new and Forgotten.objects.filter(**whole, keeper=pusher_of(part.keeper)).exists():
+        forget(parts.with_parts([part]), archive)
 
 
 def _advance(session: Session, batch: Batch) -> None:
@@ -178,7 +249,7 @@ def _advance(session: Session, batch: Batch) -> None:
 def _describe(session: Session, batch: Batch, origin: Origin, projects: dict[str, int]) -> None:
     facts = batch.facts
     session.title, session.branch, session.parent = one_line(facts.title), _plain(facts.branch), _plain(facts.parent)
-    session.cwd = _plain(facts.cwd)
+    session.cwd, session.part_of = _plain(facts.cwd), _plain(parts.whole_of(batch))[:NAME_CHARACTERS] or session.part_of
     session.remotes = [_plain(remote) for remote in facts.remotes] or session.remotes
     session.corrupt, session.problems = facts.corrupt, [one_line(problem) for problem in facts.problems]
     if log := origin.agent_log:

@@ -16,7 +16,7 @@ from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from memory_search import archive
-from memory_search.archive import Origin, Sharing
+from memory_search.archive import Origin
 from memory_search.events import Batch
 from memory_search.locks import exclusive
 from memory_search.models import SOURCE, Forgotten, LogFile, Session, Source
@@ -235,4 +235,4 @@ def _origin(file: LogFile) -> Origin:
         return Origin.of_bot(file.agent_log)
     source = file.source
     assert source is not None
-    return Origin(SOURCE, Sharing.on(source), source_id=source.pk, keep_shadowed=source.keep_shadowed)
+    return Origin(SOURCE, source_id=source.pk)

@@ -3,7 +3,8 @@
 import hashlib
 from typing import Annotated, Literal, get_args
 
-from msgspec import Meta, Struct, field
+import zstandard
+from msgspec import Meta, Struct, field, msgpack
 
 from samovar.core.masking import mask
 
@@ -64,6 +65,8 @@ class Facts(Struct, rename="camel"):
     corrupt: Seq = 0
     #: The first few of the ``corrupt`` records, each with its line and cause.
     problems: Annotated[list[str], Meta(max_length=20)] = []
+    #: The session whose subagent it is, or whose reverted rollout.
+    part_of: str = ""
 
 
 class Batch(Struct, rename="camel"):
@@ -74,12 +77,19 @@ class Batch(Struct, rename="camel"):
     follows: str
     #: Where reading goes on. The archive keeps it for the reader and never looks inside.
     cursor: bytes
-    #: The log was replaced: drop what is archived of it.
+    #: The log began again, and its seqs with it.
     restart: bool = False
     facts: Facts = field(default_factory=Facts)
     events: list[Event] = []
     shadowed: list[Seq] = []
     last_seq: Annotated[int, Meta(ge=-1, le=LAST_SEQ)] = -1
+
+
+_decode = msgpack.Decoder(list[Event]).decode
+
+
+def events_in(chunk: bytes | memoryview) -> list[Event]:
+    return _decode(zstandard.decompress(chunk))
 
 
 def role_for(event_type: str) -> Role:

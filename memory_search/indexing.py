@@ -11,7 +11,8 @@ from django.conf import settings
 from django.db.models import Q
 
 from memory_search import indexes
-from memory_search.archive import changing, events_in
+from memory_search.archive import changing
+from memory_search.events import events_in
 from memory_search.index.indexer import SearchIndex
 from memory_search.index.records import IndexRecord, SessionState
 from memory_search.locks import exclusive
@@ -106,7 +107,11 @@ def catch_up(tenant_id: int, seconds: float, *, wait: bool = False, most_events:
                 _index(index, part)
                 if is_late():
                     return True
-            index.set_note("followed", str(archive))
+            with index.batch():
+                if int(index.note("erasures") or 0) != archive.erasures:
+                    index.set_note("erasures", str(archive.erasures))
+                    index.set_note("erase", "due")
+                index.set_note("followed", str(archive))
         while (stage := index.note("erase")) and most_events == math.inf:
             if is_late():
                 return True

@@ -5,6 +5,7 @@ import secrets
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
+from samovar.core import masking
 from samovar.core.models import AgentLog, Project, Tenant, User
 
 #: ``Session.keeper`` of what the server reads itself. That of a pushed session names who pushed it.
@@ -12,8 +13,17 @@ SOURCE = "source"
 BOT = "bot"
 
 
+def pusher_of(keeper: str) -> str:
+    """A token without a user is a new keeper with each secret. This is what they have in common: its name."""
+    return keeper.rpartition("#")[0] if keeper.startswith("token:") else keeper
+
+
 def new_stamp() -> str:
     return secrets.token_hex(8)
+
+
+def masking_revision() -> int:
+    return getattr(masking, "REVISION", 2)
 
 
 class ToolName(models.TextChoices):
@@ -31,6 +41,13 @@ class Archive(models.Model):
     #: Changes whenever a session comes or goes, or who may see one does.
     access = models.CharField(max_length=16, default=new_stamp)
     reindexed = models.PositiveIntegerField(default=0)
+    #: The revision of the masking rules that all of its text has been through, and how far the next one has come.
+    masked = models.PositiveIntegerField(default=masking_revision)
+    masking = models.JSONField(default=dict)
+    #: Counts the times that text was rewritten, after each of which every index erases what it had.
+    erasures = models.PositiveIntegerField(default=0)
+    #: The bytes that were deleted, and that the database has not yet given back to the disk.
+    freed = models.BigIntegerField(default=0)
 
     def __str__(self) -> str:
         return f"{self.identity} {self.revision} {self.access} {self.reindexed}"
@@ -43,8 +60,10 @@ class Source(models.Model):
     host = models.CharField(_("host"), max_length=64)
     path = models.TextField(_("path"))
     keep_shadowed = models.BooleanField(_("keep text that dsh compacted away"), default=False)
-    shared_with_tenant = models.BooleanField(default=True)
+    shared_with_tenant = models.BooleanField(default=False)
+    shared_with_readers = models.BooleanField(default=False)
     shared_with_project = models.BooleanField(default=False)
+    hidden_from_admins = models.BooleanField(default=False)
     #: A digest of its files' sizes and times, so that a sweep that finds no change reads no other row.
     listing = models.CharField(max_length=32, blank=True)
 
@@ -61,7 +80,7 @@ class Session(models.Model):
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+", db_index=False, verbose_name=_("tenant"))
     tool = models.CharField(_("tool"), max_length=16, choices=ToolName)
     native_id = models.CharField(_("id"), max_length=200)
-    #: Its name in the indexes. A replaced log gets a new one, so a host that lags cannot show the old text.
+    #: Its name in the indexes. One that is removed and read again gets a new one, unknown to a host that lags.
     key = models.CharField(max_length=16, unique=True, default=new_stamp)
 
     keeper = models.CharField(max_length=128)
@@ -71,6 +90,9 @@ class Session(models.Model):
     project = models.ForeignKey(Project, models.SET_NULL, null=True, related_name="+", verbose_name=_("project"))
     shared_with_tenant = models.BooleanField(_("shared with the tenant"), default=False)
     shared_with_project = models.BooleanField(_("shared with its repository's agents"), default=False)
+    shared_with_readers = models.BooleanField(default=False)
+    #: Someone closed it to everyone, before unshared sessions were the admins'. The next choice ends this.
+    hidden_from_admins = models.BooleanField(default=False)
     #: Someone chose for this session, so no standing rule changes its sharing or its project.
     chosen = models.BooleanField(default=False)
 
@@ -78,6 +100,8 @@ class Session(models.Model):
     cwd = models.TextField(_("working folder"), blank=True)
     branch = models.TextField(_("branch"), blank=True)
     parent = models.TextField(_("parent session"), blank=True)
+    #: The id of the session that it is shared and removed with.
+    part_of = models.CharField(max_length=200, blank=True)
     remotes = models.JSONField(default=list)
     url = models.TextField(blank=True)
     labels = models.JSONField(default=dict)
@@ -88,6 +112,11 @@ class Session(models.Model):
     last_seq = models.IntegerField(default=-1)
     shadowed = models.JSONField(default=list)
     keep_shadowed = models.BooleanField(default=False)
+    #: Once its log has begun again: what is added to the log's seqs, the time of the last event before that, and the
+    #: session's seq for each of the log's that repeats such an event.
+    seq_offset = models.IntegerField(default=0)
+    restarted_after = models.BigIntegerField(default=0)
+    repeated = models.JSONField(default=dict)
     corrupt = models.PositiveIntegerField(default=0)
     problems = models.JSONField(default=list)
 
@@ -101,6 +130,12 @@ class Session(models.Model):
         indexes = [
             models.Index(fields=["tenant", "revision"], name="session_by_revision"),
             models.Index(fields=["tenant", "-last_time"], name="session_by_time"),
+            models.Index(fields=["tenant", "part_of"], condition=~models.Q(part_of=""), name="session_parts"),
+            models.Index(
+                fields=["tenant", "project", "keeper"],
+                condition=models.Q(shared_with_readers=True),
+                name="session_for_readers",
+            ),
         ]
         verbose_name = _("session")
         verbose_name_plural = _("sessions")
@@ -159,6 +194,7 @@ class Forgotten(models.Model):
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+", db_index=False)
     tool = models.CharField(max_length=16)
     native_id = models.CharField(max_length=200)
+    #: As ``pusher_of`` gives it, so that a new secret does not bring the session back.
     keeper = models.CharField(max_length=128)
 
     class Meta:

@@ -2,12 +2,15 @@
 
 from typing import Any
 
+from django.db.models import QuerySet
+
 from memory_search import access, archive
 from memory_search.archive import Origin, Sharing
 from memory_search.events import make_safe
-from memory_search.models import Forgotten, Session
+from memory_search.models import Forgotten, Session, pusher_of
+from memory_search.parts import with_parts
 from memory_search.tasks import hurry
-from memory_search.wire import Asked, Known, Push, Standing
+from memory_search.wire import PUSH_SESSIONS, Asked, Known, Push, Shared, Shares, Standing, Withdrawal
 from samovar.core import scopes
 from samovar.core.audit import audit
 from samovar.core.errors import Forbidden
@@ -26,7 +29,7 @@ def negotiate(asked: Asked, *, by: Caller) -> list[Known]:
     _check(by)
     keeper, ids = access.keeper_of(by), [name.id for name in asked.sessions]
     where: dict[str, Any] = {"tenant_id": by.tenant_id, "native_id__in": ids}
-    removed = Forgotten.objects.filter(keeper=keeper, **where)
+    removed = Forgotten.objects.filter(keeper=pusher_of(keeper), **where)
     if asked.revive:
         removed.delete()
     sessions = Session.objects.filter(**where)
@@ -34,13 +37,54 @@ def negotiate(asked: Asked, *, by: Caller) -> list[Known]:
         sharing = Sharing.of(asked.share)
         if (stale := sessions.filter(keeper=keeper, chosen=False).exclude(**sharing.fields)).exists():
             with archive.changing(by.tenant_id, access=True):
-                count = stale.update(**sharing.fields)
+                count = with_parts(stale.defer("cursor")).filter(chosen=False).update(**sharing.fields)
                 audit("memory.shared", Tenant(pk=by.tenant_id), by=by, audiences=sharing.audiences, sessions=count)
     known = [Known(tool, name, Standing.REMOVED) for tool, name in removed.values_list("tool", "native_id")]
     for tool, name, its_keeper, cursor in sessions.values_list("tool", "native_id", "keeper", "cursor"):
-        ours = its_keeper == keeper
-        known.append(Known(tool, name, Standing.OURS, bytes(cursor)) if ours else Known(tool, name, Standing.TAKEN))
+        if its_keeper == keeper:
+            known.append(Known(tool, name, Standing.OURS, bytes(cursor)))
+        elif not archive.is_predecessor(its_keeper, keeper):
+            known.append(Known(tool, name, Standing.TAKEN))
     return known
+
+
+def shares(after: int, *, by: Caller) -> Shares:
+    """A page of the pusher's sessions that others see. Each cursor tells the pusher where the log was."""
+    _check(by)
+    keeper = access.keeper_of(by)
+    shared = _withdrawable(by).exclude(**Sharing().fields).filter(pk__gt=after).order_by("pk")
+    page: list[Any] = list(shared.defer("shadowed", "repeated")[:PUSH_SESSIONS])
+    listed = []
+    for each in page:
+        audiences: Any = Sharing.on(each).audiences
+        cursor = bytes(each.cursor) if each.keeper == keeper else b""
+        listed.append(Shared(each.tool, each.native_id, audiences, each.chosen, cursor))
+    return Shares(listed, page[-1].pk if len(page) == PUSH_SESSIONS else None)
+
+
+def withdraw(withdrawal: Withdrawal, *, by: Caller) -> int:
+    """Narrow what a standing rule shared, and count the sessions. It shows nothing to anyone new."""
+    _check(by)
+    sharing, names = Sharing.of(withdrawal.share), {(name.tool, name.id) for name in withdrawal.sessions}
+    if not sharing.withheld:
+        return 0
+    with archive.changing(by.tenant_id, access=True):
+        alike = _withdrawable(by).filter(native_id__in=[name for _, name in names], chosen=False).defer("cursor")
+        named = [session for session in alike if (session.tool, session.native_id) in names]
+        count = 0
+        for keeper in {session.keeper for session in named}:
+            covered = with_parts(session for session in named if session.keeper == keeper)
+            count += covered.filter(chosen=False).exclude(**sharing.withheld).update(**sharing.withheld)
+        audit("memory.shared", Tenant(pk=by.tenant_id), by=by, audiences=sharing.audiences, sessions=count)
+    return count
+
+
+def _withdrawable(by: Caller) -> QuerySet[Session]:
+    """A token cannot read what it pushed with an earlier secret, but it can still end the sharing of that."""
+    keeper = access.keeper_of(by)
+    tenants = Session.objects.filter(tenant_id=by.tenant_id)
+    alike = tenants.filter(keeper__startswith=f"{pusher_of(keeper)}#").values_list("keeper", flat=True).distinct()
+    return tenants.filter(keeper__in=[keeper, *(each for each in alike if archive.is_predecessor(each, keeper))])
 
 
 def receive(push: Push, *, by: Caller) -> int:

@@ -5,15 +5,16 @@ from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
 
 from memory_search import access
-from memory_search.archive import Sharing, changing, project_for
-from memory_search.models import Chunk, Forgotten, LogFile, Session, Source, Widening
-from memory_search.tasks import hurry
+from memory_search.archive import Sharing, changing, delete, forget, project_for
+from memory_search.models import LogFile, Session, Source, Widening
+from memory_search.parts import with_parts
+from memory_search.tasks import clear_up
 from samovar.core import scopes
 from samovar.core.audit import audit
-from samovar.core.database import empty_write_ahead_log
 from samovar.core.errors import Forbidden, SamovarError
 from samovar.core.identity import Caller
-from samovar.core.models import Project
+from samovar.core.models import AgentLog, Project
+from samovar.core.models.projects import thread_removed
 
 
 def may_share(session: Session, by: Caller) -> bool:
@@ -40,51 +41,40 @@ def share(session: Session, sharing: Sharing, *, by: Caller, repository: str = "
         raise Forbidden("forbidden", _("Only its owner may share a pushed session, and only an admin any other."))
     if repository:
         session.project = access.find_project(repository, by.tenant_id)
-    if sharing.project and session.project_id is None:
+    if (sharing.project or sharing.readers) and session.project_id is None:
         raise SamovarError("no_repository", _("The session belongs to no connected repository."), hint=_("Name one."))
-    session.shared_with_tenant, session.shared_with_project, session.chosen = *sharing, True
+    choice = {"project": session.project_id, "chosen": True, "hidden_from_admins": False, **sharing.fields}
     with changing(by.tenant_id, access=True):
-        _with_its_parts(session).update(project=session.project_id, chosen=True, **sharing.fields)
+        with_parts([session]).update(**choice)
         audit("memory.shared", session, by=by, audiences=sharing.audiences, project=session.project_id)
+        session.refresh_from_db(fields=list(choice))
 
 
 def remove_session(session: Session, *, by: Caller) -> None:
     """Delete it from the archive, which hides it everywhere at once. Each machine then erases it from its index."""
     if not may_remove(session, by):
         raise Forbidden("forbidden", _("Only its owner or an admin may remove a session."))
-    with changing(by.tenant_id, access=True):
+    with changing(by.tenant_id, access=True) as archive:
         audit("memory.removed", session, by=by)
-        sessions = _with_its_parts(session)
-        for names in sessions.values("tenant_id", "tool", "native_id", "keeper"):
-            Forgotten.objects.get_or_create(**names)
-        _delete(sessions)
+        sessions = with_parts([session])
+        for thread_id in sessions.filter(agent_log__isnull=False).values_list("agent_log__thread_id", flat=True):
+            thread_removed.send(AgentLog, thread_id=thread_id, by=by)
+        forget(sessions, archive)
+        clear_up()
 
 
 def remove_source(source: Source, *, by: Caller) -> int:
     """Stop following it and forget its sessions, whose number this gives. The logs themselves are never touched."""
     by.require(scopes.OPERATOR)
-    with changing(source.tenant_id, access=True):
+    with changing(source.tenant_id, access=True) as archive:
         audit("memory.source_removed", source, by=by, path=source.path)
         count = source.sessions.count()
-        _delete(source.sessions.all())
+        delete(source.sessions.all(), archive)
         paths = source.files.values("path")
         LogFile.objects.filter(tenant_id=source.tenant_id, path__in=paths).update(read="")  # another source has it too
         source.delete()
+        clear_up()
     return count
-
-
-def _with_its_parts(session: Session) -> QuerySet[Session]:
-    """Claude Code's subagents and Codex's reverted rollouts have logs of their own. A fork is no part."""
-    named = Q(native_id__startswith="agent-") | Q(native_id__startswith=f"{session.native_id}_")
-    alike = Session.objects.filter(tenant_id=session.tenant_id, tool=session.tool, keeper=session.keeper)
-    return alike.filter(Q(pk=session.pk) | Q(named, parent=session.native_id))
-
-
-def _delete(sessions: QuerySet[Session]) -> None:
-    Chunk.objects.filter(session__in=sessions).delete()
-    sessions.only("pk").delete()
-    transaction.on_commit(empty_write_ahead_log)
-    hurry()
 
 
 @transaction.atomic

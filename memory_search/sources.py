@@ -14,9 +14,9 @@ from django.db import DatabaseError, connection, connections
 from django.db.models import F, Sum
 from django.utils.translation import gettext as _
 
-from memory_search import collecting, indexes, indexing
+from memory_search import collecting, indexes, indexing, reclaiming, remasking
 from memory_search.archive import Sharing, changing
-from memory_search.models import SOURCE, Forgotten, LogFile, Source
+from memory_search.models import SOURCE, Forgotten, LogFile, Session, Source
 from memory_search.readers.base import UnreadableLog
 from memory_search.readers.folders import checked_root, find_logs, no_logs
 from memory_search.readers.logs import Log, open_log
@@ -42,14 +42,16 @@ def add_source(
     log = None if Source.objects.filter(**where).exists() and root.is_dir() else _first_log(root)
     with changing(by.tenant_id, access=True) as archive:
         source, created = Source.objects.get_or_create(**where)
-        if created or sharing is not None:
-            sharing = _sharing_among_nested(source, sharing)
+        nested = _overlapping(source)
+        if created and nested:
+            source.hidden_from_admins = any(other.hidden_from_admins for other in nested)
+            for name, shared in _sharing_among_nested(source, nested, sharing).fields.items():
+                setattr(source, name, shared)
+        elif sharing is not None:
+            _share(source, sharing, by)
         if keep_shadowed is not None and keep_shadowed != source.keep_shadowed:
             source.keep_shadowed = keep_shadowed
             source.sessions.update(keep_shadowed=keep_shadowed, build=F("build") + 1, revision=archive.revision)
-        if sharing is not None:
-            source.shared_with_tenant, source.shared_with_project = sharing
-            source.sessions.filter(chosen=False).update(**sharing.fields)
         if log and not root.is_dir():  # naming the very file brings a removed session back
             tool, name = log.key
             removed = Forgotten.objects.filter(tenant_id=by.tenant_id, tool=tool, keeper=SOURCE)
@@ -61,30 +63,49 @@ def add_source(
     return source
 
 
-def _sharing_among_nested(source: Source, given: Sharing | None) -> Sharing | None:
+def share_source(source: Source, sharing: Sharing, *, by: Caller) -> None:
+    """Say who sees its sessions and those of the paths inside it, except where someone chose for a session."""
+    by.require(scopes.OPERATOR)
+    with changing(source.tenant_id, access=True):
+        _share(source, sharing, by)
+
+
+def _share(source: Source, sharing: Sharing, by: Caller) -> None:
+    nested = _overlapping(source)
+    if around := [other for other in nested if Path(source.path).is_relative_to(other.path)]:
+        raise _overlap(source, min(around, key=lambda other: len(other.path)))
+    choice, together = {**sharing.fields, "hidden_from_admins": False}, [each.pk for each in (source, *nested)]
+    Source.objects.filter(pk__in=together).update(**choice)
+    Session.objects.filter(source__in=together, chosen=False).update(**choice)
+    source.refresh_from_db(fields=list(choice))
+    audit("memory.shared", source, by=by, audiences=sharing.audiences)
+
+
+def _overlapping(source: Source) -> list[Source]:
     """Sources that hold the same log must share alike, as whichever reads it first decides who sees it."""
     root = Path(source.path)
-    nested = {
-        other.path: Sharing.on(other)
-        for other in Source.objects.filter(tenant_id=source.tenant_id, host=source.host).exclude(pk=source.pk)
-        if root.is_relative_to(other.path) or Path(other.path).is_relative_to(root)
-    }
-    if not nested:
-        return given
-    inside = any(map(root.is_relative_to, nested))
-    narrowest = Sharing(
-        tenant=all(each.tenant for each in nested.values()),
-        project=inside and all(each.project for each in nested.values()),
+    others = Source.objects.filter(tenant_id=source.tenant_id, host=source.host).exclude(pk=source.pk)
+    return [other for other in others if root.is_relative_to(other.path) or Path(other.path).is_relative_to(root)]
+
+
+def _sharing_among_nested(source: Source, nested: list[Source], given: Sharing | None) -> Sharing:
+    """A new path takes the sharing of one around it. One that lies only around others must not be shared by that."""
+    around = [other for other in nested if Path(source.path).is_relative_to(other.path)]
+    sharing = Sharing.on(around[0]) if around else Sharing() if given is None else given
+    for other in nested:
+        if Sharing.on(other) != sharing or given not in (None, sharing):
+            raise _overlap(source, other)
+    return sharing
+
+
+def _overlap(source: Source, other: Source) -> Conflict:
+    message = _("%(path)s cannot have a sharing of its own: it overlaps %(other)s, shared with: %(who)s.")
+    who = ", ".join(map(_, Sharing.on(other).audiences or ["nobody"]))
+    return Conflict(
+        "nested_source",
+        message % {"path": source.path, "other": other.path, "who": who},
+        hint=_("Give both the same --share, or use `samovar sessions share ID WHO` for one session."),
     )
-    for path, its in nested.items():
-        if given is not None or its != narrowest:
-            message = _("%(path)s cannot have a sharing of its own: it overlaps %(other)s, shared with: %(who)s.")
-            raise Conflict(
-                "nested_source",
-                message % {"path": root, "other": path, "who": ", ".join(map(_, its.audiences or ["nobody"]))},
-                hint=_("Use `samovar sessions share ID WHO` for one session, or remove one of the two paths first."),
-            )
-    return narrowest
 
 
 def bring_up_to_date(tenant_id: int, report: Callable[[str], None] = lambda progress: None) -> None:
@@ -100,6 +121,10 @@ def bring_up_to_date(tenant_id: int, report: Callable[[str], None] = lambda prog
         while collecting.collect(_TURN_SECONDS, wait=True):
             done, total = sizes()
             report(f"Reading: {done / 2**20:,.0f} of {total / 2**20:,.0f} MiB")
+    while remasking.mask_again(_TURN_SECONDS):
+        report("Masking the archive again, by newer rules")
+    if reclaiming.is_due():
+        reclaiming.reclaim(wait=True)
     while indexing.catch_up(tenant_id, _TURN_SECONDS * 3, wait=True):
         behind = indexing.lag(tenant_id)
         report(f"Indexing: {behind:,} sessions to go" if behind else "Erasing removed text from the index")

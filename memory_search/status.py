@@ -9,6 +9,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from memory_search import access, collecting, indexes, indexing
+from memory_search.archive import Sharing
 from memory_search.models import Archive, LogFile, Session, Source
 from memory_search.readers.logs import Cursor
 from memory_search.search import allowed_keys, keep_up
@@ -105,5 +106,6 @@ def _source(source: Source, sessions: int, followed: set[str]) -> dict[str, Any]
         "path": source.path,
         "host": source.host,
         "sessions": sessions,
+        "sharedWith": Sharing.on(source).audiences,
         "followed": source.host in followed,
     }

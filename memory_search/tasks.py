@@ -4,7 +4,7 @@ import logging
 
 from django.conf import settings
 
-from memory_search import collecting, indexes, indexing
+from memory_search import collecting, indexes, indexing, reclaiming, remasking
 from memory_search.locks import exclusive
 from memory_search.models import Archive
 from samovar.celery import app, periodic, stopping, wake
@@ -31,11 +31,23 @@ def sweep() -> None:
 def tidy() -> None:
     collecting.scan_missed_agent_logs()
     indexes.delete_orphans()
+    reclaiming.reclaim()
+
+
+@app.task
+def reclaim() -> None:
+    reclaiming.reclaim()
 
 
 @app.task
 def advance() -> None:
     more = collecting.collect(TURN_SECONDS)
+    if remasking.due().exists():
+        with exclusive("mask", wait=False) as ours:
+            if ours and remasking.mask_again(TURN_SECONDS):
+                more = True
+            elif ours:
+                clear_up()
     for tenant_id in Archive.objects.values_list("tenant", flat=True):
         try:
             more |= indexing.catch_up(tenant_id, TURN_SECONDS)
@@ -47,3 +59,9 @@ def advance() -> None:
 
 def hurry() -> None:
     wake(advance, host=settings.HOST_ID)
+
+
+def clear_up() -> None:
+    """After text was deleted or rewritten."""
+    hurry()
+    wake(reclaim, host=settings.HOST_ID)

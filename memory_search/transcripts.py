@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from django.urls import reverse
 
-from memory_search.archive import events_in
-from memory_search.events import Event
+from memory_search.events import Event, events_in
 from memory_search.models import BOT, Session
 from memory_search.readers import READERS
 

@@ -15,6 +15,7 @@ api = [
     path("db-path/", views.DbPathView.as_view(), name="memory-db-path"),
     path("push/", push.PushView.as_view(), name="memory-push"),
     path("push/cursors/", push.CursorsView.as_view(), name="memory-push-cursors"),
+    path("push/shares/", push.SharesView.as_view(), name="memory-push-shares"),
     *router.urls,
 ]
 

@@ -12,7 +12,7 @@ LONGEST_QUERY = 2000
 PUSH_BYTES = 16 * 2**20
 PUSH_SESSIONS = 200
 
-Audience = Literal["tenant", "repository"]
+Audience = Literal["tenant", "readers", "repository"]
 AUDIENCES = get_args(Audience)
 
 
@@ -50,6 +50,28 @@ class Known(Struct):
 
 class Cursors(Struct):
     sessions: list[Known]
+
+
+class Shared(Struct):
+    tool: Tool
+    id: str
+    share: list[Audience]
+    #: Someone chose for this session, so no rule reaches it.
+    chosen: bool
+    #: Empty for one that the token pushed with an earlier secret.
+    cursor: bytes
+
+
+class Shares(Struct):
+    sessions: list[Shared]
+    #: The ``after`` of the next page.
+    next: int | None
+
+
+class Withdrawal(Struct):
+    sessions: Annotated[list[Name], Meta(max_length=PUSH_SESSIONS)]
+    #: They keep at most these audiences.
+    share: list[Audience]
 
 
 class Push(Struct):

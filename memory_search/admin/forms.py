@@ -13,7 +13,11 @@ from samovar.core.admin.pages import ConsoleForm
 from samovar.core.errors import SamovarError
 
 ROLE_LABELS: dict[Role, Any] = {"user": _("User"), "assistant": _("Agent"), "tool": _("Tool"), "other": _("Other")}
-AUDIENCES = [("tenant", _("The tenant's people")), ("repository", _("Its repository's agents"))]
+AUDIENCES = [
+    ("tenant", _("The tenant's people")),
+    ("readers", _("Those of them who can read its repository on Gitea")),
+    ("repository", _("Its repository's agents")),
+]
 
 
 def _day(label: Any) -> forms.CharField:

@@ -12,15 +12,16 @@ from django.template.response import TemplateResponse
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_GET, require_http_methods
 
-from memory_search import sharing
+from memory_search import access, sharing
 from memory_search.admin.forms import ROLE_LABELS, MoveForm, SearchForm, SourceForm
+from memory_search.archive import Sharing
 from memory_search.client.remote import Hit, SearchResult, call_remote, normalize_search, normalize_status
 from memory_search.client.view import group_hits, role_of, snippet_view
 from memory_search.local import LocalRemote
 from memory_search.models import Source, ToolName
 from memory_search.moments import moment_of
 from memory_search.readers.folders import default_folders
-from memory_search.sources import add_source
+from memory_search.sources import add_source, share_source
 from memory_search.tasks import hurry
 from samovar.core import scopes
 from samovar.core.address import public_url
@@ -53,10 +54,11 @@ def search(request: HttpRequest) -> HttpResponse:
         }
     if request.headers.get("X-Results-Only"):
         return TemplateResponse(request, "memory_search/results.html", context)
+    sessions = access.visible_to(caller)
     context |= {
         "filtered": any(request.GET.get(name) for name in form.fields if name not in ("query", "mode")),
-        "projects": Project.objects.filter(tenant_id=caller.tenant_id).values_list("name", flat=True)[:500],
-        "empty": not LocalRemote(caller).sessions({"limit": 1}),
+        "projects": Project.objects.filter(pk__in=sessions.values("project")).values_list("name", flat=True)[:500],
+        "empty": not sessions.exists(),
     }
     return page(request, "memory_search/search.html", _("Search"), **context)
 
@@ -116,6 +118,10 @@ def index_state(request: HttpRequest) -> HttpResponse:
     return page(request, "memory_search/index.html", _("Search index"), **context)
 
 
+def _source(request: HttpRequest, caller: Caller) -> Source:
+    return get_object_or_404(Source, tenant_id=caller.tenant_id, pk=request.POST["source"][:18])
+
+
 def _act(request: HttpRequest, caller: Caller, entered: dict[str, Any]) -> str:
     match request.POST.get("action"):
         case "add":
@@ -125,9 +131,14 @@ def _act(request: HttpRequest, caller: Caller, entered: dict[str, Any]) -> str:
         case "move":
             call_remote(LocalRemote(caller), "setDbPath", entered)
             return _("The index was moved.")
+        case "share" | "withdraw" as action if request.POST.get("source", "").isdecimal():
+            source = _source(request, caller)
+            share_source(
+                source, Sharing.on(source)._replace(tenant=True) if action == "share" else Sharing(), by=caller
+            )
+            return _("Sharing was changed.")
         case "remove" if request.POST.get("source", "").isdecimal():
-            source = get_object_or_404(Source, tenant_id=caller.tenant_id, pk=request.POST["source"][:18])
-            sharing.remove_source(source, by=caller)
+            sharing.remove_source(_source(request, caller), by=caller)
             return _("The folder and its sessions were forgotten. Its files were not touched.")
         case "reindex":
             call_remote(LocalRemote(caller), "reindex")

@@ -9,6 +9,7 @@ from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
 
 from memory_search import access
+from memory_search.archive import Sharing
 from memory_search.models import Session
 from memory_search.moments import moment_of
 from samovar.core.admin.base import ReadOnlyTenantAdmin, restrict
@@ -19,7 +20,10 @@ from samovar.core.models import Role
 @admin.register(Session)
 class SessionAdmin(ReadOnlyTenantAdmin):
     view_role = Role.MEMBER
-    introduction = _("Your own sessions, the bot's, and those that others share with the tenant.")
+    introduction = _(
+        "Your own sessions, and those that are shared with you. Members see the bot's sessions of a private "
+        "repository once they have linked a Gitea account that can read it."
+    )
     list_display = ["name", "tool", "place", "event_count", "seen_by", "last_event"]
     list_filter = ["tool"]
     search_fields = ["title", "^native_id"]
@@ -61,8 +65,8 @@ class SessionAdmin(ReadOnlyTenantAdmin):
 
     @admin.display(description=_("Shared with"))
     def seen_by(self, session: Session) -> str:
-        audiences = [_("tenant")] * session.shared_with_tenant + [_("repository")] * session.shared_with_project
-        return ", ".join(map(str, audiences)) or str(_("nobody"))
+        names = {"tenant": _("tenant"), "readers": _("readers"), "repository": _("repository")}
+        return ", ".join(str(names[each]) for each in Sharing.on(session).audiences) or str(_("nobody"))
 
     @admin.display(description=_("last event"), ordering="last_time")
     def last_event(self, session: Session) -> Any:

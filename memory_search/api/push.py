@@ -11,9 +11,9 @@ from rest_framework.views import APIView
 
 from memory_search import receiving
 from memory_search.events import Event
-from memory_search.wire import PUSH_BYTES, Asked, Cursors, Push
+from memory_search.wire import PUSH_BYTES, Asked, Cursors, Push, Shares, Withdrawal
 from samovar.core import scopes
-from samovar.core.api.base import CallerMixin
+from samovar.core.api.base import CallerMixin, validated
 from samovar.core.bodies import read_body
 from samovar.core.errors import SamovarError
 
@@ -70,6 +70,28 @@ class PushView(PushingView):
     def post(self, request: Request) -> Response:
         """Archive batches of events, all or none. At most 16 MiB."""
         return Response({"ok": True, "stored": receiving.receive(self.body(Push), by=self.caller)})
+
+
+class PageSerializer(serializers.Serializer):
+    after = serializers.IntegerField(default=0, min_value=0, max_value=2**63 - 1, help_text="The last page's next.")
+
+
+class SharesView(PushingView):
+    @extend_schema(parameters=[PageSerializer], responses={200: _schema(Shares)})
+    def get(self, request: Request) -> Response:
+        """The caller's pushed sessions that others see."""
+        after = validated(PageSerializer, request.query_params)["after"]
+        return Response(msgspec.to_builtins(receiving.shares(after, by=self.caller)))
+
+    @extend_schema(
+        request={"application/json": _schema(Withdrawal)},
+        responses=inline_serializer(
+            "Withdrawn", {"ok": serializers.BooleanField(), "withdrawn": serializers.IntegerField()}
+        ),
+    )
+    def post(self, request: Request) -> Response:
+        """Narrow what a standing rule shared of these sessions."""
+        return Response({"ok": True, "withdrawn": receiving.withdraw(self.body(Withdrawal), by=self.caller)})
 
 
 class CursorsView(PushingView):

@@ -76,6 +76,7 @@ class FollowedSourceSerializer(CamelCase):
     path = _text()
     host = _text()
     sessions = s.IntegerField()
+    shared_with = s.ListField(child=s.ChoiceField(AUDIENCES))
     followed = s.BooleanField()
 
 
@@ -164,17 +165,28 @@ class TranscriptSerializer(CamelCase):
 
 
 class ShareSerializer(CamelCase):
-    shared_with = s.ListField(child=s.ChoiceField(AUDIENCES), max_length=2, help_text="Empty withdraws every share.")
+    shared_with = s.ListField(child=s.ChoiceField(AUDIENCES), max_length=3, help_text="Empty withdraws every share.")
     repository = _text(default="", max_length=512, help_text="owner/name, if not the one that it was found to be of.")
 
 
+class SharingField(s.ListField):
+    child = s.ChoiceField(AUDIENCES)
+
+    def get_attribute(self, source: Source) -> list[str]:
+        return Sharing.on(source).audiences
+
+    def run_validation(self, *args: Any, **kwargs: Any) -> Sharing:
+        return Sharing.of(super().run_validation(*args, **kwargs))
+
+
 class SourceSerializer(CamelCaseModel):
+    shared_with = SharingField(source="sharing", required=False, help_text="Besides the admins. At first, nobody.")
     path = s.CharField(max_length=4096)
     keep_shadowed = s.BooleanField(required=False)
 
     class Meta:
         model = Source
-        fields = ["id", "path", "host", "keep_shadowed"]
+        fields = ["id", "path", "host", "keep_shadowed", "shared_with"]
         read_only_fields = ["host"]
         validators: list[Any] = []
 

@@ -1,8 +1,9 @@
 """Sending a machine's sessions to a server. The server keeps the cursors, so a push needs no record of its own."""
 
 import json
+import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,8 +14,8 @@ from memory_search.client.http import HttpRemote
 from memory_search.events import Batch, mark_of
 from memory_search.readers.base import UnreadableLog
 from memory_search.readers.folders import Found, cause_of, find_logs
-from memory_search.readers.logs import Key, Log, open_log, weight_of
-from memory_search.wire import PUSH_SESSIONS, Asked, Audience, Cursors, Name, Push, Standing
+from memory_search.readers.logs import Cursor, Key, Log, open_log, weight_of
+from memory_search.wire import PUSH_SESSIONS, Asked, Audience, Cursors, Name, Push, Shared, Shares, Standing, Withdrawal
 from samovar.core.errors import SamovarError
 from samovar.home import write_private
 
@@ -42,6 +43,10 @@ class ShareRules:
             del self._rules[folder]
         self._rules[str(root)] = share
 
+    @property
+    def folders(self) -> list[Path]:
+        return list(map(Path, self._rules))
+
     def save(self) -> None:
         write_private(self._file, json.dumps(self._servers, indent=2))
 
@@ -58,6 +63,10 @@ class Outcome:
     elsewhere: int = 0
     removed: int = 0
     problems: dict[Path, str] = field(default_factory=dict)
+    #: Where each log is now, sent or not.
+    paths: dict[Key, Path] = field(default_factory=dict)
+    withdrawn: int = 0
+    still_shared: int = 0
 
 
 @dataclass
@@ -81,6 +90,7 @@ class Pusher:
             by_rule = defaultdict(list)
             for log in filter(None, (_open(file, outcome) for file in some)):
                 outcome.logs += 1
+                outcome.paths |= {log.key: log.path, log.own_key: log.path}
                 if self.everything or repositories.intersection(log.remotes):
                     share = self.rules.of(log.path)
                     by_rule[None if share is None else tuple(share)].append(log)
@@ -90,6 +100,34 @@ class Pusher:
                 self._send(logs, None if rule is None else list(rule), revive, outcome, len(files))
             self._done |= {file.path: file.signature for file in some}
         return outcome
+
+    def withdraw(self, outcome: Outcome, *, asked: Share) -> None:
+        """Hold every shared session to the rule of its folder, though its log is gone or was not sent.
+
+        Where the server does not tell the folder, the rule is the one that was just ``asked`` for.
+        """
+        too_wide = defaultdict(list)
+        for shared in list(self._shared()):
+            cursor = Cursor.unpack(shared.cursor)
+            path = outcome.paths.get((shared.tool, shared.id)) or (cursor and Path(os.fsdecode(cursor.path)))
+            rule = self.rules.of(path) if path else asked
+            if rule is not None and not shared.chosen and not set(shared.share) <= set(rule):
+                too_wide[tuple(rule)].append(Name(shared.tool, shared.id))
+            else:
+                outcome.still_shared += 1
+        for kept, names in too_wide.items():
+            for start in range(0, len(names), PUSH_SESSIONS):
+                withdrawal = Withdrawal(names[start : start + PUSH_SESSIONS], list(kept))
+                outcome.withdrawn += self.remote.call("POST", "push/shares/", withdrawal)["withdrawn"]
+        if too_wide:
+            outcome.still_shared = sum(1 for _ in self._shared())
+
+    def _shared(self) -> Iterator[Shared]:
+        after: int | None = 0
+        while after is not None:
+            page = msgspec.convert(self.remote.call("GET", "push/shares/", query={"after": after}), Shares)
+            yield from page.sessions
+            after = page.next
 
     def _send(self, logs: list[Log], share: Share, revive: bool, outcome: Outcome, total: int) -> None:
         names = [Name(log.reader.tool, key[1]) for log in logs for key in (log.key, log.own_key)]

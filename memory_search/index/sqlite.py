@@ -51,6 +51,8 @@ class SqliteStore:
             self.db: Any = apsw.Connection(str(path))
             self.db.set_busy_timeout(_BUSY_MS)
             self.db.pragma("page_size", 16384)
+            if not self.db.pragma("page_count"):
+                self.db.pragma("auto_vacuum", "incremental")
             self.db.pragma("journal_mode", "wal")
             self.db.pragma("synchronous", "normal")
             self.db.pragma("secure_delete", "on")
@@ -94,9 +96,22 @@ class SqliteStore:
             if not begun:
                 self._merge(-_MERGED_PAGES)
                 return True, False
+            if self._shrink():
+                return True, False
             with suppress(apsw.BusyError):
                 self.db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
             return True, True
+
+    def _shrink(self) -> bool:
+        """Give some of the free pages back to the disk, if there are any."""
+        if not self.db.pragma("freelist_count"):
+            return False
+        if self.db.pragma("auto_vacuum"):
+            self.db.execute(f"PRAGMA incremental_vacuum({_MERGED_PAGES})").fetchall()
+            return True
+        with suppress(apsw.FullError):  # a file that was made without it needs room for a copy, once
+            self.db.execute("PRAGMA auto_vacuum = incremental; VACUUM")
+        return False
 
     def _merge(self, pages: int) -> bool:
         before = self.db.total_changes()

@@ -11,7 +11,11 @@ if TYPE_CHECKING:
     from memory_search.client.push import Outcome, Share
 
 _NAMED_IN_BRIEF = 5
-_AUDIENCES = {"tenant": "the tenant's people", "repository": "their repository's agents"}
+_AUDIENCES = {
+    "tenant": "the tenant's people",
+    "readers": "their repository's readers",
+    "repository": "their repository's agents",
+}
 
 
 def counted(number: int, noun: str) -> str:
@@ -52,10 +56,18 @@ def describe_status(status: IndexStatus, *, brief: bool = False) -> Iterator[str
     yield f"Index: {_mib(facts['storageBytes'])}{f' of {_mib(limit)}' if limit else ''}  {status.db_path or ''}".strip()
     for source in facts["sources"]:
         note = "" if source["followed"] else ", followed once `samovar serve` runs"
-        yield printable(f"Source: {source['path']} ({counted(source['sessions'], 'session')}{note})")
+        about = f"{counted(source['sessions'], 'session')}{note}"
+        yield printable(f"Source: {source['path']} ({about}). {describe_sharing(source['sharedWith'])}")
 
 
-def describe_push(outcome: "Outcome", dry_run: bool, rules: Sequence["Share"]) -> Iterator[str]:
+def describe_sharing(audiences: Sequence[str]) -> str:
+    """Of a log folder."""
+    if not audiences:
+        return "Not shared. Add it with --share tenant to let members search it."
+    return f"Shared with {' and '.join(_AUDIENCES[audience] for audience in audiences)}."
+
+
+def describe_push(outcome: "Outcome", dry_run: bool, rules: Sequence["Share"] | None) -> Iterator[str]:
     sent = f"{counted(outcome.events.total(), 'event')} of {counted(len(outcome.events), 'session')}"
     yield f"{'Would send' if dry_run else 'Sent'} {sent}." if outcome.events else "There is nothing new to send."
     if outcome.elsewhere:
@@ -64,9 +76,19 @@ def describe_push(outcome: "Outcome", dry_run: bool, rules: Sequence["Share"]) -
         yield f"Left out {counted(outcome.removed, 'session')} removed on the server. Pushing its file brings one back."
     for path, problem in outcome.problems.items():
         yield printable(f"{path}: {problem}")
-    if rules and not dry_run:
-        shared = sorted({_AUDIENCES[audience] for rule in rules for audience in rule or ()})
-        yield f"Standing rule: shared with {' and '.join(shared)}." if shared else "Yours alone until you --share."
+    if outcome.withdrawn:
+        yield f"Withdrew the sharing of {counted(outcome.withdrawn, 'session')}."
+    if rules is None or dry_run:
+        return
+    if shared := sorted({_AUDIENCES[audience] for rule in rules for audience in rule or ()}):
+        yield f"Standing rule: shared with {' and '.join(shared)}."
+    elif outcome.still_shared:
+        yield (
+            f"Still shared, one by one or by another folder's rule: {counted(outcome.still_shared, 'session')}. "
+            "`samovar sessions list` shows with whom."
+        )
+    else:
+        yield "Yours alone until you --share."
 
 
 def _mib(size: int) -> str:

@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Self
 
 from msgspec import Struct, field
 
-from memory_search.events import LAST_TIME, NAME_CHARACTERS, TOOL_RESULT, UNTRUSTED, Event, Facts, Tool
+from memory_search.events import LAST_TIME, NAME_CHARACTERS, Event, Facts, Tool
+from memory_search.readers.recall import Recall
 
 Record = dict[str, Any]
 
@@ -16,7 +17,6 @@ Record = dict[str, Any]
 _BLANKS = "\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(map(chr, range(0x2000, 0x200B)))
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _NAMED_PROBLEMS = 5
-_RECALL_OPENING = 400
 
 
 class UnreadableLog(Exception):
@@ -38,6 +38,7 @@ class Reader(Struct, kw_only=True):
     time: int = 0
     #: The events that a compaction has replaced since the last batch.
     shadowed: list[int] = []
+    recall: Recall = field(default_factory=Recall)
 
     @classmethod
     def default_folder(cls) -> Path:
@@ -68,8 +69,6 @@ class Reader(Struct, kw_only=True):
         """The next event, for formats that do not number their own."""
         if "\x1b" in text:
             text = _COLOUR.sub("", text)  # or a red "error" would be the word "merror"
-        if kind == TOOL_RESULT and UNTRUSTED in text[:_RECALL_OPENING]:
-            text = "[recalled text]"  # a copy would outlive the removal or the share of what it quotes
         self.seq += 1
         return Event(self.seq, kind, self.time, text, anchor_key and anchor_key[:NAME_CHARACTERS], "current", origin)
 

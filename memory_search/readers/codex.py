@@ -76,7 +76,7 @@ class CodexReader(Reader, tag="codex"):
         thread = thread or (named["thread"] if named else stem_of(path))
         if named and named["rollout"]:  # a reverted thread goes on in a further file
             reader = cls(id=thread + named["rollout"])
-            reader.facts.parent = thread
+            reader.facts.parent = reader.facts.part_of = thread
             return reader
         return cls(id=thread)
 
@@ -121,7 +121,9 @@ class CodexReader(Reader, tag="codex"):
         facts.cwd, facts.branch = string(meta.get("cwd")), string(dig(meta, "git", "branch"))
         facts.remotes = list(filter(None, [remote_key(string(dig(meta, "git", "repository_url")))]))
         spawner = dig(meta, "source", "subagent", "thread_spawn", "parent_thread_id")
-        facts.parent = string(meta.get("parent_thread_id") or spawner or meta.get("forked_from_id")) or facts.parent
+        spawner = string(meta.get("parent_thread_id") or spawner)
+        facts.parent = spawner or string(meta.get("forked_from_id")) or facts.parent
+        facts.part_of = facts.part_of or spawner
         if isinstance(start := meta.get("subagent_history_start_ordinal"), int) and 0 <= start <= LAST_SEQ:
             self.own_from = start
 

@@ -93,6 +93,7 @@ class DshReader(Reader, tag="dsh"):
         kind, seq = record.get("type"), record.get("seq")
         if kind == "session":
             self.facts.cwd, self.facts.parent = string(record.get("cwd")), string(record.get("parentSession"))
+            self.facts.part_of = self.facts.parent if record.get("origin") == "subagent" else ""
             self.note_time(record.get("createdAt"))
             return ()
         if kind in _STREAMED:

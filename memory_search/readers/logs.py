@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import os
+import zlib
 from collections.abc import Iterator, MutableMapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ BATCH_CHARACTERS = 2**19
 BATCH_BYTES_READ = 2**24
 _EVENT_OVERHEAD = 100
 _OPENING_LINES = 100
+_LARGEST_CURSOR = 2**26
 
 Key = tuple[str, str]
 
@@ -32,6 +34,8 @@ class Cursor(msgspec.Struct, array_like=True):
     position: Position
     fingerprint: int
     reader: AnyReader
+    #: As ``Log.first_record``, or 0 if that is not known.
+    first_record: int = 0
 
     def pack(self) -> bytes:
         return zstandard.compress(msgspec.msgpack.encode(self), 1)
@@ -39,6 +43,8 @@ class Cursor(msgspec.Struct, array_like=True):
     @staticmethod
     def unpack(packed: bytes) -> "Cursor | None":
         try:
+            if zstandard.frame_content_size(packed) > _LARGEST_CURSOR:  # a pushed one can be anything
+                return None
             return msgspec.msgpack.decode(zstandard.decompress(packed), type=Cursor)
         except (zstandard.ZstdError, msgspec.DecodeError):
             return None
@@ -52,6 +58,8 @@ class Log:
     #: What the first records say, which is enough to tell the repository.
     opening: Facts
     position: Position
+    #: A checksum that stays the same when the log is moved or packed, and tells it from another with its id.
+    first_record: int
     torn: bool = False
 
     @property
@@ -84,15 +92,15 @@ class Log:
                     if longer == other:
                         return
                     key = key if longer else self.own_key
-                elif sum(1 for _ in Lines(file, Position())) < cursor.position.line:
-                    return  # the session's own log is gone, and the archive has more of it than this copy
+                elif cursor.first_record not in (0, self.first_record):
+                    key = self.own_key
             start = Cursor(b"", Position(), 0, copy.deepcopy(self.reader))
             yield from self._read(file, key, start, cursors, restart=key in cursors)
 
     def _read(
         self, file: BinaryIO, key: Key, cursor: Cursor, cursors: MutableMapping[Key, bytes], *, restart: bool
     ) -> Iterator[Batch]:
-        reader, self.position = cursor.reader, cursor.position
+        reader, self.position, cursor.first_record = cursor.reader, cursor.position, self.first_record
         lines = Lines(file, cursor.position)
         for events in _events(lines, reader):
             shadowed, reader.shadowed = reader.shadowed, []
@@ -101,6 +109,7 @@ class Log:
                 title=reader.title(self.path),
                 remotes=_remotes(reader.facts),
                 problems=list(reader.facts.problems),
+                part_of=reader.facts.part_of or self.opening.part_of,
             )
             cursor.path, cursor.fingerprint = os.fsencode(self.path), fingerprint(file, cursor.position.offset)
             follows, cursors[key] = mark_of(cursors.get(key, b"")), cursor.pack()
@@ -123,7 +132,7 @@ def open_log(path: Path) -> Log | None:
 
 
 def _open(path: Path) -> Log | None:
-    blank, trial, cause = None, None, ""
+    blank, trial, cause, first_record = None, None, "", 0
     with path.open("rb") as file:
         head = file.read(2**16)
         if head.startswith((b"\xff\xfe", b"\xfe\xff")):
@@ -139,14 +148,14 @@ def _open(path: Path) -> Log | None:
                 record = parse(line)
                 if trial is None:
                     blank = next(filter(None, (kind.recognise(record, path) for kind in READERS.values())), None)
-                    trial = copy.deepcopy(blank)
+                    trial, first_record = copy.deepcopy(blank), zlib.crc32(line.strip())
                 if trial is not None:
                     trial.read(record)
                     if trial.facts.cwd:
                         break
     if blank is not None and trial is not None:
         blank.id = one_line(_printable(blank.id), NAME_CHARACTERS - 10) or "unnamed"
-        return Log(path, blank, trial.facts, Position())
+        return Log(path, blank, trial.facts, Position(), first_record)
     if cause:
         raise UnreadableLog(cause)
     return None
@@ -169,7 +178,7 @@ def _events(lines: Lines, reader: AnyReader) -> Iterator[list[Event]]:
             read += len(line)
             for event in reader.read(parse(line)):
                 if event.text:
-                    make_safe(event)
+                    make_safe(reader.recall.screen(event))
                     events.append(event)
                     characters += len(event.text) + _EVENT_OVERHEAD
         except CorruptRecord as error:

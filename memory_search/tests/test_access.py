@@ -11,15 +11,25 @@ from capabilities.calls import invoke
 from memory_search import collecting, indexes, indexing, search, tasks
 from memory_search.capabilities import OUTPUT_BUDGET
 from memory_search.local import LocalRemote
-from memory_search.models import Session
+from memory_search.models import Session, Source
 from memory_search.readers.logs import open_log
 from memory_search.receiving import receive
-from memory_search.tests.logs import T0, append, claude, claude_log, codex_log, codex_message
+from memory_search.tests.logs import (
+    T0,
+    append,
+    claude_log,
+    codex,
+    codex_log,
+    codex_message,
+    dsh_header,
+    dsh_message,
+    write,
+)
 from memory_search.wire import Push
 from samovar.core.crosslinks import links_for
 from samovar.core.errors import Forbidden, NotFound
 from samovar.core.identity import Binding, Caller, caller_for_user
-from samovar.core.models import AgentLog, Worker
+from samovar.core.models import AgentLog, User, Worker
 from samovar.core.people import find_tenant
 
 SESSIONS = ["bot-shop", "bot-vault", "bot-foreign", "folder", "laptop"]
@@ -49,7 +59,7 @@ def world(run, tenant, member, project, bot_log, logs, tmp_path):
     for each, thread in {shop: "bot-shop", vault: "bot-vault", foreign: "bot-foreign"}.items():
         bot_log(each, thread, f"payment in {thread}")
     remote = "git@git.example.com:acme/shop.git"
-    run("sessions", "add", codex_log(logs, "folder", "payment in a folder", remote=remote))
+    run("sessions", "add", codex_log(logs, "folder", "payment in a folder", remote=remote), "--share", "tenant")
     people = {
         name: caller_for_user(member(name, role), tenant) for name, role in {"ann": "member", "bob": "admin"}.items()
     }
@@ -86,7 +96,7 @@ def seen_by(caller):
 def test_who_sees_what(world, operator):
     team = {"bot-shop", "bot-vault", "folder"}
     assert {name: seen_by(caller) for name, caller in world.items()} == {
-        "ann": team | {"laptop"},
+        "ann": {"folder", "laptop"},
         "bob": team,
         "shop": {"bot-shop"},
         "vault": {"bot-vault"},
@@ -104,7 +114,7 @@ def test_an_owner_shares_with_people_or_with_a_repository_and_withdraws(world):
     assert ["laptop" in seen_by(world[name]) for name in ("shop", "vault")] == [False, True]
 
 
-@pytest.mark.parametrize(("name", "session"), [("bob", "laptop"), ("ann", "bot-vault"), ("shop", "bot-shop")])
+@pytest.mark.parametrize(("name", "session"), [("bob", "laptop"), ("ann", "folder"), ("shop", "bot-shop")])
 def test_nobody_shares_what_is_not_theirs(world, name, session):
     with pytest.raises(Forbidden):
         LocalRemote(world[name]).share(session, ["tenant"], "")
@@ -252,24 +262,72 @@ def test_a_deleted_tenant_leaves_no_index(run, logs):
     assert not file.exists()
 
 
-def test_withdrawing_and_removing_reach_a_sessions_subagents(run, logs):
-    claude_log(logs, "main", "word")
-    subagent = claude_log(logs, "agent-1", "word of its subagent", isSidechain=True, sessionId="main")
-    claude_log(logs, "agent-2", "word of another's", isSidechain=True, sessionId="other")
-    run("sessions", "add", logs)
+def claude_child(folder, name, parent):
+    return claude_log(folder, f"agent-{name}", f"word {name}", isSidechain=True, sessionId=parent)
+
+
+def codex_child(folder, name, parent, fork=False):
+    spawned = {"source": {"subagent": {"thread_spawn": {"parent_thread_id": parent}}}}
+    meta = codex("session_meta", id=name, cwd="/shop", forked_from_id=parent, **({} if fork else spawned))
+    return write(folder / f"{name}.jsonl", [meta, codex_message(f"word {name}")])
+
+
+def dsh_child(folder, name, parent, fork=False):
+    header = dsh_header(name) | {"parentSession": parent} | ({} if fork else {"origin": "subagent"})
+    return write(folder / name / "session.jsonl", [header, dsh_message(0, f"word {name}")])
+
+
+@pytest.mark.parametrize("child", [claude_child, codex_child, dsh_child])
+def test_sharing_and_removal_reach_every_subagent_and_no_fork(run, logs, member, child):
+    member("ann")
+    if child is claude_child:
+        claude_log(logs, "main", "word main"), claude_log(logs, "fork", "word fork")
+    else:
+        child(logs, "main", "", fork=True), child(logs, "fork", "main", fork=True)
+    prefix = "agent-" * (child is claude_child)
+
+    def seen(*arguments):
+        return {text.removeprefix("word ") for text in run.texts("word", *arguments)}
+
+    child(logs, "early", "main"), child(logs, "deep", f"{prefix}early")
+    run("sessions", "add", logs, "--share", "tenant")
     run("sessions", "share", "main", "none")
-    assert [each.native_id for each in Session.objects.filter(shared_with_tenant=True)] == ["agent-2"]
+    assert seen("--user", "ann") == {"fork"}
+    child(logs, "deeper", f"{prefix}late")
+    seen()  # it is read before the subagent that started it
+    child(logs, "late", "main")
+    assert (seen("--user", "ann"), len(seen())) == ({"fork"}, 6)
+    run("sessions", "add", logs, "--share", "none")
+    run("sessions", "share", "main", "tenant")
+    child(logs, "later", "main")
+    assert seen("--user", "ann") == {"main", "early", "deep", "late", "deeper", "later"}
     run("sessions", "remove", "main")
-    append(subagent, [claude("word again")])
-    assert (run.texts("word"), Session.objects.count()) == (["word of another's"], 1)
+    child(logs, "last", "main"), child(logs, "lowest", f"{prefix}last")
+    assert (seen(), Session.objects.count()) == ({"fork"}, 1)
 
 
 def test_nested_sources_share_alike(run, logs):
     log = claude_log(logs / "secret", "diary", "word")
-    run("sessions", "add", log.parent, "--share", "none")
+    run("sessions", "add", log.parent)
     with pytest.raises(CommandError, match="cannot have a sharing of its own"):
         run("sessions", "add", logs, "--share", "tenant")
     run("sessions", "remove", "diary")
-    for arguments in (("add", log), ("add", logs), ("remove", log), ("remove", log.parent)):
+    for arguments in (("add", log), ("add", logs), ("remove", log)):
         run("sessions", *arguments)
         assert [each.shared_with_tenant for each in Session.objects.all()] == [False]
+    with pytest.raises(CommandError, match="cannot have a sharing of its own"):
+        run("sessions", "add", log.parent, "--share", "tenant")
+    run("sessions", "add", logs, "--share", "tenant")
+    assert [each.shared_with_tenant for each in (*Source.objects.all(), *Session.objects.all())] == [True] * 3
+
+
+def test_a_folder_is_the_admins_until_it_is_shared_at_any_door(run, logs, member, api, client):
+    member("ann")
+    assert "Not shared" in run("sessions", "add", claude_log(logs, "one", "word").parent).err
+    assert (run.texts("word"), run.texts("word", "--user", "ann")) == (["word"], [])
+    added = api("operator").post("/api/v1/memory/sources/", {"path": str(logs), "sharedWith": ["tenant"]}, "json")
+    assert (added.json()["sharedWith"], run.texts("word", "--user", "ann")) == (["tenant"], ["word"])
+    client.force_login(User.objects.create(username="root", is_superuser=True))
+    for action, texts in {"withdraw": [], "share": ["word"]}.items():
+        client.post("/admin/memory_search/session/index/", {"action": action, "source": added.json()["id"]})
+        assert run.texts("word", "--user", "ann") == texts

@@ -22,7 +22,7 @@ def rows():
 @pytest.fixture
 def furnished(run, tenant, operator, member, project, logs, tmp_path):
     """What only its owner or an admin may see is marked "zebra", and what the tenant shares "tapir"."""
-    run("sessions", "add", claude_log(logs / "zebra", "team", "word tapir").parent)
+    run("sessions", "add", claude_log(logs / "zebra", "team", "word tapir").parent, "--share", "tenant")
     private = claude_log(tmp_path / "laptop", "private", "word zebra")
     receive(Push(list(open_log(private).batches({}))), by=caller_for_user(member("ann"), tenant))
     sharing.widen(project("acme/shop"), project("acme/vault"), by=operator)

@@ -11,11 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memory_search import collecting, indexing
+from memory_search.events import LAST_SEQ
 from memory_search.models import Chunk
 from memory_search.readers import folders
 from memory_search.readers import logs as reading
 from memory_search.readers.codex import CodexReader
 from memory_search.tests.logs import (
+    T0,
     append,
     claude,
     claude_log,
@@ -59,11 +61,12 @@ def test_a_torn_line_waits_and_status_is_not_complete_meanwhile(run, logs):
 
 def test_a_torn_frame_may_be_rewritten(run, logs):
     whole = frame([dsh_header()]) + frame([dsh_message(0, "first")])
-    log = write(logs / "s" / "session.v4.jsonl.zstd", whole + frame([dsh_message(1, "lost draft")])[:-2])
+    log = write(logs / "s" / "session.v4.jsonl.zstd", whole + frame([dsh_message(1, "a draft")])[:-2])
     run("sessions", "add", logs)
     assert [kind for kind, *_ in problems(run)] == ["torn"]
     write(log, whole + frame([dsh_message(1, "final"), dsh_message(2, "closing")]))
-    assert (run.texts("draft"), run.texts("final"), run.texts("first"), problems(run)) == ([], ["final"], ["first"], [])
+    assert [len(run.hits(word)) for word in ("first", "draft", "final", "closing")] == [1] * 4
+    assert problems(run) == []
 
 
 def test_what_cannot_be_read_is_named_and_the_rest_is_indexed(run, logs):
@@ -107,23 +110,55 @@ def test_how_a_file_was_saved_changes_nothing_else(run, logs, spoil):
     assert ([hit["seq"] for hit in run.hits("连接")], problems(run)) == ([1, 0], [])
 
 
-def test_a_log_that_is_replaced_shortened_moved_packed_and_deleted(run, logs):
+def test_a_log_that_is_replaced_shortened_moved_packed_and_deleted_loses_nothing(run, logs):
     log = codex_log(logs / "sessions", "t1", "word one", "word two")
     run("sessions", "add", logs)
     codex_log(logs / "sessions", "t1", "word uno", "word dos")
-    assert run.texts("word") == ["word dos", "word uno"]
+    said = {"word one": 0, "word two": 1, "word uno": 2, "word dos": 3}
+
+    def found():
+        hits = run.hits("word")
+        assert ({hit["sessionId"] for hit in hits}, len(hits)) == ({"t1"}, len(said))
+        return {hit["text"]: hit["seq"] for hit in hits}
+
+    assert found() == said
     codex_log(logs / "sessions", "t1", "word uno")
-    assert run.texts("word") == ["word uno"]
+    assert found() == said
     (logs / "archived_sessions").mkdir()
     moved = append(log.rename(logs / "archived_sessions" / log.name), [codex_message("word moved")])
-    assert run.texts("word") == ["word moved", "word uno"]
+    said["word moved"] = 5
+    assert found() == said
     packed = write(moved.with_suffix(".jsonl.zst"), zstandard.compress(moved.read_bytes()))
     moved.unlink()
-    assert run.texts("word") == ["word moved", "word uno"]
+    assert found() == said
     write(packed, zstandard.compress(zstandard.decompress(packed.read_bytes()).replace(b"uno", b"ein")))
-    assert run.texts("word") == ["word moved", "word ein"]
+    said["word ein"] = 8
+    assert found() == said
     packed.unlink()
-    assert (run.texts("word"), problems(run)) == (["word moved", "word ein"], [])
+    assert (found(), problems(run)) == (said, [])
+    assert [event["text"] for event in run.json("sessions", "show", "t1")["events"]] == list(said)
+
+
+@settings(max_examples=10)
+@given(st.lists(st.lists(st.integers(0, 9), min_size=1, unique=True), min_size=2, max_size=4))
+def test_whatever_a_log_has_held_is_archived_once(run, tmp_path_factory, monkeypatch, versions):
+    monkeypatch.setattr(reading, "BATCH_CHARACTERS", 200)
+    folder = tmp_path_factory.mktemp("logs")
+    records = [claude(f"word {n}", time=T0 + n) for n in range(10)]
+    for version in versions:
+        run("sessions", "add", write(folder / "a.jsonl", [records[n] for n in version]), "--tenant", folder.name)
+    ever = {f"word {n}" for version in versions for n in version}
+    assert sorted(run.texts("word", "--tenant", folder.name)) == sorted(ever)
+
+
+@pytest.mark.parametrize("lines", [1, 3])
+def test_a_log_that_takes_the_id_of_one_that_is_gone_is_a_session_of_its_own(run, logs, lines):
+    log = claude_log(logs / "a", "same", "word one", "word two")
+    run("sessions", "add", logs)
+    log.unlink()
+    claude_log(logs / "b", "same", *["word of another"] * lines)
+    sessions = {hit["text"]: hit["sessionId"][:5] for hit in run.hits("word")}
+    assert sessions == {"word one": "same", "word two": "same", "word of another": "same~"}
 
 
 def test_a_copy_is_one_session_and_a_namesake_is_another(run, logs):
@@ -135,11 +170,22 @@ def test_a_copy_is_one_session_and_a_namesake_is_another(run, logs):
     assert (len(run.hits("word")), run.status()["indexedSessions"]) == (3, 2)
 
 
-def test_a_new_dsh_generation_replaces_the_old(run, logs):
-    write(logs / "s" / "session.jsonl", [dsh_header(version=0), dsh_message(0, "x"), dsh_message(7, "word")])
+def test_a_new_dsh_generation_repeats_nothing_and_its_compactions_still_count(run, logs):
+    old = [dsh_message(0, "word dropped"), dsh_message(7, "word kept")]
+    run("sessions", "add", write(logs / "s" / "session.jsonl", [dsh_header(version=0), *old]).parent)
+    new = [old[1] | {"seq": 1}, dsh_message(9, "word new")]
+    log = write(logs / "s" / "session.v4.jsonl.zstd", frame([dsh_header(), *new]))
+    assert run.texts("word") == ["word new", "word kept", "word dropped"]
+    append(log, frame([dsh_message(10, "word summary", replaces=(1, 9))]))
+    assert run.texts("word") == ["word summary", "word dropped"]
+
+
+def test_a_log_that_begins_again_after_the_highest_seq_holds_up_nothing(run, logs):
+    log = write(logs / "session.jsonl", [dsh_header(), dsh_message(0, "word old") | {"seq": LAST_SEQ}])
     run("sessions", "add", logs)
-    write(logs / "s" / "session.v4.jsonl.zstd", frame([dsh_header(), dsh_message(1, "word")]))
-    assert [hit["seq"] for hit in run.hits("word")] == [1]
+    write(log, [dsh_header(), dsh_message(1, "word new")])
+    assert run.texts("word") == ["word old"]
+    assert "too high" in problems(run)[0][2]
 
 
 def test_a_later_compaction_drops_text_unless_it_is_to_be_kept(run, logs):

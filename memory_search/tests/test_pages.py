@@ -35,7 +35,7 @@ def signed_in(client, member):
 
 def test_a_hit_opens_its_transcript_at_the_anchor_and_markup_stays_text(run, logs, signed_in):
     texts = [MARKUP, *(f"filler {n}" for n in range(300)), f"{MARKUP} 加上幂等键", *["filler"] * 100]
-    run("sessions", "add", claude_log(logs, "long", *texts))
+    run("sessions", "add", claude_log(logs, "long", *texts), "--share", "tenant")
     ann = signed_in("ann")
     found = ann.get(SEARCH, {"query": "幂等键"}).text
     assert ("<mark>幂等键</mark>" in found, "<img src=x" in found) == (True, False)
@@ -70,7 +70,7 @@ def test_a_transcript_costs_the_same_in_a_session_of_50_000_events(tenant, membe
 
 
 def test_the_script_gets_the_results_alone_and_faults_are_named(run, logs, signed_in):
-    run("sessions", "add", claude_log(logs, "a", "the callbacks were fixed"))
+    run("sessions", "add", claude_log(logs, "a", "the callbacks were fixed"), "--share", "tenant")
     ann = signed_in("ann")
 
     def results(**asked):
@@ -111,7 +111,7 @@ def test_the_bots_transcript_links_to_its_task_and_issue(tenant, project, settin
     tasks.sweep()
     task = [lambda thread, caller: [crosslinks.Link("task", "Task 5", f"/tasks/{thread}")]]
     monkeypatch.setitem(crosslinks._PROVIDERS, "thread", [*crosslinks._PROVIDERS["thread"], *task])
-    page = signed_in("ann").get(transcript_url(Session.objects.get().pk)).text
+    page = signed_in("ann", role="admin").get(transcript_url(Session.objects.get().pk)).text
     assert ('<a href="/tasks/t1">Task 5</a>' in page, f'href="{url}"' in page) == (True, True)
 
 

@@ -1,5 +1,6 @@
 """The real client against the real routes, joined in this process. test_serving.py does it over a socket."""
 
+import shutil
 from types import SimpleNamespace
 
 import httpx
@@ -8,12 +9,13 @@ import pytest
 from django.core.management import CommandError
 from django.test import Client
 
+from memory_search import receiving
 from memory_search.client import push
 from memory_search.models import Session
 from memory_search.readers import logs as reading
 from memory_search.tests.logs import append, claude_log, codex_log, codex_message
 from memory_search.wire import PUSH_BYTES, Push
-from samovar.core.tokens import revoke_token
+from samovar.core.tokens import create_token, revoke_token, rotate_token
 
 SHOP = "ssh://git@git.example.com:2222/acme/shop.git"
 ROUTE = "/api/v1/memory/push/"
@@ -191,3 +193,68 @@ def test_a_watch_takes_up_a_share_that_was_withdrawn_meanwhile(run, logs, ann, m
     with pytest.raises(TimeoutError):
         run("sessions", "push", logs, "--share", "--watch")
     assert not Session.objects.get().shared_with_tenant
+
+
+def shared_now():
+    return sorted(Session.objects.filter(shared_with_tenant=True).values_list("native_id", flat=True))
+
+
+def test_share_none_withdraws_all_that_the_rule_shared(run, logs, ann, monkeypatch, tmp_path):
+    monkeypatch.setattr(receiving, "PUSH_SESSIONS", 2)
+    for variable in ("DSH_HOME", "CODEX_HOME", "CLAUDE_CONFIG_DIR"):
+        monkeypatch.setenv(variable, str(tmp_path / "nowhere"))
+    gone = codex_log(logs / "work", "gone", "word", remote=SHOP)
+    claude_log(logs / "work", "unsent", "word")
+    for name in ("deleted", "other", "picked"):
+        codex_log(logs / name, name, "word", remote=SHOP)
+    for folder in ("work", "deleted", "other"):
+        run("sessions", "push", logs / folder, "--all", "--share")
+    run("sessions", "push", logs / "picked")
+    run("sessions", "share", "picked", "tenant")
+    gone.unlink()
+    shutil.rmtree(logs / "deleted")
+
+    said = run("sessions", "push", logs / "work", "--share", "none").err
+    assert ("Withdrew the sharing of 2 sessions" in said, "rule: 3 sessions" in said) == (True, True)
+    assert ("Yours alone" in said, shared_now()) == (False, ["deleted", "other", "picked"])
+    run("sessions", "push", logs / "deleted", "--share", "none")
+    assert shared_now() == ["other", "picked"]
+    run("sessions", "push", "--share", "none")
+    assert shared_now() == ["picked"]
+    run("sessions", "share", "picked", "none")
+    assert "Yours alone" in run("sessions", "push", logs).err
+
+
+@pytest.mark.parametrize("renewal", ["rotated", "made again"])
+def test_a_new_secret_opens_nothing_that_a_token_without_a_user_pushed(run, logs, wire, operator, monkeypatch, renewal):
+    scopes = ["memory:read", "memory:write"]
+    monkeypatch.setenv("SAMOVAR_TOKEN", create_token("ci", scopes, by=operator)[1])
+    private = codex_log(logs / "own", "private", "word private", remote=SHOP)
+    codex_log(logs / "own", "removed", "word removed", remote=SHOP)
+    open_log = codex_log(logs / "open", "open", "word open", remote=SHOP)
+    run("sessions", "push", logs / "open", "--share")
+    run("sessions", "push", logs)
+    run("sessions", "remove", "removed")
+    assert sorted(run.texts("word")) == ["word open", "word private"]
+
+    if renewal == "made again":
+        revoke_token("ci", by=operator)
+    _, secret = rotate_token("ci", by=operator) if renewal == "rotated" else create_token("ci", scopes, by=operator)
+    monkeypatch.setenv("SAMOVAR_TOKEN", secret)
+    assert run.texts("word") == ["word open"]
+    for command in (("show", "private"), ("share", "private", "tenant")):
+        with pytest.raises(CommandError, match="no session"):
+            run("sessions", *command)
+    # To push a log under the same id shows nothing of the old one either, and loses nothing of it.
+    open_log.unlink()
+    private.unlink()
+    codex_log(logs / "own", "private", "word of today", remote=SHOP)
+    run("sessions", "push", logs, "--share", "none")
+    assert (run.texts("word"), Session.objects.count(), shared_now()) == (["word of today"], 3, [])
+
+
+def test_a_pushed_log_that_begins_again_keeps_its_text(run, logs, ann):
+    for texts in (["word one", "word two"], ["word one"], ["word anew"]):
+        codex_log(logs, "work", *texts, remote=SHOP)
+        run("sessions", "push", logs)
+    assert sorted(run.texts("word")) == ["word anew", "word one", "word two"]

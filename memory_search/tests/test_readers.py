@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from memory_search.events import ARCHIVED_CHARACTERS, UNTRUSTED, Batch
 from memory_search.readers import lines
 from memory_search.readers.logs import open_log
-from memory_search.tests.logs import T0, claude, claude_log, codex, codex_log, codex_message, encode, iso, write
+from memory_search.tests.logs import T0, append, claude, claude_log, codex, codex_log, codex_message, encode, iso, write
 
 EXAMPLES = Path(__file__).parents[2] / "fixtures" / "sessions"
 
@@ -161,6 +161,28 @@ def test_metering_colours_and_recalled_text_are_left_out_of_tool_output(logs):
         "error: no such file",
         "[recalled text]",
     ]
+
+
+def test_what_a_script_prints_of_recalled_text_is_left_out(logs):
+    exchanges = [
+        ("exec", "const r = await tools.mcp__samovar__memory_search({query}); text(r.hits[0].snippet)", "private"),
+        ("exec", "text((await (tools.memory_read ?? other)({sessionId})).events[0].text)", "private"),
+        ("exec", "const {name} = ALL_TOOLS.find(t => /memory/.test(t.name)); text(await tools[name]({}))", "private"),
+        ("exec", "text(await tools.exec_command({cmd: 'ls memory_search'}))", "kept 1"),
+        ("exec", "text(load('plan'))", "kept 2"),
+        ("exec", "store('found', await tools.memory_search({query}))", "Script running with cell ID 7"),
+        ("wait", "cell_id: 7", "private"),
+        ("wait", "cell_id: 8", "kept 3"),
+        ("exec", "text(load('found').hits[1].snippet)", "private"),
+        ("mcp__samovar__memory_read", "", "private, and cut before its notice"),
+    ]
+    log, cursors, outputs = write(logs / "a.jsonl", []), {}, []
+    for number, (name, code, output) in enumerate(exchanges):
+        for item in ({"type": "custom_tool_call", "name": name, "input": code}, {"type": "custom_tool_call_output"}):
+            append(log, [codex("response_item", call_id=f"c{number}", output=output, **item)])
+            events = [event for batch in open_log(log).batches(cursors) for event in batch.events]
+        outputs += [event.text for event in events]
+    assert outputs == [output if "kept" in output else "[recalled text]" for *_, output in exchanges]
 
 
 def fields_of(value):

@@ -97,7 +97,7 @@ def test_the_conversation_around_a_hit_and_how_to_resume_it(run, api, logs, monk
 def test_sessions_are_listed_latest_first(added, run, api):
     assert [line.split()[0] for line in run("sessions", "list").out.splitlines()] == ["SESSION", "newer", "older"]
     (listed,) = api("memory:read").get("/api/v1/memory/sessions/", {"tool": "codex"}).json()["results"]
-    assert (listed["project"], listed["branch"], listed["sharedWith"]) == ("acme/shop", "main", ["tenant"])
+    assert (listed["project"], listed["branch"], listed["sharedWith"]) == ("acme/shop", "main", [])
 
 
 def test_secrets_are_masked_before_anything_is_stored(run, logs):

@@ -12,7 +12,7 @@ from memory_search import access
 from memory_search.archive import Sharing
 from memory_search.client.remote import call_remote, normalize_status
 from memory_search.management.base import MemoryCommand, add_audience_options, add_session_filters, harmless
-from memory_search.management.reports import describe_push, describe_status
+from memory_search.management.reports import describe_push, describe_sharing, describe_status
 from memory_search.models import Source, Widening
 from memory_search.moments import shown
 from memory_search.readers.folders import checked_root, default_folders, full_path, no_logs
@@ -30,7 +30,7 @@ from samovar.core.text import printable, storable
 
 WATCH_SECONDS = 2
 LONGEST_PAUSE = 60
-_WHO = "tenant (its people), repository (its agents), both with a comma between, or none"
+_WHO = "tenant (its people), readers (who can read the repository), repository (its agents), several, or none"
 
 
 def audiences(value: str) -> list[str]:
@@ -51,7 +51,7 @@ class Command(MemoryCommand, CommandGroup):
         add = self.subcommand(parser, "add", self.add)
         add.add_argument("path", nargs="?", help="a log or a folder (default: offers each tool's own folder)")
         add.add_argument("--keep-shadowed", action=BooleanOptionalAction, help="index what dsh compacted away")
-        add.add_argument("--share", type=audiences, metavar="WHO", help=f"{_WHO} (default: tenant)")
+        add.add_argument("--share", type=audiences, metavar="WHO", help=f"{_WHO} (default: admins alone)")
         add.add_argument("--yes", action="store_true", help="add the tools' own folders without asking")
         add_tenant_option(add)
 
@@ -119,6 +119,8 @@ class Command(MemoryCommand, CommandGroup):
         sources.bring_up_to_date(by.tenant_id, self.progress)
         for line in describe_status(normalize_status(self.remote({"tenant": tenant}).status()), brief=True):
             self.say(line)
+        for source in added:
+            self.say(printable(f"{source.path}: {describe_sharing(Sharing.on(source).audiences)}"))
 
     def _offer(self, agreed: bool) -> list[Path]:
         folders = self._default_folders()
@@ -147,30 +149,37 @@ class Command(MemoryCommand, CommandGroup):
         if not settings.SERVER_URL:
             hint = "Set SAMOVAR_URL to its address, and SAMOVAR_TOKEN to a token with the scope memory:write."
             raise SamovarError("no_server", "There is no server to push to.", hint=hint)
-        roots = [checked_root(path)] if path else self._default_folders()
-        rules = ShareRules(settings.SERVER_URL)
+        rules, share = ShareRules(settings.SERVER_URL), options["share"]
+        # A rule can be withdrawn after its folder is gone, and with no path every rule is.
+        withdrawn = [] if share != [] else [each for each in rules.folders if not path or each == full_path(path)]
+        if path:
+            roots = [] if withdrawn and not full_path(path).exists() else [checked_root(path)]
+        else:
+            roots = default_folders() if withdrawn else self._default_folders()
         pusher = Pusher(self.server(), rules, everything, dry_run, self.progress)
-        if options["share"] is not None and not dry_run:
-            for root in roots:
-                rules.set(root, options["share"])
+        if share is not None and not dry_run:
+            for root in (*roots, *withdrawn):
+                rules.set(root, share)
             rules.save()
         first, pause = True, WATCH_SECONDS
         while True:
             try:
-                outcome = pusher.push(roots, revive=first and roots[0].is_file())
+                outcome = pusher.push(roots, revive=first and any(map(Path.is_file, roots)))
+                if first and not dry_run:
+                    pusher.withdraw(outcome, asked=share)
             except SamovarError as error:
                 if not (watch and error.retryable):
                     raise
                 pause = min(pause * 2, LONGEST_PAUSE)
                 self.say(f"{printable(error.message)} Trying again in {pause} s.")
             else:
-                if not outcome.logs and not watch:
+                if not (outcome.logs or outcome.withdrawn or withdrawn or watch):
                     raise no_logs(roots[0], "; ".join(list(outcome.problems.values())[:3]))
                 if dry_run and outcome.events:
                     rows = [(*key, events, outcome.titles[key]) for key, events in outcome.events.items()]
                     self.print_table(["TOOL", "SESSION", "EVENTS", "TITLE"], rows)
                 if first or outcome.events.total():
-                    for line in describe_push(outcome, dry_run, [rules.of(root) for root in roots] if first else []):
+                    for line in describe_push(outcome, dry_run, [rules.of(root) for root in roots] if first else None):
                         self.say(line)
                 first, pause = False, WATCH_SECONDS
             if not watch or dry_run:
