@@ -18,6 +18,7 @@ from gitea_agent.queue.entry import conversation_for, enqueue
 from gitea_agent.queue.transitions import move
 from gitea_agent.states import State
 from memory_search import sharing, sources
+from memory_search.archive import Sharing
 from memory_search.models import Session
 from memory_search.tests.logs import claude_log
 from samovar.core.management.base import operator_in
@@ -181,7 +182,7 @@ class World:
         ]
         folder, name = self.folder / f"logs{self.suffix}", str(uuid.uuid4())
         claude_log(folder, name, *(text + self.tail for text in texts))
-        source = sources.add_source(folder, by=self.by)
+        source = sources.add_source(folder, by=self.by, sharing=Sharing(tenant=True))
         sources.bring_up_to_date(self.tenant.pk)
         yield from (source, Session.objects.get(native_id=name), sharing.widen(self.project, None, by=self.by))
 
