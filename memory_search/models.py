@@ -23,7 +23,7 @@ def new_stamp() -> str:
 
 
 def masking_revision() -> int:
-    return getattr(masking, "REVISION", 2)
+    return masking.REVISION
 
 
 class ToolName(models.TextChoices):
