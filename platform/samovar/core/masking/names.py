@@ -78,6 +78,10 @@ def _is_assigned(name: Name, link: re.Match[str], value: Value) -> bool:
     """Source code assigns expressions and other names to such names far more often than secrets."""
     if name.is_vague and (not value.is_mixed or link[0].startswith("PASS:")):  # a test's verdict
         return False
+    if name.before.endswith("::") or (name.before.endswith(":") and link[0].endswith(":")):  # a type, or an ARN
+        return False
+    if "(" in link[0] and not (link["password"] or name.text.rpartition(".")[2].startswith(("set", "with"))):
+        return False
     if " " in value.text:
         is_phrase = name.is_variable and link["password"] and value.text.islower()
         return value.text.count(" ") < 4 and bool(value.is_mixed or is_phrase)

@@ -58,7 +58,7 @@ RULES: list[Rule] = [
     _following(["echo "], r"echo (?=[^|\n]{1,200}\| ?(?:sudo -S|[^|\n]{0,200}(?:--password-stdin|passwd --stdin)))"),
     _following(["echo "], rf"echo (?=[^|\n]{{1,200}}\| ?(?:sudo )?chpasswd)(?:{QUOTE})?[\w.-]{{1,80}}:"),
     _following(["identified "], rf"IDENTIFIED (?:WITH \w{{1,40}} )?BY (?={QUOTE})"),
-    _following(["identified "], r"identified (?:with \w{1,40} )?by (?!`)", lambda value: value.is_mixed),
+    _following(["identified "], r"identified (?:with \w{1,40} )?by (?=')", lambda value: value.is_mixed),
     _following(["auth=(", "basicauth("], rf"(?i:auth=|basicauth)\({QUOTE}[\w.@-]{{1,80}}{QUOTE}, ?(?={QUOTE})"),
     # Addresses and headers
     matching(["://"], r"://[^\s/:@\"']{0,256}+:(?P<secret>[^\s/\"'\\]{1,256})(?=@[\w\[])", _is_real),
