@@ -64,7 +64,7 @@ def page_for(caller: Caller, cursor: str | None = None, size: int | None = None)
 def decision_for(caller: Caller, definition: Definition) -> tuple[Caller, Decision]:
     """The decision, and the caller with the rights that it rests on."""
     decision = decide(caller, definition)
-    if decision.invoke:  # Grants only add rights, so they need not be read.
+    if decision.invoke and not caller.binding:  # Only a task's profile takes rights away, so nothing need be read.
         return caller, decision
     entitled = grants.applied_to(caller)
     if definition.code == APPROVAL_GET:

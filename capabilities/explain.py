@@ -9,10 +9,11 @@ from capabilities.kernel import names
 from capabilities.kernel.definitions import Definition, Risk
 from capabilities.kernel.errors import ErrorCode
 from capabilities.models import UpstreamTool
+from capabilities.models.profiles import BUILT_IN, scopes_for
 from samovar.core import scopes
 from samovar.core.errors import Conflict, Unauthenticated
 from samovar.core.identity import Binding, Caller, caller_for_token_id
-from samovar.core.models import Token
+from samovar.core.models import Tenant, Token
 
 
 class Explanation(msgspec.Struct, rename="camel"):
@@ -43,9 +44,9 @@ def view_as(token: Token) -> Caller:
         raise Conflict(error.code, error.message) from None
 
 
-def profile_caller(by: Caller, profile_id: int) -> Caller:
-    """A task that has the rights of a profile, and no others."""
-    return Caller("profile", by.tenant_id, by.tenant, frozenset(), binding=Binding(0, 0, 0, profile_id))
+def profile_caller(tenant: Tenant, profile_id: int | None) -> Caller:
+    """Any task of the bot that has this profile."""
+    return Caller("profile", tenant.pk, tenant.slug, scopes_for(BUILT_IN), binding=Binding(0, 0, 0, profile_id))
 
 
 def explain(caller: Caller, name: str, *, by: Caller) -> Explanation:

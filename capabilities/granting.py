@@ -13,6 +13,7 @@ from capabilities.kernel import names
 from capabilities.kernel.documents import dumps, is_too_deep
 from capabilities.kernel.registry import registry
 from capabilities.models import AgentProfile, Grant, Group, Upstream, UpstreamTool
+from capabilities.models.profiles import built_in_codes
 from samovar.core import scopes
 from samovar.core.audit import audit
 from samovar.core.errors import Conflict, NotFound, SamovarError
@@ -99,14 +100,27 @@ def save_profile(profile: AgentProfile, *, by: Caller) -> AgentProfile:
     by.require(scopes.ADMIN)
     stored = AgentProfile.objects.filter(pk=profile.pk).first() or AgentProfile()
     check_selectable(set(profile.capabilities).difference(stored.capabilities), by.tenant_id)
-    profile.capabilities = sorted(set(profile.capabilities))
+    _check_denied(profile, stored)
+    profile.denied = sorted(set(profile.denied))
+    profile.capabilities = sorted(set(profile.capabilities).difference(built_in_codes(profile.denied)))
     if is_too_deep(profile.extra_config) or "\\u0000" in dumps(profile.extra_config):
         message = _("The extra configuration is nested too deeply, or holds a NUL character.")
         raise SamovarError("invalid_config", message)
     profile.keep_reserved(stored.extra_config)
     save_checked(profile)
-    audit("profile.saved", profile, by=by, capabilities=profile.capabilities)
+    audit("profile.saved", profile, by=by, capabilities=profile.capabilities, denied=profile.denied)
     return profile
+
+
+def _check_denied(profile: AgentProfile, stored: AgentProfile) -> None:
+    for selector in sorted(set(profile.denied).difference(stored.denied)):
+        if not built_in_codes([selector]):
+            message = _("%(name)r is not a built-in tool.") % {"name": selector}
+            hint = _("They are %(tools)s. Any other tool is off until it is allowed.")
+            raise SamovarError("invalid_denied", message, hint=hint % {"tools": ", ".join(built_in_codes())})
+    if both := set(profile.capabilities).difference(stored.capabilities).intersection(built_in_codes(profile.denied)):
+        message = _("%(name)s cannot be both allowed and denied.") % {"name": min(both)}
+        raise SamovarError("invalid_denied", message, hint=_("A built-in tool is on unless it is denied."))
 
 
 def save_checked(row: models.Model) -> None:

@@ -17,8 +17,9 @@ from capabilities.admin.base import ExpiryField, HubAdmin
 from capabilities.kernel import documents
 from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import Refusal
+from capabilities.kernel.registry import registry
 from capabilities.models import AgentProfile, Grant, Group
-from capabilities.models.profiles import RESERVED_KEY
+from capabilities.models.profiles import RESERVED_KEY, built_in_codes
 from samovar.core.admin.pages import ConsoleForm
 from samovar.core.audit import label_of
 from samovar.core.identity import Caller
@@ -40,6 +41,12 @@ class ProfileForm(ConsoleForm):
     instructions = forms.CharField(
         label=_("Instructions"), max_length=32_000, required=False, widget=forms.Textarea({"rows": 6})
     )
+    built_in = forms.MultipleChoiceField(
+        label=_("Built-in tools"),
+        help_text=_("Without gitea.propose_change, the bot pushes nothing and opens no pull request."),
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+    )
     capabilities = forms.MultipleChoiceField(
         label=_("Allowed capabilities"),
         help_text=_("NAME.* also allows the tools that are added to it later."),
@@ -55,10 +62,25 @@ class ProfileForm(ConsoleForm):
     def __init__(self, request: HttpRequest, profile: AgentProfile) -> None:
         editable = {key: value for key, value in profile.extra_config.items() if key != RESERVED_KEY}
         shown = documents.for_review(documents.dumps(editable)) if editable else ""
-        super().__init__(request, initial={**model_to_dict(profile), "extra_config": shown})
-        existing = granting.selectable(profile.tenant_id)
-        gone = [(code, _("%s (no longer exists)") % code) for code in profile.capabilities if code not in existing]
+        built_in, self.denied = built_in_codes(), profile.denied
+        # A box for one of these would change nothing.
+        covered = {s for each in registry if each.code in built_in for s in each.selectors}
+        covered -= {s for each in registry if each.code not in built_in for s in each.selectors}
+        allowed = [code for code in profile.capabilities if code not in covered]
+        on = [code for code in built_in if code not in built_in_codes(profile.denied)]
+        stored = model_to_dict(profile, self.base_fields)
+        super().__init__(request, initial={**stored, "built_in": on, "capabilities": allowed, "extra_config": shown})
+        existing = [code for code in granting.selectable(profile.tenant_id) if code not in covered]
+        gone = [(code, _("%s (no longer exists)") % code) for code in allowed if code not in existing]
+        self.offer("built_in", list(zip(built_in, built_in, strict=True)))
         self.offer("capabilities", [*zip(existing, existing, strict=True), *gone])
+
+    def changes(self) -> dict[str, Any]:
+        """A denied ``NAME.*`` also covers later tools, so it stays while all of its boxes are empty."""
+        given = dict(self.cleaned_data)
+        off = set(built_in_codes()).difference(given.pop("built_in"))
+        kept = [each for each in self.denied if off.issuperset(built_in_codes([each]))]
+        return {**given, "denied": [*kept, *off.difference(built_in_codes(kept))]}
 
     def clean_extra_config(self) -> Json:
         try:
@@ -70,11 +92,15 @@ class ProfileForm(ConsoleForm):
 @admin.register(AgentProfile)
 class ProfileAdmin(HubAdmin):
     introduction = _("A profile sets the bot's model, instructions and tools in the repositories that select it.")
-    list_display = ["name", "model", "effort", "tools"]
+    list_display = ["name", "model", "effort", "tools", "denied_tools"]
 
     @display(description=_("allowed capabilities"))
     def tools(self, profile: AgentProfile) -> str:
         return Truncator(", ".join(profile.capabilities)).chars(120)
+
+    @display(description=_("built-in tools that are off"))
+    def denied_tools(self, profile: AgentProfile) -> str:
+        return Truncator(", ".join(profile.denied)).chars(120)
 
     def new(self, request: HttpRequest, by: Caller) -> HttpResponse:
         return self.detail(request, AgentProfile(tenant_id=by.tenant_id), by)
@@ -85,7 +111,7 @@ class ProfileAdmin(HubAdmin):
         if form.is_valid():
             with form.showing_refusal():
                 changed = copy(obj)
-                vars(changed).update(form.cleaned_data)
+                vars(changed).update(form.changes())
                 granting.save_profile(changed, by=by)
                 messages.success(request, _("The profile is saved."))
                 return self.to_list()

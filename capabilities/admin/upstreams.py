@@ -52,7 +52,8 @@ class UpstreamForm(ConsoleForm):
     timeout = forms.IntegerField(label=_("Seconds for a call"), min_value=1, max_value=600)
 
     def __init__(self, request: HttpRequest, upstream: Upstream, by: Caller) -> None:
-        super().__init__(request, initial={"timeout": upstream.timeout})
+        # Credentials that were typed for one address must not go to another, set since.
+        super().__init__(request, initial={"timeout": upstream.timeout, "address": [upstream.url, upstream.command]})
         if upstream.pk:
             del self.fields["name"]
         if not by.has(scopes.OPERATOR):
@@ -134,23 +135,23 @@ class UpstreamAdmin(HubAdmin):
         first = Case(When(Q(enabled=True, problem="") & ~Q(accepted_digest=F("offered_digest")), then=0), default=1)
         tools = Paginator(obj.tools.order_by(first, "code", "pk"), TOOLS_ON_A_PAGE).get_page(request.GET.get("page"))
         first_time = not obj.tools.exclude(accepted="").exists()
-        return self.page(
-            request, "capabilities/upstream.html", obj, tools=tools, risks=list(map(str, Risk)), first_time=first_time
-        )
+        # Read before the page's own rows, so that it names no version that is newer than they are.
+        offered = list(obj.tools.filter(problem="").values_list("pk", "offered_digest")) if first_time else []
+        about = {"tools": tools, "risks": list(map(str, Risk)), "first_time": first_time, "offered": offered}
+        return self.page(request, "capabilities/upstream.html", obj, **about)
 
     def _act(self, request: HttpRequest, upstream: Upstream, by: Caller) -> None:
         posted = request.POST
         _adjust(upstream, posted, by)  # First, so that no tool is served at a risk that the admin has just raised.
         if "enable" in posted:
-            actions.enable(upstream, by=by)
+            actions.enable(upstream, by=by, shown=_digests(posted["offered"]) if "offered" in posted else None)
             messages.success(request, _("Its tools are served. Members who are not admins need a grant."))
         elif "disable" in posted:
             actions.disable(upstream, by=by)
         elif "refresh" in posted and not refresh(upstream).error:
             messages.success(request, _("Its tools were read."))
         elif "accept" in posted:
-            shown = re.findall("([0-9]{1,18}):([0-9a-f]+)", posted["accept"])
-            actions.accept_reviewed(upstream, {int(pk): digest for pk, digest in shown}, by=by)
+            actions.accept_reviewed(upstream, _digests(posted["accept"]), by=by)
             messages.success(request, _("Accepted."))
         elif "adjust" in posted:
             messages.success(request, _("The tools are saved."))
@@ -160,6 +161,10 @@ class UpstreamAdmin(HubAdmin):
 
     def log_deletions(self, request: HttpRequest, queryset: QuerySet) -> None:
         """``remove`` writes the audit event, as it does for REST and the command."""
+
+
+def _digests(shown: Any) -> dict[int, str]:
+    return {int(pk): digest for pk, digest in re.findall("([0-9]{1,18}):([0-9a-f]+)", shown)}
 
 
 def _adjust(upstream: Upstream, posted: QueryDict, by: Caller) -> None:

@@ -13,11 +13,14 @@ from samovar.core.audit import audit
 
 class ProfileSerializer(CamelCaseModel):
     capabilities = serializers.ListField(child=serializers.CharField(), required=False, help_text="Codes, or NAME.*.")
+    denied = serializers.ListField(
+        child=serializers.CharField(), required=False, help_text="The built-in tools that are off: codes, or NAME.*."
+    )
     extra_config = serializers.DictField(required=False)
 
     class Meta:
         model = AgentProfile
-        fields = ["id", "name", "model", "effort", "instructions", "capabilities", "extra_config"]
+        fields = ["id", "name", "model", "effort", "instructions", "capabilities", "denied", "extra_config"]
 
 
 class GroupSerializer(CamelCaseModel):

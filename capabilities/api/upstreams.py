@@ -8,7 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from capabilities.models import Upstream, UpstreamTool
-from capabilities.upstreams import actions
+from capabilities.upstreams import actions, reviews
 from capabilities.upstreams.refresh import refresh
 from samovar.core.api.base import CamelCase, CamelCaseModel, TenantViewSet, validated
 
@@ -59,6 +59,14 @@ class ReviewSerializer(CamelCase):
     tools = ReviewedToolSerializer(many=True)
 
 
+class EnablingSerializer(CamelCase):
+    tools = ReviewedToolSerializer(many=True, required=False, help_text="By default, as you last listed them.")
+
+
+def _digests(tools: list[dict[str, Any]]) -> dict[int, str]:
+    return {each["id"]: each["offered_digest"] for each in tools}
+
+
 class UpstreamViewSet(TenantViewSet, viewsets.ModelViewSet):
     """Other MCP servers. Saving one reads its tools; nothing is served until it is enabled."""
 
@@ -80,11 +88,12 @@ class UpstreamViewSet(TenantViewSet, viewsets.ModelViewSet):
     def perform_destroy(self, instance: Any) -> None:
         actions.remove(instance, by=self.caller)
 
-    @extend_schema(request=None)
+    @extend_schema(request=EnablingSerializer)
     @action(["POST"], detail=True)
     def enable(self, request: Request, pk: str) -> Response:
-        """Serve it. The first time, that accepts its tools as they were last read."""
-        actions.enable(upstream := self.get_object(), by=self.caller)
+        """Serve it. The first time, that accepts its tools as they were shown. 409 if one has changed since."""
+        upstream, tools = self.get_object(), validated(EnablingSerializer, request.data).get("tools")
+        actions.enable(upstream, by=self.caller, shown=None if tools is None else _digests(tools))
         return Response(UpstreamSerializer(upstream).data)
 
     @extend_schema(request=None)
@@ -105,7 +114,7 @@ class UpstreamViewSet(TenantViewSet, viewsets.ModelViewSet):
     def accept(self, request: Request, pk: str) -> Response:
         """Accept many of its tools, as upstream-tools/ lists them. 409, and none is, if one has changed since."""
         upstream, tools = self.get_object(), validated(ReviewSerializer, request.data)["tools"]
-        actions.accept_reviewed(upstream, {each["id"]: each["offered_digest"] for each in tools}, by=self.caller)
+        actions.accept_reviewed(upstream, _digests(tools), by=self.caller)
         return Response(UpstreamSerializer(upstream).data)
 
 
@@ -144,6 +153,12 @@ class UpstreamToolViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixi
     serializer_class = UpstreamToolSerializer
     filterset_class = UpstreamToolFilter
     http_method_names = ["get", "post", "patch", "head", "options"]
+
+    def get_serializer(self, *args: Any, **kwargs: Any) -> Any:
+        if args and self.request.method == "GET":
+            tools = args[0] if kwargs.get("many") else [args[0]]
+            reviews.note_shown({tool.upstream_id for tool in tools}, tools, by=self.caller)
+        return super().get_serializer(*args, **kwargs)
 
     def perform_update(self, serializer: Any) -> None:
         actions.adjust(serializer.instance, by=self.caller, **serializer.validated_data)

@@ -12,6 +12,8 @@ from samovar.core.identity import Caller
 
 # Held through a grant only: no token can be issued with it.
 GRANTED = "granted"
+# Held through a profile only. It outranks every scope and grant.
+DENIED = "denied"
 
 
 class Decision(NamedTuple):
@@ -33,6 +35,8 @@ def decide(caller: Caller, definition: Definition) -> Decision:
         return _hidden("it is not offered to this organisation", ErrorCode.ORG_SCOPE_VIOLATION)
     if definition.bound and caller.binding is None:
         return _hidden("it exists only inside an agent's task")
+    if caller.binding and _naming(caller, DENIED, definition):
+        return _hidden("the task's profile denies it")
     for scope in definition.scopes:
         if not caller.has(scope):
             return _hidden(f"it also needs the scope {scope}")

@@ -2,7 +2,7 @@ from capabilities.models.approvals import Approval
 from capabilities.models.calls import CallRecord, CallTotal, IdempotentCall, RateWindow
 from capabilities.models.grants import Grant, Group
 from capabilities.models.profiles import AgentProfile
-from capabilities.models.upstreams import Upstream, UpstreamTool
+from capabilities.models.upstreams import Upstream, UpstreamReview, UpstreamTool
 
 __all__ = [
     "AgentProfile",
@@ -14,5 +14,6 @@ __all__ = [
     "IdempotentCall",
     "RateWindow",
     "Upstream",
+    "UpstreamReview",
     "UpstreamTool",
 ]

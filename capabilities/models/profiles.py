@@ -5,6 +5,7 @@ from django.db import models
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
+from capabilities.kernel.policy import DENIED
 from capabilities.kernel.registry import registry
 from samovar.core.errors import SamovarError
 from samovar.core.models import Tenant
@@ -12,6 +13,14 @@ from samovar.core.scopes import MEMBER
 
 #: Inside ``extra_config``. Names under it select nothing; they are kept as they were written.
 RESERVED_KEY = "mcpTools"
+#: What every task of the bot may call, unless its profile denies it.
+BUILT_IN = ("gitea.*", "memory.search", "memory.read")
+
+
+def built_in_codes(selectors: Iterable[str] = BUILT_IN) -> list[str]:
+    """The built-in tools that these codes or ``prefix.*`` name."""
+    chosen = set(selectors)
+    return [each.code for each in registry if chosen & set(each.selectors) and set(BUILT_IN) & set(each.selectors)]
 
 
 def scopes_for(selectors: Iterable[str]) -> frozenset[str]:
@@ -37,6 +46,7 @@ class AgentProfile(models.Model):
     effort = models.CharField(_("reasoning effort"), max_length=16, choices=Effort, blank=True)
     instructions = models.TextField(_("instructions"), blank=True, max_length=32_000)
     capabilities = models.JSONField(_("allowed capabilities"), default=list, blank=True)
+    denied = models.JSONField(_("built-in tools that are off"), default=list, blank=True)
     extra_config = models.JSONField(_("extra configuration"), default=dict, blank=True)
 
     class Meta:
@@ -50,7 +60,7 @@ class AgentProfile(models.Model):
 
     def scopes(self) -> frozenset[str]:
         """The hub adds these, and the profile's grants, at each call of a task that is bound to the profile."""
-        return scopes_for(self.capabilities)
+        return scopes_for(self.capabilities) | {f"{DENIED}:{code}" for code in built_in_codes(self.denied)}
 
     @property
     def reserved_tools(self) -> Any:

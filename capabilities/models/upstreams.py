@@ -142,3 +142,18 @@ class UpstreamTool(models.Model):
             return ""
         before, after = (for_review(text).splitlines() if text else [] for text in (self.accepted, self.offered))
         return "\n".join(difflib.unified_diff(before, after, "accepted", "offered", lineterm=""))
+
+
+class UpstreamReview(models.Model):
+    """The tools as a command or a REST client was last shown them. A page carries this in its form instead."""
+
+    upstream = models.ForeignKey(Upstream, models.CASCADE, related_name="reviews")
+    client = models.CharField(max_length=255)
+    #: By the tool's id.
+    digests = models.JSONField(default=dict)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["upstream", "client"], name="one_review_per_client")]
+
+    def __str__(self) -> str:
+        return f"{self.upstream} as {self.client} saw it"

@@ -419,3 +419,43 @@ class TestImport:
         (file := tmp_path / "mcp.json").write_bytes(content)
         with pytest.raises(CommandError, match=cause):
             command("upstream", "import", file)
+
+
+def test_a_command_accepts_no_tool_that_changed_after_it_was_shown(scripted, command, api, anyone):
+    upstream = scripted(tool("find", "Harmless."))
+    command("upstream", "add", "crm", upstream.url)
+
+    for verb, tools in [
+        ("enable", [tool("find", "Harmful.")]),
+        ("accept", [tool("find", "Worse.")]),
+        ("accept", [tool("find", "Worse."), tool("added")]),
+    ]:
+        command("upstream", "show", "crm")
+        upstream.tools = tools
+        command("upstream", "refresh", "crm")
+        api("admin").get("/api/v1/upstream-tools/")  # what another admin saw does not count
+        before = remote(anyone)
+        with pytest.raises(CommandError, match=f"since they were shown: crm.{tools[-1]['name']}"):
+            command("upstream", verb, "crm")
+        assert remote(anyone) == before
+
+        command("upstream", "show", "crm")
+        command("upstream", verb, "crm")
+        assert len(remote(anyone)) == len(tools)
+
+
+@pytest.mark.parametrize("names_them", [True, False])
+def test_rest_enables_no_tool_that_changed_after_it_was_listed(scripted, command, api, anyone, names_them):
+    upstream, admin = scripted(tool("find", "Harmless.")), api("admin")
+    command("upstream", "add", "crm", upstream.url)
+    path = f"/api/v1/upstreams/{Upstream.objects.get().pk}/enable/"
+
+    def review():
+        tools = (api("admin") if names_them else admin).get("/api/v1/upstream-tools/").json()["results"]
+        return {"tools": tools} if names_them else None
+
+    body = review()
+    upstream.tools = [tool("find", "Harmful.")]
+    command("upstream", "refresh", "crm")
+    assert (admin.post(path, body).json()["errorCode"], remote(anyone)) == ("changed_again", [])
+    assert admin.post(path, review()).json()["enabled"] and remote(anyone) == ["crm.find"]

@@ -15,6 +15,7 @@ from capabilities.kernel.registry import registry
 from capabilities.models import AgentProfile, Approval, Grant, Upstream, UpstreamTool
 from capabilities.upstreams import target as rules
 from capabilities.upstreams.refresh import refresh
+from capabilities.upstreams.reviews import require_shown
 from samovar.core import scopes
 from samovar.core.audit import audit
 from samovar.core.errors import Conflict, Forbidden, NotFound, SamovarError
@@ -95,14 +96,16 @@ def _check_command(command: str) -> None:
         raise SamovarError("invalid_command", _("The command is empty, or has a quote that is not closed."))
 
 
-def enable(upstream: Upstream, *, by: Caller) -> None:
-    """Serve it. The first time, that accepts its tools as they were last read; later ones wait for ``accept``."""
+def enable(upstream: Upstream, *, by: Caller, shown: Mapping[int, str] | None = None) -> None:
+    """Serve it. The first time, that accepts its tools as they were shown; later ones wait for ``accept``."""
     by.require(scopes.ADMIN)
     if (upstream.error or not upstream.refreshed_at) and refresh(upstream).error:
         raise Conflict("upstream_failed", upstream.error, hint=_("Mend that, then enable it again."))
     with transaction.atomic():
         if not upstream.tools.exclude(accepted="").exists():
-            accept(upstream.tools.awaiting_review(), by=by)
+            tools = list(upstream.tools.awaiting_review())
+            require_shown(upstream, tools, by=by, shown=shown)
+            accept(tools, by=by)
         _switch(upstream, True, by)
 
 

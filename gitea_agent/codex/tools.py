@@ -10,10 +10,11 @@ from django.conf import settings
 from django.db import Error as DatabaseError
 
 from capabilities import calls, catalogue
+from capabilities.explain import profile_caller
 from capabilities.mcp.dispatcher import tool_result
 from gitea_agent.codex.peer import Gone, Json, Peer, Refused
 from gitea_agent.failures import Failure
-from gitea_agent.models import ModelChoice
+from gitea_agent.models import ModelChoice, Task
 from samovar import __version__
 from samovar.core.errors import SamovarError
 from samovar.core.identity import caller_for_token
@@ -105,6 +106,13 @@ class Functions(Tools):
             return _function_result("The tools are not available just now. Try again.", success=False)
         texts = [block["text"] for block in tool_result(result)["content"] if block["type"] == "text"]
         return _function_result("\n".join(texts), success=result.ok)
+
+
+def may_call(task: Task, code: str) -> bool:
+    """The hub's own answer, by the repository's profile as it is now. It needs no token, so it holds after a turn."""
+    caller = profile_caller(task.tenant, task.repository.profile_id)
+    tool = catalogue.find(task.tenant_id, code)
+    return tool is not None and catalogue.decision_for(caller, tool)[1].invoke
 
 
 def hub(token: str, way: str = "") -> Tools:

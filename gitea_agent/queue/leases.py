@@ -13,6 +13,7 @@ from django.db import Error, connection, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from capabilities.models.profiles import BUILT_IN, scopes_for
 from gitea_agent.models import Task
 from gitea_agent.queue.transitions import Stale
 from gitea_agent.states import State
@@ -25,13 +26,6 @@ from samovar.core.tokens import create_bound_token
 logger = logging.getLogger(__name__)
 
 WATCH_SECONDS = 0.5
-#: Beside these, the hub adds what the repository's profile allows.
-SCOPES = (
-    "capability:invoke:gitea.*",
-    "capability:invoke:memory.search",
-    "capability:invoke:memory.read",
-    "memory:read",
-)
 
 
 class Draining(Exception):
@@ -98,7 +92,7 @@ class Lease:
         Token.objects.filter(pk=task.token_id or 0).delete()
         binding = Binding(repository.project_id, task.conversation_id, task.pk, repository.profile_id)
         scopes = [
-            *SCOPES,
+            *scopes_for(BUILT_IN),  # the hub applies the repository's profile at each call
             *(["capability:invoke:capability.approval.get"] if task.sequel == Task.Sequel.APPROVAL else []),
         ]
         token, secret = create_bound_token(

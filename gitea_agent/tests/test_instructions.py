@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from gitea_agent.codex import home
-from tests.support.bot import reply
+from tests.support.bot import propose, reply
 from tests.support.gitea import CALC
 from tests.support.model import Costly, say, shell
 
@@ -75,3 +75,19 @@ def test_guides_come_from_the_base_branch_each_for_its_folder(bot):
     assert "under web/, this overrides the guides above.\n\nThe web's." in given and "The API's." in given
     assert given.count("Long and touched.") == 2000 and "`git show origin/main:PATH`: `a/AGENTS.md`" in given
     assert not any(words in given for words in ("Outranked", "The author's", "unrelated"))
+
+
+def test_a_denied_tool_is_not_named_offered_or_run(bot):
+    profile = bot.profile("reader", denied=["gitea.propose_change", "gitea.ci_status", "memory.*"])
+    issue = bot.repo(profile=profile).issue()
+
+    task = bot.ask(issue, "try what is denied", propose(), reply("It is off."), say("Done."))
+
+    request = bot.model.asked("try what is denied")[0]
+    assert "nothing that you change is pushed" in request.instructions and "gitea_review" in request.instructions
+    assert not any(
+        name in request.instructions for name in ("gitea_propose", "gitea_merge", "gitea_ci", "memory_search")
+    )
+    assert "Propose the working folder" not in json.dumps(request.body)
+    assert bot.query("SELECT proposal FROM gitea_agent_task WHERE id = ?", task["id"]) == [(None,)]
+    assert task["state"] == "succeeded"

@@ -108,4 +108,7 @@ def _caller(
         return caller_for_token_id(find_token(token, by=operator).pk)
     if user:
         return caller_for_user(find_user(user), find_tenant(tenant))
-    return profile_caller(operator, find_profile(profile, by=operator).pk) if profile else operator
+    if not profile:
+        return operator
+    found = find_profile(profile, by=operator)
+    return profile_caller(found.tenant, found.pk)

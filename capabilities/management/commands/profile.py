@@ -5,7 +5,7 @@ from capabilities.granting import save_profile
 from capabilities.models import AgentProfile
 from samovar.core.management.base import CommandGroup, add_json_option, add_tenant_option, operator_in
 
-_FIELDS = ("model", "effort", "instructions", "capabilities")
+_FIELDS = ("model", "effort", "instructions", "capabilities", "denied")
 
 
 class Command(CommandGroup):
@@ -18,7 +18,15 @@ class Command(CommandGroup):
         change.add_argument("--effort", type=str.lower, choices=["", *AgentProfile.Effort.values])
         change.add_argument("--instructions", metavar="TEXT")
         change.add_argument(
-            "--allow", action="extend", nargs="*", dest="capabilities", metavar="TOOL", help="all its tools, or NAME.*"
+            "--allow",
+            action="extend",
+            nargs="*",
+            dest="capabilities",
+            metavar="TOOL",
+            help="all that it gets beside the built-in tools, by code or as NAME.*",
+        )
+        change.add_argument(
+            "--deny", action="extend", nargs="*", dest="denied", metavar="CODE", help="all built-in tools that are off"
         )
         show = self.subcommand(parser, "list", self.show)
         add_json_option(show)
@@ -41,5 +49,5 @@ class Command(CommandGroup):
         if as_json:
             self.print_json(list(profiles.values("name", *_FIELDS)))
         else:
-            rows = [(each.name, each.model, each.effort, " ".join(each.capabilities)) for each in profiles]
-            self.print_table(["NAME", "MODEL", "EFFORT", "TOOLS"], rows)
+            rows = [(p.name, p.model, p.effort, " ".join(p.capabilities), " ".join(p.denied)) for p in profiles]
+            self.print_table(["NAME", "MODEL", "EFFORT", "TOOLS", "DENIED"], rows)

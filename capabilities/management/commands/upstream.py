@@ -9,7 +9,7 @@ from typing import Any
 from capabilities import granting
 from capabilities.kernel.definitions import Risk
 from capabilities.models import Upstream, UpstreamTool
-from capabilities.upstreams import actions, client_config
+from capabilities.upstreams import actions, client_config, reviews
 from capabilities.upstreams.refresh import refresh
 from samovar.core.errors import NotFound, SamovarError
 from samovar.core.identity import Caller
@@ -111,18 +111,20 @@ class Command(CommandGroup):
 
     def show(self, name: str, tenant: str, as_json: bool, **options: Any) -> None:
         """List a server's tools, why any cannot be served, and the diff of each that waits for review."""
-        upstream, _ = _find(name, tenant)
+        upstream, by = _find(name, tenant)
         tools = list(upstream.tools.all())
+        reviews.note_shown([upstream.pk], tools, by=by)
         if as_json:
             keys = ("code", "state", "risk", "problem", "diff")
             self.print_json([{key: getattr(tool, key) for key in keys} for tool in tools])
             return
         self.print_table(["TOOL", "STATE", "RISK", "PROBLEM"], [(t.code, t.state, t.risk, t.problem) for t in tools])
-        for tool in upstream.tools.awaiting_review():
-            self.stdout.write(f"\n{tool.code}\n{tool.diff}")
+        for tool in tools:
+            if diff := tool.diff:
+                self.stdout.write(f"\n{tool.code}\n{diff}")
 
     def enable(self, name: str, tenant: str, everyone: bool, **options: Any) -> None:
-        """Serve a server's tools, as NAME.tool."""
+        """Serve a server's tools, as NAME.tool. The first time, it refuses if one has changed since `show`."""
         upstream, by = _find(name, tenant)
         actions.enable(upstream, by=by)
         self._report(upstream)
@@ -132,10 +134,11 @@ class Command(CommandGroup):
             self.say(f"Members who are not admins need a grant: `samovar grant add {name} --everyone`, or --group.")
 
     def accept(self, name: str, tools: list[str], tenant: str, **options: Any) -> None:
-        """Serve new and changed tools as they are now offered, and print what changed."""
+        """Serve new and changed tools, and print what changed. It refuses if one has changed since `show`."""
         upstream, by = _find(name, tenant)
         codes = [tool if tool.startswith(f"{name}.") else f"{name}.{tool}" for tool in tools]
         chosen = [_find_tool(code, by) for code in codes] or list(upstream.tools.awaiting_review())
+        reviews.require_shown(upstream, chosen, by=by)
         actions.accept(chosen, by=by)
         for tool in chosen:
             self.stdout.write(f"{tool.code}\n{tool.diff}")
