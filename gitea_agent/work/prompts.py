@@ -9,6 +9,7 @@ from django.conf import settings
 from capabilities import calls
 from gitea_agent import notices
 from gitea_agent.codex.peer import Json
+from gitea_agent.codex.tools import may_call
 from gitea_agent.effects.comments import marker
 from gitea_agent.intake.triggers import Trigger, trigger_from
 from gitea_agent.models import Task, Way
@@ -84,7 +85,8 @@ class Prompt:
         total = len(shown)
         while sum(map(len, shown)) > LONGEST_HISTORY:
             del shown[0]
-        left_out = f"{total - len(shown)} older comments are left out; gitea_conversation has them.\n"
+        where = "; gitea_conversation has them" if may_call(self.task, "gitea.conversation") else ""
+        left_out = f"{total - len(shown)} older comments are left out{where}.\n"
         return (left_out if len(shown) < total else "") + (self._wrap("comments", "\n\n".join(shown)) if shown else "")
 
     def _diff(self) -> str:
