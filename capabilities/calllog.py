@@ -21,10 +21,13 @@ from django.db.models.functions import TruncDate
 from capabilities.kernel import clock
 from capabilities.models import CallRecord, CallTotal
 from samovar.core.logs import log_context
+from samovar.core.models import AuditEvent, Tenant
 from samovar.core.outages import DATABASE_OUTAGES
 
 logger = logging.getLogger(__name__)
 
+#: The action of a write's row in the audit trail.
+INVOKED = "capability.invoked"
 BATCH_SECONDS = 0.2
 _BACKLOG = 100_000
 _PRUNED_AT_ONCE = 5000
@@ -138,3 +141,12 @@ def prune() -> None:
     old = CallRecord.objects.filter(created_at__lt=clock.now() - timedelta(days=settings.CALL_LOG_DAYS))
     while CallRecord.objects.filter(pk__in=old.values("pk")[:_PRUNED_AT_ONCE]).delete()[0]:
         time.sleep(0.01)  # lets other writers have SQLite's one lock
+
+
+def prune_audit() -> None:
+    """Each round reads only a tenant's oldest calls, which one index gives in order."""
+    old = AuditEvent.objects.filter(created_at__lt=clock.now() - timedelta(days=settings.CALL_AUDIT_DAYS))
+    for tenant in list(Tenant.objects.all()):
+        oldest = AuditEvent.objects.filter(tenant=tenant, action=INVOKED).order_by("pk").values("pk")[:_PRUNED_AT_ONCE]
+        while old.filter(pk__in=oldest).delete()[0]:
+            time.sleep(0.01)

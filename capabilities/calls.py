@@ -66,7 +66,7 @@ class Attempt:
         caller, request_id = self.call.caller, self.call.request_id
         if definition.behavior is Behavior.WRITE:
             tenant = Tenant(pk=caller.tenant_id)
-            audit("capability.invoked", tenant, by=caller, capability=definition.code, requestId=request_id)
+            audit(calllog.INVOKED, tenant, by=caller, capability=definition.code, requestId=request_id)
         try:
             content = execute(definition, self.call, arguments)
         except NotStarted:

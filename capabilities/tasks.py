@@ -28,6 +28,7 @@ def refresh_upstream(upstream_id: int) -> None:
 @periodic(3600)
 def prune() -> None:
     calllog.prune()
+    calllog.prune_audit()
     consents.prune()
     decisions.prune()
     idempotency.prune()

@@ -6,9 +6,11 @@ from dataclasses import replace
 import pytest
 from django.db import connection
 
+from capabilities import calllog, calls, tasks
 from capabilities.capabilities import ping
 from capabilities.models import CallRecord
-from samovar.core.models import User
+from capabilities.tests.scripted import tool
+from samovar.core.models import AuditEvent, User
 
 PAGE, REST = "/admin/capabilities/callrecord/", "/api/v1/calls/"
 
@@ -88,3 +90,23 @@ def test_each_filter_reads_one_range_of_its_index(browser, member, role):
                 [(*_, step)] = cursor.execute(f"EXPLAIN QUERY PLAN {sql}", parameters).fetchall()  # so, no sort
             wanted = {"user", index} - {"tenant"} if role == "member" else {index}
             assert re.search(r"USING INDEX calls_by_(\w+)", step)[1] in wanted, (path, step)
+
+
+def test_the_audit_trail_forgets_old_calls_and_no_change(behind_hub, operator, clock, settings, monkeypatch):
+    monkeypatch.setattr(calllog, "_PRUNED_AT_ONCE", 2)
+    behind_hub("crm", tool("echo"))
+    for _ in range(5):
+        calls.invoke(operator, "crm.echo", {})
+    invoked, changes = (
+        AuditEvent.objects.filter(action=calllog.INVOKED),
+        AuditEvent.objects.exclude(action=calllog.INVOKED),
+    )
+    kept = list(changes)
+
+    clock.advance(days=settings.CALL_AUDIT_DAYS - 1)
+    tasks.prune()
+    assert invoked.count() == 5
+    invoked.filter(pk=invoked.last().pk).update(created_at=clock.now)
+    clock.advance(days=2)
+    tasks.prune()
+    assert invoked.count() == 1 and kept and list(changes.all()) == kept

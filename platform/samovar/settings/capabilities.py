@@ -48,6 +48,12 @@ CAPABILITY_CONCURRENCY = env.number(
 CALL_LOG_DAYS = env.number(
     "SAMOVAR_CALL_LOG_DAYS", 30, "Days for which the call log and settled approvals are kept.", minimum=1
 )
+CALL_AUDIT_DAYS = env.number(
+    "SAMOVAR_CALL_AUDIT_DAYS",
+    400,
+    "Days for which the audit trail keeps a tool call. Its rows about changes and approvals are kept for good.",
+    minimum=1,
+)
 APPROVAL_HOURS = env.number("SAMOVAR_APPROVAL_HOURS", 24, "How long a call waits for approval.", minimum=1)
 UPSTREAM_ALLOWED_HOSTS: list[str] = env.read(
     "SAMOVAR_UPSTREAM_ALLOWED_HOSTS",
