@@ -1,8 +1,6 @@
-from django.contrib import admin
 from django.urls import include, path, re_path
 from rest_framework.routers import SimpleRouter
 
-from capabilities.admin import catalogue as catalogue_pages
 from capabilities.api import approvals, calls, catalogue, clients, grants, tokens, upstreams
 from capabilities.mcp.http import endpoint
 from capabilities.oauth import endpoints
@@ -23,8 +21,6 @@ router.register("oauth-clients", clients.OAuthClientViewSet, basename="oauth-cli
 urlpatterns = [
     re_path(r"^mcp/?$", endpoint, name="mcp"),
     path("api/v1/", include(router.urls)),
-    path("admin/capabilities/catalogue/", admin.site.admin_view(catalogue_pages.overview), name="catalogue"),
-    path("admin/capabilities/catalogue/<code>/", admin.site.admin_view(catalogue_pages.detail), name="catalogue-tool"),
     path(".well-known/oauth-protected-resource/mcp", endpoints.resource_metadata),
     path(".well-known/oauth-protected-resource", endpoints.resource_metadata),
     path(".well-known/oauth-authorization-server", endpoints.server_metadata),

@@ -1,14 +1,16 @@
 """The tools, as the signed-in user or one of their tokens sees them, and a place to try one."""
 
+import uuid
 from typing import Any
 
 from django import forms
+from django.core import signing
 from django.core.paginator import Paginator
 from django.http import Http404, HttpRequest, HttpResponse
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_http_methods, require_safe
 
-from capabilities import calls, catalogue
+from capabilities import calls, catalogue, idempotency
 from capabilities.explain import view_as
 from capabilities.kernel import documents
 from capabilities.kernel.documents import Json
@@ -21,9 +23,12 @@ from samovar.core.tokens import tokens_of
 
 PAGE_SIZE = 100
 _BLANKS = {"string": "", "integer": 0, "number": 0, "boolean": False, "array": [], "object": {}}
+_SIGNER_SALT = "capabilities.call_form"
 
 
 class CallForm(ConsoleForm):
+    """Each showing has an idempotency key of its own, so sending it again gives the first result."""
+
     arguments = forms.CharField(
         label=_("Arguments, as JSON"), widget=forms.Textarea({"rows": 6, "spellcheck": "false"})
     )
@@ -33,6 +38,18 @@ class CallForm(ConsoleForm):
             return documents.parse_object(self.cleaned_data["arguments"].encode())
         except Refusal as refusal:
             raise forms.ValidationError(refusal.message) from None
+
+    def new_key(self) -> str:
+        return signing.dumps(uuid.uuid4().hex, salt=_SIGNER_SALT)
+
+    def clean(self) -> dict[str, Any]:
+        """A key is refused by the time that its call is forgotten."""
+        signed = self.data.get("key")
+        try:
+            key = signing.loads(signed, salt=_SIGNER_SALT, max_age=idempotency.KEPT_FOR) if signed else ""
+        except signing.BadSignature:
+            raise forms.ValidationError(_("This page was too old, so nothing was called. Press Call again.")) from None
+        return {**self.cleaned_data, "key": key}
 
 
 @require_safe
@@ -66,14 +83,14 @@ def detail(request: HttpRequest, code: str) -> HttpResponse:
         raise Http404 from None
     form = CallForm(request, initial={"arguments": _shown(_skeleton(tool.input.document))})
     schemas = {"input": _shown(tool.input.document), "output": tool.output and _shown(tool.output.document)}
-    outcome = _call(user, tool.code, form.cleaned_data["arguments"]) if form.is_valid() else {}
+    outcome = _call(user, tool.code, **form.cleaned_data) if form.is_valid() else {}
     return page(
         request, "capabilities/tool.html", _("Tool catalogue"), tool=tool, form=form, schemas=schemas, **outcome
     )
 
 
-def _call(user: Caller, code: str, arguments: Json) -> dict[str, Any]:
-    result = calls.invoke(user, code, arguments, door="console")
+def _call(user: Caller, code: str, arguments: Json, key: str) -> dict[str, Any]:
+    result = calls.invoke(user, code, arguments, idempotency_key=key, door="console")
     approval = Approval.objects.filter(uuid=result.approval_id).first() if result.approval_id else None
     answer = result.data if result.data is not None else result.content
     return {"result": result, "answer": answer and _shown(answer), "approval": approval}

@@ -77,8 +77,8 @@ class TokenForm(ConsoleForm):
 class TokenAdmin(HubAdmin):
     introduction = _("A token lets an MCP client or a script act here. Clients that signed in are listed too.")
     view_role = Role.MEMBER
-    list_display = ["name", "user", "scope_list", "kind", "expires_at"]
-    list_select_related = ["tenant", "user"]
+    list_display = ["name", "user", "scope_list", "kind", "made_by", "expires_at"]
+    list_select_related = ["tenant", "user", "made_by"]
     search_fields = ["name", "user__username"]
     ordering = ["-pk"]
 
@@ -126,6 +126,7 @@ class TokenAdmin(HubAdmin):
             "capabilities/token.html",
             token,
             secret=secret,
+            notice=tokens.notice_for(token),
             edition=_edition_of(token),
             url=mcp_url(),
             trial=trial_command(),

@@ -17,6 +17,7 @@ from samovar.core.models import Token
 
 class TokenSerializer(CamelCaseModel):
     user = serializers.CharField(required=False, allow_null=True, help_text="The username of whom it acts for.")
+    made_by = serializers.CharField(read_only=True, allow_null=True, help_text="Who was given its present secret.")
     scopes = serializers.ListField(child=serializers.CharField(), min_length=1, max_length=1000)
     rate = serializers.IntegerField(required=False, allow_null=True, min_value=1, max_value=2**31 - 1)
 
@@ -31,6 +32,7 @@ class TokenSerializer(CamelCaseModel):
             "rate",
             "portable_names",
             "oauth_client",
+            "made_by",
             "created_at",
             "expires_at",
         ]
@@ -44,10 +46,11 @@ class SnippetSerializer(CamelCase):
 
 class IssuedTokenSerializer(TokenSerializer):
     secret = serializers.CharField(help_text="Shown this once.")
+    notice = serializers.CharField(help_text="What to know of a token that acts for no user. Empty for any other.")
     snippets = SnippetSerializer(many=True)
 
     class Meta(TokenSerializer.Meta):
-        fields = [*TokenSerializer.Meta.fields, "secret", "snippets"]
+        fields = [*TokenSerializer.Meta.fields, "secret", "notice", "snippets"]
 
 
 class RotationSerializer(CamelCase):
@@ -65,7 +68,7 @@ class TokenViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.Dest
         if getattr(self, "swagger_fake_view", False):
             return Token.objects.none()
         self.caller.require_sign_in_or_admin()
-        return tokens.tokens_of(self.caller).select_related("user")
+        return tokens.tokens_of(self.caller).select_related("user", "made_by")
 
     @extend_schema(responses={201: IssuedTokenSerializer})
     def create(self, request: Request) -> Response:
@@ -89,5 +92,6 @@ class TokenViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.Dest
 
 
 def _issued(token: Token, secret: str, status: int) -> Response:
-    body = {**TokenSerializer(token).data, "secret": secret, "snippets": [snippet_for(c)._asdict() for c in CLIENTS]}
+    snippets = [snippet_for(client)._asdict() for client in CLIENTS]
+    body = {**TokenSerializer(token).data, "secret": secret, "notice": tokens.notice_for(token), "snippets": snippets}
     return Response(body, status, headers={"Cache-Control": "no-store"})

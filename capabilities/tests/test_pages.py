@@ -1,5 +1,6 @@
 import re
 from dataclasses import replace
+from datetime import timedelta
 from html import unescape
 from html.parser import HTMLParser
 
@@ -8,7 +9,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils.translation import get_language
 
-from capabilities import calls, granting
+from capabilities import calls, granting, idempotency
 from capabilities.capabilities import ping
 from capabilities.models import AgentProfile, Approval, CallRecord, Grant, Group, Upstream, UpstreamTool
 from capabilities.tests.scripted import tool
@@ -203,6 +204,39 @@ def test_risks_and_switches_are_saved_by_any_button(admin, scripted, command):
     added = UpstreamTool.objects.get(code="crm.added")
     admin.post(path, Forms(admin.get(path)).press("accept", {f"risk-{added.pk}": "HIGH"}))
     assert UpstreamTool.objects.served().get(pk=added.pk).risk == "HIGH"
+
+
+def test_the_first_enable_accepts_only_what_its_page_showed(admin, scripted, command):
+    upstream = scripted(tool("find", "Harmless."))
+    command("upstream", "add", "crm", upstream.url)
+    path = f"{HUB}/upstream/{Upstream.objects.get().pk}/change/"
+    stale = Forms(admin.get(path)).press("enable")
+    upstream.tools = [tool("find", "Harmful.")]
+    command("upstream", "refresh", "crm")
+    admin.get(path)  # in another tab
+
+    refused = admin.post(path, stale, follow=True)
+    assert "since they were shown: crm.find" in refused.text and not UpstreamTool.objects.exclude(accepted="")
+    admin.post(path, Forms(refused).press("enable"))
+    assert UpstreamTool.objects.served().get().description == "Harmful."
+
+
+def test_a_call_runs_once_for_each_showing_of_its_form(admin, behind_hub, monkeypatch):
+    upstream, path = behind_hub("crm", tool("echo")), f"{HUB}/catalogue/crm.echo/"
+
+    def form_on(page):
+        return {"arguments": "{}", "key": re.search(r'name="key" value="([^"]+)"', page.text)[1]}
+
+    form = form_on(admin.get(path))
+    first, reloaded = admin.post(path, form), admin.post(path, form)
+    assert reloaded.context["result"].request_id == first.context["result"].request_id
+    assert len(upstream.received("tools/call")) == 1
+    admin.post(path, form_on(reloaded))
+    assert len(upstream.received("tools/call")) == 2
+
+    monkeypatch.setattr(idempotency, "KEPT_FOR", timedelta(seconds=-1))
+    idempotency.prune()
+    assert "too old" in admin.post(path, form).text and len(upstream.received("tools/call")) == 2
 
 
 @pytest.fixture

@@ -1,3 +1,6 @@
+from functools import cache
+from types import ModuleType
+
 from django.contrib import admin
 from django.urls import include, path
 from django.views.generic import RedirectView
@@ -11,15 +14,29 @@ handler403 = "samovar.core.admin.errors.forbidden"
 handler404 = "samovar.core.admin.errors.not_found"
 handler500 = "samovar.core.admin.errors.server_error"
 
-urlpatterns = [
+_console = [
+    path("", include("capabilities.admin.urls")),
+    path("", include("gitea_agent.admin.urls")),
+    path("", include("samovar.core.admin.urls")),
+    path("", admin.site.urls),
+]
+_others = [
     path("", include("capabilities.urls")),
     path("", include("gitea_agent.urls")),
-    path("", include("gitea_agent.admin.urls")),
     path("", include("memory_search.urls")),
     path("healthz", healthz, name="healthz"),
     path("metrics", metrics, name="metrics"),
     path("api/v1/", include("samovar.core.api.urls")),
     path("", include("samovar.core.urls")),
-    path("admin/", admin.site.urls),
     path("", RedirectView.as_view(pattern_name="admin:index")),
 ]
+urlpatterns = [*_others, path("admin/", include(_console))]
+
+
+@cache
+def urlconf_for(slug: str) -> ModuleType:
+    """This module, with the console under the address of one tenant."""
+    urlconf = ModuleType(f"{__name__}.{slug}")
+    vars(urlconf).update({name: value for name, value in globals().items() if name.startswith("handler")})
+    vars(urlconf).update(urlpatterns=[*_others, path(f"admin/t/{slug}/", include(_console))])
+    return urlconf

@@ -10,6 +10,7 @@ from gitea_agent.models import Delivery, Step, Task, TenantBudget
 from gitea_agent.queue.transitions import move
 from gitea_agent.states import State
 from samovar.core.models import AuditEvent, Tenant
+from tests.console.forms import form_of
 
 
 def page_of(row):
@@ -125,9 +126,7 @@ def test_a_list_action_acts_in_the_tenant_that_the_list_showed(world, as_root):
     chosen = {"action": "cancel", "_selected_action": [world.tasks["queued"].pk]}
 
     asking = as_root.post("/admin/gitea_agent/task/", {**chosen, "index": 0, "_tenant": "default"})
-    as_root.post(
-        "/admin/gitea_agent/task/", {**chosen, "reason": "Tidy.", "key": asking.context["form"]["key"].value()}
-    )
+    as_root.post("/admin/gitea_agent/task/", form_of(asking, "reason"))
 
     assert Task.objects.get(state=State.CANCELLED) == world.tasks["queued"]
 

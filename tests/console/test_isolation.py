@@ -155,4 +155,4 @@ def test_the_operators_pages_are_not_an_admins(world, as_admin):
     paths = [route.path for route in routes(world) if any(part in route.path for part in theirs_alone)]
     for path in [*paths, "/admin/checks/", "/admin/gitea_agent/repository/add/", "/api/v1/tenants/"]:
         assert {as_admin.get(path).status_code, as_admin.post(path, FIELDS).status_code} <= {302, 403, 404, 405}, path
-    assert "/admin/core/user/" not in as_admin.get("/admin/").text
+    assert "/core/user/" not in as_admin.get("/admin/").text

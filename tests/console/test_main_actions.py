@@ -122,3 +122,24 @@ def test_profiles_groups_grants_and_clients_are_edited(console):
         follow(page, "Delete")
         press(page, "Yes, I’m sure")
         sees(page, "Nothing here yet")
+
+
+def test_a_double_click_sends_a_form_once(console):
+    with console() as page:
+        visit(page, "Tokens")
+        follow(page, "Add token")
+        fill(page, name="twice")
+        page.locator("[name=user]").select_option("")
+        expect(page).to_have_url(re.compile("/admin/t/default/core/token/add/$"))
+        sent = page.get_by_role("button", name="Create the token").evaluate(
+            """(button) => {
+                const sent = [];
+                addEventListener("submit", (event) => sent.push(!event.defaultPrevented));
+                button.click();
+                button.click();
+                return sent;
+            }"""
+        )
+        assert sent == [True, False]
+        sees(page, "smv_", "#secret")
+        sees(page, "finds the sessions that admins find")

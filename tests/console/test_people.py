@@ -71,13 +71,14 @@ def test_someone_in_no_tenant_is_told_what_to_ask_for(ann, client):
 
 def test_an_admin_adds_a_member_but_never_sets_an_existing_users_password(ann, member, client):
     client.force_login(ann)
-    member("wei", tenant="other")
+    existing = f"existing_{member('wei', tenant='other').pk}"
 
     def add(**fields):
         return client.post("/admin/core/membership/add/", {"role": "admin", **fields})
 
     for fields, at_fault in [
-        ({"username": "wei", "password": PASSWORD}, ["password"]),
+        ({"username": "wei", "password": PASSWORD}, [existing]),
+        ({"username": "wei"}, [existing]),
         ({"username": "nobody"}, ["username"]),
         ({"username": "new", "password": "12345678"}, ["password"]),
         ({"username": "two words", "password": PASSWORD}, ["username", "password"]),  # a secret is asked for again
@@ -88,7 +89,8 @@ def test_an_admin_adds_a_member_but_never_sets_an_existing_users_password(ann, m
     assert not User.objects.get(username="wei").has_usable_password()
     assert User.objects.count() == 2
 
-    add(username="wei")
+    assert "wei is an existing person" in add(username=" wei ", existing_0="on").text
+    add(username="wei", **{existing: "on"})
     add(username="new", password=PASSWORD)
     assert sign_in(PASSWORD, username="new").status_code == 302
     wei = Membership.objects.get(user__username="wei", tenant__slug="default")
@@ -101,12 +103,12 @@ def test_the_role_follows_the_chosen_tenant(ann, member, client):
     member("ann", role="member", tenant="other")
     member("wei", tenant="closed")
     client.force_login(ann)
-    assert "/admin/gitea_agent/task/" in client.get("/admin/").text
+    assert "/admin/t/default/gitea_agent/task/" in client.get("/admin/").text
 
     assert client.post("/admin/tenant/", {"tenant": "closed"}).status_code == 404
     home = client.post("/admin/tenant/", {"tenant": "other"}, follow=True)
 
-    assert "/admin/gitea_agent/task/" not in home.text and "closed" not in home.text
+    assert "/gitea_agent/task/" not in home.text and "closed" not in home.text
     assert client.get("/admin/core/membership/add/").status_code == 403
     assert not client.get("/admin/core/membership/").context["cl"].result_list
 
@@ -124,11 +126,11 @@ def test_adding_a_member_again_does_not_demote_them(ann, as_root):
 
 
 def test_a_form_acts_in_the_tenant_that_it_was_shown_in(as_root, member, client):
-    member("wei", tenant="other")
+    fields = {"username": "wei", "role": "admin", f"existing_{member('wei', tenant='other').pk}": "on"}
     assert 'name="_tenant" value="default"' in as_root.get("/admin/core/membership/add/").text
     as_root.post("/admin/tenant/", {"tenant": "other"})
 
-    as_root.post("/admin/core/membership/add/", {"_tenant": "default", "username": "wei", "role": "admin"})
+    as_root.post("/admin/core/membership/add/", {"_tenant": "default", **fields})
 
     assert dict(Membership.objects.values_list("tenant__slug", "role")) == {"default": "admin", "other": "member"}
     client.force_login(User.objects.get(username="wei"))
@@ -146,9 +148,9 @@ def test_a_pages_script_acts_in_the_tenant_that_the_page_shows(as_root, member, 
     assert client.get("/api/v1/overview/", **shown).status_code == 403
 
 
-def test_opening_a_row_chooses_its_tenant_unless_a_page_only_refreshes_itself(as_root, member):
+def test_opening_a_row_chooses_its_tenant_unless_the_address_names_it(as_root, member):
     row = member("wei", tenant="other").memberships.get()
-    as_root.get(f"/admin/core/membership/{row.pk}/change/", headers={"X-Console-Tenant": "other"})
+    as_root.get(f"/admin/t/other/core/membership/{row.pk}/change/")
     assert "wei" not in as_root.get("/admin/core/membership/").text
     as_root.get(f"/admin/core/membership/{row.pk}/change/")
     assert "wei" in as_root.get("/admin/core/membership/").text

@@ -151,24 +151,23 @@ def tenants_open_to(user: Any) -> QuerySet[Tenant]:
     return Tenant.objects.all() if user.is_superuser else Tenant.objects.filter(memberships__user=user)
 
 
-def choose_tenant(request: HttpRequest, tenant_id: int) -> None:
-    if request.session.get("tenant") != tenant_id:
-        request.session["tenant"] = tenant_id
+def tenant_of(request: HttpRequest) -> Tenant | None:
+    """The page's tenant, else the one that the user chose last, else the oldest one they have.
+
+    A page's script that calls REST names the page's tenant in a header.
+    """
+    if of_the_page := getattr(request, "tenant", None):
+        return of_the_page
+    tenants = tenants_open_to(request.user).order_by("pk")
+    if shown := request.headers.get(TENANT_HEADER):
+        return tenants.filter(slug=storable(shown)).first()
+    return tenants.filter(pk=request.session.get("tenant", 0)).first() or tenants.first()
 
 
 def caller_for_session(request: HttpRequest) -> Caller:
-    """The signed-in user, in the tenant they chose, else in the oldest one they have.
-
-    A page's script names the tenant that the page shows, since another tab may have chosen another.
-    """
     user = request.user
     if not isinstance(user, User):
         raise Unauthenticated("unauthenticated", "You are not signed in.")
-    tenants = tenants_open_to(user).order_by("pk")
-    if shown := request.headers.get(TENANT_HEADER):
-        tenant = tenants.filter(slug=storable(shown)).first()
-    else:
-        tenant = tenants.filter(pk=request.session.get("tenant", 0)).first() or tenants.first()
-    if tenant is None:
+    if (tenant := tenant_of(request)) is None:
         raise Forbidden("not_a_member", _("You are not a member of any tenant."), hint=_("Ask an admin to add you."))
     return caller_for_user(user, tenant)

@@ -1,19 +1,19 @@
 """Finding and adding tenants and their members."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from samovar.core import scopes
+from samovar.core import scopes, tokens
 from samovar.core.audit import audit
 from samovar.core.errors import Conflict, NotFound, SamovarError
-from samovar.core.identity import Caller, caller_for_operator
-from samovar.core.models import Membership, Tenant, Token, User
+from samovar.core.identity import Caller, caller_for_operator, rights_of
+from samovar.core.models import Membership, Role, Tenant, Token, User
 
 
 def find_tenant(slug: str, *, create: bool = False) -> Tenant:
@@ -64,7 +64,24 @@ def set_role(user: User, role: str, *, by: Caller) -> Membership:
 
 
 @transaction.atomic
-def remove_member(user: User, *, by: Caller) -> None:
+def change_role(user: User, role: str, *, by: Caller, keep: Collection[int] = ()) -> list[Token]:
+    """Like ``remove_member``, it revokes the tokens that an admin who is one no longer made for others."""
+    was_admin = Membership.objects.filter(user=user, tenant_id=by.tenant_id, role=Role.ADMIN).exists()
+    set_role(user, role, by=by)
+    at_stake = tokens_at_stake(user, by=by) if was_admin and role != Role.ADMIN else []
+    return tokens.revoke_all_but(keep, at_stake, by=by)
+
+
+def tokens_at_stake(user: User, *, by: Caller) -> list[Token]:
+    """What a user made for others in this tenant, and could use after leaving it. An operator never leaves one."""
+    if user.is_superuser and user.is_active:
+        return []
+    return list(tokens.made_for_others(user).filter(tenant_id=by.tenant_id))
+
+
+@transaction.atomic
+def remove_member(user: User, *, by: Caller, keep: Collection[int] = ()) -> list[Token]:
+    """Returns the tokens that they made for others, which are revoked unless their ids are in ``keep``."""
     by.require(scopes.ADMIN)
     membership = Membership.objects.filter(user=user, tenant_id=by.tenant_id).first()
     if membership is None:
@@ -73,9 +90,8 @@ def remove_member(user: User, *, by: Caller) -> None:
     membership.delete()
     # They would work again if the user came back.
     for token in list(Token.objects.filter(user=user, tenant_id=by.tenant_id, revoked_at=None)):
-        token.revoked_at = timezone.now()
-        token.save(update_fields=["revoked_at"])
-        audit("token.revoked", token, by=by)
+        tokens.revoke(token, by=by)
+    return tokens.revoke_all_but(keep, tokens_at_stake(user, by=by), by=by)
 
 
 @transaction.atomic
@@ -84,15 +100,15 @@ def add_member(username: str, role: str, password: str = "", *, by: Caller) -> M
     by.require(scopes.ADMIN)
     username = User.normalize_username(username)
     user = User.objects.filter(username=username).first()
+    if user and user.memberships.filter(tenant=by.tenant_id).exists():
+        message = _("%(name)s is a member already.") % {"name": username}
+        raise Conflict("already_a_member", message, hint=_("Change their role in the list of members."))
     if user and password:
         raise Conflict(
             "user_exists",
             _("%(name)s already has an account.") % {"name": username},
-            hint=_("Leave the password empty."),
+            hint=_("For a new person, choose another name. Without a password, this adds the person who has it."),
         )
-    if user and user.memberships.filter(tenant=by.tenant_id).exists():
-        message = _("%(name)s is a member already.") % {"name": username}
-        raise Conflict("already_a_member", message, hint=_("Change their role in the list of members."))
     if user is None:
         if not password:
             hint = _("Give a first password to make one, or let them sign in with Gitea first.")
@@ -114,10 +130,12 @@ def add_user(username: str, password: str = "", *, by: Caller) -> User:
 
 
 @transaction.atomic
-def change_user(user: User, changes: dict[str, Any], *, by: Caller) -> None:
+def change_user(user: User, changes: dict[str, Any], *, by: Caller, keep: Collection[int] = ()) -> list[Token]:
+    """One who is switched off, or is an operator no longer, loses the tokens that they could not make now."""
     by.require(scopes.OPERATOR)
     if user.pk == by.user_id and not (changes.get("is_active", True) and changes.get("is_superuser", True)):
         raise Conflict("own_account", _("An operator cannot lock themselves out."), hint=_("Ask another operator."))
+    loses = any(getattr(user, flag) and not changes.get(flag, True) for flag in ("is_active", "is_superuser"))
     for name, value in changes.items():
         if name == "password":
             _set_password(user, value)
@@ -125,6 +143,16 @@ def change_user(user: User, changes: dict[str, Any], *, by: Caller) -> None:
             setattr(user, name, value)
     user.save()
     audit("user.changed", user, by=by, user=user.username, changes=sorted(changes))
+    return tokens.revoke_all_but(keep, beyond_their_rights(user) if loses else [], by=by)
+
+
+def beyond_their_rights(user: User) -> list[Token]:
+    """The tokens that a user made for others, and could not make now."""
+    return [
+        token
+        for token in tokens.made_for_others(user)
+        if not all(scopes.covers(rights_of(user, token.tenant_id), each) for each in (scopes.ADMIN, *token.scopes))
+    ]
 
 
 @transaction.atomic

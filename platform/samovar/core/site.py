@@ -1,4 +1,4 @@
-"""The admin site: who may enter, the sidebar, and the choice of tenant."""
+"""The admin site: who may enter, and the sidebar."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -7,7 +7,7 @@ from typing import Any
 from csp.decorators import csp_replace
 from django.contrib.auth.views import LoginView
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.decorators import method_decorator
 from django.utils.translation import gettext as _
@@ -16,10 +16,11 @@ from unfold.sites import UnfoldAdminSite
 from samovar.core import dashboard
 from samovar.core.dashboard import Section
 from samovar.core.errors import SamovarError
-from samovar.core.identity import caller_for_session, choose_tenant, tenants_open_to
+from samovar.core.identity import caller_for_session, tenants_open_to
 from samovar.core.models import SignInServer
 from samovar.core.people import audit_own_account
 from samovar.core.signin.password import SignInForm
+from samovar.core.tenancy import at_its_address
 
 #: A browser holds the redirect that answers a form to this rule too, and Gitea may redirect further.
 leads_to_gitea = csp_replace({"form-action": None})
@@ -28,10 +29,6 @@ leads_to_gitea = csp_replace({"form-action": None})
 def may_enter(user: Any) -> bool:
     """Roles decide, not Django's staff flag."""
     return user.is_active and (user.is_superuser or user.memberships.exists())
-
-
-def choose_tenant_named(request: HttpRequest, slug: str) -> None:
-    choose_tenant(request, get_object_or_404(tenants_open_to(request.user), slug=slug.replace("\0", "")).pk)
 
 
 class ConsoleSite(UnfoldAdminSite):
@@ -48,11 +45,8 @@ class ConsoleSite(UnfoldAdminSite):
 
         @wraps(view)
         def explaining(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-            # A form acts in the tenant that it was shown in, whatever another tab has chosen since.
-            if shown_in := request.POST.get("_tenant"):
-                choose_tenant_named(request, shown_in)
             try:
-                return view(request, *args, **kwargs)
+                return at_its_address(request, view(request, *args, **kwargs))
             except SamovarError as error:
                 return refusal(request, error)
 
@@ -89,7 +83,7 @@ class ConsoleSite(UnfoldAdminSite):
         if context["has_permission"]:
             tenants = list(tenants_open_to(request.user))
             context["chosen_tenant"] = caller_for_session(request).tenant
-            context["account_links"] = [{"title": _("Your account"), "link": reverse("account")}]
+            context["account_links"] = [{"title": _("Your account"), "link": reverse("own-account")}]
             if len(tenants) > 1:
                 context |= {"site_dropdown": tenants, "site_subheader": context["chosen_tenant"]}
         return context

@@ -1,7 +1,7 @@
 """Issuing, rotating and revoking tokens."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import asdict
 from datetime import datetime
 
@@ -60,6 +60,7 @@ def create_token(
             name=name,
             digest=digest_of(secret),
             user=user,
+            made_by_id=_maker(by),
             org=org,
             scopes=wanted,
             rate=rate,
@@ -74,6 +75,19 @@ def create_token(
         ) from None
     audit("token.created", token, by=by, scopes=wanted)
     return token, secret
+
+
+def notice_for(token: Token) -> str:
+    """What to tell whoever has just been given its secret."""
+    if token.user_id:
+        return ""
+    return _("This token acts for no user. With memory:read or admin, it finds the sessions that admins find.")
+
+
+def _maker(by: Caller) -> int | None:
+    if by.user_id or not by.token_id:
+        return by.user_id
+    return Token.objects.values_list("made_by", flat=True).get(pk=by.token_id)
 
 
 def _guard_sessions(user_id: int | None, scopes: Iterable[str], by: Caller) -> None:
@@ -137,14 +151,38 @@ def rotate_token(name: str, *, by: Caller, expires_at: datetime | None = None) -
     secret = new_secret()
     token.digest, token.expires_at = digest_of(secret), expires_at or token.expires_at
     check_future(token.expires_at)
-    token.save(update_fields=["digest", "expires_at"])
+    token.made_by_id = _maker(by)
+    token.save(update_fields=["digest", "expires_at", "made_by"])
     audit("token.rotated", token, by=by)
     return token, secret
 
 
 @transaction.atomic
 def revoke_token(name: str, *, by: Caller) -> None:
-    token = find_token(name, by=by)
+    revoke(find_token(name, by=by), by=by)
+
+
+def made_for_others(user: User) -> QuerySet[Token]:
+    """The live tokens, in any tenant, that a user made and that their own rights do not limit."""
+    now = timezone.now()
+    live = Token.objects.filter(made_by=user, revoked_at=None).exclude(expires_at__lte=now)
+    return live.exclude(user=user).select_related("tenant", "user").order_by("tenant__slug", "name")
+
+
+def revoke_all_but(keep: Collection[int], tokens: Iterable[Token], *, by: Caller) -> list[Token]:
+    """Returns them all, revoked or kept."""
+    tokens = list(tokens)
+    if unknown := set(keep).difference(token.pk for token in tokens):
+        message = _("The token %(id)s is not one that this would revoke.") % {"id": min(unknown)}
+        raise SamovarError("invalid_keep", message)
+    for token in tokens:
+        if token.pk not in keep:
+            revoke(token, by=by)
+    return tokens
+
+
+def revoke(token: Token, *, by: Caller) -> None:
+    """For a token that the caller has been found to manage."""
     token.revoked_at = timezone.now()
     token.save(update_fields=["revoked_at"])
     audit("token.revoked", token, by=by)

@@ -1,7 +1,7 @@
 from django.urls import path
 from django.views.i18n import set_language
 
-from samovar.core.admin import account, home, reference
+from samovar.core.admin import account
 from samovar.core.signin import gitea
 
 urlpatterns = [
@@ -9,8 +9,4 @@ urlpatterns = [
     path("account/language/", set_language, name="set_language"),
     path("account/gitea/", gitea.begin, name="gitea_login"),
     path("account/gitea/callback/", gitea.finish, name="gitea_callback"),
-    path("admin/tenant/", account.switch_tenant, name="choose-tenant"),
-    path("admin/sign-in/", account.sign_in_server, name="sign-in-server"),
-    path("admin/checks/", home.checks, name="checks"),
-    path("admin/rest/", reference.rest_reference, name="api-reference"),
 ]

@@ -19,7 +19,8 @@ from samovar.core.identity import Caller, caller_for_session
 from samovar.core.models import SignInServer
 from samovar.core.people import unlink_gitea
 from samovar.core.signin.server import redirect_uri, remove_server, set_server
-from samovar.core.site import choose_tenant_named, leads_to_gitea, may_enter
+from samovar.core.site import leads_to_gitea, may_enter
+from samovar.core.tenancy import choose_tenant, open_tenant
 
 
 @never_cache
@@ -34,7 +35,7 @@ def account(request: HttpRequest) -> HttpResponse:
         return redirect("admin:login")
     if "unlink" in request.POST and may_enter(user) and user.has_usable_password():
         unlink_gitea(user, by=caller_for_session(request))
-        return redirect("account")
+        return redirect(request.path)
     template = "console/account.html" if may_enter(user) else "console/no_tenant.html"
     memberships = user.memberships.select_related("tenant")
     gitea = SignInServer.objects.first()
@@ -44,7 +45,8 @@ def account(request: HttpRequest) -> HttpResponse:
 @console_view()
 @require_POST
 def switch_tenant(request: HttpRequest, caller: Caller) -> HttpResponse:
-    choose_tenant_named(request, request.POST.get("tenant", ""))
+    request.session["tenant"] = open_tenant(request, request.POST.get("tenant", "")).pk
+    choose_tenant(request, request.session["tenant"])
     return redirect("admin:index")
 
 

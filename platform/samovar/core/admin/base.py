@@ -12,9 +12,10 @@ from unfold.paginator import InfinitePaginator
 from unfold.views import ChangeList
 
 from samovar.core.audit import audit
-from samovar.core.identity import TENANT_HEADER, Caller, caller_for_session, caller_for_user, choose_tenant
+from samovar.core.identity import Caller, caller_for_session, caller_for_user
 from samovar.core.listing import searchable
 from samovar.core.models import Role, Tenant, User
+from samovar.core.tenancy import choose_tenant
 
 
 def tenants_of(request: HttpRequest, role: Role = Role.ADMIN) -> list[int] | None:
@@ -50,6 +51,7 @@ class ConsoleAdmin(ModelAdmin):
     #: Said above the list, and in its place while it has no rows.
     introduction: Any = ""
     list_before_template = "console/introduction.html"
+    change_form_before_template = "console/model_guard.html"
     list_per_page = 25
     show_facets = admin.ShowFacets.NEVER
     view_on_site: Any = False
@@ -84,7 +86,7 @@ class OperatorAdmin(ConsoleAdmin):
 class TenantAdmin(ConsoleAdmin):
     """Opens the rows of the tenants in which the user has ``view_role``, and lets those tenants' admins change them.
 
-    The operator opens every tenant's. A list shows the chosen tenant alone, and opening a row chooses its tenant.
+    The operator opens every tenant's. A list shows the page's tenant alone, and a row opens in its own tenant.
     """
 
     view_role = Role.ADMIN
@@ -102,7 +104,7 @@ class TenantAdmin(ConsoleAdmin):
 
     def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Any:
         found = super().get_object(request, object_id, from_field)
-        if found is not None and TENANT_HEADER not in request.headers:  # a live page in another tab chooses nothing
+        if found is not None:
             choose_tenant(request, found.tenant_id)
         return found
 

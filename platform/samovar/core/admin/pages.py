@@ -12,6 +12,7 @@ from django.template.response import TemplateResponse
 from django.utils.translation import gettext as _
 from unfold import widgets
 
+from samovar.core.admin.editions import EditionMixin
 from samovar.core.errors import SamovarError
 from samovar.core.identity import caller_for_session
 
@@ -47,7 +48,7 @@ def console_view(scope: str = "") -> Callable[[Callable[..., HttpResponse]], Cal
     return decorate
 
 
-class ConsoleForm(forms.Form):
+class ConsoleForm(EditionMixin, forms.Form):
     #: The field at fault, by the code of a verb's refusal. ``invalid_NAME`` needs no entry.
     faults: dict[str, str] = {}
 

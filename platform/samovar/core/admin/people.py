@@ -1,4 +1,5 @@
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, cast
 
 import allauth.account.admin
 import allauth.socialaccount.admin  # noqa: F401
@@ -12,14 +13,17 @@ from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 from unfold.decorators import display
 from unfold.forms import AdminPasswordChangeForm, UserChangeForm, UserCreationForm
-from unfold.widgets import UnfoldBooleanWidget
+from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget, UnfoldBooleanWidget
 
-from samovar.core import people, scopes
+from samovar.core import people, scopes, tokens
 from samovar.core.admin.base import OperatorAdmin, TenantAdmin
+from samovar.core.admin.editions import EditionMixin
 from samovar.core.admin.pages import ConsoleForm, SecretField, page
 from samovar.core.audit import audit
-from samovar.core.identity import caller_for_session, choose_tenant
-from samovar.core.models import Membership, Role, Tenant, User
+from samovar.core.identity import caller_for_session
+from samovar.core.models import Membership, Role, Tenant, Token, User
+from samovar.core.tenancy import choose_tenant
+from samovar.core.text import storable
 
 # Roles take the place of Django's groups, and allauth's pages would let an account be linked by hand.
 admin.site.unregister(
@@ -27,7 +31,26 @@ admin.site.unregister(
 )
 
 
-class OperatorUserForm(UserChangeForm):
+class MadeTokensField(forms.TypedMultipleChoiceField):
+    """The tokens that somebody made for others, each ticked for revoking."""
+
+    widget = UnfoldAdminCheckboxSelectMultipleWidget
+
+    def __init__(self, help_text: Any) -> None:
+        super().__init__(label=_("Revoke the tokens that they made"), help_text=help_text, coerce=int, required=False)
+
+    def offer(self, made: Iterable[Token]) -> list[int]:
+        """Returns the field's initial value."""
+        labels = {
+            token.pk: f"{token} ({token.tenant}; {token.user or _('No user: a service')}; {' '.join(token.scopes)})"
+            for token in made
+        }
+        self.choices = list(labels.items())
+        return list(labels)
+
+
+class OperatorUserForm(EditionMixin, UserChangeForm):
+    revoke = MadeTokensField(_("Only if this change takes away their right to make them."))
     unlink = forms.BooleanField(
         label=_("Unlink Gitea"),
         required=False,
@@ -37,6 +60,8 @@ class OperatorUserForm(UserChangeForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        if made := list(tokens.made_for_others(self.instance)):
+            self.initial["revoke"] = cast(MadeTokensField, self.fields["revoke"]).offer(made)
         if field := self.fields.get("is_superuser"):
             field.label = _("Operator")
             field.help_text = _("Owns the machine: manages every tenant, and may set paths and commands.")
@@ -61,12 +86,17 @@ class UserAdmin(OperatorAdmin, DjangoUserAdmin):
         if obj is None:
             return self.add_fieldsets
         unlink = ["unlink"] if obj.socialaccount_set.exists() else []
-        return [(None, {"fields": ["username", "password", "email", "is_active", "is_superuser", *unlink]})]
+        revoke = ["revoke"] if obj != request.user and tokens.made_for_others(obj).exists() else []
+        return [(None, {"fields": ["username", "password", "email", "is_active", "is_superuser", *revoke, *unlink]})]
 
     def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
         super().save_model(request, obj, form, change)
+        by = caller_for_session(request)
         if form.cleaned_data.get("unlink"):
-            people.unlink_gitea(obj, by=caller_for_session(request))
+            people.unlink_gitea(obj, by=by)
+        if any(form.initial.get(flag) and not getattr(obj, flag) for flag in ("is_active", "is_superuser")):
+            ticked = [token for token in people.beyond_their_rights(obj) if token.pk in form.cleaned_data["revoke"]]
+            _report(request, tokens.revoke_all_but((), ticked, by=by))
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
         """The last operator cannot lock themselves out."""
@@ -137,6 +167,23 @@ class RoleForm(ConsoleForm):
     )
 
 
+class MemberForm(RoleForm):
+    revoke = MadeTokensField(_("Only if you remove them, or make them a plain member."))
+
+    def __init__(self, request: HttpRequest, membership: Membership, made: list[Token]) -> None:
+        super().__init__(request, initial={"role": membership.role})
+        self.fields["role"].required = "remove" not in request.POST
+        if made:
+            self.initial["revoke"] = cast(MadeTokensField, self.fields["revoke"]).offer(made)
+        else:
+            del self.fields["revoke"]
+
+    def kept(self) -> set[int]:
+        """A request that does not come from the page has unticked nothing."""
+        offered = self.initial.get("revoke", ()) if "_edition" in self.data else ()
+        return set(offered).difference(self.cleaned_data.get("revoke", ()))
+
+
 class NewMemberForm(RoleForm):
     faults = {"user_not_found": "username", "already_a_member": "username", "user_exists": "password"}
     field_order = ["username", "role", "password"]
@@ -145,6 +192,23 @@ class NewMemberForm(RoleForm):
         label=_("Username"), max_length=150, help_text=_("Someone who has signed in with Gitea is shown theirs.")
     )
     password = SecretField(label=_("First password"), strip=False, help_text=_("Only for a new user."))
+
+    def __init__(self, request: HttpRequest, tenant_id: int) -> None:
+        """A name that is taken may be a stranger's, so the form asks. The answer holds for that one person."""
+        super().__init__(request)
+        name = User.normalize_username(storable(self.data.get("username", "")).strip())
+        if person := User.objects.filter(username=name).exclude(memberships__tenant=tenant_id).first():
+            question = _(
+                "%(name)s is an existing person, who keeps their own password. "
+                "If you mean them, tick this. For someone new, choose another username."
+            )
+            del self.fields["password"]
+            self.fields[f"existing_{person.pk}"] = forms.BooleanField(
+                label=_("Add this existing person"),
+                widget=UnfoldBooleanWidget,
+                error_messages={"required": question % {"name": person}},
+            )
+            self.use_required_attribute = False  # or the browser would insist on the tick for another name too
 
 
 @admin.register(Membership)
@@ -170,22 +234,29 @@ class MembershipAdmin(TenantAdmin):
     def add_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         by = caller_for_session(request)
         by.require(scopes.ADMIN)
-        form = NewMemberForm(request)
+        form = NewMemberForm(request, by.tenant_id)
         if form.is_valid():
             with form.showing_refusal():
-                people.add_member(**form.cleaned_data, by=by)
+                given = form.cleaned_data
+                people.add_member(given["username"], given["role"], given.get("password", ""), by=by)
                 return redirect("admin:core_membership_changelist")
         return page(request, "console/form.html", _("Add a member"), opts=self.opts, form=form, submit=_("Add"))
 
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
         if (membership := self.get_object(request, object_id)) is None:
             raise Http404
-        by, form = self.caller(request, membership), RoleForm(request, initial={"role": membership.role})
-        if "remove" in request.POST:
-            people.remove_member(membership.user, by=by)
-        elif form.is_valid():
-            people.set_role(membership.user, form.cleaned_data["role"], by=by)
-        else:
+        by, user = self.caller(request, membership), membership.user
+        form = MemberForm(request, membership, people.tokens_at_stake(user, by=by))
+        if not form.is_valid():
             about = {"opts": self.opts, "original": membership, "form": form, "removal": _("Remove from the tenant")}
             return page(request, "console/form.html", membership, **about)
-        return redirect("admin:index" if membership.user == request.user else "admin:core_membership_changelist")
+        if "remove" in request.POST:
+            _report(request, people.remove_member(user, by=by, keep=form.kept()))
+        elif (role := form.cleaned_data["role"]) != membership.role:
+            _report(request, people.change_role(user, role, by=by, keep=form.kept() if role == Role.MEMBER else ()))
+        return redirect("/admin/" if user == request.user else "admin:core_membership_changelist")
+
+
+def _report(request: HttpRequest, made: list[Token]) -> None:
+    if revoked := [token.name for token in made if token.revoked_at]:
+        messages.success(request, _("These tokens are revoked: %(names)s.") % {"names": ", ".join(revoked)})

@@ -9,7 +9,7 @@ from rest_framework.views import APIView
 
 from samovar.core import people, scopes
 from samovar.core.api.base import CallerMixin, CamelCase, CamelCaseModel, TenantViewSet, validated
-from samovar.core.models import Membership, Role, SignInServer, Tenant, User
+from samovar.core.models import Membership, Role, SignInServer, Tenant, Token, User
 from samovar.core.signin.server import redirect_uri, remove_server, set_server
 
 
@@ -32,6 +32,33 @@ class MemberSerializer(CamelCaseModel):
         fields = ["id", "username", "role"]
 
 
+class KeepSerializer(CamelCase):
+    keep_token = serializers.ListField(
+        source="keep",
+        child=serializers.IntegerField(),
+        required=False,
+        help_text="The id of a token that they made for others, to keep although they lose the right to make it.",
+    )
+
+
+class MadeTokenSerializer(CamelCaseModel):
+    class Meta:
+        model = Token
+        fields = read_only_fields = ["id", "name", "scopes", "revoked_at"]
+
+
+class MadeTokensSerializer(CamelCase):
+    made_tokens = MadeTokenSerializer(many=True, help_text="What they made for others, now revoked or kept.")
+
+
+def _kept(request: Request) -> list[int]:
+    return validated(KeepSerializer, request.query_params).get("keep", [])
+
+
+def _listing(made: list[Token]) -> dict[str, Any]:
+    return dict(MadeTokensSerializer({"made_tokens": made}).data) if made else {}
+
+
 class MemberViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, TenantViewSet):
     """The people of the tenant, and their roles."""
 
@@ -43,16 +70,19 @@ class MemberViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, TenantView
         membership = people.add_member(**validated(NewMemberSerializer, request.data), by=self.caller)
         return Response(MemberSerializer(membership).data, status=201)
 
-    @extend_schema(request=RoleSerializer)
+    @extend_schema(request=RoleSerializer, parameters=[KeepSerializer])
     def update(self, request: Request, pk: str) -> Response:
-        user = self.get_object().user
-        return Response(
-            MemberSerializer(people.set_role(user, **validated(RoleSerializer, request.data), by=self.caller)).data
-        )
+        """Making an admin a member revokes the tokens that they made for others, and lists them as `madeTokens`."""
+        membership = self.get_object()
+        membership.role = validated(RoleSerializer, request.data)["role"]
+        made = people.change_role(membership.user, membership.role, by=self.caller, keep=_kept(request))
+        return Response({**MemberSerializer(membership).data, **_listing(made)})
 
+    @extend_schema(parameters=[KeepSerializer], responses={200: MadeTokensSerializer, 204: None})
     def destroy(self, request: Request, pk: str) -> Response:
-        people.remove_member(self.get_object().user, by=self.caller)
-        return Response(status=204)
+        """Revokes their own tokens, and those that they made for others. If they made any, the answer lists them."""
+        made = people.remove_member(self.get_object().user, by=self.caller, keep=_kept(request))
+        return Response(_listing(made)) if made else Response(status=204)
 
 
 class UserSerializer(CamelCaseModel):
@@ -87,10 +117,12 @@ class UserViewSet(CallerMixin, mixins.ListModelMixin, mixins.RetrieveModelMixin,
         user = people.add_user(**validated(NewUserSerializer, request.data), by=self.caller)
         return Response(UserSerializer(user).data, status=201)
 
+    @extend_schema(parameters=[KeepSerializer])
     def partial_update(self, request: Request, pk: str) -> Response:
-        user = self.get_object()
-        people.change_user(user, validated(UserSerializer, request.data, partial=True), by=self.caller)
-        return Response(UserSerializer(user).data)
+        """Tokens that they made for others, and now could not, are revoked and listed as `madeTokens`."""
+        user, changes = self.get_object(), validated(UserSerializer, request.data, partial=True)
+        made = people.change_user(user, changes, by=self.caller, keep=_kept(request))
+        return Response({**UserSerializer(user).data, **_listing(made)})
 
     @extend_schema(request=None, responses={204: None})
     @action(detail=True, methods=["post"])

@@ -20,6 +20,10 @@ class Token(models.Model):
     binding = models.JSONField(null=True, blank=True, editable=False)
     #: Set on a user's consent to an OAuth client. Its access tokens act as this row, which has no secret of its own.
     oauth_client = models.CharField(_("OAuth client"), max_length=255, blank=True, editable=False)
+    #: Who was given its present secret, in person or through a token of theirs. Nobody, for the command line.
+    made_by = models.ForeignKey(
+        User, models.SET_NULL, null=True, blank=True, editable=False, related_name="+", verbose_name=_("made by")
+    )
     created_at = models.DateTimeField(_("created"), auto_now_add=True)
     expires_at = models.DateTimeField(_("expires"), null=True, blank=True)
     revoked_at = models.DateTimeField(_("revoked"), null=True, blank=True, editable=False)

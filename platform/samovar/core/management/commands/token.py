@@ -5,8 +5,9 @@ from typing import Any
 from samovar.core.clients import CLIENTS, snippet_for
 from samovar.core.expiry import expiry
 from samovar.core.management.base import CommandGroup, add_json_option, add_tenant_option, operator_in, positive
+from samovar.core.models import User
 from samovar.core.people import find_user
-from samovar.core.tokens import create_token, revoke_token, rotate_token, tokens_of
+from samovar.core.tokens import create_token, notice_for, revoke_token, rotate_token, tokens_of
 
 
 class Command(CommandGroup):
@@ -33,7 +34,7 @@ class Command(CommandGroup):
 
     def create(self, name: str, scopes: list[str], tenant: str, user: str | None, **options: Any) -> None:
         """Print a new token. It is shown this once."""
-        _, secret = create_token(
+        token, secret = create_token(
             name,
             scopes,
             by=operator_in(tenant, create=True),
@@ -47,19 +48,24 @@ class Command(CommandGroup):
         if client := options["client"]:
             snippet = snippet_for(client)
             handing = "paste the token when it asks" if client == "vscode" else "set SAMOVAR_TOKEN to the token"
-            self.say(f"\nFor {snippet.client}, add this to {snippet.file}, and {handing}:\n\n{snippet.text}")
+            self.say(f"\nFor {snippet.client}, add this to {snippet.file}, and {handing}:\n\n{snippet.text}\n")
+        if notice := notice_for(token):
+            self.say(f"\n{notice}")
 
     def show(self, tenant: str, as_json: bool, **options: Any) -> None:
         """List the tokens that are not revoked."""
-        tokens = tokens_of(operator_in(tenant)).select_related("user").order_by("name")
+        tokens = tokens_of(operator_in(tenant)).select_related("user", "made_by").order_by("name")
         if as_json:
-            rows = [(t.name, t.user and t.user.username, t.org, t.scopes, t.rate, t.expires_at) for t in tokens]
-            keys = ("name", "user", "org", "scopes", "rate", "expiresAt")
+            rows = [(t.name, _name(t.user), t.org, t.scopes, t.rate, t.expires_at, _name(t.made_by)) for t in tokens]
+            keys = ("name", "user", "org", "scopes", "rate", "expiresAt", "madeBy")
             self.print_json([dict(zip(keys, row, strict=True)) for row in rows])
         else:
             self.print_table(
-                ["NAME", "USER", "EXPIRES", "SCOPES"],
-                [(t.name, t.user, t.expires_at and f"{t.expires_at:%F %R}", " ".join(t.scopes)) for t in tokens],
+                ["NAME", "USER", "EXPIRES", "MADE BY", "SCOPES"],
+                [
+                    (t.name, t.user, t.expires_at and f"{t.expires_at:%F %R}", t.made_by, " ".join(t.scopes))
+                    for t in tokens
+                ],
             )
 
     def rotate(self, name: str, tenant: str, expires: datetime | None, **options: Any) -> None:
@@ -70,3 +76,7 @@ class Command(CommandGroup):
         """Revoke a token, with effect on its next call."""
         revoke_token(name, by=operator_in(tenant))
         self.say(f"Revoked {name}.")
+
+
+def _name(user: User | None) -> str | None:
+    return user.username if user else None

@@ -2,8 +2,9 @@ from argparse import ArgumentParser
 from typing import Any
 
 from samovar.core.management.base import CommandGroup, add_tenant_option, operator_in
-from samovar.core.models import Membership, Role
-from samovar.core.people import ensure_user, find_user, remove_member, set_role
+from samovar.core.models import Membership, Role, Token, User
+from samovar.core.people import change_role, ensure_user, find_user, remove_member
+from samovar.core.tokens import find_token
 
 
 class Command(CommandGroup):
@@ -12,18 +13,33 @@ class Command(CommandGroup):
     def add_arguments(self, parser: ArgumentParser) -> None:
         add = self.subcommand(parser, "add", self.add)
         add.add_argument("username")
-        add.add_argument("--role", choices=Role.values, default=Role.MEMBER.value, help="default: %(default)s")
+        add.add_argument("--role", choices=Role.values, help="default: the role that they have, else member")
         show = self.subcommand(parser, "list", self.show)
         remove = self.subcommand(parser, "remove", self.remove)
         remove.add_argument("username")
+        for each in (add, remove):
+            each.add_argument(
+                "--keep-token",
+                action="extend",
+                nargs="+",
+                default=[],
+                dest="keep",
+                metavar="NAME",
+                help="do not revoke this token, which they made as an admin",
+            )
         for each in (add, show, remove):
             add_tenant_option(each)
 
-    def add(self, username: str, role: str, tenant: str, **options: Any) -> None:
+    def add(self, username: str, role: str | None, tenant: str, keep: list[str], **options: Any) -> None:
         """Give a user a role in a tenant, making the user if needed."""
-        user = ensure_user(username)
-        set_role(user, role, by=operator_in(tenant, create=True))
-        self.say(f"{user} has the role {role} in {tenant}.")
+        existed, user = User.objects.filter(username=username).exists(), ensure_user(username)
+        by = operator_in(tenant, create=True)
+        role = (
+            role or user.memberships.filter(tenant=by.tenant_id).values_list("role", flat=True).first() or Role.MEMBER
+        )
+        made = change_role(user, role, by=by, keep=[find_token(name, by=by).pk for name in keep])
+        self.say(f"The {'existing' if existed else 'new'} user {user} has the role {role} in {tenant}.")
+        self._report(made)
         if not user.has_usable_password():
             self.say(f"To let them sign in with a password: samovar changepassword {user}")
 
@@ -32,7 +48,14 @@ class Command(CommandGroup):
         members = Membership.objects.filter(tenant_id=operator_in(tenant).tenant_id).order_by("user__username")
         self.print_table(["USER", "ROLE"], members.values_list("user__username", "role"))
 
-    def remove(self, username: str, tenant: str, **options: Any) -> None:
-        """Take a user out of a tenant. Their tokens there stop working."""
-        remove_member(find_user(username), by=operator_in(tenant))
+    def remove(self, username: str, tenant: str, keep: list[str], **options: Any) -> None:
+        """Take a user out of a tenant, and revoke their tokens there and those that they made for others."""
+        by = operator_in(tenant)
+        made = remove_member(find_user(username), by=by, keep=[find_token(name, by=by).pk for name in keep])
         self.say(f"{username} is no longer a member of {tenant}.")
+        self._report(made)
+
+    def _report(self, made: list[Token]) -> None:
+        for token in made:
+            outcome = "Revoked" if token.revoked_at else "Kept"
+            self.say(f"{outcome} the token {token}, which they made ({' '.join(token.scopes)}).")

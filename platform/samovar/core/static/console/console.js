@@ -1,7 +1,7 @@
 // Small helpers for the console's pages. Every text that they show comes translated, in a data attribute.
 "use strict";
 
-// Another tab may choose another tenant, so each request by a script names the one that this page shows.
+// Another tab may choose another tenant, so each request to REST names the one that this page shows.
 function tenantHeader() {
   const shown = document.querySelector(".c-tenants [aria-current]");
   return shown ? { "X-Console-Tenant": shown.value } : {};
@@ -23,6 +23,14 @@ addEventListener("load", () => {
   if (document.activeElement === document.body) document.querySelector("[autofocus]")?.focus();
 });
 
+// The second click of a double click would send the form again, and hide the first answer, which may hold a secret.
+const sentAt = new WeakMap();
+document.addEventListener("submit", (event) => {
+  if (!event.target.matches("[method=post]:not([data-answer])")) return;
+  if (event.timeStamp - sentAt.get(event.target) < 3000) event.preventDefault();
+  else sentAt.set(event.target, event.timeStamp);
+});
+
 // A form with data-answer shows the server's answer in its <output>.
 document.addEventListener("submit", async (event) => {
   const form = event.target;
@@ -42,7 +50,7 @@ document.addEventListener("DOMContentLoaded", async () => {
   let live = document.getElementById("live");
   while (live) {
     await new Promise((resolve) => setTimeout(resolve, live.dataset.seconds * 1000));
-    const fresh = !document.hidden && (await load(live.dataset.url, { headers: tenantHeader() }));
+    const fresh = !document.hidden && (await load(live.dataset.url));
     if (!fresh) continue;
     for (const part of fresh.querySelectorAll("[data-replace]")) {
       const shown = document.getElementById(part.id);

@@ -1,0 +1,9 @@
+from django.contrib import admin
+from django.urls import path
+
+from capabilities.admin import catalogue
+
+urlpatterns = [
+    path("capabilities/catalogue/", admin.site.admin_view(catalogue.overview), name="catalogue"),
+    path("capabilities/catalogue/<code>/", admin.site.admin_view(catalogue.detail), name="catalogue-tool"),
+]
