@@ -9,13 +9,15 @@ _OF_THE_FRAME = ("/logout/", "/language/", "/tenant/")
 class _Forms(HTMLParser):
     def __init__(self):
         super().__init__()
-        self.forms, self.fields, self.open = [], {}, None
+        self.forms, self.fields, self.open, self.by_id = [], {}, None, {}
 
     def handle_starttag(self, tag, attributes):
         given = dict(attributes)
         name = given.get("name")
-        if tag == "form":
-            self.fields = {}
+        if tag == "input" and "form" in given:
+            self.by_id.setdefault(given["form"], {})[name] = [given.get("value", "")]
+        elif tag == "form":
+            self.fields = self.by_id.setdefault(given["id"], {}) if "id" in given else {}
             if given.get("method") == "post" and not given.get("action", "").endswith(_OF_THE_FRAME):
                 self.forms.append(self.fields)
         elif tag in ("select", "textarea"):

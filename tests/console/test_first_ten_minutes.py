@@ -12,8 +12,7 @@ from capabilities.tests.scripted import tool
 from tests.console.browser import chromium, fill, follow, press, sees, tab, visit
 from tests.support.bot import propose, reply
 from tests.support.gitea import PASSWORD
-from tests.support.model import API_KEY, TOKENS_PER_REQUEST, Gate, ScriptedModel, say, shell
-from tests.support.model import tool as call
+from tests.support.model import API_KEY, TOKENS_PER_REQUEST, Gate, ScriptedModel, pass_doctor, say, shell
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.needs("chromium", "gitea")
@@ -116,13 +115,13 @@ def call_a_tool_for_the_first_time(page):
 
 
 def choose_a_model(page, model):
-    model.on("check of your tools", call("capability.ping"), say("It works."))
+    model.on("check of your tools", *pass_doctor())
     follow(page, "Set the model")
     fill(page, model="scripted", base_url=model.url, key=API_KEY)
     press(page, "Save")
     sees(page, "Saved.")
     press(page, "Check")
-    sees(page, "The model answers, and can call a tool.")
+    sees(page, "The model answers, receives the bot's instructions, and can call a tool.")
 
 
 def connect(page, gitea):
@@ -293,6 +292,8 @@ def test_a_gitea_account_signs_in_and_is_nobody_until_an_admin_adds_it(site, pag
         visit(page, "Members", "Team")
         follow(page, "Add member")
         fill(page, username="bob@127.0.0.1")
+        press(page, "Add")
+        page.get_by_label("Add this existing person").check()
         press(page, "Add")
         sees(page, "bob@127.0.0.1", "#result_list")
 
