@@ -81,7 +81,7 @@ def test_a_denied_tool_is_not_named_offered_or_run(bot):
     profile = bot.profile("reader", denied=["gitea.propose_change", "gitea.ci_status", "memory.*"])
     issue = bot.repo(profile=profile).issue()
 
-    task = bot.ask(issue, "try what is denied", propose(), reply("It is off."), say("Done."))
+    task = bot.ask(issue, "try what is denied", propose(), reply("It is off."), shell("echo > new.py"), say("Done."))
 
     request = bot.model.asked("try what is denied")[0]
     assert "nothing that you change is pushed" in request.instructions and "gitea_review" in request.instructions
@@ -91,3 +91,4 @@ def test_a_denied_tool_is_not_named_offered_or_run(bot):
     assert "Propose the working folder" not in json.dumps(request.body)
     assert bot.query("SELECT proposal FROM gitea_agent_task WHERE id = ?", task["id"]) == [(None,)]
     assert task["state"] == "succeeded"
+    assert issue.repo.pulls() == [] and "profile does not allow pushing" in issue.final()

@@ -1,6 +1,7 @@
 """The host's writes for a turn's change: the push, and the pull request. It never merges and never forces."""
 
 from gitea_agent import notices
+from gitea_agent.codex import tools
 from gitea_agent.effects import comments, pulls
 from gitea_agent.effects.prose import plain, tame, verbatim
 from gitea_agent.failures import Failure
@@ -72,6 +73,9 @@ class Publisher:
             return None
         if not task.proposal and (commit := changes.other_checkout(workspace, change)):
             self._note("other_checkout", commit=commit)
+            return None
+        if not tools.may_call(task, "gitea.propose_change"):
+            self._show_instead("unpushable_denied", change)
             return None
         if not task.proposal and (change.merged or not self._takes_unproposed_changes()):
             self._show_instead("not_proposed", change)
