@@ -29,7 +29,7 @@ WORKER_THREADS = {"jobs": 8, "turns": 1024}
 def preload() -> None:
     os.environ["CELERY_SKIP_CHECKS"] = "1"  # `serve` has run them
     app.loader.import_default_modules()
-    for module in ("samovar.wsgi", "celery.apps.worker"):
+    for module in ("samovar.serve.gateway", "celery.apps.worker"):
         import_module(module)
 
 
@@ -54,12 +54,12 @@ def web(host: str, port: str, workers: str) -> None:
     from granian.log import LogLevels
 
     Granian(
-        "samovar.wsgi:application",
+        "samovar.serve.gateway:application",
         address=host,
         port=int(port),
-        interface=Interfaces.WSGI,
+        interface=Interfaces.ASGINL,
+        websockets=False,
         workers=int(workers),
-        blocking_threads=WEB_THREADS,
         backpressure=1024,
         respawn_failed_workers=True,
         workers_kill_timeout=3,

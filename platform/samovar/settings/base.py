@@ -131,6 +131,9 @@ MIDDLEWARE = [
     "allauth.account.middleware.AccountMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
+BODY_SECONDS = env.number(
+    "SAMOVAR_BODY_SECONDS", 20, "How long a client may be silent in the middle of a request's body.", minimum=1
+)
 ROOT_URLCONF = "samovar.urls"
 WSGI_APPLICATION = "samovar.wsgi.application"
 TEMPLATES: list[dict[str, Any]] = [

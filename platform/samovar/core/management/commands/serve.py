@@ -1,6 +1,7 @@
 import logging
 import socket
 from argparse import ArgumentParser
+from collections.abc import Collection
 from typing import Any
 
 from django.conf import settings
@@ -11,11 +12,11 @@ from samovar.core.errors import SamovarError
 from samovar.core.management.base import SamovarCommand, positive
 from samovar.core.models import Worker
 from samovar.core.workers import sweep_a_last_time
+from samovar.serve.roles import ROLES, holding
 from samovar.serve.supervisor import supervise
 
 logger = logging.getLogger("samovar.serve")
 
-ROLES = ("web", "worker", "beat")
 STOP_MARGIN_SECONDS = 10
 
 
@@ -41,6 +42,10 @@ class Command(SamovarCommand):
         settings.MCP_ENABLED = mcp or settings.MCP_ENABLED
         self.check()
         _require_a_shared_broker()
+        with holding(roles):
+            self.serve(roles, host, port, web_workers)
+
+    def serve(self, roles: Collection[str], host: str, port: int, web_workers: int) -> None:
         children = []
         if "web" in roles:
             children.append(["web", _free_address(host, port), str(port), str(web_workers)])
