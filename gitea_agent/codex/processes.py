@@ -4,18 +4,26 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 
 from gitea_agent.failures import Failure
 
 STILL_SECONDS = 30
+#: The place of `starttime` in /proc/PID/stat, counted from the field after the name.
+_START_TICK = 19
 _ENDED = (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
 
 
 def identity_of(pid: int) -> str:
-    """A process id is used again; with its start time it names one process."""
-    return f"{pid} {psutil.Process(pid).create_time()}"
+    """A process id is used again; with the boot and the tick at which it started, it names one process.
+
+    psutil's start time would not do: it is a time of day, and moves when the clock is set.
+    """
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    after_the_name = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    return f"{pid} {boot} {int(after_the_name[_START_TICK])}"
 
 
 def descendants(pid: int) -> list[psutil.Process]:
@@ -62,7 +70,7 @@ def held_still(identity: str) -> Iterator[None]:
 
 
 def _tree(identity: str) -> list[psutil.Process]:
-    with suppress(psutil.Error, ValueError):
+    with suppress(psutil.Error, FileNotFoundError, ProcessLookupError, ValueError):
         pid = int(identity.partition(" ")[0])
         if identity_of(pid) == identity:
             return [psutil.Process(pid), *descendants(pid)]

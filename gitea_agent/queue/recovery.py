@@ -1,7 +1,9 @@
 """What becomes of a task whose worker is gone."""
 
+import time
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
+from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
@@ -22,14 +24,19 @@ INTERRUPTED = "interrupted_by_restart"
 #: A turn may itself be what brings the machine down, so it gets one more try and no more.
 MOST_RESTARTS = 1
 
+#: When this process first saw each lease with its present expiry, by the monotonic clock.
+_first_seen: dict[tuple[UUID | None, datetime | None], float] = {}
+
 
 def recover_dead_leases() -> None:
     leased = Task.objects.filter(state__in=ACTIVE).exclude(lease=None)
-    for task in leased.select_related("repository__instance", "conversation"):
+    tasks = list(leased.select_related("repository__instance", "conversation"))
+    silent = _not_renewed_lately(tasks)
+    for task in tasks:
         with suppress(Stale):
             if holders.is_dead(task.holder):
                 recover(task)
-            elif task.lease_expires_at and task.lease_expires_at <= timezone.now() and can_judge_silence():
+            elif task in silent and can_judge_silence():
                 _recover_unless_renewed(task)
 
 
@@ -39,9 +46,21 @@ def cancel_the_stranded() -> None:
         cancel(task, by="system", reason="the repository is disabled")
 
 
+def _not_renewed_lately(tasks: list[Task]) -> list[Task]:
+    """The tasks whose lease has run out, and which this process has watched miss three renewals.
+
+    The expiry alone proves nothing: when the clock jumps forward, every lease has run out at once.
+    """
+    global _first_seen
+    now, leases = time.monotonic(), {task: (task.lease, task.lease_expires_at) for task in tasks}
+    _first_seen = seen = {lease: _first_seen.get(lease, now) for lease in leases.values()}
+    expired = [task for task in tasks if task.lease_expires_at and task.lease_expires_at <= timezone.now()]
+    return [task for task in expired if now - seen[leases[task]] >= settings.LEASE_SECONDS / 2]
+
+
 @transaction.atomic
 def _recover_unless_renewed(task: Task) -> None:
-    if Task.objects.filter(pk=task.pk, lease_expires_at__lte=timezone.now()).update(lease_expires_at=None):
+    if Task.objects.filter(pk=task.pk, lease_expires_at=task.lease_expires_at).update(lease_expires_at=None):
         recover(task)
 
 

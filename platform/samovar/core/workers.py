@@ -21,6 +21,8 @@ logger = logging.getLogger(__name__)
 
 #: So long without a report is a gap, and so long after one every live worker has reported again.
 GAP_SECONDS = REPORT_SECONDS * 2
+#: A smaller step of the clock makes no live worker look gone.
+JUMP_SECONDS = REPORT_SECONDS
 
 
 class _Contact:
@@ -28,11 +30,21 @@ class _Contact:
 
     last = math.inf
     steady_from = 0.0
+    #: How far the time of day was ahead of the monotonic clock at the last report. A suspend or a step adds to it.
+    clock_ahead = math.inf
 
 
 def can_judge_silence() -> bool:
-    """False during an outage of the database and just after it: nobody could report, so everyone looks gone."""
-    return _Contact.steady_from <= time.monotonic() < _Contact.last + GAP_SECONDS
+    """False during an outage of the database, and just after it or a jump of the clock: everyone looks gone then."""
+    return not _is_out_of_touch() and _Contact.steady_from <= time.monotonic()
+
+
+def _is_out_of_touch() -> bool:
+    return time.monotonic() >= _Contact.last + GAP_SECONDS or _clock_ahead() > _Contact.clock_ahead + JUMP_SECONDS
+
+
+def _clock_ahead() -> float:
+    return timezone.now().timestamp() - time.monotonic()
 
 
 def unserved_queues() -> list[str]:
@@ -70,9 +82,10 @@ def _report(queue: str) -> None:
     while not stopping.is_set():
         try:
             Worker.objects.update_or_create(**me, defaults={"seen_at": timezone.now()})
-            if (now := time.monotonic()) >= _Contact.last + GAP_SECONDS:
+            now, clock_ahead = time.monotonic(), _clock_ahead()
+            if _is_out_of_touch():
                 _Contact.steady_from = now + GAP_SECONDS
-            _Contact.last = now
+            _Contact.last, _Contact.clock_ahead = now, clock_ahead
         except Error as error:
             _Contact.last = min(_Contact.last, time.monotonic() - GAP_SECONDS)
             logger.warning("the database did not take this worker's sign of life: %s", type(error).__name__)
