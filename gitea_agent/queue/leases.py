@@ -87,7 +87,7 @@ class Lease:
 
     @transaction.atomic
     def mint_token(self) -> str:
-        """The agent's token, which expires with the lease and is deleted with it."""
+        """The agent's token, which is deleted with the lease. It has no expiry that a jump of the clock could pass."""
         task, repository = self.task, self.task.repository
         Token.objects.filter(pk=task.token_id or 0).delete()
         binding = Binding(repository.project_id, task.conversation_id, task.pk, repository.profile_id)
@@ -96,10 +96,9 @@ class Lease:
             *(["capability:invoke:capability.approval.get"] if task.sequel == Task.Sequel.APPROVAL else []),
         ]
         token, secret = create_bound_token(
-            f"task-{task.pk}-{self.id}", scopes, tenant_id=task.tenant_id, binding=binding, expires_at=timezone.now()
+            f"task-{task.pk}-{self.id}", scopes, tenant_id=task.tenant_id, binding=binding, expires_at=None
         )
         self.save(token=token)
-        self._renew()
         return secret
 
     @contextmanager
@@ -116,11 +115,7 @@ class Lease:
 
     def _renew(self) -> bool:
         until = timezone.now() + timedelta(seconds=settings.LEASE_SECONDS)
-        with transaction.atomic():
-            if not self._row.update(lease_expires_at=until):
-                return False
-            Token.objects.filter(pk__in=self._row.values("token")).update(expires_at=until)
-        return True
+        return bool(self._row.update(lease_expires_at=until))
 
     def _beat(self, done: threading.Event) -> None:
         renewed = time.monotonic()

@@ -2,6 +2,7 @@ import os
 import time
 from contextlib import nullcontext
 from datetime import timedelta
+from unittest import mock
 
 import pytest
 from django.db import IntegrityError, transaction
@@ -32,7 +33,13 @@ pytestmark = pytest.mark.offline
 
 def expire_leases():
     Task.objects.exclude(lease=None).update(lease_expires_at=timezone.now() - timedelta(seconds=1))
+    watch_for_a_lease()
+
+
+def watch_for_a_lease():
     recover_dead_leases()
+    with mock.patch("gitea_agent.queue.recovery.time", monotonic=lambda: time.monotonic() + 60):
+        recover_dead_leases()
 
 
 @pytest.mark.parametrize(
@@ -57,7 +64,7 @@ def test_the_time_that_samovar_was_down_is_not_the_tasks(repository):
     Turn.objects.create(task=task, kind="main", started_at=yesterday)
     Task.objects.update(lease=task.uuid, lease_expires_at=yesterday + timedelta(minutes=11))
 
-    recover_dead_leases()
+    watch_for_a_lease()
 
     assert budgets.seconds_left(task) == 50 * 60
 

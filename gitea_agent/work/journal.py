@@ -2,8 +2,10 @@
 
 import json
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 
 from django.conf import settings
 from django.db import connection
@@ -33,6 +35,7 @@ class Journal:
         self.answer = self.question = ""
         self.refused_domains: list[str] = []
         self._thread_tokens_before = 0
+        self._began = time.monotonic()
 
     def begin(self, thread: Thread, tools_digest: str, instructions_digest: str, turn_id: str) -> None:
         """Only now is the thread worth remembering: Codex cannot resume one that never had a turn."""
@@ -67,7 +70,9 @@ class Journal:
             Task.objects.filter(pk=self.task.pk).update(tokens=self.task.tokens)
 
     def end(self, status: str) -> None:
-        Turn.objects.filter(pk=self.turn.pk, ended_at=None).update(status=status, ended_at=timezone.now())
+        # Not the time of day: the hours for which the machine was suspended are not the task's.
+        ended_at = self.turn.started_at + timedelta(seconds=time.monotonic() - self._began)
+        Turn.objects.filter(pk=self.turn.pk, ended_at=None).update(status=status, ended_at=ended_at)
         if self.turn.thread_id:
             register_log(self.task, self.turn.thread_id)
 

@@ -104,9 +104,9 @@ def _guard_sessions(user_id: int | None, scopes: Iterable[str], by: Caller) -> N
 
 
 def create_bound_token(
-    name: str, scopes: Iterable[str], *, tenant_id: int, binding: Binding, expires_at: datetime
+    name: str, scopes: Iterable[str], *, tenant_id: int, binding: Binding, expires_at: datetime | None
 ) -> tuple[Token, str]:
-    """A token for one lease of a bot's task. Its holder extends it with the lease, and deletes it afterwards."""
+    """A token for one lease of a bot's task. It is deleted when the lease ends."""
     secret = new_secret()
     token = Token.objects.create(
         tenant_id=tenant_id,
