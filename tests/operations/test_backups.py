@@ -117,6 +117,28 @@ def test_a_home_may_hold_the_files_of_its_settings_but_no_running_server(origina
     assert sql(samovar, "SELECT name FROM core_token") == [("ci",)]
 
 
+def test_a_restore_says_that_what_was_revoked_may_be_back_and_lists_who_can_get_in(installing, samovar, tmp_path):
+    with installing() as old:
+        old.run("init")
+        for name in ("ann", "left"):
+            old.run("user", "add", name, "--role=admin", "--tenant=shop")
+            old.token(f"of-{name}", "memory:read", options=[f"--user={name}", "--tenant=shop"])
+        for name in ("leaked", "revoked", "expired"):
+            old.token(name, "admin")
+        old.run("user", "remove", "left", "--tenant=shop")
+        old.run("token", "revoke", "revoked")
+        sql(old, "UPDATE core_token SET expires_at = '2020-01-01' WHERE name = 'expired'")
+        old.run("backup", tmp_path / "backup.zip")
+
+    done = samovar.run("restore", tmp_path / "backup.zip")
+
+    assert "Tokens that were revoked and members who were removed since then are back" in done.stderr
+    assert [" ".join(line.split()) for line in done.stdout.splitlines()] == [
+        *("TENANT USER ROLE", "(all) admin operator", "shop ann admin", ""),
+        *("TENANT TOKEN USER SCOPES", "default leaked - admin", "shop of-ann ann memory:read"),
+    ]
+
+
 def test_a_restore_that_broke_off_blocks_other_commands_and_can_be_repeated(original, samovar):
     (blocker := samovar.home / "codex").symlink_to("nowhere/at-all")
     assert "The home is not empty" in refusal(samovar, "restore", original.file)
