@@ -209,9 +209,12 @@ def test_an_orderly_stop_hands_a_turn_back_without_counting_it(flaky):
 def frozen(installing, gitea):
     """Tasks whose worker slept through its leases, was replaced, and then woke with its requests still on their way."""
     with rig(installing, gitea, SAMOVAR_GITEA_SECONDS="280", SAMOVAR_LEASE_SECONDS="15") as bot:
-        cases = {effect: begin(bot, bot.repo(), effect, hold="before") for effect in FREEZES}
+        cases = {effect: begin(bot, bot.repo(), effect, hold="before") for effect in FREEZES if effect != "receipt"}
         for _, trap in cases.values():
             trap.wait()
+        # Last, as a receipt is held for one lease only. Its task would then go on, and fall asleep holding git's locks.
+        cases["receipt"] = begin(bot, bot.repo(), "receipt", hold="before")
+        cases["receipt"][1].wait()
         # Either worker may be the one that posts the receipt.
         sleepers = [bot.samovar.child("worker", queue) for queue in QUEUES]
         with closing(sqlite3.connect(bot.samovar.home / "samovar.db", timeout=60)) as database:
