@@ -104,7 +104,9 @@ def use(bot, folder):
 
     samovar.run("sessions", "add", claude_log(folder / "followed", "orders", "订单服务为什么超时", "连接池太小").parent)
     codex_log(folder / "laptop", "019e7f3a-41c2-7b10-8d6e-52a9c0f1e3d4", "the refund job is stuck", "Restart it.")
-    samovar.run("sessions", "push", "--all", folder / "laptop", env={"SAMOVAR_URL": samovar.url, "SAMOVAR_TOKEN": team.member})
+    samovar.run(
+        "sessions", "push", "--all", folder / "laptop", env={"SAMOVAR_URL": samovar.url, "SAMOVAR_TOKEN": team.member}
+    )
 
     team.issue = bot.repo(profile="careful").issue()
     team.task = bot.ask(team.issue, OF_THE_BOT, *fix())

@@ -12,6 +12,8 @@ from samovar.serve.uploads import LARGEST_BODY, MOST_ARRIVING, MOST_BYTES
 from tests.support.server import Installation, is_alive
 from tests.support.waiting import free_port, until
 
+WEBHOOK = f"/hooks/gitea/{uuid.UUID(int=0)}/"
+
 
 @pytest.fixture(scope="module")
 def running(installing):
@@ -19,7 +21,7 @@ def running(installing):
         yield samovar.start()
 
 
-def begin_a_post(samovar, header="Content-Length: 1000", body=b"{", path=f"/hooks/gitea/{uuid.UUID(int=0)}/"):
+def begin_a_post(samovar, header="Content-Length: 1000", body=b"{", path=WEBHOOK):
     connection = socket.create_connection(("127.0.0.1", samovar.port), timeout=120)
     with suppress(ConnectionError):  # it was turned away meanwhile
         connection.sendall(f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1\r\n{header}\r\n\r\n".encode() + body)
