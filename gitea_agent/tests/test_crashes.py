@@ -215,6 +215,7 @@ def frozen(installing, gitea):
         # Last, as a receipt is held for one lease only. Its task would then go on, and fall asleep holding git's locks.
         cases["receipt"] = begin(bot, bot.repo(), "receipt", hold="before")
         cases["receipt"][1].wait()
+        bot.task(cases["receipt"][0], states={"preparing"})  # so that the sleeper has its lease
         # Either worker may be the one that posts the receipt.
         sleepers = [bot.samovar.child("worker", queue) for queue in QUEUES]
         with closing(sqlite3.connect(bot.samovar.home / "samovar.db", timeout=60)) as database:
