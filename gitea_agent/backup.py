@@ -15,7 +15,7 @@ from django.db.models import F, Q, Value
 from django.db.models.functions import Concat, Substr
 from django.utils import timezone
 
-from gitea_agent.failures import Failure
+from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Conversation, Effect, Instance, Repository, Task, Turn
 from gitea_agent.queue.recovery import INTERRUPTED
 from gitea_agent.queue.stopping import finish_abort

@@ -8,15 +8,16 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from gitea_agent import jobs, notices
-from gitea_agent.failures import Failure
+from gitea_agent import wake
 from gitea_agent.intake.admission import judge, settle
-from gitea_agent.intake.triggers import trigger_from
+from gitea_agent.messages import notices
+from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Control, Delivery, Effect, Repository, Task
 from gitea_agent.queue import stopping
 from gitea_agent.queue.entry import follow
 from gitea_agent.queue.transitions import Stale, move
 from gitea_agent.states import PENDING, RETRYABLE, State
+from gitea_agent.triggers import trigger_from
 from samovar.core import scopes
 from samovar.core.audit import audit, label_of
 from samovar.core.errors import Conflict, NotFound, SamovarError
@@ -104,7 +105,7 @@ def _resume(repository: Repository, by: Caller, reason: str) -> None:
         _set(repository, status=Repository.Status.ACTIVE, connected_at=timezone.now())  # nothing said meanwhile runs
     else:
         _set(repository, status=Repository.Status.ACTIVE)
-    jobs.run_next()
+    wake.run_next()
 
 
 def _disable(repository: Repository, by: Caller, reason: str) -> None:

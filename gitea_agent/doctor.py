@@ -8,13 +8,13 @@ from pathlib import Path
 from django.conf import settings
 from django.utils.translation import gettext as _
 
-from gitea_agent.codex import home, tools, trial
-from gitea_agent.connecting import NO_DELIVERY_HINT
-from gitea_agent.failures import Failure
-from gitea_agent.gitea.forge import Forge
-from gitea_agent.gitea.objects import Hook
+from gitea_agent.codex import config, tools, trial
+from gitea_agent.forge.objects import Hook
+from gitea_agent.forge.repository import Forge
 from gitea_agent.intake.rights import sees_all_teams
+from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Delivery, Instance, ModelChoice, Repository
+from gitea_agent.repositories.connect import NO_DELIVERY_HINT
 from gitea_agent.workspace import lfs
 from gitea_agent.workspace.git import OLDEST_VERSION, Git, network_failure
 from samovar.core.checkup import Finding, Level, check
@@ -78,7 +78,7 @@ def model() -> Iterator[Finding]:
 
 
 def _model_finding(failure: Failure) -> Finding:
-    if failure.code == "model_not_signed_in" and not home.provider():
+    if failure.code == "model_not_signed_in" and not config.provider():
         return Finding(Level.TODO, _("No model is set up."), _("Run `samovar model login` or `samovar model set`."))
     match trial.gateway_fault() if failure.code.startswith("model_") else "":
         case "chat_only":

@@ -13,11 +13,11 @@ from django.utils.translation import gettext_lazy as _
 from gitea_agent.admin.deliveries import place_of
 from gitea_agent.admin.tasks import BULKY
 from gitea_agent.admin.wording import in_brief, tone_of
-from gitea_agent.codex import home
-from gitea_agent.connecting import NO_DELIVERY_HINT
-from gitea_agent.failures import Failure
+from gitea_agent.codex import config
+from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Delivery, Effect, Repository, Task, TaskTotal
 from gitea_agent.queue import approvals
+from gitea_agent.repositories.connect import NO_DELIVERY_HINT
 from gitea_agent.states import ACTIVE, CLAIMABLE, State
 from samovar.core import dashboard
 from samovar.core.dashboard import (
@@ -102,7 +102,7 @@ def first_reply(caller: Caller) -> Iterator[Step]:
 
 def _has_model() -> bool:
     try:
-        return bool(home.provider()) or (settings.CODEX_HOME / "auth.json").exists()
+        return bool(config.provider()) or (settings.CODEX_HOME / "auth.json").exists()
     except Failure:
         return False
 

@@ -6,16 +6,17 @@ from contextlib import suppress
 from django.conf import settings
 from filelock import FileLock, Timeout
 
-from gitea_agent import housekeeping, jobs
-from gitea_agent.effects import doubles, outbox
-from gitea_agent.failures import Failure
-from gitea_agent.gitea.forge import Forge
-from gitea_agent.intake import lookup, polling
+from gitea_agent import wake
+from gitea_agent.effects import duplicates, outbox
+from gitea_agent.forge.repository import Forge
+from gitea_agent.intake import lookup
+from gitea_agent.intake import poll as polling
+from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Instance, Repository
 from gitea_agent.queue import approvals, claims, recovery
+from gitea_agent.run import context, runner
 from gitea_agent.states import PENDING
-from gitea_agent.work import context, runner
-from gitea_agent.workspace import spare
+from gitea_agent.workspace import cleanup, spare
 from samovar.celery import app, periodic, stopping
 
 logger = logging.getLogger(__name__)
@@ -26,7 +27,7 @@ SWEEP_SECONDS = 3
 @app.task
 def run_next() -> None:
     if not stopping.is_set() and (task := claims.claim()):
-        jobs.run_next()  # there may be more
+        wake.run_next()  # there may be more
         runner.run(task)
 
 
@@ -68,11 +69,11 @@ def sweep() -> None:
     approvals.drop_those_of_stopped_tasks()
     approvals.resume_decided()
     for repository_id, number in outbox.due():
-        jobs.post_queued(repository_id, number)
+        wake.post_queued(repository_id, number)
     for delivery_id in lookup.due():
-        jobs.look_up(delivery_id)
+        wake.look_up(delivery_id)
     if claims.candidates():
-        jobs.run_next(settings.HOST_ID)
+        wake.run_next(settings.HOST_ID)
 
 
 @periodic(settings.POLL_SECONDS)
@@ -81,12 +82,12 @@ def poll() -> None:
     with suppress(Timeout), FileLock(settings.HOME / "poll.lock", blocking=False):
         for instance in Instance.objects.all():
             polling.poll_instance(instance)
-        doubles.delete_late_ones()
+        duplicates.delete_late_ones()
 
 
 @periodic(3600, every_host=True)
 def keep_house() -> None:
-    housekeeping.keep_house()
+    cleanup.keep_house()
 
 
 def _forge(repository_id: int) -> Forge:

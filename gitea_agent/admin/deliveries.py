@@ -8,12 +8,12 @@ from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 from unfold.decorators import display
 
-from gitea_agent import finding
 from gitea_agent.admin import wording
 from gitea_agent.admin.controls import ControlledAdmin
 from gitea_agent.admin.filters import RepositoryFilter
-from gitea_agent.connecting import NO_DELIVERY_HINT
 from gitea_agent.models import Delivery
+from gitea_agent.reports import search
+from gitea_agent.repositories.connect import NO_DELIVERY_HINT
 from samovar.core.admin.base import LogAdmin
 from samovar.core.identity import Caller, caller_for_session
 
@@ -48,7 +48,7 @@ class DeliveryAdmin(ControlledAdmin, LogAdmin):
         return super().get_queryset(request).defer("waiting")
 
     def get_search_results(self, request: HttpRequest, queryset: QuerySet, search_term: str) -> tuple[QuerySet, bool]:
-        return finding.search(queryset, search_term, tenant_id=caller_for_session(request).tenant_id), False
+        return search.search(queryset, search_term, tenant_id=caller_for_session(request).tenant_id), False
 
     @display(description=_("delivery"))
     def subject(self, delivery: Delivery) -> str:

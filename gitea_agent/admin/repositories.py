@@ -6,12 +6,12 @@ from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 from unfold.decorators import display
 
-from gitea_agent import configuring, connecting
 from gitea_agent.admin import wording
 from gitea_agent.admin.controls import ControlledAdmin
 from gitea_agent.admin.forms import ConnectForm, SettingsForm
-from gitea_agent.failures import Failure, readers_language
+from gitea_agent.messages.failures import Failure, readers_language
 from gitea_agent.models import Instance, Repository
+from gitea_agent.repositories import connect, settings
 from samovar.core import scopes
 from samovar.core.address import public_url
 from samovar.core.admin.base import tenants_of
@@ -44,7 +44,7 @@ class RepositoryAdmin(ControlledAdmin):
         if form.is_valid():
             with form.showing_refusal():
                 if changes := {name: form.cleaned_data[name] for name in form.changed_data}:
-                    configuring.configure(target, changes, by=by)
+                    settings.configure(target, changes, by=by)
                 messages.success(request, _("Saved."))
                 return redirect(request.path)
         return {"repository": target, "tone": wording.tone_of(target.status), "form": form}
@@ -57,7 +57,7 @@ class RepositoryAdmin(ControlledAdmin):
         if form.is_valid():
             with form.showing_refusal():
                 try:
-                    connection = connecting.connect(**form.cleaned_data, by=by)
+                    connection = connect.connect(**form.cleaned_data, by=by)
                 except Failure as failure:
                     raise failure.explained() from None
                 return page(request, "gitea_agent/connected.html", _("Connected"), connection=connection)

@@ -9,11 +9,11 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 
-from gitea_agent import configuring
 from gitea_agent.admin.forms import BudgetForm, ModelForm
-from gitea_agent.choosing import change_model
-from gitea_agent.connecting import NO_DELIVERY_HINT
 from gitea_agent.models import Delivery, Instance, ModelChoice, TenantBudget
+from gitea_agent.providers.choice import change_model
+from gitea_agent.repositories import settings
+from gitea_agent.repositories.connect import NO_DELIVERY_HINT
 from samovar.core import scopes
 from samovar.core.address import public_url
 from samovar.core.admin.base import ReadOnlyTenantAdmin, tenants_of
@@ -37,7 +37,7 @@ def budget(request: HttpRequest, caller: Caller) -> HttpResponse:
     stored = TenantBudget.objects.filter(tenant=caller.tenant_id).values("daily_tasks", "daily_tokens").first()
     form = BudgetForm(request, initial=stored)
     if form.is_valid():
-        configuring.set_tenant_budget(form.cleaned_data, by=caller)
+        settings.set_tenant_budget(form.cleaned_data, by=caller)
         messages.success(request, _("Saved."))
         return redirect(request.path)
     note = _("What all repositories of the tenant %(name)s may spend together in a UTC day. Empty is no limit.")

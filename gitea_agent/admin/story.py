@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 
-from gitea_agent import reports
 from gitea_agent.admin.controls import WORDING
 from gitea_agent.admin.wording import tone_of
 from gitea_agent.models import Delivery, Effect, Step, Task
+from gitea_agent.reports import task as reports
 from gitea_agent.states import State
 from samovar.core.models import AuditEvent
 

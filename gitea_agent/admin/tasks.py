@@ -8,11 +8,12 @@ from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
 from unfold.decorators import display
 
-from gitea_agent import finding, reports
 from gitea_agent.admin import story, wording
 from gitea_agent.admin.controls import ControlledAdmin
 from gitea_agent.admin.filters import RepositoryFilter
 from gitea_agent.models import Task
+from gitea_agent.reports import search
+from gitea_agent.reports import task as reports
 from gitea_agent.states import OPEN
 from samovar.core.admin.base import LogAdmin
 from samovar.core.crosslinks import links_for
@@ -40,7 +41,7 @@ class TaskAdmin(ControlledAdmin, LogAdmin):
         return found and Task.objects.select_related("repository", "conversation").defer("context").get(pk=found.pk)
 
     def get_search_results(self, request: HttpRequest, queryset: QuerySet, search_term: str) -> tuple[QuerySet, bool]:
-        return finding.search(queryset, search_term, tenant_id=caller_for_session(request).tenant_id), False
+        return search.search(queryset, search_term, tenant_id=caller_for_session(request).tenant_id), False
 
     @display(description=_("task"))
     def request_line(self, task: Task) -> str:

@@ -7,8 +7,8 @@ from django.utils.formats import localize
 from django.utils.html import format_html
 from django.utils.translation import gettext as _
 
-from gitea_agent import reports
 from gitea_agent.models import Repository, Task
+from gitea_agent.reports import task as reports
 from gitea_agent.states import ACTIVE, CLAIMABLE, State
 
 _TONES = {

@@ -3,8 +3,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from gitea_agent.choosing import change_model
 from gitea_agent.models import ModelChoice
+from gitea_agent.providers.choice import change_model
 from samovar.core import scopes
 from samovar.core.api.base import CallerMixin, CamelCaseModel, validated
 

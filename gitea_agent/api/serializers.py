@@ -3,8 +3,9 @@ from typing import Any
 from rest_framework import serializers
 
 from capabilities.models import AgentProfile
-from gitea_agent import controls, reports
+from gitea_agent import controls
 from gitea_agent.models import Delivery, Effect, Instance, Repository, Step, Task, TenantBudget, Turn, Way
+from gitea_agent.reports import task as reports
 from samovar.core.address import public_url
 from samovar.core.api.audit import AuditEventSerializer
 from samovar.core.api.base import CamelCase, CamelCaseModel

@@ -10,9 +10,13 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.routers import SimpleRouter
 
-from gitea_agent import configuring, connecting, controls, finding, reports
+from gitea_agent import controls
 from gitea_agent.api import serializers
 from gitea_agent.models import Delivery, Instance, Repository, Step, Task, TenantBudget
+from gitea_agent.reports import search as finding
+from gitea_agent.reports import task
+from gitea_agent.repositories import connect as connecting
+from gitea_agent.repositories import settings
 from samovar.core import scopes
 from samovar.core.api.base import TenantViewSet, validated
 
@@ -70,7 +74,7 @@ class TaskViewSet(Readable):
     @action(detail=True, filter_backends=[])
     def report(self, request: Request, pk: str) -> Response:
         """The chain of delivery, task, thread, turn and comment."""
-        return Response(serializers.ReportSerializer(reports.chain(self.get_object())).data)
+        return Response(serializers.ReportSerializer(task.chain(self.get_object())).data)
 
     @extend_schema(responses=serializers.StepSerializer(many=True))
     @action(detail=True, filter_backends=[])
@@ -113,7 +117,7 @@ class RepositoryViewSet(Readable):
     def partial_update(self, request: Request, pk: str) -> Response:
         repository = self.get_object()
         changes = validated(self.serializer_class, request.data, partial=True, context=self.get_serializer_context())
-        configuring.configure(repository, changes, by=self.caller)
+        settings.configure(repository, changes, by=self.caller)
         return Response(self.get_serializer(repository).data)
 
     @extend_schema(request=serializers.ConnectSerializer, responses=serializers.ConnectionSerializer)
@@ -128,7 +132,7 @@ class RepositoryViewSet(Readable):
     def budget(self, request: Request) -> Response:
         """The daily caps on all of the tenant's repositories together. Only the operator changes them."""
         if request.method == "PATCH":
-            configuring.set_tenant_budget(validated(serializers.BudgetSerializer, request.data), by=self.caller)
+            settings.set_tenant_budget(validated(serializers.BudgetSerializer, request.data), by=self.caller)
         budget = TenantBudget.objects.filter(tenant=self.caller.tenant_id).first() or TenantBudget()
         return Response(serializers.BudgetSerializer(budget).data)
 

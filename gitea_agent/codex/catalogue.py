@@ -7,9 +7,9 @@ from pathlib import Path
 
 from django.conf import settings
 
-from gitea_agent.codex import home
-from gitea_agent.codex.peer import Json
-from gitea_agent.failures import Failure
+from gitea_agent.codex import config
+from gitea_agent.codex.rpc import Json
+from gitea_agent.messages.failures import Failure
 from samovar.home import write_private
 
 #: What Codex assumes of an unknown model. ``model_context_window`` outranks it.
@@ -31,11 +31,11 @@ def arguments_for(model: str) -> list[str]:
 
 def _is_unknown(model: str) -> bool:
     """Codex goes by the start of the name, also after a gateway's prefix such as ``openai/``."""
-    command = [home.binary(), "debug", "models"]  # with those of a login, or of the operator's own catalogue
+    command = [config.binary(), "debug", "models"]  # with those of a login, or of the operator's own catalogue
     try:
         listed = subprocess.run(
             command,
-            env=home.environment(),
+            env=config.environment(),
             cwd=settings.CODEX_HOME,
             capture_output=True,
             timeout=settings.START_SECONDS,

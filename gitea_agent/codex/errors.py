@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 from django.utils import timezone
 
-from gitea_agent.codex.peer import Json
-from gitea_agent.failures import Failure
+from gitea_agent.codex.rpc import Json
+from gitea_agent.messages.failures import Failure
 
 _BY_NAME = {
     "unauthorized": "model_unauthorized",

@@ -9,10 +9,10 @@ from django.conf import settings
 from django.db import connection
 
 from gitea_agent.codex.errors import failure_of
-from gitea_agent.codex.peer import Json, Peer, Refused
+from gitea_agent.codex.rpc import Json, Peer, Refused
 from gitea_agent.codex.session import Session, Thread
 from gitea_agent.codex.tools import Tools
-from gitea_agent.failures import Failure
+from gitea_agent.messages.failures import Failure
 
 _ACTIONS = ("commandExecution", "fileChange", "mcpToolCall", "dynamicToolCall")
 #: Nobody is there to say yes.

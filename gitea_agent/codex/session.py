@@ -10,11 +10,12 @@ from typing import Any
 
 from django.conf import settings
 
-from gitea_agent.codex import catalogue, home
-from gitea_agent.codex.peer import Gone, Json, Peer, Refused
-from gitea_agent.codex.sandbox import PROFILE, Sandbox
+from gitea_agent.codex import catalogue
+from gitea_agent.codex import config as home
+from gitea_agent.codex.permissions import PROFILE, Sandbox
+from gitea_agent.codex.rpc import Gone, Json, Peer, Refused
 from gitea_agent.codex.tools import Tools
-from gitea_agent.failures import Failure
+from gitea_agent.messages.failures import Failure
 from samovar import __version__
 
 logger = logging.getLogger(__name__)

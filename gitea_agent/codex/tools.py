@@ -12,8 +12,8 @@ from django.db import Error as DatabaseError
 from capabilities import calls, catalogue
 from capabilities.explain import profile_caller
 from capabilities.mcp.dispatcher import tool_result
-from gitea_agent.codex.peer import Gone, Json, Peer, Refused
-from gitea_agent.failures import Failure
+from gitea_agent.codex.rpc import Gone, Json, Peer, Refused
+from gitea_agent.messages.failures import Failure
 from gitea_agent.models import ModelChoice, Task
 from samovar import __version__
 from samovar.core.errors import SamovarError

@@ -14,10 +14,10 @@ import httpx
 from django.conf import settings
 from django.utils import timezone
 
-from gitea_agent.codex import events, home, tools
-from gitea_agent.codex.sandbox import Sandbox
+from gitea_agent.codex import config, events, tools
+from gitea_agent.codex.permissions import Sandbox
 from gitea_agent.codex.session import Session, codex
-from gitea_agent.failures import Failure
+from gitea_agent.messages.failures import Failure
 from samovar.core.identity import Binding
 from samovar.core.models import Tenant
 from samovar.core.outbound import tls_context
@@ -61,7 +61,7 @@ def try_model(way: str) -> Outcome:
         expires_at=timezone.now() + timedelta(seconds=TRIAL_SECONDS),
     )
     try:
-        with trial_session(home.model()) as session:
+        with trial_session(config.model()) as session:
             session.require_login()
             offered = tools.hub(secret, way)
             thread = session.open_thread("", offered, INSTRUCTIONS.format(word=word))
@@ -76,10 +76,10 @@ def try_model(way: str) -> Outcome:
 
 def gateway_fault() -> str:
     """What Codex's errors do not tell apart: "certificate", "chat_only", or ""."""
-    provider = home.provider()
+    provider = config.provider()
     if not (url := provider.get("base_url")):
         return ""
-    key = home.credentials().get(provider.get("env_key", ""))
+    key = config.credentials().get(provider.get("env_key", ""))
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     with (
         suppress(httpx.HTTPError),

@@ -7,9 +7,9 @@ from datetime import timedelta
 from django.db.models import F
 from django.utils import timezone
 
-from gitea_agent.failures import Failure
-from gitea_agent.gitea.forge import Forge
-from gitea_agent.gitea.objects import Comment
+from gitea_agent.forge.objects import Comment
+from gitea_agent.forge.repository import Forge
+from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Effect, Task
 
 RECHECK_AFTER = timedelta(minutes=5)

@@ -7,12 +7,11 @@ from django.conf import settings
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from gitea_agent import jobs
+from gitea_agent import holders, wake
 from gitea_agent.effects import comments
-from gitea_agent.failures import Failure
-from gitea_agent.gitea.forge import Forge
+from gitea_agent.forge.repository import Forge
+from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Effect, Repository, Task
-from gitea_agent.queue import holders
 from gitea_agent.states import FINAL
 from samovar.core.audit import audit
 
@@ -39,7 +38,7 @@ def notify(repository: Repository, number: int, key: str, text: str) -> None:
 def _queue(repository: Repository, number: int, key: str, **fields: Any) -> None:
     _, created = Effect.objects.get_or_create(repository=repository, key=key, defaults={"number": number, **fields})
     if created:
-        jobs.post_queued(repository.pk, number)
+        wake.post_queued(repository.pk, number)
 
 
 def unsent() -> QuerySet[Effect]:

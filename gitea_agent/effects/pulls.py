@@ -4,9 +4,9 @@ from contextlib import suppress
 from typing import Any
 
 from gitea_agent.effects.comments import begin, conclude, marker, marker_start
-from gitea_agent.failures import Failure
-from gitea_agent.gitea.forge import Forge
-from gitea_agent.gitea.objects import Pull, Review
+from gitea_agent.forge.objects import Pull, Review
+from gitea_agent.forge.repository import Forge
+from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Effect, Task
 
 

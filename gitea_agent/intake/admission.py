@@ -4,13 +4,13 @@ from typing import Any
 
 from django.db import transaction
 
-from gitea_agent import budgets
-from gitea_agent.failures import Failure
-from gitea_agent.intake import commands
+from gitea_agent.intake import comment_commands
 from gitea_agent.intake.mentions import Command, command_in
-from gitea_agent.intake.triggers import Trigger, as_json
+from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Control, Delivery, Repository, Task
+from gitea_agent.queue import budgets
 from gitea_agent.queue.entry import conversation_for, enqueue
+from gitea_agent.triggers import Trigger, as_json
 from samovar.core.audit import audit
 from samovar.core.identity import Caller
 
@@ -42,7 +42,7 @@ def judge(delivery: Delivery, repository: Repository, trigger: Trigger, refusal:
     delivery.trigger_key = trigger.key
     others = Delivery.objects.filter(repository=repository, trigger_key=trigger.key).exclude(pk=delivery.pk)
     task = Task.objects.filter(repository=repository, trigger_key=trigger.key).first()
-    obeyed = Control.objects.filter(tenant_id=repository.tenant_id, key=commands.key_of(repository, trigger))
+    obeyed = Control.objects.filter(tenant_id=repository.tenant_id, key=comment_commands.key_of(repository, trigger))
 
     if task or obeyed.exists() or others.filter(reason=Reason.OVER_BUDGET).exists():
         return settle(delivery, Outcome.DUPLICATE, Reason.ALREADY_SEEN, task=task)
@@ -66,7 +66,9 @@ def _accept(delivery: Delivery, repository: Repository, trigger: Trigger) -> Non
     if command in (None, Command.RETRY) and conversation.stopped_at and trigger.at < conversation.stopped_at:
         return settle(delivery, Outcome.IGNORED, Reason.STOPPED)
     if command:
-        return settle(delivery, Outcome.ACCEPTED, Reason.COMMAND, task=commands.obey(command, conversation, trigger))
+        return settle(
+            delivery, Outcome.ACCEPTED, Reason.COMMAND, task=comment_commands.obey(command, conversation, trigger)
+        )
     try:
         return settle(delivery, Outcome.ACCEPTED, task=enqueue(conversation, trigger))
     except Failure as spent:

@@ -5,13 +5,13 @@ from datetime import timedelta
 import msgspec
 from django.utils import timezone
 
-from gitea_agent.failures import Failure
-from gitea_agent.gitea.forge import Forge
+from gitea_agent.forge.repository import Forge
 from gitea_agent.intake import rights
 from gitea_agent.intake.admission import judge, settle
-from gitea_agent.intake.discovery import triggers_since
-from gitea_agent.intake.triggers import Lead, Trigger, as_json
+from gitea_agent.intake.timeline import triggers_since
+from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Delivery
+from gitea_agent.triggers import Lead, Trigger, as_json
 
 Outcome, Reason = Delivery.Outcome, Delivery.Reason
 AGAIN_AFTER = timedelta(seconds=15)

@@ -6,11 +6,11 @@ from urllib.parse import quote
 from django.utils import timezone
 from msgspec import Struct
 
-from gitea_agent.failures import Failure
-from gitea_agent.gitea.forge import Forge
-from gitea_agent.gitea.objects import NOBODY, User
-from gitea_agent.intake.triggers import Trigger
+from gitea_agent.forge.objects import NOBODY, User
+from gitea_agent.forge.repository import Forge
+from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Delivery, Repository, SeenRight
+from gitea_agent.triggers import Trigger
 
 Reason = Delivery.Reason
 

@@ -5,8 +5,8 @@ from django.http import HttpRequest, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
-from gitea_agent.intake.payloads import read_hook
-from gitea_agent.intake.receiving import note_run, receive
+from gitea_agent.forge.payloads import read_hook
+from gitea_agent.intake.receive import note_run, receive
 from gitea_agent.models import Delivery, Instance
 from samovar.core.api.errors import Unavailable, error_body
 from samovar.core.bodies import read_body

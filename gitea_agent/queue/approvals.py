@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 
 from capabilities.approvals import states as approval_states
 from capabilities.models import Approval
-from gitea_agent.failures import Failure
+from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Repository, Task
 from gitea_agent.queue.entry import follow
 from gitea_agent.states import FINAL, State

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 from django.conf import settings
 
-from gitea_agent.failures import Failure
+from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Task
 from gitea_agent.states import ACTIVE
 from gitea_agent.workspace import folders

@@ -12,8 +12,9 @@ from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
+from gitea_agent import holders
 from gitea_agent.models import Repository, Task
-from gitea_agent.queue import capacity, holders
+from gitea_agent.queue import capacity
 from gitea_agent.queue.transitions import Stale, move
 from gitea_agent.states import ACTIVE, CLAIMABLE, OPEN, State
 from samovar.core.models import Worker

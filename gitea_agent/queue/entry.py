@@ -6,11 +6,13 @@ from uuid import UUID, uuid5
 from django.db import transaction
 from django.utils import timezone
 
-from gitea_agent import budgets, jobs, notices
+from gitea_agent import wake
 from gitea_agent.effects import outbox
-from gitea_agent.intake.triggers import Trigger, as_json, trigger_from
+from gitea_agent.messages import notices
 from gitea_agent.models import Conversation, Repository, Task
+from gitea_agent.queue import budgets
 from gitea_agent.states import OPEN, State
+from gitea_agent.triggers import Trigger, as_json, trigger_from
 from samovar.core.audit import audit
 from samovar.core.identity import Caller
 
@@ -43,7 +45,7 @@ def enqueue(conversation: Conversation, trigger: Trigger, *, by: Caller | str = 
     )
     audit("task.queued", task, by=by or f"gitea:{trigger.sender.login}", way=task.sequel or task.way)
     outbox.acknowledge(task, receipt)
-    jobs.run_next(conversation.host)
+    wake.run_next(conversation.host)
     return task
 
 

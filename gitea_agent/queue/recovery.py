@@ -11,10 +11,10 @@ from django.db.models import Value
 from django.db.models.functions import Greatest
 from django.utils import timezone
 
-from gitea_agent import notices
-from gitea_agent.failures import Failure
+from gitea_agent import holders
+from gitea_agent.messages import notices
+from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Repository, Task
-from gitea_agent.queue import holders
 from gitea_agent.queue.stopping import cancel, finish_abort
 from gitea_agent.queue.transitions import RELEASED, Stale, move
 from gitea_agent.states import ACTIVE, PENDING, State

@@ -1,6 +1,6 @@
 """Cancelling a task that has not started, and aborting one that has. Each tells whether it applied."""
 
-from gitea_agent import notices
+from gitea_agent.messages import notices
 from gitea_agent.models import Task
 from gitea_agent.queue.transitions import Stale, move
 from gitea_agent.states import PENDING, State

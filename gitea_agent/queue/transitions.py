@@ -7,9 +7,10 @@ from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
-from gitea_agent import jobs, notices
+from gitea_agent import wake
 from gitea_agent.effects import outbox
-from gitea_agent.failures import Failure
+from gitea_agent.messages import notices
+from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Effect, Task, TaskTotal
 from gitea_agent.states import ACTIVE, FINAL, RETRYABLE, TRANSITIONS, State
 from samovar.core.audit import audit
@@ -58,7 +59,7 @@ def move(task: Task, to: State, *, by: Caller | str = "system", reason: str = ""
     if say:
         outbox.announce(task, say)
     if to not in ACTIVE:
-        jobs.run_next(task.conversation.host)
+        wake.run_next(task.conversation.host)
 
 
 def _hold_again(release: Task) -> None:

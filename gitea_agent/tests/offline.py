@@ -9,11 +9,11 @@ from pathlib import Path
 
 from django.utils import timezone
 
-from gitea_agent.connecting import adopt
-from gitea_agent.gitea.objects import Repo, User
-from gitea_agent.intake.triggers import Subject, Trigger
+from gitea_agent.forge.objects import Repo, User
 from gitea_agent.models import Instance, Way
 from gitea_agent.queue.entry import conversation_for, enqueue
+from gitea_agent.repositories.connect import adopt
+from gitea_agent.triggers import Subject, Trigger
 
 FIXTURES = Path(__file__).resolve().parents[2] / "fixtures" / "gitea-workflow"
 SECRET = "test-webhook-secret"

@@ -7,15 +7,15 @@ from django.core.management import CommandError, call_command
 from django.utils import timezone
 
 from capabilities.models import Approval
-from gitea_agent import budgets
 from gitea_agent.models import Effect, Instance, Repository, Task, TenantBudget, Turn
-from gitea_agent.queue import approvals
+from gitea_agent.queue import approvals, budgets
 from gitea_agent.queue.claims import claim
 from gitea_agent.queue.transitions import ANSWERED, move
+from gitea_agent.run import attachments
 from gitea_agent.states import State
 from gitea_agent.tasks import sweep
 from gitea_agent.tests import offline
-from gitea_agent.workspace import attachments, folders
+from gitea_agent.workspace import folders
 from samovar.core.models import AuditEvent, Worker
 
 pytestmark = pytest.mark.offline

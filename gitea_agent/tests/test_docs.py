@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from gitea_agent import controls, failures, notices
+from gitea_agent import controls
+from gitea_agent.messages import failures, notices
 from gitea_agent.states import TRANSITIONS
 
 pytestmark = pytest.mark.offline

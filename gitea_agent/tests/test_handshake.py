@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from gitea_agent.codex import home, tools
-from gitea_agent.codex.sandbox import Sandbox
+from gitea_agent.codex import config, tools
+from gitea_agent.codex.permissions import Sandbox
 from gitea_agent.codex.session import codex
-from gitea_agent.failures import Failure
+from gitea_agent.messages.failures import Failure
 from gitea_agent.tests import offline
 
 pytestmark = [pytest.mark.offline, pytest.mark.django_db]
@@ -24,11 +24,11 @@ def start_turn(tmp_path, monkeypatch, api):
         record, binary = tmp_path / "record", tmp_path / "codex"
         binary.write_text(f"#!/bin/sh\nexec {shlex.join([*PEER, str(record), *refused])}\n")
         binary.chmod(0o700)
-        monkeypatch.setattr(home, "binary", lambda: str(binary))
+        monkeypatch.setattr(config, "binary", lambda: str(binary))
         monkeypatch.setattr(tools.McpServer, "probe", lambda self, **options: None)
         token = api("capability:invoke:gitea.*").secret
         with codex(Sandbox(tmp_path, tmp_path / "scratch", tmp_path / "home")) as session:
-            assert token not in str(session.peer.process.args) + str(home.environment())
+            assert token not in str(session.peer.process.args) + str(config.environment())
             thread = session.open_thread("", tools.hub(token), "The rules.")
             assert session.start_turn(thread, [], effort="low") == "turn-1"
         return [json.loads(line) for line in record.read_text().splitlines()]
@@ -61,7 +61,7 @@ def test_a_codex_without_the_optional_parts_gets_a_plain_turn(start_turn):
 def test_a_codex_that_never_answers(tmp_path, monkeypatch, settings):
     (binary := tmp_path / "codex").write_text("#!/bin/sh\ncat >/dev/null\n")
     binary.chmod(0o700)
-    monkeypatch.setattr(home, "binary", lambda: str(binary))
+    monkeypatch.setattr(config, "binary", lambda: str(binary))
     settings.START_SECONDS = 0.2
 
     sandbox = Sandbox(tmp_path, tmp_path / "scratch", tmp_path / "home")

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from gitea_agent.codex import home
+from gitea_agent.codex import config
 from tests.support.bot import propose, reply
 from tests.support.gitea import CALC
 from tests.support.model import Costly, say, shell
@@ -17,7 +17,9 @@ LONG_GUIDE = "\n".join(f"Rule {number}: keep the totals of order {number} in cen
 
 def test_every_model_in_codexs_catalogue_gets_them_in_its_first_request(bot, tmp_path):
     """MCP-02"""
-    listed = subprocess.check_output([home.binary(), "debug", "models", "--bundled"], env={"CODEX_HOME": str(tmp_path)})
+    listed = subprocess.check_output(
+        [config.binary(), "debug", "models", "--bundled"], env={"CODEX_HOME": str(tmp_path)}
+    )
     names = [each["slug"] for each in json.loads(listed)["models"]]
     repo = bot.repo({"AGENTS.md": LONG_GUIDE}, profile=bot.profile("each", instructions="Be punctual."))
     assert len(names) > 5

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gitea_agent.effects.prose import plain, tame
 from gitea_agent.intake.mentions import command_in, mentions
+from gitea_agent.messages.sanitize import plain, tame
 
 pytestmark = pytest.mark.offline
 

@@ -12,17 +12,18 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
-from gitea_agent import budgets, controls
+from gitea_agent import controls
 from gitea_agent.codex.session import Thread
-from gitea_agent.failures import Failure
+from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Conversation, Effect, Repository, Task, Turn
+from gitea_agent.queue import budgets
 from gitea_agent.queue.claims import claim
 from gitea_agent.queue.leases import Lease
 from gitea_agent.queue.recovery import cancel_the_stranded, recover_dead_leases
 from gitea_agent.queue.transitions import Stale, fail, move
+from gitea_agent.run.journal import Journal
 from gitea_agent.states import ACTIVE, FINAL, OPEN, TRANSITIONS, State
 from gitea_agent.tests import offline
-from gitea_agent.work.journal import Journal
 from samovar.core import workers
 from samovar.core.errors import Conflict, Unauthenticated
 from samovar.core.identity import caller_for_token

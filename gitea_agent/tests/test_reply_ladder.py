@@ -6,13 +6,13 @@ import httpx
 import pytest
 
 from gitea_agent.effects import outbox
-from gitea_agent.gitea import client
-from gitea_agent.gitea.forge import Forge
+from gitea_agent.forge import client
+from gitea_agent.forge.repository import Forge
 from gitea_agent.models import Effect, Task, Turn
 from gitea_agent.queue.claims import claim
 from gitea_agent.queue.leases import Lease
+from gitea_agent.run import reply
 from gitea_agent.tests import offline
-from gitea_agent.work import replying
 
 pytestmark = pytest.mark.offline
 BOT = {"id": 4, "login": "ccweb-bot"}
@@ -39,7 +39,7 @@ def forgetful(monkeypatch):
     gitea = ForgetfulGitea()
     monkeypatch.setattr(client, "_connections", lambda trust: httpx.Client(transport=httpx.MockTransport(gitea)))
     retry_turn = lambda lease, forge: Turn.objects.create(task=lease.task, kind="reply_retry")  # noqa: E731
-    monkeypatch.setattr(replying, "_retry_turn", retry_turn)
+    monkeypatch.setattr(reply, "_retry_turn", retry_turn)
     return gitea
 
 
@@ -57,7 +57,7 @@ def test_each_rung_is_climbed_once_however_often_the_task_is_resumed(forgetful, 
     forgetful.to_lose, task = case["commentsLost"], lease.task
 
     for _ in range(3):
-        state = replying.reply(lease, Forge(task.repository))
+        state = reply.reply(lease, Forge(task.repository))
         assert case["expected"] == {
             "state": state,
             "replyRetryTurns": task.turns.filter(kind="reply_retry").count(),
@@ -73,12 +73,12 @@ def test_a_marker_in_anyone_elses_comment_confirms_nothing(forgetful, lease):
     copied = f"<!-- samovar:final task={lease.task.uuid} turn=turn-1 resource=acme/widget#1 -->"
     forgetful.comments, forgetful.to_lose = [{"id": 99, "body": copied, "user": {"id": 3, "login": "carol"}}], 9
 
-    assert replying.reply(lease, Forge(lease.task.repository)) == "failed_reply"
+    assert reply.reply(lease, Forge(lease.task.repository)) == "failed_reply"
 
 
 def test_a_failure_comment_does_not_follow_a_reply_that_did_arrive(forgetful, lease):
     task, forge = lease.task, Forge(lease.task.repository)
-    replying.reply(lease, forge)
+    reply.reply(lease, forge)
     Task.objects.update(state="failed")
     task.refresh_from_db()
 

@@ -10,9 +10,9 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db import connection
 
-from gitea_agent import connecting
-from gitea_agent.codex import home
+from gitea_agent.codex import config as home
 from gitea_agent.models import Instance, ModelChoice, Repository
+from gitea_agent.repositories import connect as connecting
 from samovar.core.checkup import run_checks
 from samovar.core.models import Worker
 from tests.support.model import API_KEY, pass_doctor, say

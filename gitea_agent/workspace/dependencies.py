@@ -6,7 +6,7 @@ from pathlib import Path
 
 from django.conf import settings
 
-from gitea_agent.failures import Failure
+from gitea_agent.messages.failures import Failure
 from gitea_agent.workspace import folders
 from gitea_agent.workspace.setup import Cache, Manifest
 from gitea_agent.workspace.workspace import Workspace

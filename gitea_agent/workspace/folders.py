@@ -9,7 +9,7 @@ from pathlib import Path
 from django.conf import settings
 from filelock import FileLock, Timeout
 
-from gitea_agent.failures import Failure
+from gitea_agent.messages.failures import Failure
 
 
 def root() -> Path:

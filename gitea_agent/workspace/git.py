@@ -10,9 +10,9 @@ from typing import Any
 
 from django.conf import settings
 
-from gitea_agent.failures import Failure
-from gitea_agent.gitea.forge import Forge
-from gitea_agent.gitea.objects import Repo
+from gitea_agent.forge.objects import Repo
+from gitea_agent.forge.repository import Forge
+from gitea_agent.messages.failures import Failure
 from samovar.core.outbound import network_environment
 
 #: ``merge-tree --write-tree`` came with it.

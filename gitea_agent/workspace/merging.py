@@ -2,7 +2,7 @@
 
 import re
 
-from gitea_agent.failures import Failure
+from gitea_agent.messages.failures import Failure
 from gitea_agent.workspace.git import Git
 from gitea_agent.workspace.workspace import Workspace
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from gitea_agent.gitea.forge import Forge
-from gitea_agent.gitea.objects import Repo
+from gitea_agent.forge.objects import Repo
+from gitea_agent.forge.repository import Forge
 from gitea_agent.workspace import folders
 from gitea_agent.workspace.git import Git, network_failure
 

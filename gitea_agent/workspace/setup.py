@@ -16,10 +16,10 @@ from string import Template
 import msgspec
 from django.conf import settings
 
-from gitea_agent.codex.sandbox import Sandbox
+from gitea_agent.codex.permissions import Sandbox
 from gitea_agent.codex.session import codex
-from gitea_agent.failures import Failure
-from gitea_agent.gitea.forge import Forge
+from gitea_agent.forge.repository import Forge
+from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Repository
 from gitea_agent.workspace import folders, history, lfs, submodules
 from gitea_agent.workspace.build_output import MARKERS

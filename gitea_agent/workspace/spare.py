@@ -3,8 +3,8 @@
 import time
 from contextlib import suppress
 
-from gitea_agent.failures import Failure
-from gitea_agent.gitea.forge import Forge
+from gitea_agent.forge.repository import Forge
+from gitea_agent.messages.failures import Failure
 from gitea_agent.workspace import folders
 from gitea_agent.workspace.workspace import Workspace
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 
-from gitea_agent.gitea.forge import Forge
-from gitea_agent.gitea.objects import Repo
+from gitea_agent.forge.objects import Repo
+from gitea_agent.forge.repository import Forge
 from gitea_agent.workspace import folders, lfs
 from gitea_agent.workspace.git import Git
 from gitea_agent.workspace.mirror import Mirror

@@ -9,13 +9,13 @@ import pytest
 from django.test import Client
 from django.utils import timezone
 
-from gitea_agent import readers
-from gitea_agent.connecting import adopt
-from gitea_agent.gitea.client import Client as GiteaClient
-from gitea_agent.gitea.objects import Repo
+from gitea_agent.forge.client import Client as GiteaClient
+from gitea_agent.forge.objects import Repo
 from gitea_agent.models import Instance, Step, Task, TaskTotal, Turn
+from gitea_agent.repositories import readers
+from gitea_agent.repositories.connect import adopt
+from gitea_agent.run.journal import register_log
 from gitea_agent.tests import offline
-from gitea_agent.work.journal import register_log
 from memory_search import indexes, sharing, sources, tasks
 from memory_search.archive import Sharing
 from memory_search.local import LocalRemote

@@ -11,12 +11,12 @@ from capabilities import calllog, calls, granting
 from capabilities.models import AgentProfile, Approval, CallRecord, Group
 from capabilities.tests.scripted import tool
 from capabilities.upstreams import actions
-from gitea_agent.gitea.objects import User as Sender
-from gitea_agent.intake.triggers import Subject, Trigger, as_json
+from gitea_agent.forge.objects import User as Sender
 from gitea_agent.models import Delivery, Effect, Instance, Repository, Step, TaskTotal, Turn
 from gitea_agent.queue.entry import conversation_for, enqueue
 from gitea_agent.queue.transitions import move
 from gitea_agent.states import State
+from gitea_agent.triggers import Subject, Trigger, as_json
 from memory_search import sharing, sources
 from memory_search.archive import Sharing
 from memory_search.models import Session

@@ -8,12 +8,15 @@ from typing import Any
 from django.db.models import Model
 
 from capabilities.models import AgentProfile
-from gitea_agent import configuring, connecting, controls, reports
+from gitea_agent import controls
 from gitea_agent.api import serializers
-from gitea_agent.failures import Failure
-from gitea_agent.gitea.forge import Forge
-from gitea_agent.intake import polling
+from gitea_agent.forge.repository import Forge
+from gitea_agent.intake import poll as polling
+from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Delivery, Instance, Repository, Task
+from gitea_agent.reports import task as reports
+from gitea_agent.repositories import connect as connecting
+from gitea_agent.repositories import settings
 from gitea_agent.states import State
 from gitea_agent.workspace import setup
 from samovar.core.errors import NotFound, SamovarError
@@ -125,9 +128,9 @@ class Command(CommandGroup):
 
     def set(self, by: Caller, repo: str, pairs: list[str], as_json: bool, **options: Any) -> None:
         """Show a repository's settings, or change some. An empty value clears one."""
-        repository = configuring.find_repository(repo, by=by)
+        repository = settings.find_repository(repo, by=by)
         if changes := _parse(pairs, Repository, SETTINGS, by):
-            configuring.configure(repository, changes, by=by)
+            settings.configure(repository, changes, by=by)
         if as_json:
             return self.print_json(serializers.RepositorySerializer(repository).data)
         values = [(name, getattr(repository, name)) for name in changes or SETTINGS]
@@ -135,7 +138,7 @@ class Command(CommandGroup):
 
     def setup(self, by: Caller, repo: str, branch: str, as_json: bool, **options: Any) -> None:
         """Run a repository's set-up command in the sandbox now, and show its output. The next tasks use the result."""
-        repository = configuring.find_repository(repo, by=by)
+        repository = settings.find_repository(repo, by=by)
         if not repository.setup_command.strip():
             hint = f"Give it one with `samovar gitea set {repository} setup_command=...`."
             raise SamovarError("no_setup_command", f"{repository} has no set-up command.", hint=hint)
@@ -161,7 +164,7 @@ class Command(CommandGroup):
     def budget(self, by: Caller, pairs: list[str], as_json: bool, **options: Any) -> None:
         """Show or change the daily caps on all of a tenant's repositories together."""
         names = ("daily_tasks", "daily_tokens")
-        budget = configuring.set_tenant_budget(_parse(pairs, Repository, names, by), by=by)
+        budget = settings.set_tenant_budget(_parse(pairs, Repository, names, by), by=by)
         if as_json:
             return self.print_json(serializers.BudgetSerializer(budget).data)
         return self.print_table(["SETTING", "VALUE"], [(name, getattr(budget, name)) for name in names])
@@ -214,7 +217,7 @@ class Command(CommandGroup):
                 raise failures[0]
 
     def control(self, action: str, kind: type[Model], by: Caller, target: Any, reason: str, **options: Any) -> None:
-        found = configuring.find_repository(target, by=by) if kind is Repository else _find(kind, target, by)
+        found = settings.find_repository(target, by=by) if kind is Repository else _find(kind, target, by)
         if isinstance(found, Task) and action == "release" and action in controls.applicable(found):
             self.stderr.write("\n".join(map(printable, found.diff.expandtabs().split("\n"))), style_func=str)
             if sys.stdin.isatty() and input("Push this change? [y/N] ").strip().lower() not in ("y", "yes"):
@@ -229,7 +232,7 @@ class Command(CommandGroup):
 
 def _newest(kind: Any, by: Caller, repo: str | None = None) -> Any:
     rows = kind.objects.filter(tenant=by.tenant_id).order_by("-pk")
-    return rows.filter(repository=configuring.find_repository(repo, by=by)) if repo else rows
+    return rows.filter(repository=settings.find_repository(repo, by=by)) if repo else rows
 
 
 def _find(kind: Any, pk: int, by: Caller) -> Any:

@@ -4,9 +4,9 @@ import sys
 from argparse import ArgumentParser
 from typing import Any
 
-from gitea_agent.choosing import change_model
-from gitea_agent.codex import home
+from gitea_agent.codex import config as home
 from gitea_agent.models import ModelChoice
+from gitea_agent.providers.choice import change_model
 from samovar.core.errors import SamovarError
 from samovar.core.management.base import CommandGroup, add_json_option, ask_secret, operator_in, positive
 from samovar.core.models import Tenant

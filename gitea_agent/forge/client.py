@@ -1,0 +1,117 @@
+"""Requests to one Gitea, as the bot. Nothing here retries: a task does, after looking at what has already happened."""
+
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from email.utils import parsedate_to_datetime
+from functools import cache
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+from itertools import count
+from typing import Any, TypeVar
+
+import httpx
+import msgspec
+from django.conf import settings
+from django.utils import timezone
+
+from gitea_agent.messages.failures import Failure
+from samovar.core.outbound import tls_context
+
+T = TypeVar("T")
+
+PAGE_SIZE = 50
+MOST_PAGES = 200
+_CODES = {401: "gitea_token_rejected", 403: "gitea_forbidden", 404: "gitea_not_found"}
+
+
+@cache
+def _connections(trust: ssl.SSLContext) -> httpx.Client:
+    """One pool for the process. It keeps no cookies, as it serves every tenant's bot."""
+    no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
+    return httpx.Client(verify=trust, cookies=no_cookies, limits=httpx.Limits(max_connections=None))
+
+
+class Client:
+    def __init__(self, url: str, token: str) -> None:
+        self.url = url
+        self.token = token
+        #: Gitea's clock at its last answer.
+        self.now: datetime = timezone.now()
+
+    @contextmanager
+    def stream(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
+        """A successful response whose body is not read yet. Redirects are not followed: the token stays here."""
+        headers = {"Authorization": f"token {self.token}"}
+        try:
+            with _connections(tls_context()).stream(
+                method, self.url + path, headers=headers, timeout=settings.GITEA_SECONDS, **options
+            ) as response:
+                if not response.is_success:
+                    raise _failure(response)
+                if date := response.headers.get("Date"):
+                    self.now = parsedate_to_datetime(date)
+                yield response
+        except httpx.HTTPError as error:
+            untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
+            code = "gitea_certificate_untrusted" if untrusted else "gitea_unavailable"
+            raise Failure(code, f"{type(error).__name__}: {error}") from None
+
+    def call(self, method: str, path: str, shape: type[T], *, json: Any = None, **params: Any) -> T:
+        with self.stream(method, f"/api/v1{path}", json=json, params=params) as response:
+            content = response.read()
+        try:
+            return msgspec.json.decode(content or b"null", type=shape)
+        except msgspec.DecodeError as error:
+            raise Failure("gitea_unexpected", f"{method} {path}: {error}") from None
+
+    def get(self, path: str, shape: type[T], **params: Any) -> T:
+        return self.call("GET", path, shape, **params)
+
+    def find(self, path: str, shape: type[T], **params: Any) -> T | None:
+        try:
+            return self.get(path, shape, **params)
+        except Failure as failure:
+            if failure.code != "gitea_not_found":
+                raise
+            return None
+
+    def has(self, path: str) -> bool:
+        """For routes that may answer with no body, as that of a comment does for one on a line of code."""
+        return self.find(path, msgspec.Raw) is not None
+
+    def is_down(self) -> bool:
+        """As opposed to failing at one request."""
+        try:
+            self.get("/version", dict)
+        except Failure as failure:
+            return failure.retryable
+        return False
+
+    def send(self, method: str, path: str, json: Any = None) -> None:
+        self.call(method, path, object, json=json)
+
+    def pages(self, path: str, shape: type[T], **params: Any) -> Iterator[T]:
+        """Every item of a paged list. A short page is no end, since an admin can lower the page size."""
+        for page in count(1):
+            items: list[T] = self.get(path, list[shape], page=page, limit=PAGE_SIZE, **params)  # type: ignore[valid-type]
+            if not items:
+                return
+            if page > MOST_PAGES:
+                raise Failure("gitea_unexpected", f"{path} has more than {MOST_PAGES} pages")
+            yield from items
+
+
+def _failure(response: httpx.Response) -> Failure:
+    status = response.status_code
+    is_json = "json" in response.headers.get("Content-Type", "")
+    said = response.read()[:300].decode(errors="replace") if is_json else ""
+    detail = f"{response.request.method} {response.request.url.path}: {status} {said}"
+    if status >= 500 or status in (408, 429):
+        wait = response.headers.get("Retry-After", "")
+        return Failure("gitea_unavailable", detail, retry_after=int(wait) if wait.isdecimal() else 0)
+    # A proxy that has lost its Gitea may answer with a page of its own, and Gitea's API refuses in JSON.
+    by_a_proxy = status in (403, 404) and not is_json and "/api/v1/" in response.request.url.path
+    return Failure(
+        "gitea_unexpected" if response.is_redirect or by_a_proxy else _CODES.get(status, "gitea_refused"), detail
+    )

@@ -1,0 +1,80 @@
+"""From a webhook's bytes to a verified payload."""
+
+import hashlib
+import hmac
+from collections.abc import Mapping
+from urllib.parse import unquote_to_bytes
+
+import msgspec
+from msgspec import Struct
+
+from gitea_agent.forge.objects import Comment, Issue, Name, Pull, Repo, Run, User
+from samovar.core.errors import SamovarError, Unauthenticated
+
+FORM = "application/x-www-form-urlencoded"
+
+
+class Former(Struct, frozen=True, rename={"text": "from"}):
+    text: str = ""
+
+
+class Changes(Struct, frozen=True):
+    body: Former | None = None
+
+
+class Payload(Struct, frozen=True):
+    repository: Repo | None = None
+    sender: User | None = None
+    action: Name = "created"
+    issue: Issue | None = None
+    pull_request: Pull | None = None
+    comment: Comment | None = None
+    changes: Changes | None = None
+    workflow_run: Run | None = None
+    # Of a push
+    before: str = ""
+    after: str = ""
+
+
+class Hook(Struct, frozen=True):
+    delivery: str
+    event: str
+    payload: Payload
+
+
+def read_hook(headers: Mapping[str, str], body: bytes, secret: str) -> Hook:
+    """Check the signature, and only then parse. ``headers`` are found in any letter case."""
+    if headers.get("Content-Type", "").lower().startswith(FORM):
+        # Gitea signs the JSON that the form carries, not the form.
+        body = unquote_to_bytes(body.removeprefix(b"payload=").replace(b"+", b" "))
+    expected = hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
+    given = headers.get("X-Gitea-Signature") or headers.get("X-Hub-Signature-256", "").removeprefix("sha256=")
+    if not hmac.compare_digest(expected.encode(), given.strip().lower().encode(errors="replace")):
+        raise Unauthenticated(
+            "bad_signature" if given else "missing_signature",
+            "The signature does not match." if given else "The delivery is not signed.",
+            hint="Give the webhook the secret that `samovar gitea connect` prints.",
+        )
+
+    # X-Gitea-Event says "issue_comment" for two kinds of event, and "pull_request_comment" for a third.
+    event = _header(headers, "X-Gitea-Event-Type" if "X-Gitea-Event-Type" in headers else "X-Gitea-Event")
+    try:
+        payload = msgspec.json.decode(body, type=Payload)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise malformed(str(error)) from None
+    except RecursionError:
+        raise malformed("it is nested too deeply") from None
+    return Hook(_header(headers, "X-Gitea-Delivery"), event, payload)
+
+
+def malformed(cause: str) -> SamovarError:
+    return SamovarError(
+        "malformed_payload", f"The body is not a Gitea payload: {cause}.", hint="Use a webhook of the type Gitea."
+    )
+
+
+def _header(headers: Mapping[str, str], name: str) -> str:
+    value = headers.get(name, "").strip()
+    if not 0 < len(value) <= 64 or not value.isprintable():
+        raise SamovarError("bad_header", f"The header {name} is missing, or longer than 64 characters.")
+    return value

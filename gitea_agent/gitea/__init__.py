@@ -1,1 +1,0 @@
-"""Gitea's REST API."""

@@ -1,0 +1,91 @@
+"""Commands such as ``@bot stop``, and what closing an issue or deleting a mention does."""
+
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from django.db.models import Q
+from django.utils import timezone
+
+from gitea_agent.effects import outbox
+from gitea_agent.intake.mentions import Command
+from gitea_agent.messages import notices
+from gitea_agent.messages.failures import Failure
+from gitea_agent.models import Control, Conversation, Repository, Task
+from gitea_agent.queue import approvals, budgets, stopping
+from gitea_agent.queue.entry import follow
+from gitea_agent.queue.transitions import Stale, move
+from gitea_agent.states import OPEN, PENDING, RETRYABLE, State
+from gitea_agent.triggers import Trigger, Withdrawal, comment_key
+
+STATUS_ROWS = 5
+CLOCKS_DIFFER = timedelta(seconds=10)
+
+
+def key_of(repository: Repository, trigger: Trigger) -> str:
+    return f"thread:{repository.pk}:{trigger.key}"
+
+
+def obey(command: Command, conversation: Conversation, trigger: Trigger) -> Task | None:
+    """Carry out an authorised command, and return the task that it starts, if any."""
+    repository = conversation.repository
+    key, language, by = key_of(repository, trigger), repository.instance.language, f"gitea:{trigger.sender.login}"
+    Control.objects.create(tenant_id=repository.tenant_id, key=key, action=command, target=str(conversation.pk))
+    tasks = conversation.tasks.order_by("-pk")
+    answer = ""
+    match command:
+        case Command.STOP:
+            # Each task that stops says so itself.
+            earlier = tasks.filter(_asked_by(trigger.at))  # a poll may find the stop late
+            stopped = [stopping.stop(task, by=by, reason="stop") for task in earlier.filter(state__in=OPEN)]
+            conversation.stopped_at = max(trigger.at, conversation.stopped_at or trigger.at)
+            conversation.save(update_fields=["stopped_at"])
+            if approvals.stop_waiting(earlier):
+                answer = notices.say(language, "aborted")
+            elif not any(stopped):
+                answer = notices.say(language, "nothing_to_stop")
+        case Command.RETRY if paused := tasks.filter(state=State.RETRY_WAIT).first():
+            with suppress(Stale):  # a worker has just taken it
+                move(paused, State.RETRY_WAIT, by=by, reason="retry", run_at=timezone.now())
+            answer = notices.say(language, "retrying")
+        case Command.RETRY if (last := tasks.first()) and last.state in RETRYABLE:
+            try:
+                return follow(last, Task.Sequel.RETRY, trigger.key, by=by, requested_at=trigger.at)
+            except Failure as refusal:
+                budgets.announce(refusal, conversation, trigger.subject.number)
+        case Command.RETRY:
+            answer = notices.say(language, "nothing_to_retry")
+        case Command.STATUS:
+            rows = [f"| {t.pk} | `{t.state}` | {t.tokens:,} | {t.error_code} |" for t in tasks[:STATUS_ROWS]]
+            answer = notices.say(language, "status" if rows else "no_tasks", rows="\n".join(rows))
+        case Command.RESET:
+            conversation.reset_after = tasks.filter(_asked_by(trigger.at)).values_list("pk", flat=True).first()
+            conversation.save(update_fields=["reset_after"])
+            answer = notices.say(language, "reset")
+        case Command.HELP:
+            answer = notices.say(language, "help", bot=repository.instance.bot_login)
+    if (restored_at := repository.instance.restored_at) and trigger.at <= restored_at:
+        return None  # it may have been answered, between the backup and its restore
+    if answer and (spent := budgets.spent_on_commands(conversation)):
+        budgets.announce(spent, conversation, trigger.subject.number)
+    elif answer:
+        outbox.notify(repository, trigger.subject.number, key, answer)
+    return None
+
+
+def _asked_by(moment: datetime) -> Q:
+    """An approval's sequel is the same work going on. The time of an admin's retry is by our clock, not Gitea's."""
+    by_an_admin = ~Q(sequel="") & Q(requested_at__lte=moment + CLOCKS_DIFFER)
+    return Q(requested_at__lte=moment) | Q(sequel=Task.Sequel.APPROVAL) | by_an_admin
+
+
+def withdraw(repository: Repository, withdrawal: Withdrawal, *, by: str) -> None:
+    """Cancel what has not run. A request made after the issue was closed stands."""
+    tasks = repository.tasks.filter(number=withdrawal.number)
+    if withdrawal.comment_id:
+        tasks, reason = tasks.filter(trigger_key=comment_key(withdrawal.comment_id)), "the mention was deleted"
+    else:
+        tasks, reason = tasks.filter(requested_at__lte=withdrawal.at), "the issue was closed"
+        repository.conversations.filter(number=withdrawal.number).update(closed_at=withdrawal.at)
+    approvals.stop_waiting(tasks)
+    for task in tasks.filter(state__in=PENDING):
+        stopping.cancel(task, by=by, reason=reason)

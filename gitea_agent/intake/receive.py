@@ -1,0 +1,98 @@
+"""Taking in one verified webhook. It is one transaction, and never waits for Gitea."""
+
+from datetime import datetime
+
+from django.db import transaction
+from django.utils import timezone
+
+from gitea_agent import wake
+from gitea_agent.forge.objects import Repo, Run, User
+from gitea_agent.forge.payloads import Hook
+from gitea_agent.intake import rights
+from gitea_agent.intake.admission import judge, settle
+from gitea_agent.intake.comment_commands import withdraw
+from gitea_agent.intake.screen import COMMENT_EVENTS, Meaning, screen, signed_right
+from gitea_agent.models import Delivery, Effect, Instance, Repository, SeenRun, Way
+from gitea_agent.repositories.connect import adopt
+from gitea_agent.triggers import Ignored, Lead, Trigger, Withdrawal, as_json
+
+Outcome, Reason = Delivery.Outcome, Delivery.Reason
+
+
+def receive(instance: Instance, hook: Hook) -> tuple[Delivery, bool]:
+    """The delivery's record, and whether it is new."""
+    payload = hook.payload
+    meaning = screen(hook, User(instance.bot_login, instance.bot_id), timezone.now())
+    issue = payload.issue or payload.pull_request
+    with transaction.atomic():
+        repository = _repository_of(instance, payload.repository)
+        delivery, created = Delivery.objects.get_or_create(
+            instance=instance,
+            key=hook.delivery,
+            defaults={
+                "tenant_id": instance.tenant_id,
+                "event": hook.event,
+                "action": payload.action[:64] if issue else "",
+                "repository": repository,
+                "repository_name": payload.repository.full_name[:255] if payload.repository else "",
+                "number": issue.number if issue else None,
+                "sender": payload.sender.login if payload.sender else "",
+            },
+        )
+        if created and repository:
+            _act(delivery, repository, _with_history(meaning, hook, repository))
+        elif created:
+            testing = meaning == Ignored(Reason.TEST_DELIVERY)
+            settle(delivery, Outcome.IGNORED, Reason.TEST_DELIVERY if testing else Reason.UNKNOWN_REPOSITORY)
+    return delivery, created
+
+
+def note_run(instance: Instance, repo: Repo | None, run: Run) -> None:
+    """No delivery is recorded for it: a busy CI would bury those that people look for."""
+    if repository := _repository_of(instance, repo):
+        SeenRun.objects.get_or_create(repository=repository, run_id=run.id, defaults={"commit": run.head_sha})
+
+
+def _repository_of(instance: Instance, repo: Repo | None) -> Repository | None:
+    if repo is None:
+        return None
+    which = {"gitea_id": repo.id} if repo.id else {"name__iexact": repo.full_name}
+    if repository := instance.repositories.filter(**which).first():
+        return repository
+    since = instance.organisations.get(repo.owner_login.lower())
+    return adopt(instance, repo, datetime.fromisoformat(since)) if since and repo.id else None
+
+
+def _with_history(meaning: Meaning, hook: Hook, repository: Repository) -> Meaning:
+    """Note what a new comment tells of its sender. One without a mention may still answer the bot's review."""
+    payload = hook.payload
+    sender, comment, issue = payload.sender, payload.comment, payload.issue
+    if hook.event not in COMMENT_EVENTS or payload.action != "created":
+        return meaning
+    if not (sender and issue and comment and comment.created_at):
+        return meaning
+    if (may_write := signed_right(payload)) is not None:
+        rights.remember(repository, sender, may_write, comment.created_at)
+    reviews = repository.effects.filter(number=issue.number, kind=Effect.Kind.REVIEW)
+    if meaning == Ignored(Reason.NO_MENTION) and issue.is_pull and reviews.exists():
+        return Lead([Way.CODE_REPLY], issue.number, sender, comment.created_at)
+    return meaning
+
+
+def _act(delivery: Delivery, repository: Repository, meaning: Meaning) -> None:
+    match meaning:
+        case Ignored(reason):
+            settle(delivery, Outcome.IGNORED, reason)
+        case Withdrawal():
+            withdraw(repository, meaning, by=f"gitea:{delivery.sender}")
+            settle(delivery, Outcome.ACCEPTED, Reason.WITHDRAWN)
+        case _ if repository.status == Repository.Status.DISABLED:
+            settle(delivery, Outcome.REJECTED, Reason.REPOSITORY_DISABLED)
+        case Lead(ways) if not set(ways) & set(repository.ways) or (ways == [Way.LABEL] and not repository.label):
+            settle(delivery, Outcome.IGNORED, Reason.WAY_OFF)
+        case Trigger() if (refusal := rights.refusal(repository, meaning)) != Reason.RIGHTS_UNKNOWN:
+            judge(delivery, repository, meaning, refusal)
+        case _:
+            delivery.waiting = as_json(meaning)
+            delivery.save(update_fields=["waiting"])
+            wake.look_up(delivery.pk)

@@ -1,0 +1,86 @@
+"""What a payload asks of the bot. A pure function: whether the sender may ask is decided elsewhere."""
+
+from datetime import datetime, timedelta
+
+from gitea_agent.forge.objects import Issue, User
+from gitea_agent.forge.payloads import Hook, Payload, malformed
+from gitea_agent.intake.mentions import mentions, names
+from gitea_agent.models import Delivery, Way
+from gitea_agent.triggers import Ignored, Lead, Subject, Trigger, Withdrawal, opening_key
+
+Reason = Delivery.Reason
+Meaning = Trigger | Lead | Withdrawal | Ignored
+
+COMMENT_EVENTS = ("issue_comment", "pull_request_comment")
+_BODY_EVENTS = ("issues", "pull_request")
+#: These show the outcome, and neither what was added nor what a review's inline comments say.
+_LEADS = {
+    ("issue_assign", "assigned"): [Way.ASSIGNMENT],
+    ("pull_request_assign", "assigned"): [Way.ASSIGNMENT],
+    ("issue_label", "label_updated"): [Way.LABEL],
+    ("pull_request_label", "label_updated"): [Way.LABEL],
+    ("pull_request_review_request", "review_requested"): [Way.REVIEW_REQUEST],
+    ("pull_request_review_comment", "reviewed"): [Way.REVIEW],
+    ("pull_request_review_approved", "reviewed"): [Way.REVIEW],
+    ("pull_request_review_rejected", "reviewed"): [Way.REVIEW, Way.CHANGES_REQUESTED],
+}
+#: How long before an issue's last update a lead's own entry in the timeline can be.
+_LEAD_MARGIN = timedelta(minutes=5)
+
+
+def screen(hook: Hook, bot: User, now: datetime) -> Meaning:
+    payload = hook.payload
+    if hook.event == "push" and payload.before and payload.before == payload.after:
+        return Ignored(Reason.TEST_DELIVERY)
+    ways = _LEADS.get((hook.event, payload.action))
+    if not ways and hook.event not in (*COMMENT_EVENTS, *_BODY_EVENTS):
+        return Ignored(Reason.UNSUPPORTED_EVENT)
+    issue, sender = payload.issue or payload.pull_request, payload.sender
+    if issue is None or sender is None or payload.repository is None:
+        raise malformed("it lacks a repository, an issue or a sender")
+
+    if hook.event in _BODY_EVENTS and payload.action == "closed":
+        return Withdrawal(issue.number, issue.closed_at or now)
+    if sender.is_bot or sender.is_(bot.id, bot.login):
+        return Ignored(Reason.OWN_COMMENT)
+    if ways:
+        return Lead(ways, issue.number, sender, (issue.updated_at or now) - _LEAD_MARGIN)
+    if hook.event in COMMENT_EVENTS:
+        return _of_comment(payload, issue, sender, bot, now)
+    if payload.action not in ("opened", "edited"):
+        return Ignored(Reason.UNSUPPORTED_EVENT)
+    way, at = (Way.OPENED, issue.created_at) if payload.action == "opened" else (Way.EDIT, issue.updated_at)
+    subject = Subject.of(issue, payload.pull_request)
+    return _unaddressed(issue.body, payload, bot) or Trigger(opening_key(issue.number), way, subject, sender, at or now)
+
+
+def signed_right(payload: Payload) -> bool | None:
+    """In a comment event, and in no other, ``permissions`` are the sender's."""
+    permissions = payload.repository and payload.repository.permissions
+    return permissions.push if permissions and payload.comment else None
+
+
+def _of_comment(payload: Payload, issue: Issue, sender: User, bot: User, now: datetime) -> Meaning:
+    if (comment := payload.comment) is None:
+        raise malformed("it lacks a comment")
+    if payload.action == "deleted":
+        if not mentions(comment.body, bot.login):
+            return Ignored(Reason.NO_MENTION)
+        return Withdrawal(issue.number, now, comment.id)
+    if payload.action not in ("created", "edited"):
+        return Ignored(Reason.UNSUPPORTED_EVENT)
+    way = Way.COMMENT if payload.action == "created" else Way.EDIT
+    subject = Subject.of(issue, payload.pull_request)
+    return _unaddressed(comment.body, payload, bot) or Trigger.of_comment(
+        comment, subject, way, at=comment.updated_at or now, sender=sender, may_write=signed_right(payload)
+    )
+
+
+def _unaddressed(text: str, payload: Payload, bot: User) -> Ignored | None:
+    if not mentions(text, bot.login):
+        return Ignored(Reason.QUOTED_MENTION if names(text, bot.login) else Reason.NO_MENTION)
+    if payload.action == "edited":
+        former = payload.changes.body if payload.changes else None
+        if former is None or mentions(former.text, bot.login):
+            return Ignored(Reason.OLD_MENTION)
+    return None

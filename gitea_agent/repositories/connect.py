@@ -1,0 +1,243 @@
+"""Connecting a Gitea: the bot's account, its repositories, their webhooks, and the proof that a delivery arrives."""
+
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+from urllib.parse import quote
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from gitea_agent.forge.client import Client
+from gitea_agent.forge.objects import Hook, Repo, User
+from gitea_agent.messages.failures import Failure
+from gitea_agent.models import Delivery, Instance, Repository
+from gitea_agent.models.connections import new_webhook_secret
+from samovar.core import scopes
+from samovar.core.address import checked_address, public_url
+from samovar.core.audit import audit
+from samovar.core.errors import Conflict, SamovarError
+from samovar.core.identity import Caller
+from samovar.core.models import Project, Worker
+from samovar.core.remotes import remote_key
+
+#: `issues` and `pull_request` stand for all their kinds. The comments of the two are separate events.
+EVENTS = ["issues", "issue_comment", "pull_request", "pull_request_comment", "pull_request_review", "workflow_run"]
+TEST_SECONDS = 10
+NO_DELIVERY_HINT = gettext_lazy(
+    "Gitea calls private addresses only if its app.ini allows them: set ALLOWED_HOST_LIST under [webhook] to "
+    "loopback, private or Samovar's host, and restart it. If Gitea knows Samovar by another address, connect again "
+    "with that one."
+)
+
+Proof = Literal["arrived", "lost", "no_server", "untested"]
+
+
+@dataclass(frozen=True)
+class Connection:
+    instance: Instance
+    repositories: list[Repository]
+    webhook_url: str
+    #: Those for which the bot may not make the webhook, so that a person must.
+    without_hook: list[str]
+    test_delivery: Proof
+    polls_only: bool
+
+    @property
+    def hook_created(self) -> bool:
+        return not self.without_hook
+
+    @property
+    def needs_a_hook(self) -> bool:
+        return bool(self.without_hook) and not self.polls_only
+
+    def advice(self) -> Iterator[tuple[str, str]]:
+        """What to tell whoever has just connected, each sentence with its tone."""
+        if self.polls_only:
+            every = _("Without a webhook, Samovar asks Gitea every %(seconds)s seconds.")
+            yield "plain", every % {"seconds": settings.POLL_SECONDS}
+        elif self.without_hook:
+            by_hand = _(
+                "The bot may not make a webhook for %(names)s. Add one of the type Gitea in its settings, with this "
+                "URL and secret, and tick the issue, pull request and workflow run events."
+            )
+            yield "wary", by_hand % {"names": ", ".join(self.without_hook)}
+        if self.test_delivery == "arrived":
+            yield "good", _("A test delivery arrived.")
+        elif self.test_delivery == "lost":
+            lost = _("The test delivery to %(url)s did not arrive.") % {"url": self.webhook_url}
+            yield "bad", f"{lost} {NO_DELIVERY_HINT}"
+        elif self.test_delivery == "no_server":
+            yield "wary", _("No server is running, so no test delivery was sent. Start `samovar serve`.")
+
+
+def connect(
+    url: str,
+    token: str,
+    *,
+    by: Caller,
+    repositories: list[str],
+    organisation: str = "",
+    address: str = "",
+    language: str = "",
+    webhooks: bool = True,
+    new_secret: bool = False,
+) -> Connection:
+    """Safe to repeat: it keeps the settings, and mends the webhook. No token keeps the stored one.
+
+    The secret is kept too, unless ``new_secret``.
+    """
+    by.require(scopes.OPERATOR)
+    if not repositories and not organisation:
+        raise SamovarError(
+            "nothing_to_connect", _("No repository is named."), hint=_("Name one as OWNER/NAME, or an organisation.")
+        )
+    url, address = checked_address(url, "invalid_url"), checked_address(address or public_url(), "invalid_address")
+    instance = Instance.objects.filter(tenant_id=by.tenant_id, url=url).first()
+    client = Client(url, _token(token or (instance.token if instance else "")))
+    bot, now, identified = _identify(client), client.now, time.monotonic()
+    repos = [_writable(client, name) for name in repositories]
+    if organisation:
+        found = client.pages(f"/orgs/{_checked(organisation, slashes=0)}/repos", Repo)
+        repos += [repo for repo in found if repo.permissions and repo.permissions.push]
+
+    with transaction.atomic():
+        instance = _save(instance or Instance(tenant_id=by.tenant_id, url=url), client.token, bot, language)
+        if new_secret:
+            instance.hook_secret = new_webhook_secret()
+            instance.save(update_fields=["hook_secret"])
+            audit("gitea.secret_replaced", instance, by=by)
+        if organisation:
+            instance.organisations.setdefault(organisation.lower(), now.isoformat())
+            instance.save(update_fields=["organisations"])
+        rows = [adopt(instance, repo, now) for repo in repos]
+        audit("gitea.connected", instance, by=by, repositories=[row.name for row in rows], organisation=organisation)
+
+    hooks = _Hooks(client, instance, address + instance.hook_path)
+    owners = {f"/orgs/{organisation}": organisation} if organisation else {}
+    owners |= {_path(repo): repo.full_name for repo in repos[: len(repositories)]}
+    made = {path: hooks.install(path) if webhooks else None for path in owners}
+    proof = hooks.test(repos) if any(made.values()) else "untested"
+    # Gitea's times are whole seconds, so all of the second in which it was connected counts as old history.
+    time.sleep(max(0, identified + 1 - time.monotonic()))
+    without_hook = [owners[path] for path, hook in made.items() if not hook]
+    return Connection(instance, rows, hooks.url, without_hook, proof, polls_only=not webhooks)
+
+
+def adopt(instance: Instance, repo: Repo, since: datetime) -> Repository:
+    if known := instance.repositories.filter(gitea_id=repo.id).first():
+        return known
+    remote = remote_key(repo.html_url)
+    project, __ = Project.objects.get_or_create(
+        tenant_id=instance.tenant_id, remote=remote, defaults={"name": repo.full_name}
+    )
+    if Repository.objects.filter(project=project).exists():
+        # Another repository has had this name. It may be private, and its sessions are not this one's to recall.
+        remote = f"{remote}#{instance.pk}.{repo.id}"
+        project, __ = Project.objects.get_or_create(tenant_id=instance.tenant_id, remote=remote, name=repo.full_name)
+    about = {"tenant_id": instance.tenant_id, "project": project, "name": repo.full_name, "url": repo.html_url}
+    return instance.repositories.get_or_create(gitea_id=repo.id, defaults={**about, "connected_at": since})[0]
+
+
+class _Hooks:
+    def __init__(self, client: Client, instance: Instance, url: str) -> None:
+        self.client, self.instance, self.url = client, instance, url
+
+    def install(self, owner: str, events: list[str] = EVENTS) -> Hook | None:
+        """None if the bot may not. An earlier one is replaced, as Gitea's API cannot change a secret."""
+        config = {"url": self.url, "content_type": "json", "secret": self.instance.hook_secret}
+        fields = {"type": "gitea", "active": True, "events": events, "config": config}
+        try:
+            earlier = list(self.client.pages(f"{owner}/hooks", Hook))
+            hook = self.client.call("POST", f"{owner}/hooks", Hook, json=fields)
+        except Failure as failure:
+            if failure.code not in ("gitea_forbidden", "gitea_not_found"):
+                raise
+            return None
+        for each in earlier:
+            if each.config.get("url", "").endswith(self.instance.hook_path) and events == EVENTS:
+                self.client.send("DELETE", f"{owner}/hooks/{each.id}")
+        return hook
+
+    def test(self, repos: list[Repo]) -> Proof:
+        """Gitea's test is a push to a repository with commits, so it takes a webhook of its own, for a moment."""
+        if not Worker.objects.alive().exists():
+            return "no_server"
+        path = next(
+            (_path(each) for each in repos if not each.empty and each.permissions and each.permissions.admin), None
+        )
+        if path is None or (hook := self.install(path, ["push"])) is None:
+            return "untested"
+        arrivals = self.instance.deliveries.filter(reason=Delivery.Reason.TEST_DELIVERY, created_at__gte=timezone.now())
+        try:
+            self.client.send("POST", f"{path}/hooks/{hook.id}/tests")
+            deadline = time.monotonic() + TEST_SECONDS
+            while not arrivals.exists() and time.monotonic() < deadline:
+                time.sleep(0.1)
+        finally:
+            self.client.send("DELETE", f"{path}/hooks/{hook.id}")
+        return "arrived" if arrivals.exists() else "lost"
+
+
+def _token(value: str) -> str:
+    if not re.fullmatch(r"[\x21-\x7e]{1,512}", value):
+        raise SamovarError(
+            "invalid_token",
+            _("The bot's token is missing, or is not a token."),
+            hint=_(
+                "Make one in the bot's Gitea account, with read:user, write:issue and write:repository. "
+                "The command takes it from SAMOVAR_GITEA_TOKEN or a prompt."
+            ),
+        )
+    return value
+
+
+def _identify(client: Client) -> User:
+    try:
+        return client.get("/user", User)
+    except Failure as failure:
+        raise Failure("gitea_unexpected", failure.detail) if failure.code == "gitea_not_found" else failure from None
+
+
+def _checked(name: str, *, slashes: int) -> str:
+    if name.count("/") != slashes or not all(re.fullmatch(r"(?!\.+$)[\w.-]+", part) for part in name.split("/")):
+        message = _("%(name)r is not OWNER/NAME.") if slashes else _("%(name)r is not an organisation's name.")
+        raise SamovarError("invalid_name", message % {"name": name}, hint=_("Write it as in Gitea's address."))
+    return quote(name)
+
+
+def _writable(client: Client, name: str) -> Repo:
+    name = name.strip().strip("/").removesuffix(".git")
+    repo = client.get(f"/repos/{_checked(name, slashes=1)}", Repo)
+    if not (repo.permissions and repo.permissions.push):
+        raise SamovarError(
+            "no_write_access",
+            _("The bot may not write to %(name)s.") % {"name": repo.full_name},
+            hint=_("Add it as a collaborator. As an administrator it can also make the webhook, and check rights."),
+        )
+    return repo
+
+
+def _save(instance: Instance, token: str, bot: User, language: str) -> Instance:
+    if instance.pk and instance.bot_id != bot.id:
+        # The new account would not know the old one's comments, and would answer them.
+        raise Conflict(
+            "another_bot",
+            _("This Gitea is connected as %(old)s, and that token is of %(new)s.")
+            % {"old": instance.bot_login, "new": bot.login},
+            hint=_("Use a token of the same account, or connect the other in a tenant of its own."),
+        )
+    instance.token, instance.bot_id, instance.bot_login, instance.bot_email = token, bot.id, bot.login, bot.email
+    instance.language = language or instance.language
+    instance.save()
+    return instance
+
+
+def _path(repo: Repo) -> str:
+    return f"/repos/{quote(repo.full_name)}"

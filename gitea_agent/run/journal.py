@@ -1,0 +1,115 @@
+"""The record of one turn as it runs: its steps, its tokens, and the session log that search picks up."""
+
+import json
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import connection
+from django.db.models import Sum
+from django.utils import timezone
+
+from gitea_agent.codex.rpc import Json
+from gitea_agent.codex.session import Thread
+from gitea_agent.models import Conversation, Step, Task, Turn
+from samovar.core.masking import mask
+from samovar.core.models import AgentLog
+from samovar.core.outages import DATABASE_OUTAGES
+from samovar.core.text import shorten, storable
+
+LONGEST_STEP = 4000
+LONGEST_MESSAGE = 60_000
+_REFUSED_DOMAIN = re.compile(
+    r'Network access to "([\w.:-]{1,253})" was blocked|"status":"blocked","host":"([\w.:-]{1,253})"'
+)
+
+
+class Journal:
+    def __init__(self, task: Task, turn: Turn) -> None:
+        self.task, self.turn = task, turn
+        self.last_message = ""
+        #: How the model ended the turn: with a final message, or with a question.
+        self.answer = self.question = ""
+        self.refused_domains: list[str] = []
+        self._thread_tokens_before = 0
+        self._began = time.monotonic()
+
+    def begin(self, thread: Thread, tools_digest: str, instructions_digest: str, turn_id: str) -> None:
+        """Only now is the thread worth remembering: Codex cannot resume one that never had a turn."""
+        conversation = self.task.conversation
+        self._thread_tokens_before = conversation.thread_tokens if thread.resumed else 0
+        conversation.thread_id, conversation.thread_tools = thread.id, tools_digest
+        conversation.thread_instructions, conversation.thread_tokens = instructions_digest, self._thread_tokens_before
+        conversation.save(update_fields=["thread_id", "thread_tools", "thread_instructions", "thread_tokens"])
+        self.turn.thread_id, self.turn.turn_id = thread.id, turn_id
+        self.turn.save(update_fields=["thread_id", "turn_id"])
+        register_log(self.task, thread.id, path=thread.log, host=settings.HOST_ID)
+
+    def add(self, item: Json) -> None:
+        if (step := _step(item)) is None:
+            return
+        if step.kind == "message":
+            self.last_message = shorten(storable(step.text), LONGEST_MESSAGE)
+        elif step.kind == "command":
+            self.refused_domains += [one or other for one, other in _REFUSED_DOMAIN.findall(step.text)]
+        step.turn = self.turn
+        step.title, step.text = (shorten(mask(storable(text)), LONGEST_STEP) for text in (step.title, step.text))
+        with _unless_the_database_is_down():
+            step.save()
+
+    def count(self, thread_tokens: int) -> None:
+        self.turn.tokens = max(0, thread_tokens - self._thread_tokens_before)
+        self.task.conversation.thread_tokens = thread_tokens
+        with _unless_the_database_is_down():
+            self.turn.save(update_fields=["tokens"])
+            Conversation.objects.filter(pk=self.task.conversation_id).update(thread_tokens=thread_tokens)
+            self.task.tokens = self.task.turns.aggregate(all=Sum("tokens", default=0))["all"]
+            Task.objects.filter(pk=self.task.pk).update(tokens=self.task.tokens)
+
+    def end(self, status: str) -> None:
+        # Not the time of day: the hours for which the machine was suspended are not the task's.
+        ended_at = self.turn.started_at + timedelta(seconds=time.monotonic() - self._began)
+        Turn.objects.filter(pk=self.turn.pk, ended_at=None).update(status=status, ended_at=ended_at)
+        if self.turn.thread_id:
+            register_log(self.task, self.turn.thread_id)
+
+
+def register_log(task: Task, thread_id: str, **where: str) -> None:
+    """Tell session search of the thread's log, or that it has grown."""
+    conversation, repository = task.conversation, task.repository
+    pull_url = f"{repository.url}/pulls/{conversation.pull_number}" if conversation.pull_number else ""
+    labels = {"repository": repository.name, "number": conversation.number, "taskId": task.pk}
+    changes = {"labels": {**labels, "pullRequestUrl": pull_url}, "updated_at": timezone.now(), **where}
+    if not AgentLog.objects.filter(tool="codex", thread_id=thread_id).update(**changes) and where:
+        about = {"tenant_id": task.tenant_id, "project_id": repository.project_id, "title": task.title}
+        AgentLog.objects.create(tool="codex", thread_id=thread_id, url=task.url, **about, **changes)
+
+
+@contextmanager
+def _unless_the_database_is_down() -> Iterator[None]:
+    """A line of the record is not worth a turn that may have run for an hour."""
+    try:
+        yield
+    except DATABASE_OUTAGES:
+        connection.close()
+
+
+def _step(item: Json) -> Step | None:
+    failed = item.get("status") in ("failed", "declined")
+    match item["type"]:
+        case "agentMessage":
+            return Step(kind="message", text=item["text"])
+        case "commandExecution":
+            return Step(kind="command", title=item["command"], text=item["aggregatedOutput"] or "", failed=failed)
+        case "fileChange":
+            paths, diffs = ([change[key] for change in item["changes"]] for key in ("path", "diff"))
+            names = [path.rpartition("/files/")[2] for path in paths]
+            return Step(kind="edit", title=", ".join(names), text="\n".join(diffs), failed=failed)
+        case "mcpToolCall" | "dynamicToolCall":
+            # Not its arguments: those of an upstream's tool can be anything, and are kept in no log.
+            error = item.get("error")
+            return Step(kind="tool", title=item["tool"], text=json.dumps(error) if error else "", failed=failed)
+    return None

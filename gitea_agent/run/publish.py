@@ -1,0 +1,177 @@
+"""The host's writes for a turn's change: the push, and the pull request. It never merges and never forces."""
+
+from gitea_agent.codex import tools
+from gitea_agent.effects import comments, pulls
+from gitea_agent.forge.repository import Forge
+from gitea_agent.messages import notices
+from gitea_agent.messages.failures import Failure
+from gitea_agent.messages.sanitize import plain, tame, verbatim
+from gitea_agent.models import Conversation, Effect, Task, Way
+from gitea_agent.queue.leases import Lease
+from gitea_agent.run import changes, file_links, targets
+from gitea_agent.run.changes import DRAFT, Change
+from gitea_agent.run.journal import register_log
+from gitea_agent.workspace import lfs, merging
+from gitea_agent.workspace.git import network_failure
+from gitea_agent.workspace.workspace import Workspace
+from samovar.core.text import storable
+
+LONGEST_PATCH = 150_000
+PUSH_TRIES = 3
+
+
+def intend(lease: Lease, kind: Effect.Kind, body: str = "") -> Effect:
+    task = lease.task
+    lease.confirm()
+    about = {"task": task, "number": task.number, "kind": kind, "body": body}
+    return Effect.objects.get_or_create(repository=task.repository, key=f"{kind}:{task.pk}", defaults=about)[0]
+
+
+class Publisher:
+    def __init__(self, lease: Lease, forge: Forge) -> None:
+        self.lease, self.forge, self.task = lease, forge, lease.task
+        self.target = targets.target_of(self.task)
+        self.workspace = Workspace.of(self.task.conversation)
+        self._is_release = self.task.sequel == Task.Sequel.RELEASE
+
+    def publish(self) -> None:
+        """Safe to repeat from any point, and on a machine that lacks the workspace once the push has happened."""
+        task = self.task
+        if not task.commit:
+            if task.proposal:
+                self._note("no_change")
+            return
+        push = task.effects.filter(kind=Effect.Kind.PUSH).first()
+        if push and push.state == Effect.State.INTENDED:
+            self._look_for(push)
+        if push is None or push.state == Effect.State.INTENDED:
+            push = self._push()
+        if push and push.state == Effect.State.CONFIRMED:
+            self._announce(push)
+
+    def _note(self, notice: str, **values: object) -> None:
+        self.lease.note(notices.say(self.task.language, notice, **values))
+
+    def _look_for(self, push: Effect) -> None:
+        mirror = self.workspace.mirror
+        mirror.fetch(self.forge, self.forge.repo, pull=self.target.pull)
+        mine = ["--fixed-strings", f"--grep={changes.trailer(self.task)}", "--branches", "--glob=refs/pull"]
+        # Any branch: it may have been merged and deleted since.
+        if found := mirror.git("log", "-1", "--format=%H", f"--since={push.created_at.timestamp() - 3600:.0f}", *mine):
+            comments.conclude(push, Effect.State.CONFIRMED, found)
+
+    def _push(self) -> Effect | None:
+        task, workspace = self.task, self.workspace
+        if not self._has_the_work():
+            raise Failure("work_lost")
+        change = changes.change_of(workspace, task.commit, task.proposal)
+        for note in changes.notes_on(change.left_out, task.language):
+            self.lease.note(note)
+        if change.is_empty:
+            if task.proposal:
+                self._note("no_change")
+            return None
+        if not task.proposal and (commit := changes.other_checkout(workspace, change)):
+            self._note("other_checkout", commit=commit)
+            return None
+        if not tools.may_call(task, "gitea.propose_change"):
+            self._show_instead("unpushable_denied", change)
+            return None
+        if not task.proposal and (change.merged or not self._takes_unproposed_changes()):
+            self._show_instead("not_proposed", change)
+            return None
+        if change.undone:
+            self._note("unpushable_undone", paths=notices.codes(map(storable, change.undone)))
+            return None
+        if change.merged and (paths := merging.unresolved(workspace, change.tree)):
+            self._note("unpushable_markers", paths=notices.codes(paths))
+            return None
+        if self.target.unpushable:
+            self._show_instead(self.target.unpushable, change)
+            return None
+
+        to_read = changes.ci_diff(task, workspace, change)
+        if len(to_read) > changes.LONGEST_CI_DIFF:
+            self._note("unpushable_unreadable")
+            return None
+
+        push = intend(self.lease, Effect.Kind.PUSH)
+        if to_read and not (self._is_release and to_read in task.diff):  # a release is for what its page showed
+            self.lease.save(diff=changes.shown_diff(task, workspace, change))
+            self._note("held", paths=notices.codes(map(storable, changes.ci_files(workspace, change))), task=task.pk)
+            comments.conclude(push, Effect.State.HELD)
+        elif refusal := self._send(push, change):
+            self._show_instead(refusal, change)
+            comments.conclude(push, Effect.State.REFUSED)
+        return push
+
+    def _takes_unproposed_changes(self) -> bool:
+        """A new draft does, as does the bot's own work in progress. On a person's branch they may be experiments."""
+        return not self.target.pull or self.target.own_draft or self.task.way == Way.CHANGES_REQUESTED
+
+    def _has_the_work(self) -> bool:
+        workspace = self.workspace
+        if not workspace.files.exists():  # another machine, a restored backup, or a change that waited long
+            workspace.mirror.fetch(self.forge, self.forge.repo, pull=self.target.pull)
+        workspace.open(self.forge.repo.object_format_name)
+        return bool(workspace.git.resolve(self.task.commit))
+
+    def _send(self, push: Effect, change: Change) -> str:
+        """Push on top of whatever the branch has now. If that cannot be, return the notice that says why."""
+        forge, target, workspace = self.forge, self.target, self.workspace
+        remote = workspace.git.reaching(forge)
+        for attempt in range(PUSH_TRIES):
+            if target.pull or attempt:
+                workspace.mirror.fetch(forge, forge.repo, pull=target.pull)
+            if target.pull and (why := targets.why_unpushable(forge, forge.pull(target.pull), workspace.mirror)):
+                return why
+            tip = workspace.mirror.tip(target.branch) or change.head
+            if not (commit := changes.commit(self.task, workspace, change, onto=tip)):
+                return "unpushable_conflict"
+            lfs.upload(remote, commit, workspace.changed_paths(tip, commit, "--diff-filter=d"))
+            self.lease.confirm()
+            comments.begin(push)
+            done = remote.attempt(
+                "push", "--porcelain", "--no-verify", "origin", f"{commit}:refs/heads/{target.branch}"
+            )
+            if not done.returncode:
+                comments.conclude(push, Effect.State.CONFIRMED, commit)
+                return ""
+            if "hook declined" in done.stdout or "error: 403" in done.stderr:
+                return "unpushable_refused"
+            if "rejected]" not in done.stdout:
+                raise network_failure(done.stderr)
+            # Someone was first. It may have been this task, through a worker that had lost its lease.
+            self._look_for(push)
+            if push.state == Effect.State.CONFIRMED:
+                return ""
+        return "unpushable_refused"
+
+    def _show_instead(self, notice: str, change: Change) -> None:
+        self._note(notice)
+        patch = self.workspace.patch(change.head, change.tree)
+        if len(patch) > LONGEST_PATCH:  # a part of it would not apply
+            return self._note("patch_too_long", commit=self.task.commit[:12])
+        shown = verbatim(patch, secrets=self.task.repository.instance.known_secrets)
+        if shown != patch:
+            self._note("patch_masked")
+        return self._note("patch", patch=notices.block(shown, "diff"))
+
+    def _announce(self, push: Effect) -> None:
+        task, target = self.task, self.target
+        if target.pull:
+            self.lease.save(pull_request_url=target.pull_url)
+            return self._note("pushed", commit=push.remote_id[:10], url=target.pull_url)
+
+        hidden = task.repository.instance.known_secrets
+        title, said = changes.wording(task)
+        title = plain(title if task.proposal else DRAFT + title, secrets=hidden)
+        said = tame(file_links.on_gitea(said, task), secrets=hidden)
+        body = notices.say(task.language, "pull_body", body=said, number=task.number, requester=task.requester)
+        opening = intend(self.lease, Effect.Kind.PULL_REQUEST, body.strip())
+        pulls.open_pull(self.forge, opening, task, title=title, head=target.branch, base=target.base)
+        task.conversation.pull_number = int(opening.remote_id)
+        Conversation.objects.filter(pk=task.conversation_id).update(pull_number=task.conversation.pull_number)
+        self.lease.save(pull_request_url=opening.url)
+        register_log(task, task.conversation.thread_id)
+        return self._note("opened_pull" if task.proposal else "opened_draft", url=opening.url)

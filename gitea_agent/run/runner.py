@@ -1,0 +1,120 @@
+"""Carrying a claimed task to its next resting state."""
+
+import logging
+from contextlib import suppress
+
+from django.conf import settings
+from django.db import transaction
+
+from gitea_agent import wake
+from gitea_agent.forge.repository import Forge
+from gitea_agent.messages import notices
+from gitea_agent.messages.failures import Failure
+from gitea_agent.models import Conversation, Task, Turn
+from gitea_agent.queue import approvals
+from gitea_agent.queue.leases import Draining, Lease
+from gitea_agent.queue.recovery import recover
+from gitea_agent.queue.stopping import finish_abort
+from gitea_agent.queue.transitions import ANSWERED, Stale, fail, move
+from gitea_agent.run.prepare import Dirty, Withdrawn, await_receipt, prepare, require_unanswered
+from gitea_agent.run.prompts import Prompt
+from gitea_agent.run.publish import Publisher
+from gitea_agent.run.reply import compose, reply
+from gitea_agent.run.turn import take_turn
+from gitea_agent.states import State
+from gitea_agent.workspace import spare
+from gitea_agent.workspace.workspace import Workspace
+from samovar.core.logs import log_context
+from samovar.core.outages import DATABASE_OUTAGES
+
+logger = logging.getLogger(__name__)
+
+_NO_ERROR = {"error_code": "", "error_detail": ""}
+
+
+def run(task: Task) -> None:
+    """An outage of the database ends this with its error: the lease then runs out, and the sweep takes over."""
+    lease = Lease(task)
+    with lease.kept(), log_context(taskId=task.pk):
+        try:
+            _attempt(lease)
+        except Stale:
+            task.refresh_from_db()
+            if task.lease == lease.id and task.state == State.ABORTING:
+                with suppress(Stale):
+                    finish_abort(task)
+        logger.info("task %s is %s %s", task.pk, task.state, task.error_code)
+
+
+def _attempt(lease: Lease) -> None:
+    task, forge = lease.task, Forge(lease.task.repository)
+    try:
+        _advance(lease, forge)
+    except Draining:
+        recover(task, counted=False)
+    except Withdrawn as why:
+        say = "" if str(why) == ANSWERED else notices.say(task.language, "cancelled")
+        move(task, State.CANCELLED, reason=str(why), say=say, **_NO_ERROR)
+    except Dirty:
+        say = notices.say(task.language, "blocked", task=task.pk)
+        move(task, State.BLOCKED_WORKSPACE, say=say, error_code="blocked_workspace")
+    except Failure as failure:
+        fail(task, failure, in_an_outage=failure.code.startswith("gitea_") and failure.retryable and forge.is_down())
+    except (Stale, *DATABASE_OUTAGES):
+        raise
+    except Exception as error:
+        lease.confirm()  # an error that comes of having lost the task is none
+        logger.exception("task %s met an unexpected error", task.pk)
+        fail(task, Failure("workspace_error" if isinstance(error, OSError) else "internal_error", repr(error)))
+
+
+def _advance(lease: Lease, forge: Forge) -> None:
+    task = lease.task
+    if task.state == State.PREPARING:
+        await_receipt(lease, forge)
+        if task.sequel == Task.Sequel.RELEASE:
+            require_unanswered(forge, task)
+            move(task, State.VERIFYING_REPLY, **_NO_ERROR)
+        else:
+            _work(lease, forge)
+    if task.state == State.VERIFYING_REPLY:
+        Publisher(lease, forge).publish()
+        outcome = reply(lease, forge)
+        move(task, outcome, error_code=outcome if outcome == State.FAILED_REPLY else "", error_detail="")
+    if spare.is_wanted(Workspace.of(task.conversation)):
+        wake.stock_spare(task.repository_id)
+
+
+def _work(lease: Lease, forge: Forge) -> None:
+    task = lease.task
+    was_here = task.conversation.host == settings.HOST_ID
+    Conversation.objects.filter(pk=task.conversation_id).update(host=settings.HOST_ID)
+    task.conversation.host = settings.HOST_ID
+    # What a turn that was cut off asked for is void: this one may leave other files.
+    lease.save(reply="", proposal=None, review=None, last_message="", commit="", commit_host=None, notes=[])
+    bench = prepare(lease, forge, was_here=was_here)
+    lease.check()
+    move(task, State.RUNNING, **_NO_ERROR)
+    question = take_turn(
+        lease,
+        bench.workspace,
+        bench.sandbox,
+        Turn.Kind.MAIN,
+        lambda thread, token: Prompt(task, bench, resumed=thread.resumed, token=token).items(),
+    )
+    words = "\n\n".join(filter(None, [task.reply, question]))
+    if asked := list(approvals.asked_by(task)):
+        calls = notices.codes(each.capability for each in asked)
+        say = "\n\n".join([notices.say(task.language, "approval", calls=calls), compose(task, words)])
+        with transaction.atomic():
+            move(task, State.WAITING_USER, say=say.strip(), error_code=approvals.NEEDED)
+            wake.resume_decided()
+    elif question:
+        bot = task.repository.instance.bot_login
+        move(
+            task,
+            State.WAITING_USER,
+            say=notices.say(task.language, "question", question=compose(task, words), bot=bot),
+        )
+    else:
+        move(task, State.VERIFYING_REPLY, retries=0)

@@ -1,0 +1,86 @@
+"""Which commit a task works on, and where its change would go."""
+
+import msgspec
+from msgspec import Struct
+
+from gitea_agent.forge.objects import Issue, Pull
+from gitea_agent.forge.repository import Forge
+from gitea_agent.messages import notices
+from gitea_agent.messages.failures import Failure
+from gitea_agent.models import Task
+from gitea_agent.queue.leases import Lease
+from gitea_agent.triggers import trigger_from
+from gitea_agent.workspace.mirror import Mirror
+
+
+class Target(Struct, frozen=True):
+    base: str
+    base_commit: str
+    branch: str
+    head: str
+    #: The pull request of that branch, if it has one yet.
+    pull: int | None = None
+    pull_url: str = ""
+    #: The head that whoever asked saw. The diff in the prompt is of this one.
+    seen_head: str = ""
+    #: The notice that says why nothing can be pushed to the branch, if nothing can.
+    unpushable: str = ""
+    #: Whether the pull request is a draft that the bot opened.
+    own_draft: bool = False
+
+
+def target_of(task: Task) -> Target:
+    return msgspec.convert(task.target, Target)
+
+
+def choose(lease: Lease, forge: Forge, issue: Issue, mirror: Mirror) -> Target:
+    """Bring the mirror up to date, and find the task's place in it."""
+    task = lease.task
+    number = task.number if task.is_pull else task.conversation.pull_number
+    pull = forge.find(f"{forge.path}/pulls/{number}", Pull) if number else None
+    if pull and not task.is_pull and pull.state != "open":
+        pull = None  # the bot's earlier pull request is done with, so this is new work
+    mirror.fetch(forge, forge.repo, pull=pull.number if pull else None)
+    if not mirror.tip(forge.repo.default_branch):
+        raise Failure("repository_empty")
+    return _of_pull(task, forge, pull, mirror) if pull else _of_issue(lease, forge, issue, mirror)
+
+
+def why_unpushable(forge: Forge, pull: Pull, mirror: Mirror) -> str:
+    if pull.head.repo_id != pull.base.repo_id:
+        return "unpushable_fork"
+    if pull.head.ref == forge.repo.default_branch:
+        return "unpushable_default"
+    if pull.state != "open" or not mirror.tip(pull.head.ref):
+        return "unpushable_closed"
+    return "unpushable_protected" if forge.is_protected(pull.head.ref) else ""
+
+
+def _of_issue(lease: Lease, forge: Forge, issue: Issue, mirror: Mirror) -> Target:
+    task = lease.task
+    base = issue.ref.removeprefix("refs/heads/") or forge.repo.default_branch
+    if not mirror.tip(base):
+        lease.note(notices.say(task.language, "branch_missing", branch=notices.code(base)))
+        base = forge.repo.default_branch
+    branch = f"samovar/issue-{task.number}"
+    commit = mirror.tip(base)
+    return Target(base, commit, f"{branch}-{task.pk}" if mirror.tip(branch) else branch, commit)
+
+
+def _of_pull(task: Task, forge: Forge, pull: Pull, mirror: Mirror) -> Target:
+    unpushable = why_unpushable(forge, pull, mirror)
+    on_its_branch = unpushable in ("", "unpushable_protected")
+    latest = mirror.tip(pull.head.ref) if on_its_branch else mirror.git.resolve(f"refs/pull/{pull.number}/head")
+    if not latest:
+        raise Failure("gitea_unavailable", f"the pull request {pull.number} has no head yet")
+    then = trigger_from(task.trigger).subject.head
+    seen = mirror.git.resolve(then.sha) if then and then.sha else latest
+    # A stranger can push to their own pull request after the request, and nobody has asked for that code to be run.
+    strangers = unpushable == "unpushable_fork" or not mirror.tip(pull.head.ref)
+    if strangers and not seen:
+        raise Failure("head_replaced")
+    head, seen = seen if strangers else latest, seen or latest
+    base = pull.base.ref if mirror.tip(pull.base.ref) else forge.repo.default_branch
+    branch = pull.head.ref if on_its_branch else f"pull-{pull.number}"
+    own_draft = pull.draft and forge.is_bot(pull.user)
+    return Target(base, mirror.tip(base), branch, head, pull.number, pull.html_url, seen, unpushable, own_draft)

@@ -1,0 +1,136 @@
+"""One Codex turn for a task, within its deadlines and budgets."""
+
+import hashlib
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from django.conf import settings
+
+from gitea_agent.codex import config, events, tools
+from gitea_agent.codex.permissions import Sandbox
+from gitea_agent.codex.rpc import Json
+from gitea_agent.codex.session import Thread, codex
+from gitea_agent.messages import notices
+from gitea_agent.messages.failures import Failure
+from gitea_agent.models import Conversation, Task, Turn
+from gitea_agent.queue import budgets, capacity
+from gitea_agent.queue.leases import Lease
+from gitea_agent.run import changes, instructions
+from gitea_agent.run.journal import LONGEST_MESSAGE, Journal
+from gitea_agent.run.targets import target_of
+from gitea_agent.sandbox.processes import identity_of
+from gitea_agent.workspace import folders
+from gitea_agent.workspace.workspace import Workspace
+from samovar.core.outages import DATABASE_OUTAGES
+from samovar.core.text import shorten, storable
+
+REPLY_RETRY_SECONDS = 300
+#: In place of the digest of a thread's tools: it matches none, so the thread is not resumed.
+SPENT = "spent"
+#: The keys of a profile's ``extraConfig`` that reach Codex. None of them can widen the sandbox or add a tool.
+EXTRA_CONFIG = (
+    *("model_context_window", "model_auto_compact_token_limit", "tool_output_token_limit"),
+    *("model_reasoning_summary", "model_verbosity"),
+)
+
+Compose = Callable[[Thread, str], list[Json]]
+
+
+def take_turn(lease: Lease, workspace: Workspace, sandbox: Sandbox, kind: Turn.Kind, compose: Compose) -> str:
+    """Run the turn, and return the agent's question if it has one. However it ends, what it left is saved."""
+    task = lease.task
+    _require_tokens(task)
+    seconds = budgets.seconds_left(task) if kind == Turn.Kind.MAIN else REPLY_RETRY_SECONDS
+    lease.confirm()
+    journal, status, frees_disk = Journal(task, Turn.objects.create(task=task, kind=kind)), "interrupted", False
+    with folders.locked(workspace.root):  # a backup may be reading the files
+        workspace.remember(busy="turn", task=task.pk)
+    try:
+        _converse(lease, workspace, sandbox, journal, compose, time.monotonic() + seconds)
+        status = "asked" if journal.question else "completed"
+    except Failure as failure:
+        status, frees_disk = "failed", failure.code == "disk_full"
+        if frees_disk:
+            folders.remove(sandbox.scratch)
+        if failure.code in ("model_context_exceeded", "model_refused"):  # the same history would fail again
+            Conversation.objects.filter(pk=task.conversation_id).update(thread_tools=SPENT)
+        raise
+    finally:
+        lease.await_database()
+        journal.end(status)
+        if lease.is_held():
+            _keep(lease, workspace, journal)
+            if frees_disk:
+                workspace.remove_files()
+    task.refresh_from_db(fields=["reply", "proposal", "review"])
+    if journal.answer and not (task.reply or (task.review and kind == Turn.Kind.MAIN)):
+        lease.save(reply=shorten(storable(journal.answer), LONGEST_MESSAGE))
+    for domain in dict.fromkeys(journal.refused_domains[: notices.MOST_NAMES]):
+        lease.note(notices.say(task.language, "domain_refused", domain=notices.code(domain)))
+    return shorten(storable(journal.question), LONGEST_MESSAGE)
+
+
+def _converse(
+    lease: Lease, workspace: Workspace, sandbox: Sandbox, journal: Journal, compose: Compose, deadline: float
+) -> None:
+    task, conversation, repository = lease.task, lease.task.conversation, lease.task.repository
+    instance, profile = repository.instance, repository.profile
+
+    def watch() -> None:
+        lease.check()
+        capacity.require_disk()
+        if time.monotonic() > deadline:
+            raise Failure("budget_task_time")
+
+    token = lease.mint_token()
+    offered = tools.official(instance.url, instance.token) if settings.GITEA_MCP_COMMAND else tools.hub(token)
+    folders.remove(sandbox.scratch)
+    rules = instructions.of(task, workspace, target_of(task))
+    digest = hashlib.sha256(rules.encode()).hexdigest()
+    with codex(sandbox, watch, model=(profile and profile.model) or config.model()) as session:
+        workspace.codex_file.write_text(identity_of(session.peer.process.pid))
+        session.require_login()
+        extra = {key: value for key, value in (profile.extra_config if profile else {}).items() if key in EXTRA_CONFIG}
+        known = conversation.thread_id if conversation.thread_tools == offered.digest else ""
+        thread = session.open_thread(known, offered, rules, config=extra)
+        items = compose(thread, token)
+        if thread.resumed and conversation.thread_instructions != digest:
+            session.replace_instructions(thread, rules)
+        turn_id = session.start_turn(thread, items, effort=profile.effort if profile else "")
+        journal.begin(thread, offered.digest, digest, turn_id)
+        for event in events.follow(session, thread, turn_id, offered):
+            match event:
+                case events.Item(fields):
+                    journal.add(fields)
+                case events.Usage(thread_tokens):
+                    journal.count(thread_tokens)
+                    with suppress(*DATABASE_OUTAGES):
+                        _require_tokens(task, least=0)
+                case events.Question(text):
+                    journal.question = "\n\n".join(filter(None, [journal.question, text]))
+                case events.Answer(text):
+                    journal.answer = text
+
+
+def _require_tokens(task: Task, least: int = 1) -> None:
+    if (left := budgets.allowance(task)) and left.tokens < least:
+        raise Failure(left.code)
+
+
+def _keep(lease: Lease, workspace: Workspace, journal: Journal) -> None:
+    """Only the main turn's files and words count: the reply's retry is there to post, not to work."""
+    task = lease.task
+    task.refresh_from_db(fields=["proposal"])
+    with folders.locked(workspace.root):  # a tool may still be at work in it
+        commit, unsaved = workspace.end_turn((task.proposal or {}).get("keep", []))
+    kept: dict[str, Any] = {"notes": [*task.notes, *changes.notes_on(unsaved, task.language)]}
+    if journal.last_message and not task.last_message:
+        kept["last_message"] = journal.last_message
+    if journal.turn.kind == Turn.Kind.MAIN:
+        diff = commit and changes.shown_diff(task, workspace, changes.change_of(workspace, commit, task.proposal))
+        kept |= {"commit": commit, "commit_host": settings.HOST_ID, "diff": diff}
+    Task.objects.filter(pk=task.pk, lease=lease.id).update(lease=lease.id, **kept)
+    for name, value in kept.items():
+        setattr(task, name, value)

@@ -1,1 +1,0 @@
-"""What a worker does with a task: prepare, run a turn, publish, reply."""
