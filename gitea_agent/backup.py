@@ -1,7 +1,6 @@
 """Codex's threads and sign-in, and unpushed work. Mirrors and checkouts come back from Gitea."""
 
 import logging
-import mmap
 import re
 import zlib
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from django.db.models import F, Q, Value
 from django.db.models.functions import Concat, Substr
 from django.utils import timezone
 
+from gitea_agent.codex.backup import threads
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Conversation, Effect, Instance, Repository, Task, Turn
 from gitea_agent.queue.recovery import INTERRUPTED
@@ -33,15 +33,7 @@ SKIPPED_IDS = 100_000
 _LFS_POINTER = re.compile(rb"blob \d+\0version https://git-lfs\S+\noid sha256:(\w\w)(\w\w)(\w{60})\n")
 
 
-@saves("codex", lambda: settings.CODEX_HOME)
-def threads() -> Iterator[Saved]:
-    """Not Codex's SQLite files: they hold absolute paths, and it builds them again from the logs."""
-    for name in ("config.toml", "samovar-revision", "auth.json", "AGENTS.md"):
-        if (settings.CODEX_HOME / name).is_file():
-            yield Saved(settings.CODEX_HOME / name)
-    for log in settings.CODEX_HOME.glob("sessions/**/rollout-*"):
-        with suppress(FileNotFoundError):
-            yield Saved(log, _whole_lines(log) if log.suffix == ".jsonl" else None)
+saves("codex", lambda: settings.CODEX_HOME)(threads)
 
 
 @saves("workspaces", folders.root)
@@ -95,14 +87,6 @@ def _distrust_what_was_under_way() -> None:
             finish_abort(task)
         else:
             move(task, State.RETRY_WAIT, reason="a backup was restored", error_code=INTERRUPTED, run_at=timezone.now())
-
-
-def _whole_lines(log: Path) -> int:
-    """Codex may be in the middle of the last one."""
-    if not log.stat().st_size:
-        return 0
-    with log.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return content.rfind(b"\n") + 1
 
 
 def _save_the_files(workspace: Workspace) -> None:

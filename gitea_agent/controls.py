@@ -15,7 +15,7 @@ from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Control, Delivery, Effect, Repository, Task
 from gitea_agent.queue import stopping
 from gitea_agent.queue.entry import follow
-from gitea_agent.queue.transitions import Stale, move
+from gitea_agent.queue.transitions import TaskChanged, move
 from gitea_agent.states import PENDING, RETRYABLE, State
 from gitea_agent.triggers import trigger_from
 from samovar.core import scopes
@@ -46,7 +46,7 @@ def control(action: str, target: Target, *, by: Caller, reason: str, key: str) -
                 audit(f"control.{action}", target, by=by, reason=reason)
                 record.task = VERBS[type(target)][action](target, by, reason)
                 record.save(update_fields=["task"])
-    except (Stale, IntegrityError):
+    except (TaskChanged, IntegrityError):
         raise Conflict("changed_meanwhile", _("It has just changed."), hint=_("Look again."), retryable=True) from None
     except Failure as spent:
         refusal = spent.explained()

@@ -9,12 +9,12 @@ from django.conf import settings
 from django.utils.translation import gettext as _
 
 from gitea_agent.codex import config, tools, trial
-from gitea_agent.forge.objects import Hook
+from gitea_agent.forge import hooks, permissions
 from gitea_agent.forge.repository import Forge
-from gitea_agent.intake.rights import sees_all_teams
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Delivery, Instance, ModelChoice, Repository
 from gitea_agent.repositories.connect import NO_DELIVERY_HINT
+from gitea_agent.repositories.remotes import remote_of
 from gitea_agent.workspace import lfs
 from gitea_agent.workspace.git import OLDEST_VERSION, Git, network_failure
 from samovar.core.checkup import Finding, Level, check
@@ -37,8 +37,7 @@ def git() -> Iterator[Finding]:
 @check("sandbox")
 def sandbox() -> Iterator[Finding]:
     try:
-        with trial.trial_session():
-            pass
+        trial.try_sandbox()
     except Failure as failure:
         raise failure.explained() from None
     yield Finding(Level.OK, _("Codex's sandbox starts, and hides Samovar's home."))
@@ -125,14 +124,14 @@ def deliveries() -> Iterator[Finding]:
 
 
 def _repository(forge: Forge) -> Iterator[Finding]:
-    repository, instance, rights = forge.repository, forge.repository.instance, forge.repo.permissions
-    if not (rights and rights.push):
+    repository, instance, repo = forge.repository, forge.repository.instance, forge.repo
+    if not repo.can_push:
         raise Failure("gitea_forbidden", "it has no write access")
-    if (listed := Git(settings.HOME).reaching(forge).attempt("ls-remote", "origin", "HEAD")).returncode:
+    if (listed := Git(settings.HOME).reaching(remote_of(forge)).attempt("ls-remote", "origin", "HEAD")).returncode:
         raise network_failure(listed.stderr)
     yield Finding(Level.OK, _("@%(bot)s can read it and write to it.") % {"bot": instance.bot_login})
 
-    if not rights.admin:
+    if not repo.is_admin:
         yield Finding(
             Level.WARNING,
             _(
@@ -141,12 +140,10 @@ def _repository(forge: Forge) -> Iterator[Finding]:
             ),
             _("Make the bot an administrator of the repository, or name people in the `allowed_users` setting."),
         )
-    elif forge.repo.owner_login.lower() not in instance.organisations:
-        hooks = [each for each in forge.pages(f"{forge.path}/hooks", Hook) if each.active]
-        if not any(each.config.get("url", "").endswith(instance.hook_path) for each in hooks):
-            message = _("it has no webhook, so requests wait for the next poll.")
-            yield Finding(Level.WARNING, message, _("Run `samovar gitea connect` again, if Gitea can reach Samovar."))
-    if rights.admin and not sees_all_teams(forge):
+    elif repo.owner_login.lower() not in instance.organisations and not hooks.is_active(forge, repo, instance):
+        message = _("it has no webhook, so requests wait for the next poll.")
+        yield Finding(Level.WARNING, message, _("Run `samovar gitea connect` again, if Gitea can reach Samovar."))
+    if repo.is_admin and not permissions.sees_all_teams(forge, repo):
         yield Finding(
             Level.WARNING,
             _(

@@ -36,7 +36,7 @@ def is_dead(holder: str) -> bool:
     return False
 
 
-def forget_the_dead() -> None:
+def forget_dead_holders() -> None:
     for file in _folder().iterdir():
         is_dead(file.name)
 

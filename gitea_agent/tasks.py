@@ -6,15 +6,16 @@ from contextlib import suppress
 from django.conf import settings
 from filelock import FileLock, Timeout
 
-from gitea_agent import wake
+from gitea_agent import holders, wake
 from gitea_agent.effects import duplicates, outbox
 from gitea_agent.forge.repository import Forge
 from gitea_agent.intake import lookup
-from gitea_agent.intake import poll as polling
+from gitea_agent.intake.poll import poll_instance
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Instance, Repository
 from gitea_agent.queue import approvals, claims, recovery
-from gitea_agent.run import context, runner
+from gitea_agent.repositories.remotes import remote_of
+from gitea_agent.run import context, retention, runner
 from gitea_agent.states import PENDING
 from gitea_agent.workspace import cleanup, spare
 from samovar.celery import app, periodic, stopping
@@ -56,7 +57,9 @@ def resume_decided() -> None:
 
 @app.task
 def stock_spare(repository_id: int) -> None:
-    spare.stock(_forge(repository_id))
+    forge = _forge(repository_id)
+    with suppress(Failure):
+        spare.stock(repository_id, remote_of(forge), forge.repo.default_branch)
 
 
 @periodic(SWEEP_SECONDS, every_host=True)
@@ -65,8 +68,8 @@ def sweep() -> None:
     if not Instance.objects.exists():
         return
     recovery.recover_dead_leases()
-    recovery.cancel_the_stranded()
-    approvals.drop_those_of_stopped_tasks()
+    recovery.cancel_in_disabled_repositories()
+    approvals.reject_for_stopped_tasks()
     approvals.resume_decided()
     for repository_id, number in outbox.due():
         wake.post_queued(repository_id, number)
@@ -81,13 +84,15 @@ def poll() -> None:
     # A slow Gitea must not fill the worker with polls that wait for it.
     with suppress(Timeout), FileLock(settings.HOME / "poll.lock", blocking=False):
         for instance in Instance.objects.all():
-            polling.poll_instance(instance)
-        duplicates.delete_late_ones()
+            poll_instance(instance)
+        duplicates.delete_late_duplicates()
 
 
 @periodic(3600, every_host=True)
 def keep_house() -> None:
-    cleanup.keep_house()
+    retention.delete_old_rows()
+    holders.forget_dead_holders()
+    cleanup.clean_up()
 
 
 def _forge(repository_id: int) -> Forge:

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from gitea_agent.forge.objects import Asset, Branch, Comment, Issue, Pull, User
-from gitea_agent.models import Delivery, Way
+from gitea_agent.models import Delivery, TriggerKind
 from samovar.core.text import shorten, storable
 
 LONGEST_TEXT = 64_000
@@ -43,7 +43,7 @@ class Trigger(Struct, frozen=True, tag=True):
     """A request, not yet authorised. Its key is the same however often, and by whichever route, it is seen."""
 
     key: str
-    way: Way
+    way: TriggerKind
     subject: Subject
     sender: User
     at: datetime
@@ -56,15 +56,17 @@ class Trigger(Struct, frozen=True, tag=True):
     sender_known: bool = True
 
     @classmethod
-    def of_comment(cls, comment: Comment, subject: Subject, way: Way, *, at: datetime, **more: Any) -> "Trigger":
+    def of_comment(
+        cls, comment: Comment, subject: Subject, way: TriggerKind, *, at: datetime, **more: Any
+    ) -> "Trigger":
         given = {"sender": comment.author, "comment_id": comment.id, "assets": comment.assets or [], **more}
         return cls(comment_key(comment.id), way, subject, at=at, text=bounded(comment.body), **given)
 
 
-class Lead(Struct, frozen=True, tag=True):
+class PossibleTrigger(Struct, frozen=True, tag="Lead"):
     """An event that may be a request. Only the issue's timeline can tell."""
 
-    ways: list[Way]
+    ways: list[TriggerKind]
     number: int
     #: None is anyone.
     sender: User | None

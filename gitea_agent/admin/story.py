@@ -9,7 +9,7 @@ from django.utils.translation import gettext_lazy as _
 from gitea_agent.admin.controls import WORDING
 from gitea_agent.admin.wording import tone_of
 from gitea_agent.models import Delivery, Effect, Step, Task
-from gitea_agent.reports import task as reports
+from gitea_agent.reports.task import audit_events
 from gitea_agent.states import State
 from samovar.core.models import AuditEvent
 
@@ -56,7 +56,7 @@ class Moment(NamedTuple):
 def timeline(task: Task) -> list[Moment]:
     moments = [
         *map(_of_delivery, task.deliveries.order_by("pk")),
-        *map(_of_event, reports.timeline(task)),
+        *map(_of_event, audit_events(task)),
         *map(_of_effect, task.effects.defer("body")),
     ]
     return sorted(moments, key=lambda moment: moment.time)

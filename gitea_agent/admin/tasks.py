@@ -13,7 +13,7 @@ from gitea_agent.admin.controls import ControlledAdmin
 from gitea_agent.admin.filters import RepositoryFilter
 from gitea_agent.models import Task
 from gitea_agent.reports import search
-from gitea_agent.reports import task as reports
+from gitea_agent.reports.task import error_of, why_waiting
 from gitea_agent.states import OPEN
 from samovar.core.admin.base import LogAdmin
 from samovar.core.crosslinks import links_for
@@ -74,8 +74,8 @@ class TaskAdmin(ControlledAdmin, LogAdmin):
             "task": task,
             "tone": wording.tone_of(task.state),
             "is_open": task.state in OPEN,
-            "why_waiting": reports.why_waiting(task),
-            "error": reports.error_of(task),
+            "why_waiting": why_waiting(task),
+            "error": error_of(task),
             "steps": steps,
             "cut": cut,
             "last_step": steps[-1].pk if steps else seen,

@@ -8,7 +8,7 @@ from django.utils.html import format_html
 from django.utils.translation import gettext as _
 
 from gitea_agent.models import Repository, Task
-from gitea_agent.reports import task as reports
+from gitea_agent.reports.task import error_of, why_waiting
 from gitea_agent.states import ACTIVE, CLAIMABLE, State
 
 _TONES = {
@@ -31,12 +31,12 @@ def tag(state: str, label: str) -> str:
 def in_brief(task: Task) -> str:
     """Why it failed or waits. Who is ahead of it in the queue takes queries, and is left to its own page."""
     if task.state in (State.BLOCKED_WORKSPACE, State.WAITING_USER):
-        return reports.why_waiting(task)
-    error = reports.error_of(task)[0]
+        return why_waiting(task)
+    error = error_of(task)[0]
     if task.state not in CLAIMABLE:
         return error
     if task.lease or task.run_at > timezone.now() or task.repository.status != Repository.Status.ACTIVE:
-        return f"{error} {reports.why_waiting(task)}".strip()
+        return f"{error} {why_waiting(task)}".strip()
     return _("It waits for its turn.")
 
 

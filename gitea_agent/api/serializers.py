@@ -4,8 +4,8 @@ from rest_framework import serializers
 
 from capabilities.models import AgentProfile
 from gitea_agent import controls
-from gitea_agent.models import Delivery, Effect, Instance, Repository, Step, Task, TenantBudget, Turn, Way
-from gitea_agent.reports import task as reports
+from gitea_agent.models import Delivery, Effect, Instance, Repository, Step, Task, TenantBudget, TriggerKind, Turn
+from gitea_agent.reports.task import error_of
 from samovar.core.address import public_url
 from samovar.core.api.audit import AuditEventSerializer
 from samovar.core.api.base import CamelCase, CamelCaseModel
@@ -31,10 +31,10 @@ class TaskSerializer(CamelCaseModel):
         return task.error_code or None
 
     def get_message(self, task: Task) -> str:
-        return reports.error_of(task)[0]
+        return error_of(task)[0]
 
     def get_hint(self, task: Task) -> str:
-        return reports.error_of(task)[1]
+        return error_of(task)[1]
 
 
 class DeliverySerializer(CamelCaseModel):
@@ -121,7 +121,7 @@ def _words(**options: Any) -> serializers.ListField:
 
 class RepositorySerializer(CamelCaseModel):
     profile = OwnProfile(slug_field="name", allow_null=True, required=False)
-    ways = serializers.ListField(child=serializers.ChoiceField(Way.choices), max_length=50, required=False)
+    ways = serializers.ListField(child=serializers.ChoiceField(TriggerKind.choices), max_length=50, required=False)
     allowed_users = _words()
     setup_inputs = _words()
     readable_paths = _words()

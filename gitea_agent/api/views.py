@@ -13,10 +13,10 @@ from rest_framework.routers import SimpleRouter
 from gitea_agent import controls
 from gitea_agent.api import serializers
 from gitea_agent.models import Delivery, Instance, Repository, Step, Task, TenantBudget
-from gitea_agent.reports import search as finding
-from gitea_agent.reports import task
-from gitea_agent.repositories import connect as connecting
+from gitea_agent.reports.search import search
+from gitea_agent.reports.task import report_of
 from gitea_agent.repositories import settings
+from gitea_agent.repositories.connect import connect
 from samovar.core import scopes
 from samovar.core.api.base import TenantViewSet, validated
 
@@ -46,7 +46,7 @@ class Searchable(filters.FilterSet):
     q = filters.CharFilter(method="search", label="#12, a link to the issue, or words in the newest 5,000 rows.")
 
     def search(self, rows: QuerySet, name: str, term: str) -> QuerySet:
-        return finding.search(rows, term, tenant_id=self.request.auth.tenant_id)
+        return search(rows, term, tenant_id=self.request.auth.tenant_id)
 
 
 class TaskFilter(Searchable):
@@ -74,7 +74,7 @@ class TaskViewSet(Readable):
     @action(detail=True, filter_backends=[])
     def report(self, request: Request, pk: str) -> Response:
         """The chain of delivery, task, thread, turn and comment."""
-        return Response(serializers.ReportSerializer(task.chain(self.get_object())).data)
+        return Response(serializers.ReportSerializer(report_of(self.get_object())).data)
 
     @extend_schema(responses=serializers.StepSerializer(many=True))
     @action(detail=True, filter_backends=[])
@@ -124,7 +124,7 @@ class RepositoryViewSet(Readable):
     @action(detail=False, methods=["post"])
     def connect(self, request: Request) -> Response:
         """Connect repositories of a Gitea. For the operator."""
-        connection = connecting.connect(**validated(serializers.ConnectSerializer, request.data), by=self.caller)
+        connection = connect(**validated(serializers.ConnectSerializer, request.data), by=self.caller)
         return Response(serializers.ConnectionSerializer(connection).data)
 
     @extend_schema(request=serializers.BudgetSerializer, responses=serializers.BudgetSerializer)

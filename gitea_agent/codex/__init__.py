@@ -1,1 +1,1 @@
-"""Driving ``codex app-server``. Nothing here knows of Gitea or of tasks."""
+"""All that knows Codex: its protocol, files and configuration. Nothing here knows of Gitea or of tasks."""

@@ -1,24 +1,18 @@
 """The CODEX_HOME: its config.toml, which chooses the model, and the environment that Codex is started with."""
 
 import os
-import uuid
+import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 from codex_cli_bin import bundled_codex_path
 from django.conf import settings
-from django.db import transaction
-from django.utils.translation import gettext as _
 from tomlkit.exceptions import TOMLKitError
 
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import ModelChoice
-from samovar.core import scopes
-from samovar.core.address import checked_address
-from samovar.core.audit import audit
-from samovar.core.errors import SamovarError
-from samovar.core.identity import Caller
 from samovar.core.outbound import network_environment
 from samovar.home import write_private
 
@@ -91,16 +85,16 @@ def environment() -> dict[str, str]:
     }
 
 
-@transaction.atomic
-def choose_model(choice: ModelChoice, *, by: Caller) -> None:
-    by.require(scopes.OPERATOR)
-    choice.base_url = choice.base_url and checked_address(choice.base_url, "invalid_base_url")
-    if not (choice.key.isascii() and choice.key.isprintable()):
-        raise SamovarError("invalid_key", _("The key has characters that no key has."), hint=_("Copy it again."))
-    choice.revision = uuid.uuid4()
-    choice.save()
-    audit("model.set", choice, by=by, model=choice.model, baseUrl=choice.base_url, tools=choice.tools)
-    read_config()
+def summary() -> dict[str, Any]:
+    config = read_config().unwrap()
+    chosen = {"model": config.get("model"), "baseUrl": provider().get("base_url")}
+    return chosen | {"contextWindow": config.get("model_context_window"), "config": str(config_file())}
+
+
+def log_in(api_key: str | None) -> bool:
+    """With no key, by a code that Codex prints."""
+    command = [binary(), "login", "--device-auth" if api_key is None else "--with-api-key"]
+    return not subprocess.run(command, env=environment(), input=api_key, text=True, stdout=sys.stderr).returncode
 
 
 def _apply(choice: ModelChoice, config: Any) -> None:

@@ -1,20 +1,26 @@
 """Following one turn to its end."""
 
+import json
+import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Literal
 
 from django.conf import settings
 from django.db import connection
 
 from gitea_agent.codex.errors import failure_of
-from gitea_agent.codex.rpc import Json, Peer, Refused
+from gitea_agent.codex.rpc import Json, RpcError, RpcProcess
 from gitea_agent.codex.session import Session, Thread
 from gitea_agent.codex.tools import Tools
 from gitea_agent.messages.failures import Failure
 
 _ACTIONS = ("commandExecution", "fileChange", "mcpToolCall", "dynamicToolCall")
+_REFUSED_DOMAIN = re.compile(
+    r'Network access to "([\w.:-]{1,253})" was blocked|"status":"blocked","host":"([\w.:-]{1,253})"'
+)
 #: Nobody is there to say yes.
 _DECLINED: dict[str, Json] = {
     "item/commandExecution/requestApproval": {"decision": "decline"},
@@ -24,10 +30,23 @@ _DECLINED: dict[str, Json] = {
 
 
 @dataclass(frozen=True)
-class Item:
-    """A message, command, edit or tool call as Codex reports it, once it has finished or the turn has."""
+class Started:
+    thread: Thread
+    turn_id: str
 
-    fields: Json
+
+@dataclass(frozen=True)
+class Action:
+    """A message, command, edit or tool call, once it has finished or the turn has."""
+
+    kind: Literal["message", "command", "edit", "tool"]
+    title: str = ""
+    text: str = ""
+    failed: bool = False
+
+    @property
+    def refused_domains(self) -> list[str]:
+        return [one or other for one, other in _REFUSED_DOMAIN.findall(self.text)] if self.kind == "command" else []
 
 
 @dataclass(frozen=True)
@@ -47,24 +66,24 @@ class Answer:
     text: str
 
 
-Event = Item | Usage | Question | Answer
+Event = Started | Action | Usage | Question | Answer
 
 
 def follow(session: Session, thread: Thread, turn_id: str, tools: Tools) -> Iterator[Event]:
     """A question ends the turn: its answer can take days, and comes as a new one."""
-    peer, asked, answer = session.peer, False, ""
+    rpc, asked, answer = session.rpc, False, ""
     running: dict[str, Json] = {}
 
     def ask(text: str) -> Question:
         nonlocal asked
         asked = True
-        with suppress(Refused):
+        with suppress(RpcError):
             session.call("turn/interrupt", threadId=thread.id, turnId=turn_id)
         return Question(text)
 
     while True:
         try:
-            message = peer.receive(settings.STALL_SECONDS)
+            message = rpc.receive(settings.STALL_SECONDS)
         except TimeoutError:
             raise Failure("turn_stalled") from None
         method, params = message.get("method"), message.get("params") or {}
@@ -74,7 +93,7 @@ def follow(session: Session, thread: Thread, turn_id: str, tools: Tools) -> Iter
         elif method == "item/completed":
             item = params["item"]
             running.pop(item["id"], None)
-            yield Item(item)
+            yield from _actions([item])
             if item.get("questions"):  # by request_user_input_async, which does not wait for an answer
                 yield ask(item["text"])
             elif item["type"] == "agentMessage" and item.get("phase") != "commentary" and not item.get("delivery"):
@@ -82,7 +101,7 @@ def follow(session: Session, thread: Thread, turn_id: str, tools: Tools) -> Iter
         elif method == "thread/tokenUsage/updated":
             yield Usage(params["tokenUsage"]["total"]["totalTokens"])
         elif method == "turn/completed" and params["turn"]["id"] == turn_id:
-            yield from map(Item, running.values())
+            yield from _actions(running.values())
             if params["turn"]["status"] != "completed" and not asked:
                 raise failure_of(params["turn"].get("error") or {})
             if not asked:
@@ -90,18 +109,34 @@ def follow(session: Session, thread: Thread, turn_id: str, tools: Tools) -> Iter
             return
         elif method == "item/tool/call":
             # Apart, so that an abort or a deadline need not wait for a slow tool.
-            threading.Thread(target=_serve, args=[peer, tools, message], daemon=True).start()
+            threading.Thread(target=_serve, args=[rpc, tools, message], daemon=True).start()
         elif method == "item/tool/requestUserInput":
             yield ask("\n\n".join(map(_worded, params["questions"])))
         elif method in _DECLINED:
-            peer.send(id=message["id"], result=_DECLINED[method])
+            rpc.send(id=message["id"], result=_DECLINED[method])
         elif method and "id" in message:
-            peer.send(id=message["id"], error={"code": -32601, "message": "Samovar does not offer this."})
+            rpc.send(id=message["id"], error={"code": -32601, "message": "Samovar does not offer this."})
 
 
-def _serve(peer: Peer, tools: Tools, request: Json) -> None:
+def _actions(items: Iterable[Json]) -> Iterator[Action]:
+    for item in items:
+        failed = item.get("status") in ("failed", "declined")
+        match item["type"]:
+            case "agentMessage":
+                yield Action("message", text=item["text"])
+            case "commandExecution":
+                yield Action("command", item["command"], item["aggregatedOutput"] or "", failed)
+            case "fileChange":
+                names = [change["path"].rpartition("/files/")[2] for change in item["changes"]]
+                yield Action("edit", ", ".join(names), "\n".join(change["diff"] for change in item["changes"]), failed)
+            case "mcpToolCall" | "dynamicToolCall":
+                # Not its arguments: those of an upstream's tool can be anything, and are kept in no log.
+                yield Action("tool", item["tool"], json.dumps(item["error"]) if item.get("error") else "", failed)
+
+
+def _serve(rpc: RpcProcess, tools: Tools, request: Json) -> None:
     try:
-        peer.send(id=request["id"], result=tools.call(request["params"]["tool"], request["params"]["arguments"]))
+        rpc.send(id=request["id"], result=tools.call(request["params"]["tool"], request["params"]["arguments"]))
     finally:
         connection.close()
 

@@ -1,10 +1,9 @@
-"""What the agent's commands may touch, as Codex configuration. It overrides the operator's config.toml."""
+"""A sandbox as Codex's configuration. It overrides the operator's config.toml."""
 
 import hashlib
 import os
 import shutil
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from codex_cli_bin import bundled_package_dir, bundled_path_dir
 from django.conf import settings
 
 from gitea_agent.messages.failures import Failure
+from gitea_agent.sandbox.grants import Sandbox
 from samovar.core.outbound import ca_environment, ca_file
 
 PROFILE = "samovar-task"
@@ -36,79 +36,70 @@ _FEATURES_OFF = (
 )
 
 
-@dataclass(frozen=True)
-class Sandbox:
-    folder: Path
-    #: Holds the commands' temporary folder and their shell's start-up file.
-    scratch: Path
-    home: Path
-    writable: list[Path] = field(default_factory=list)
-    readable: list[Path] = field(default_factory=list)
-    programs: list[Path] = field(default_factory=list)
-    domains: list[str] = field(default_factory=list)
-    variables: dict[str, str] = field(default_factory=dict)
+def furnish(sandbox: Sandbox) -> None:
+    """Fill ``scratch``, which must be new."""
+    sandbox.scratch.mkdir(parents=True)
+    (sandbox.scratch / "tmp").mkdir()
+    sandbox.home.mkdir(exist_ok=True)
+    _shell_start(sandbox).write_text(_FAIL_SLOWLY)
 
-    def furnish(self) -> None:
-        """Fill ``scratch``, which must be new."""
-        self.scratch.mkdir(parents=True)
-        (self.scratch / "tmp").mkdir()
-        self.home.mkdir(exist_ok=True)
-        self._shell_start.write_text(_FAIL_SLOWLY)
 
-    @property
-    def _shell_start(self) -> Path:
-        return self.scratch / ".zshenv"
+def _shell_start(sandbox: Sandbox) -> Path:
+    return sandbox.scratch / ".zshenv"
 
-    def arguments(self) -> list[str]:
-        """For Codex's command line, so that they hold for threads and for single commands alike."""
-        return [part for key, value in self._config().items() for part in ("-c", f"{key}={_inline(value)}")]
 
-    def _config(self) -> dict[str, Any]:
-        readable = [path for path in (bundled_package_dir(), ca_file(), *self.readable) if path.exists()]
-        writable = [self.folder, self.scratch, self.home, *self.writable]
-        filesystem = {
-            ":minimal": "read",
-            **dict.fromkeys(map(str, _mountable(readable, beside=writable)), "read"),
-            **dict.fromkeys(map(str, writable), "write"),
-        }
-        # With the network simply off, asyncio and Node break, as they need sockets. Behind Codex's proxy a command
-        # has a loopback of its own, and reaches the listed domains alone, private addresses among them.
-        network = {"enabled": True, "allow_local_binding": True, "domains": dict.fromkeys(self.domains, "allow")}
-        return {
-            "default_permissions": PROFILE,
-            f"permissions.{PROFILE}": {"filesystem": filesystem, "network": network},
-            "shell_environment_policy": {"inherit": "none", "set": self._environment()},
-            "allow_login_shell": False,  # /etc/profile would reset PATH
-            # Or Codex would obey the repository's own .codex/config.toml, outside the sandbox.
-            "projects": {str(self.folder): {"trust_level": "untrusted"}},
-            "features": {
-                **dict.fromkeys(_FEATURES_OFF, False),
-                "network_proxy": True,
-                "default_mode_request_user_input": True,
-            },
-            "agents.enabled": False,
-            # Codex's own skills lie where no command can read them, and the workspace's may be a stranger's.
-            "skills.include_instructions": False,
-            "skills.bundled.enabled": False,
-            "web_search": "disabled",
-            "notify": [],
-            "check_for_update_on_startup": False,
-            "suppress_unstable_features_warning": True,
-        }
+def arguments(sandbox: Sandbox) -> list[str]:
+    """For Codex's command line, so that they hold for threads and for single commands alike."""
+    return [part for key, value in _config(sandbox).items() for part in ("-c", f"{key}={_inline(value)}")]
 
-    def _environment(self) -> dict[str, str]:
-        path = [_folder_of_bubblewrap(), *self.programs, *SYSTEM_PATH]
-        path += [folder.resolve() for folder in [bundled_path_dir()] if folder]
-        return {
-            "HOME": str(self.home),
-            "TMPDIR": str(self.scratch / "tmp"),
-            "PATH": os.pathsep.join(map(str, path)),
-            "BASH_ENV": str(self._shell_start),
-            "ZDOTDIR": str(self.scratch),
-            "LANG": "C.UTF-8",
-            **ca_environment(),
-            **self.variables,
-        }
+
+def _config(sandbox: Sandbox) -> dict[str, Any]:
+    readable = [path for path in (bundled_package_dir(), ca_file(), *sandbox.readable) if path.exists()]
+    writable = [sandbox.folder, sandbox.scratch, sandbox.home, *sandbox.writable]
+    filesystem = {
+        ":minimal": "read",
+        **dict.fromkeys(map(str, _mountable(readable, beside=writable)), "read"),
+        **dict.fromkeys(map(str, writable), "write"),
+    }
+    # With the network simply off, asyncio and Node break, as they need sockets. Behind Codex's proxy a command
+    # has a loopback of its own, and reaches the listed domains alone, private addresses among them.
+    network = {"enabled": True, "allow_local_binding": True, "domains": dict.fromkeys(sandbox.domains, "allow")}
+    return {
+        "default_permissions": PROFILE,
+        f"permissions.{PROFILE}": {"filesystem": filesystem, "network": network},
+        "shell_environment_policy": {"inherit": "none", "set": _environment(sandbox)},
+        "allow_login_shell": False,  # /etc/profile would reset PATH
+        # Or Codex would obey the repository's own .codex/config.toml, outside the sandbox.
+        "projects": {str(sandbox.folder): {"trust_level": "untrusted"}},
+        "features": {
+            **dict.fromkeys(_FEATURES_OFF, False),
+            "network_proxy": True,
+            "default_mode_request_user_input": True,
+        },
+        "agents.enabled": False,
+        # Codex's own skills lie where no command can read them, and the workspace's may be a stranger's.
+        "skills.include_instructions": False,
+        "skills.bundled.enabled": False,
+        "web_search": "disabled",
+        "notify": [],
+        "check_for_update_on_startup": False,
+        "suppress_unstable_features_warning": True,
+    }
+
+
+def _environment(sandbox: Sandbox) -> dict[str, str]:
+    path = [_folder_of_bubblewrap(), *sandbox.programs, *SYSTEM_PATH]
+    path += [folder.resolve() for folder in [bundled_path_dir()] if folder]
+    return {
+        "HOME": str(sandbox.home),
+        "TMPDIR": str(sandbox.scratch / "tmp"),
+        "PATH": os.pathsep.join(map(str, path)),
+        "BASH_ENV": str(_shell_start(sandbox)),
+        "ZDOTDIR": str(sandbox.scratch),
+        "LANG": "C.UTF-8",
+        **ca_environment(),
+        **sandbox.variables,
+    }
 
 
 def _folder_of_bubblewrap() -> Path:

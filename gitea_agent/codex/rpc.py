@@ -23,15 +23,15 @@ EXIT_SECONDS = 3
 LOG_TAIL = 2000
 
 
-class Gone(Exception):
+class ProcessExited(Exception):
     """The process has ended. The argument is the end of its log."""
 
 
-class Refused(Exception):
+class RpcError(Exception):
     """It answered a request with an error."""
 
 
-class Peer:
+class RpcProcess:
     """``watch`` is called throughout every wait, and ends it by raising."""
 
     def __init__(
@@ -63,7 +63,7 @@ class Peer:
                 raise TimeoutError
         if "error" in message:
             error = message["error"]
-            raise Refused(str(error.get("message") if isinstance(error, dict) else error))
+            raise RpcError(str(error.get("message") if isinstance(error, dict) else error))
         return message.get("result")
 
     def receive(self, seconds: float) -> Json:
@@ -90,7 +90,9 @@ class Peer:
             if message is None:
                 self._inbox.put(None)
                 size = os.fstat(self._log.fileno()).st_size
-                raise Gone(os.pread(self._log.fileno(), LOG_TAIL, max(0, size - LOG_TAIL)).decode(errors="replace"))
+                raise ProcessExited(
+                    os.pread(self._log.fileno(), LOG_TAIL, max(0, size - LOG_TAIL)).decode(errors="replace")
+                )
             if message:
                 return message
             if time.monotonic() > deadline:

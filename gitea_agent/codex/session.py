@@ -2,26 +2,24 @@
 
 import base64
 import logging
-import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from django.conf import settings
 
-from gitea_agent.codex import catalogue
-from gitea_agent.codex import config as home
-from gitea_agent.codex.permissions import PROFILE, Sandbox
-from gitea_agent.codex.rpc import Gone, Json, Peer, Refused
+from gitea_agent.codex import catalogue, config, permissions
+from gitea_agent.codex.rpc import Json, ProcessExited, RpcError, RpcProcess
 from gitea_agent.codex.tools import Tools
 from gitea_agent.messages.failures import Failure
+from gitea_agent.sandbox import scripts
+from gitea_agent.sandbox.grants import Sandbox
 from samovar import __version__
 
 logger = logging.getLogger(__name__)
 
-OUTPUT_BYTES = 4000
-_KILLED = (128 + signal.SIGKILL, 128 + signal.SIGTERM)
 _OPTIONAL_CALLS: dict[str, Json] = {
     "experimentalFeature/enablement/set": {"enablement": {}},
     "collaborationMode/list": {},
@@ -39,94 +37,88 @@ class Thread:
     resumed: bool
 
 
+@dataclass(frozen=True)
+class Message:
+    """What starts a turn."""
+
+    texts: Sequence[str]
+    images: Sequence[Path] = ()
+
+
 @contextmanager
 def codex(sandbox: Sandbox, watch: Callable[[], None] = lambda: None, *, model: str = "") -> Iterator["Session"]:
     """A session whose sandbox is proven. Codex and its commands have ended when the block has."""
-    sandbox.furnish()
-    command = [home.binary(), "app-server", *sandbox.arguments(), *catalogue.arguments_for(model)]
-    peer = Peer(command, home.environment(), settings.CODEX_HOME, watch)
+    permissions.furnish(sandbox)
+    command = [config.binary(), "app-server", *permissions.arguments(sandbox), *catalogue.arguments_for(model)]
+    rpc = RpcProcess(command, config.environment(), settings.CODEX_HOME, watch)
     try:
-        session = Session(peer, sandbox, model)
+        session = Session(rpc, sandbox, model)
         session.greet()
         session.prove_sandbox()
         yield session
-    except Gone as gone:
+    except ProcessExited as gone:
         raise Failure("codex_config_invalid" if "config.toml" in str(gone) else "codex_crashed", str(gone)) from None
-    except Refused as refusal:
+    except RpcError as refusal:
         unusable = "configuration" in str(refusal) or "config.toml" in str(refusal)
         raise Failure("codex_config_invalid" if unusable else "codex_refused", str(refusal)) from None
     except TimeoutError:
         raise Failure("codex_start_timeout") from None
     finally:
-        peer.close()
+        rpc.close()
 
 
 class Session:
-    def __init__(self, peer: Peer, sandbox: Sandbox, model: str) -> None:
-        self.peer = peer
+    def __init__(self, rpc: RpcProcess, sandbox: Sandbox, model: str) -> None:
+        self.rpc = rpc
         self.sandbox = sandbox
         self.model = model
         self.config: Json = {}
 
     def call(self, method: str, **params: Any) -> Any:
-        return self.peer.call(method, params, settings.START_SECONDS)
+        return self.rpc.call(method, params, settings.START_SECONDS)
 
     def greet(self) -> None:
         client = {"name": "samovar", "version": __version__}
         self.call("initialize", clientInfo=client, capabilities={"experimentalApi": True})
-        self.peer.send(method="initialized")
+        self.rpc.send(method="initialized")
         for method, params in _OPTIONAL_CALLS.items():
             try:
                 self.call(method, **params)
-            except Refused:
+            except RpcError:
                 logger.info("Codex does not offer %s; going on without it", method)
         # Codex falls back to its defaults, sandbox included, if it cannot use its configuration. This call says so.
         self.config = self.call("config/read")["config"]
 
     def prove_sandbox(self) -> None:
-        private = [str(settings.HOME / "host-id"), str(settings.CODEX_HOME / "installation_id")]
+        private = [settings.HOME / "host-id", settings.CODEX_HOME / "installation_id"]
         try:
-            status, output = self.run('for file; do test -e "$file" && exit 86; done; echo closed', *private)
-        except Refused as refusal:
+            scripts.prove(self.execute, private, settings.START_SECONDS)
+        except RpcError as refusal:
             raise Failure("sandbox_unavailable", shown=str(refusal)) from None
-        if status == 86:
-            raise Failure("sandbox_open")
-        if status in _KILLED:
-            raise Failure("codex_crashed", "its sandbox was killed while it started")
-        if status or "closed" not in output:
-            raise Failure("sandbox_unavailable", shown=output)
 
     def require_login(self) -> None:
-        variable = home.provider().get("env_key")
-        if variable and variable not in home.credentials():
+        variable = config.provider().get("env_key")
+        if variable and variable not in config.credentials():
             raise Failure("model_not_signed_in", f"{variable} is not set")
         account = self.call("account/read")
         if account["requiresOpenaiAuth"] and not account["account"]:
             raise Failure("model_not_signed_in")
 
-    def run(
-        self, script: str, *arguments: str, seconds: float = 0, show: Callable[[bytes], None] = lambda output: None
-    ) -> tuple[int, str]:
-        """A shell script in the sandbox, without a model: its exit status, and the end of what ``show`` was given."""
-        end = b""
-
+    def execute(self, command: list[str], seconds: float, show: scripts.Show) -> int:
         def listen(message: Json) -> None:
-            nonlocal end
             if message.get("method") == "command/exec/outputDelta":
-                show(output := base64.b64decode(message["params"]["deltaBase64"]))
-                end = (end + output)[-OUTPUT_BYTES:]
+                show(base64.b64decode(message["params"]["deltaBase64"]))
 
         params = {
-            "command": ["/bin/sh", "-c", f'exec 2>&1; . "$BASH_ENV"; {script}', "sh", *arguments],
+            "command": command,
             "cwd": str(self.sandbox.folder),
-            "permissionProfile": PROFILE,
+            "permissionProfile": permissions.PROFILE,
             "processId": "script",
             **dict.fromkeys(("disableTimeout", "disableOutputCap", "streamStdoutStderr"), True),
         }
-        done = self.peer.call("command/exec", params, seconds or settings.START_SECONDS, listen)
-        return done["exitCode"], end.decode(errors="replace")
+        return self.rpc.call("command/exec", params, seconds, listen)["exitCode"]
 
-    def open_thread(self, thread_id: str, tools: Tools, instructions: str, *, config: Json | None = None) -> Thread:
+    def open_thread(self, thread_id: str, tools: Tools, instructions: str, *, options: Json | None = None) -> Thread:
         """Resume that thread, or start one if there is none or Codex no longer has it.
 
         Codex gives the model ``instructions`` on a new thread and after each compaction. See ``replace_instructions``.
@@ -140,7 +132,7 @@ class Session:
             "modelProvider": self.config.get("model_provider"),
             "developerInstructions": instructions,
             "config": {
-                **(config or {}),
+                **(options or {}),
                 "mcp_servers": {**theirs, **tools.servers},
                 "skills.config": self._no_skills(),
             },
@@ -149,7 +141,7 @@ class Session:
         try:
             resumed = self._resume(thread_id, params)
             opened = resumed or self.call("thread/start", dynamicTools=tools.functions, **params)
-        except (Refused, TimeoutError):
+        except (RpcError, TimeoutError):
             tools.probe()  # names the cause, if it was the tool server
             raise
         return Thread(opened["thread"]["id"], opened["thread"]["path"], opened["model"], resumed is not None)
@@ -162,7 +154,7 @@ class Session:
     def _resume(self, thread_id: str, params: Json) -> Json | None:
         try:
             return self.call("thread/resume", threadId=thread_id, excludeTurns=True, **params) if thread_id else None
-        except Refused as refusal:
+        except RpcError as refusal:
             if "MCP" in str(refusal) or "active writer" in str(refusal):
                 raise
             logger.info("thread %s is gone; starting a new one", thread_id)
@@ -174,14 +166,16 @@ class Session:
         message = {"type": "message", "role": "developer", "content": content}
         self.call("thread/inject_items", threadId=thread.id, items=[message])
 
-    def start_turn(self, thread: Thread, items: list[Json], *, effort: str = "") -> str:
+    def start_turn(self, thread: Thread, message: Message, *, effort: str = "") -> str:
+        items = [{"type": "text", "text": text} for text in message.texts]
+        items += [{"type": "localImage", "path": str(path)} for path in message.images]
         chosen = effort or self.config.get("model_reasoning_effort")
         mode = {"model": thread.model, "reasoning_effort": chosen, "developer_instructions": _MODE}
         try:
             started = self.call(
                 "turn/start", threadId=thread.id, input=items, collaborationMode={"mode": "default", "settings": mode}
             )
-        except Refused:
+        except RpcError:
             logger.info("Codex refuses the collaboration mode; starting a plain turn")
             started = self.call("turn/start", threadId=thread.id, input=items, model=thread.model, effort=chosen)
         return started["turn"]["id"]

@@ -10,11 +10,10 @@ from django.conf import settings
 from django.db import Error as DatabaseError
 
 from capabilities import calls, catalogue
-from capabilities.explain import profile_caller
 from capabilities.mcp.dispatcher import tool_result
-from gitea_agent.codex.rpc import Gone, Json, Peer, Refused
+from gitea_agent.codex.rpc import Json, ProcessExited, RpcError, RpcProcess
 from gitea_agent.messages.failures import Failure
-from gitea_agent.models import ModelChoice, Task
+from gitea_agent.models import ModelChoice
 from samovar import __version__
 from samovar.core.errors import SamovarError
 from samovar.core.identity import caller_for_token
@@ -70,19 +69,19 @@ class McpServer(Tools):
         client = {"name": "samovar", "version": __version__}
         hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}
         try:
-            peer = Peer(self.command, {**basics, **self.environment}, settings.HOME, lambda: None)
+            rpc = RpcProcess(self.command, {**basics, **self.environment}, settings.HOME, lambda: None)
         except OSError as error:
             raise Failure("mcp_command_not_found", f"{self.command[0]}: {error.strerror}") from None
         try:
-            peer.call("initialize", hello, settings.START_SECONDS)
-        except Gone as gone:
+            rpc.call("initialize", hello, settings.START_SECONDS)
+        except ProcessExited as gone:
             raise Failure("mcp_exited", str(gone)) from None
-        except Refused as refusal:
+        except RpcError as refusal:
             raise Failure("mcp_initialize_failed", str(refusal)) from None
         except TimeoutError:
             raise Failure("mcp_handshake_timeout") from None
         finally:
-            peer.close()
+            rpc.close()
         _proven.add(tuple(self.command))
 
 
@@ -106,13 +105,6 @@ class Functions(Tools):
             return _function_result("The tools are not available just now. Try again.", success=False)
         texts = [block["text"] for block in tool_result(result)["content"] if block["type"] == "text"]
         return _function_result("\n".join(texts), success=result.ok)
-
-
-def may_call(task: Task, code: str) -> bool:
-    """The hub's own answer, by the repository's profile as it is now. It needs no token, so it holds after a turn."""
-    caller = profile_caller(task.tenant, task.repository.profile_id)
-    tool = catalogue.find(task.tenant_id, code)
-    return tool is not None and catalogue.decision_for(caller, tool)[1].invoke
 
 
 def hub(token: str, way: str = "") -> Tools:

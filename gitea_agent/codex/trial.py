@@ -4,7 +4,7 @@ import secrets
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -14,10 +14,10 @@ import httpx
 from django.conf import settings
 from django.utils import timezone
 
-from gitea_agent.codex import config, events, tools
-from gitea_agent.codex.permissions import Sandbox
-from gitea_agent.codex.session import Session, codex
+from gitea_agent.codex import config, events, tools, turn
+from gitea_agent.codex.session import Message, codex
 from gitea_agent.messages.failures import Failure
+from gitea_agent.sandbox.grants import Sandbox
 from samovar.core.identity import Binding
 from samovar.core.models import Tenant
 from samovar.core.outbound import tls_context
@@ -37,7 +37,7 @@ class Outcome:
 
 
 @contextmanager
-def trial_session(model: str = "") -> Iterator[Session]:
+def _empty_sandbox() -> Iterator[tuple[Sandbox, Callable[[], None]]]:
     deadline = time.monotonic() + TRIAL_SECONDS
 
     def watch() -> None:
@@ -46,8 +46,12 @@ def trial_session(model: str = "") -> Iterator[Session]:
 
     with tempfile.TemporaryDirectory(dir=settings.HOME, prefix="trial-") as folder:
         (files := Path(folder, "files")).mkdir()
-        with codex(Sandbox(files, Path(folder, "scratch"), Path(folder, "home")), watch, model=model) as session:
-            yield session
+        yield Sandbox(files, Path(folder, "scratch"), Path(folder, "home")), watch
+
+
+def try_sandbox() -> None:
+    with _empty_sandbox() as (sandbox, watch), codex(sandbox, watch):
+        pass
 
 
 def try_model(way: str) -> Outcome:
@@ -60,18 +64,16 @@ def try_model(way: str) -> Outcome:
         binding=Binding(0, 0, 0),
         expires_at=timezone.now() + timedelta(seconds=TRIAL_SECONDS),
     )
+    seen: list[events.Event] = []
     try:
-        with trial_session(config.model()) as session:
-            session.require_login()
-            offered = tools.hub(secret, way)
-            thread = session.open_thread("", offered, INSTRUCTIONS.format(word=word))
-            turn_id = session.start_turn(thread, [{"type": "text", "text": PROMPT}])
-            items = [e.fields for e in events.follow(session, thread, turn_id, offered) if isinstance(e, events.Item)]
+        with _empty_sandbox() as (sandbox, watch):
+            offered, instructions = tools.hub(secret, way), INSTRUCTIONS.format(word=word)
+            turn.take(turn.Request(sandbox, offered, instructions, lambda _: Message([PROMPT])), seen.append, watch)
     finally:
         token.delete()
-    calls = [item for item in items if item["type"] in ("mcpToolCall", "dynamicToolCall")]
-    said = " ".join(item["text"] for item in items if item["type"] == "agentMessage")
-    return Outcome(any(call["status"] == "completed" for call in calls), word in said.lower())
+    done = [each for each in seen if isinstance(each, events.Action) and not each.failed]
+    said = " ".join(each.text for each in done if each.kind == "message")
+    return Outcome(any(each.kind == "tool" for each in done), word in said.lower())
 
 
 def gateway_fault() -> str:

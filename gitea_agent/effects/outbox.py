@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from gitea_agent import holders, wake
-from gitea_agent.effects import comments
+from gitea_agent.effects import comments, records
 from gitea_agent.forge.repository import Forge
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Effect, Repository, Task
@@ -45,7 +45,7 @@ def unsent() -> QuerySet[Effect]:
     return Effect.objects.filter(state=Effect.State.INTENDED, kind__in=Effect.QUEUED)
 
 
-def free_those_of_the_dead() -> None:
+def release_dead_holders() -> None:
     for holder in unsent().exclude(holder="").order_by().values_list("holder", flat=True).distinct():
         if holders.is_dead(holder):
             unsent().filter(holder=holder).update(holder="", held_until=None)
@@ -53,7 +53,7 @@ def free_those_of_the_dead() -> None:
 
 def due() -> list[tuple[int, int]]:
     """The repositories and numbers that have something to post."""
-    free_those_of_the_dead()
+    release_dead_holders()
     ready = unsent().filter(_unheld(), retry_at__lte=timezone.now())
     return list(ready.order_by().values_list("repository", "number").distinct())
 
@@ -73,7 +73,7 @@ def flush(forge: Forge, number: int, *, now: bool = False) -> bool:
                 pause = max(min(failure.pause(effect.tries), LONGEST_PAUSE), timedelta(seconds=failure.retry_after))
                 Effect.objects.filter(pk=effect.pk).update(holder="", held_until=None, retry_at=timezone.now() + pause)
                 raise
-            comments.conclude(effect, Effect.State.REFUSED)
+            records.conclude(effect, Effect.State.REFUSED)
             audit("comment.refused", effect.task or effect.repository, error_code=failure.code, kind=effect.kind)
     return True
 

@@ -76,17 +76,11 @@ class Client:
                 raise
             return None
 
-    def has(self, path: str) -> bool:
-        """For routes that may answer with no body, as that of a comment does for one on a line of code."""
-        return self.find(path, msgspec.Raw) is not None
-
-    def is_down(self) -> bool:
-        """As opposed to failing at one request."""
-        try:
-            self.get("/version", dict)
-        except Failure as failure:
-            return failure.retryable
-        return False
+    def if_allowed(self, path: str, shape: type[T], **params: Any) -> T | None:
+        """None if Gitea will not tell the bot."""
+        with unless_refused():
+            return self.get(path, shape, **params)
+        return None
 
     def send(self, method: str, path: str, json: Any = None) -> None:
         self.call(method, path, object, json=json)
@@ -100,6 +94,16 @@ class Client:
             if page > MOST_PAGES:
                 raise Failure("gitea_unexpected", f"{path} has more than {MOST_PAGES} pages")
             yield from items
+
+
+@contextmanager
+def unless_refused() -> Iterator[None]:
+    """Ends the block at a refusal. An outage is no answer, and is raised."""
+    try:
+        yield
+    except Failure as failure:
+        if failure.retryable:
+            raise
 
 
 def _failure(response: httpx.Response) -> Failure:

@@ -19,6 +19,7 @@ class User(Struct, frozen=True):
     id: Id = 0
     email: str = ""
     visibility: str = "public"
+    restricted: bool = False
     is_bot: bool = False  # no real Gitea sends it
 
     def is_(self, user_id: int, login: str) -> bool:
@@ -49,6 +50,14 @@ class Repo(Struct, frozen=True):
     @property
     def owner_login(self) -> str:
         return self.owner if isinstance(self.owner, str) else self.owner.login
+
+    @property
+    def can_push(self) -> bool:
+        return bool(self.permissions and self.permissions.push)
+
+    @property
+    def is_admin(self) -> bool:
+        return bool(self.permissions and self.permissions.admin)
 
     @property
     def is_public(self) -> bool:
@@ -162,12 +171,15 @@ class Review(Struct, frozen=True):
     submitted_at: Time | None = None
 
 
+class LineComment(Struct, frozen=True):
+    """One for the bot to post."""
+
+    path: str
+    side: str
+    line: int
+    body: str
+
+
 class Run(Struct, frozen=True):
     id: Id
     head_sha: Name = ""
-
-
-class Hook(Struct, frozen=True):
-    id: Id
-    active: bool
-    config: dict[str, str]

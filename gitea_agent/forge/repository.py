@@ -1,20 +1,18 @@
 """One connected repository, as Gitea has it now."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from functools import cached_property
 from urllib.parse import quote
 
-from django.db import transaction
+import msgspec
 
-from gitea_agent.forge.client import Client
-from gitea_agent.forge.objects import BranchRights, Comment, Issue, Pull, Repo, Review, User
-from gitea_agent.models import Instance, Repository
-from samovar.core.audit import audit
-from samovar.core.models import Project
-from samovar.core.remotes import remote_key
+from gitea_agent.forge.objects import Asset, BranchRights, Comment, Issue, LineComment, Pull, Repo, Review, User
+from gitea_agent.forge.server import Gitea, path_of
+from gitea_agent.models import Repository
 
 
-class Forge(Client):
+class Forge(Gitea):
     """Lives for one piece of work. It finds the repository by its id, so a rename cannot lead it to another."""
 
     def __init__(self, repository: Repository) -> None:
@@ -23,69 +21,105 @@ class Forge(Client):
 
     @cached_property
     def repo(self) -> Repo:
-        repo = self.get(f"/repositories/{self.repository.gitea_id}", Repo)
+        repo = self.repo_with_id(self.repository.gitea_id)
         if (repo.full_name, repo.html_url) != (self.repository.name, self.repository.url):
-            _follow_rename(self.repository, repo)
+            self.repository.follow_rename(repo.full_name, repo.html_url)
         return repo
 
     @property
     def path(self) -> str:
-        return f"/repos/{quote(self.repo.full_name)}"
-
-    def clone_url_of(self, repo: Repo) -> str:
-        """At the address that Samovar uses, which need not be the public one."""
-        return f"{self.url}/{quote(repo.full_name)}.git"
-
-    @property
-    def public_root(self) -> str:
-        return self.repo.html_url.rsplit("/", 2)[0]
+        return path_of(self.repo)
 
     def is_bot(self, user: User | None) -> bool:
-        return is_bot(self.repository.instance, user)
+        instance = self.repository.instance
+        return user is not None and user.is_(instance.bot_id, instance.bot_login)
 
     def issue(self, number: int) -> Issue:
-        return self.get(f"{self.path}/issues/{number}", Issue)
+        return self.api.get(f"{self.path}/issues/{number}", Issue)
 
     def pull(self, number: int) -> Pull:
-        return self.get(f"{self.path}/pulls/{number}", Pull)
+        return self.api.get(f"{self.path}/pulls/{number}", Pull)
 
     def is_protected(self, branch: str) -> bool:
         """Against a push by the bot."""
-        rights = self.find(f"{self.path}/branches/{quote(branch)}", BranchRights)
+        rights = self.api.find(f"{self.path}/branches/{quote(branch)}", BranchRights)
         return rights is not None and rights.protected and not rights.user_can_push
 
     def comments(self, number: int) -> list[Comment]:
         """This route has no pages: it answers every page with everything."""
-        return self.get(f"{self.path}/issues/{number}/comments", list[Comment])
+        return self.api.get(f"{self.path}/issues/{number}/comments", list[Comment])
 
     def timeline(self, number: int, since: datetime) -> list[Comment]:
         """Without ``page`` Gitea sends it whole. With it, a page can be empty and yet not the last."""
         shape: type = list[Comment] | None  # type: ignore[assignment]
-        return self.get(f"{self.path}/issues/{number}/timeline", shape, since=rfc3339(since)) or []
+        return self.api.get(f"{self.path}/issues/{number}/timeline", shape, since=rfc3339(since)) or []
 
     def reviews(self, number: int) -> list[Review]:
-        return list(self.pages(f"{self.path}/pulls/{number}/reviews", Review))
+        return list(self.api.pages(f"{self.path}/pulls/{number}/reviews", Review))
 
     def inline_comments(self, number: int, review: Review) -> list[Comment]:
         if not review.comments_count:
             return []
-        comments = self.get(f"{self.path}/pulls/{number}/reviews/{review.id}/comments", list[Comment])
+        comments = self.api.get(f"{self.path}/pulls/{number}/reviews/{review.id}/comments", list[Comment])
         return sorted(comments, key=lambda comment: comment.id)
 
+    def find_pull(self, number: int) -> Pull | None:
+        return self.api.find(f"{self.path}/pulls/{number}", Pull)
 
-def is_bot(instance: Instance, user: User | None) -> bool:
-    return user is not None and user.is_(instance.bot_id, instance.bot_login)
+    def own_pulls(self) -> Iterator[Pull]:
+        """The bot's, open or not, newest first."""
+        return self.api.pages(f"{self.path}/pulls", Pull, state="all", poster=self.repository.instance.bot_login)
+
+    def issues_changed(self, since: datetime) -> Iterator[Issue]:
+        return self.api.pages(f"{self.path}/issues", Issue, state="all", since=rfc3339(since))
+
+    def comments_changed(self, since: datetime) -> Iterator[Comment]:
+        return self.api.pages(f"{self.path}/issues/comments", Comment, since=rfc3339(since))
+
+    def has_comment(self, comment_id: int) -> bool:
+        """For one on a line of code, Gitea answers with no body."""
+        return self.api.find(f"{self.path}/issues/comments/{comment_id}", msgspec.Raw) is not None
+
+    def download(self, asset: Asset) -> Iterator[bytes]:
+        """By its id, from this Gitea: an address in a payload or in a comment is never followed."""
+        with self.api.stream("GET", f"/attachments/{quote(asset.uuid, safe='')}") as response:
+            yield from response.iter_bytes()
+
+    def post_comment(self, number: int, body: str) -> None:
+        self.api.send("POST", f"{self.path}/issues/{number}/comments", {"body": body})
+
+    def delete_comment(self, comment: Comment) -> None:
+        self.api.send("DELETE", f"{self.path}/issues/comments/{comment.id}")
+
+    def open_pull(self, *, title: str, body: str, head: str, base: str) -> Pull:
+        fields = {"title": title, "head": head, "base": base, "body": body}
+        return self.api.call("POST", f"{self.path}/pulls", Pull, json=fields)
+
+    def request_review(self, pull: Pull, login: str) -> None:
+        self.api.send("POST", f"{self.path}/pulls/{pull.number}/requested_reviewers", {"reviewers": [login]})
+
+    def post_review(self, number: int, *, commit: str, body: str, comments: list[LineComment]) -> None:
+        """Always as a comment: the bot neither approves nor blocks."""
+        inline = [{"path": each.path, "body": each.body, f"{each.side}_position": each.line} for each in comments]
+        fields = {"event": "COMMENT", "commit_id": commit, "body": body, "comments": inline}
+        self.api.send("POST", f"{self.path}/pulls/{number}/reviews", fields)
+
+    def delete_review(self, number: int, review: Review) -> None:
+        self.api.send("DELETE", f"{self.path}/pulls/{number}/reviews/{review.id}")
 
 
 def rfc3339(time: datetime) -> str:
     return time.isoformat(timespec="seconds")
 
 
-@transaction.atomic
-def _follow_rename(repository: Repository, repo: Repo) -> None:
-    audit("repository.renamed", repository, old=repository.name, new=repo.full_name)
-    repository.name, repository.url = repo.full_name, repo.html_url
-    repository.save(update_fields=["name", "url"])
-    remote = remote_key(repo.html_url)
-    if not Project.objects.filter(tenant_id=repository.tenant_id, remote=remote).exists():
-        Project.objects.filter(pk=repository.project_id).update(name=repo.full_name, remote=remote)
+def pull_url(repository: Repository, number: int) -> str:
+    return f"{repository.url}/pulls/{number}"
+
+
+def file_url(repository: Repository, commit: str, path: str, *, raw: bool) -> str:
+    return f"{repository.url}/{'media' if raw else 'src'}/commit/{commit}/{quote(path)}"
+
+
+def lines_anchor(path: str, first: str, last: str | None) -> str:
+    as_source = "?display=source" if path.lower().endswith((".md", ".markdown", ".csv", ".svg")) else ""
+    return f"{as_source}#L{first}" + (f"-L{last}" if last else "")

@@ -13,7 +13,7 @@ from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Control, Conversation, Repository, Task
 from gitea_agent.queue import approvals, budgets, stopping
 from gitea_agent.queue.entry import follow
-from gitea_agent.queue.transitions import Stale, move
+from gitea_agent.queue.transitions import TaskChanged, move
 from gitea_agent.states import OPEN, PENDING, RETRYABLE, State
 from gitea_agent.triggers import Trigger, Withdrawal, comment_key
 
@@ -44,7 +44,7 @@ def obey(command: Command, conversation: Conversation, trigger: Trigger) -> Task
             elif not any(stopped):
                 answer = notices.say(language, "nothing_to_stop")
         case Command.RETRY if paused := tasks.filter(state=State.RETRY_WAIT).first():
-            with suppress(Stale):  # a worker has just taken it
+            with suppress(TaskChanged):  # a worker has just taken it
                 move(paused, State.RETRY_WAIT, by=by, reason="retry", run_at=timezone.now())
             answer = notices.say(language, "retrying")
         case Command.RETRY if (last := tasks.first()) and last.state in RETRYABLE:

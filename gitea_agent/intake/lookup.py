@@ -11,7 +11,7 @@ from gitea_agent.intake.admission import judge, settle
 from gitea_agent.intake.timeline import triggers_since
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Delivery
-from gitea_agent.triggers import Lead, Trigger, as_json
+from gitea_agent.triggers import PossibleTrigger, Trigger, as_json
 
 Outcome, Reason = Delivery.Outcome, Delivery.Reason
 AGAIN_AFTER = timedelta(seconds=15)
@@ -72,9 +72,9 @@ def unjudged(forge: Forge, triggers: list[Trigger]) -> list[Trigger]:
 
 
 def _finish(delivery: Delivery, forge: Forge) -> None:
-    waiting = msgspec.convert(delivery.waiting, Trigger | Lead)
+    waiting = msgspec.convert(delivery.waiting, Trigger | PossibleTrigger)
     triggers = [waiting]
-    if isinstance(waiting, Lead):
+    if isinstance(waiting, PossibleTrigger):
         found = triggers_since(forge, forge.issue(waiting.number), waiting.at)
         found = [
             each for each in found if each.way in waiting.ways and (waiting.sender or each.sender).id == each.sender.id

@@ -5,17 +5,16 @@ from datetime import datetime, timedelta
 
 from django.db import transaction
 
-from gitea_agent.forge.client import Client
-from gitea_agent.forge.objects import Comment, Issue, Repo
 from gitea_agent.forge.repository import Forge, rfc3339
+from gitea_agent.forge.server import Gitea
 from gitea_agent.intake.comment_commands import withdraw
 from gitea_agent.intake.lookup import consider, unjudged
 from gitea_agent.intake.mentions import mentions
 from gitea_agent.intake.timeline import triggers_since
 from gitea_agent.messages.failures import Failure
-from gitea_agent.models import Delivery, Instance, Repository, Way
+from gitea_agent.models import Delivery, Instance, Repository, TriggerKind
 from gitea_agent.repositories.connect import adopt
-from gitea_agent.triggers import Lead, Withdrawal, as_json
+from gitea_agent.triggers import PossibleTrigger, Withdrawal, as_json
 
 logger = logging.getLogger(__name__)
 
@@ -37,16 +36,16 @@ def poll_instance(instance: Instance) -> list[Failure]:
         except Failure as failure:
             logger.warning("could not poll %s: %s", repository, failure.code)
             failures.append(failure)
-            if failure.retryable and Client(instance.url, instance.token).is_down():
+            if failure.retryable and Forge(repository).is_down():
                 break
     return failures
 
 
 def poll(repository: Repository) -> None:
     forge = Forge(repository)
-    path, started = forge.path, forge.now
+    _, started = forge.repo, forge.now  # Gitea's clock comes with an answer
     since = max((repository.polled_at or repository.connected_at) - OVERLAP, repository.connected_at)
-    changed = {each.number: each for each in forge.pages(f"{path}/issues", Issue, state="all", since=rfc3339(since))}
+    changed = {each.number: each for each in forge.issues_changed(since)}
     for number in _edited_mentions(forge, since) - changed.keys():
         try:
             changed[number] = forge.issue(number)
@@ -70,14 +69,17 @@ def poll(repository: Repository) -> None:
 def _edited_mentions(forge: Forge, since: datetime) -> set[int]:
     """The issues that have one. Gitea does not count a comment's edit as a change of its issue."""
     bot = forge.repository.instance.bot_login
-    comments = forge.pages(f"{forge.path}/issues/comments", Comment, since=rfc3339(since))
+    comments = forge.comments_changed(since)
     return {each.number for each in comments if each.updated_at != each.created_at and mentions(each.body, bot)}
 
 
 def _put_off(repository: Repository, number: int, since: datetime) -> None:
     """An issue that cannot be read is tried again by itself, and holds up no other."""
     about = {"repository": repository, "repository_name": repository.name, "number": number, "event": Delivery.POLLED}
-    lead = {"tenant_id": repository.tenant_id, "waiting": as_json(Lead(list(Way), number, None, since))}
+    lead = {
+        "tenant_id": repository.tenant_id,
+        "waiting": as_json(PossibleTrigger(list(TriggerKind), number, None, since)),
+    }
     key = f"{repository.pk}:{number}:{rfc3339(since)}"
     Delivery.objects.get_or_create(instance=repository.instance, key=key, defaults={**about, **lead})
 
@@ -86,12 +88,11 @@ def _adopt_new_repositories(instance: Instance) -> None:
     """One that was not there at the last look is new since then, however long its history."""
     known = set(instance.repositories.values_list("gitea_id", flat=True))
     for organisation, since in instance.organisations.items():
-        client, listed_at = Client(instance.url, instance.token), None
-        for repo in client.pages(f"/orgs/{organisation}/repos", Repo):
-            listed_at = listed_at or client.now
-            if repo.id not in known and repo.permissions and repo.permissions.push:
+        repos, listed_at = Gitea(instance.url, instance.token).writable_repos(organisation)
+        for repo in repos:
+            if repo.id not in known:
                 adopt(instance, repo, datetime.fromisoformat(since))
-        _note_listing(instance, organisation, (listed_at or client.now) - OVERLAP)
+        _note_listing(instance, organisation, listed_at - OVERLAP)
 
 
 @transaction.atomic

@@ -12,9 +12,9 @@ from gitea_agent.intake import rights
 from gitea_agent.intake.admission import judge, settle
 from gitea_agent.intake.comment_commands import withdraw
 from gitea_agent.intake.screen import COMMENT_EVENTS, Meaning, screen, signed_right
-from gitea_agent.models import Delivery, Effect, Instance, Repository, SeenRun, Way
+from gitea_agent.models import Delivery, Effect, Instance, Repository, SeenRun, TriggerKind
 from gitea_agent.repositories.connect import adopt
-from gitea_agent.triggers import Ignored, Lead, Trigger, Withdrawal, as_json
+from gitea_agent.triggers import Ignored, PossibleTrigger, Trigger, Withdrawal, as_json
 
 Outcome, Reason = Delivery.Outcome, Delivery.Reason
 
@@ -75,7 +75,7 @@ def _with_history(meaning: Meaning, hook: Hook, repository: Repository) -> Meani
         rights.remember(repository, sender, may_write, comment.created_at)
     reviews = repository.effects.filter(number=issue.number, kind=Effect.Kind.REVIEW)
     if meaning == Ignored(Reason.NO_MENTION) and issue.is_pull and reviews.exists():
-        return Lead([Way.CODE_REPLY], issue.number, sender, comment.created_at)
+        return PossibleTrigger([TriggerKind.CODE_REPLY], issue.number, sender, comment.created_at)
     return meaning
 
 
@@ -88,7 +88,9 @@ def _act(delivery: Delivery, repository: Repository, meaning: Meaning) -> None:
             settle(delivery, Outcome.ACCEPTED, Reason.WITHDRAWN)
         case _ if repository.status == Repository.Status.DISABLED:
             settle(delivery, Outcome.REJECTED, Reason.REPOSITORY_DISABLED)
-        case Lead(ways) if not set(ways) & set(repository.ways) or (ways == [Way.LABEL] and not repository.label):
+        case PossibleTrigger(ways) if not set(ways) & set(repository.ways) or (
+            ways == [TriggerKind.LABEL] and not repository.label
+        ):
             settle(delivery, Outcome.IGNORED, Reason.WAY_OFF)
         case Trigger() if (refusal := rights.refusal(repository, meaning)) != Reason.RIGHTS_UNKNOWN:
             judge(delivery, repository, meaning, refusal)

@@ -5,24 +5,24 @@ from datetime import datetime, timedelta
 from gitea_agent.forge.objects import Issue, User
 from gitea_agent.forge.payloads import Hook, Payload, malformed
 from gitea_agent.intake.mentions import mentions, names
-from gitea_agent.models import Delivery, Way
-from gitea_agent.triggers import Ignored, Lead, Subject, Trigger, Withdrawal, opening_key
+from gitea_agent.models import Delivery, TriggerKind
+from gitea_agent.triggers import Ignored, PossibleTrigger, Subject, Trigger, Withdrawal, opening_key
 
 Reason = Delivery.Reason
-Meaning = Trigger | Lead | Withdrawal | Ignored
+Meaning = Trigger | PossibleTrigger | Withdrawal | Ignored
 
 COMMENT_EVENTS = ("issue_comment", "pull_request_comment")
 _BODY_EVENTS = ("issues", "pull_request")
 #: These show the outcome, and neither what was added nor what a review's inline comments say.
 _LEADS = {
-    ("issue_assign", "assigned"): [Way.ASSIGNMENT],
-    ("pull_request_assign", "assigned"): [Way.ASSIGNMENT],
-    ("issue_label", "label_updated"): [Way.LABEL],
-    ("pull_request_label", "label_updated"): [Way.LABEL],
-    ("pull_request_review_request", "review_requested"): [Way.REVIEW_REQUEST],
-    ("pull_request_review_comment", "reviewed"): [Way.REVIEW],
-    ("pull_request_review_approved", "reviewed"): [Way.REVIEW],
-    ("pull_request_review_rejected", "reviewed"): [Way.REVIEW, Way.CHANGES_REQUESTED],
+    ("issue_assign", "assigned"): [TriggerKind.ASSIGNMENT],
+    ("pull_request_assign", "assigned"): [TriggerKind.ASSIGNMENT],
+    ("issue_label", "label_updated"): [TriggerKind.LABEL],
+    ("pull_request_label", "label_updated"): [TriggerKind.LABEL],
+    ("pull_request_review_request", "review_requested"): [TriggerKind.REVIEW_REQUEST],
+    ("pull_request_review_comment", "reviewed"): [TriggerKind.REVIEW],
+    ("pull_request_review_approved", "reviewed"): [TriggerKind.REVIEW],
+    ("pull_request_review_rejected", "reviewed"): [TriggerKind.REVIEW, TriggerKind.CHANGES_REQUESTED],
 }
 #: How long before an issue's last update a lead's own entry in the timeline can be.
 _LEAD_MARGIN = timedelta(minutes=5)
@@ -44,12 +44,14 @@ def screen(hook: Hook, bot: User, now: datetime) -> Meaning:
     if sender.is_bot or sender.is_(bot.id, bot.login):
         return Ignored(Reason.OWN_COMMENT)
     if ways:
-        return Lead(ways, issue.number, sender, (issue.updated_at or now) - _LEAD_MARGIN)
+        return PossibleTrigger(ways, issue.number, sender, (issue.updated_at or now) - _LEAD_MARGIN)
     if hook.event in COMMENT_EVENTS:
         return _of_comment(payload, issue, sender, bot, now)
     if payload.action not in ("opened", "edited"):
         return Ignored(Reason.UNSUPPORTED_EVENT)
-    way, at = (Way.OPENED, issue.created_at) if payload.action == "opened" else (Way.EDIT, issue.updated_at)
+    way, at = (
+        (TriggerKind.OPENED, issue.created_at) if payload.action == "opened" else (TriggerKind.EDIT, issue.updated_at)
+    )
     subject = Subject.of(issue, payload.pull_request)
     return _unaddressed(issue.body, payload, bot) or Trigger(opening_key(issue.number), way, subject, sender, at or now)
 
@@ -69,7 +71,7 @@ def _of_comment(payload: Payload, issue: Issue, sender: User, bot: User, now: da
         return Withdrawal(issue.number, now, comment.id)
     if payload.action not in ("created", "edited"):
         return Ignored(Reason.UNSUPPORTED_EVENT)
-    way = Way.COMMENT if payload.action == "created" else Way.EDIT
+    way = TriggerKind.COMMENT if payload.action == "created" else TriggerKind.EDIT
     subject = Subject.of(issue, payload.pull_request)
     return _unaddressed(comment.body, payload, bot) or Trigger.of_comment(
         comment, subject, way, at=comment.updated_at or now, sender=sender, may_write=signed_right(payload)

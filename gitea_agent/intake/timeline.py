@@ -6,11 +6,11 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from gitea_agent.effects.comments import marker_start
+from gitea_agent.effects.markers import marker_start
 from gitea_agent.forge.objects import Comment, Issue, Review
 from gitea_agent.forge.repository import Forge
 from gitea_agent.intake.mentions import Command, command_in, mentions
-from gitea_agent.models import Task, Way
+from gitea_agent.models import Task, TriggerKind
 from gitea_agent.queue.entry import uuid_for
 from gitea_agent.triggers import Subject, Trigger, bounded, event_key, opening_key, review_key
 
@@ -31,8 +31,8 @@ def triggers_since(forge: Forge, issue: Issue, since: datetime) -> list[Trigger]
 def is_taken_back(forge: Forge, trigger: Trigger) -> bool:
     """Whether the comment is gone, or every mention of a review."""
     if trigger.comment_id:
-        return not forge.has(f"{forge.path}/issues/comments/{trigger.comment_id}")
-    if trigger.way != Way.REVIEW:
+        return not forge.has_comment(trigger.comment_id)
+    if trigger.way != TriggerKind.REVIEW:
         return False
     number, bot = trigger.subject.number, forge.repository.instance.bot_login
     return not any(
@@ -81,12 +81,12 @@ class _Search:
         entries = [*self.timeline, *(comment for comments in self.reviews.values() for comment in comments)]
         times = [(each, each.updated_at) for each in entries if each.updated_at]
         margin = _SAME_ACTION
-        if trigger.way == Way.OPENED:
+        if trigger.way == TriggerKind.OPENED:
             # Its author need never have seen the mention, so only the opening's own entries explain an update.
             if any(each.type not in _OPENING_ENTRIES or at > trigger.at + _SAME_ACTION for each, at in times):
                 return True
             margin = timedelta(seconds=1 if times else 0)
-        elif trigger.way in (Way.ASSIGNMENT, Way.LABEL):  # these ask for what the description says
+        elif trigger.way in (TriggerKind.ASSIGNMENT, TriggerKind.LABEL):  # these ask for what the description says
             others = [
                 at for each, at in times if each.author.id != trigger.sender.id and not self.forge.is_bot(each.user)
             ]
@@ -113,25 +113,25 @@ class _Search:
     def triggers(self) -> Iterator[Trigger]:
         issue, timeline = self.issue, self.timeline
         if issue.created_at and mentions(issue.body, self.bot):
-            yield Trigger(opening_key(issue.number), Way.OPENED, self.subject, issue.author, issue.created_at)
+            yield Trigger(opening_key(issue.number), TriggerKind.OPENED, self.subject, issue.author, issue.created_at)
         for entry in timeline:
             if entry.type == "comment" and mentions(entry.body, self.bot):
-                yield from self._comment(entry, Way.COMMENT)
+                yield from self._comment(entry, TriggerKind.COMMENT)
             elif entry.created_at and (way := self._way_of(entry)):
                 yield Trigger(event_key(entry, issue), way, self.subject, entry.author, entry.created_at)
         submissions = {entry.review_id: entry for entry in timeline if entry.type == "review"}
         for review in self.reviews:
             yield from self._review(review, submissions.get(review.id))
 
-    def _way_of(self, entry: Comment) -> Way | None:
+    def _way_of(self, entry: Comment) -> TriggerKind | None:
         if entry.type == "label":
             added, name = entry.body == "1", entry.label.name if entry.label else None
-            return Way.LABEL if added and name and name.casefold() == self.repository.label.casefold() else None
+            return TriggerKind.LABEL if added and name and name.casefold() == self.repository.label.casefold() else None
         if self.forge.is_bot(entry.assignee) and not entry.removed_assignee:
-            return {"assignees": Way.ASSIGNMENT, "review_request": Way.REVIEW_REQUEST}.get(entry.type)
+            return {"assignees": TriggerKind.ASSIGNMENT, "review_request": TriggerKind.REVIEW_REQUEST}.get(entry.type)
         return None
 
-    def _comment(self, comment: Comment, way: Way) -> Iterator[Trigger]:
+    def _comment(self, comment: Comment, way: TriggerKind) -> Iterator[Trigger]:
         if comment.created_at and comment.updated_at and comment.created_at > self.repository.connected_at:
             unedited = comment.updated_at == comment.created_at
             yield Trigger.of_comment(comment, self.subject, way, at=comment.updated_at, sender_known=unedited)
@@ -145,9 +145,9 @@ class _Search:
             on_own_pull = review.state == "REQUEST_CHANGES" and self.forge.is_bot(self.issue.user)
             if addressed or on_own_pull:
                 text = bounded("\n\n".join([review.body, *map(quote_inline, own)]).strip())
-                way = Way.CHANGES_REQUESTED if on_own_pull else Way.REVIEW
+                way = TriggerKind.CHANGES_REQUESTED if on_own_pull else TriggerKind.REVIEW
                 if addressed and way not in self.repository.ways:
-                    way = Way.REVIEW
+                    way = TriggerKind.REVIEW
                 sender, at, assets = submission.author, submission.created_at, submission.assets or []
                 unedited = all(not each.updated_at or each.updated_at <= at for each in (submission, *own))
                 key = review_key(review.id)
@@ -156,9 +156,9 @@ class _Search:
             if mentions(reply.body, self.bot):
                 # The reviewer's own comments look like replies once the submission is too old to be listed.
                 if not self._came_with(review, reply):
-                    yield from self._comment(reply, Way.COMMENT)
+                    yield from self._comment(reply, TriggerKind.COMMENT)
             elif self.forge.is_bot(review.user):
-                yield from self._comment(reply, Way.CODE_REPLY)
+                yield from self._comment(reply, TriggerKind.CODE_REPLY)
 
     def _came_with(self, review: Review, comment: Comment) -> bool:
         by_reviewer = review.user is not None and comment.author.id == review.user.id

@@ -1,0 +1,1 @@
+"""What Samovar itself says, and making the agent's words safe to post."""

@@ -23,7 +23,7 @@ _SPAN_OR_ACTIVE = re.compile(f"{_SPAN.pattern}|{_ACTIVE.pattern}", re.ASCII)
 _MARKER = re.compile(r"<!-- (?=samovar:\w+ (?:task=)?[0-9a-f-]{32})")
 
 
-def tame(text: str, *, may_ping: Iterable[str] = (), secrets: Iterable[str] = ()) -> str:
+def safe_comment(text: str, *, may_ping: Iterable[str] = (), secrets: Iterable[str] = ()) -> str:
     """No secret, no marker, no notification of anyone but ``may_ping``, and no keyword that closes an issue."""
     allowed = {login.lower() for login in may_ping}
 
@@ -33,7 +33,7 @@ def tame(text: str, *, may_ping: Iterable[str] = (), secrets: Iterable[str] = ()
         name = found["name"]
         return found[0] if not name or name.rstrip(".").lower() in allowed else f"@{ZERO_WIDTH_SPACE}{name}"
 
-    text = re.sub(r"\r\n?", "\n", verbatim(text, secrets=secrets))
+    text = re.sub(r"\r\n?", "\n", safe_code(text, secrets=secrets))
     if (last := _BLOCKS.parse(f"{text}\n\nend")[-1]).type == "fence":  # left open, it would swallow what the host adds
         text += f"\n{last.markup}"
     lines = text.split("\n")
@@ -44,12 +44,12 @@ def tame(text: str, *, may_ping: Iterable[str] = (), secrets: Iterable[str] = ()
     return "\n".join(line if number in in_code else pattern.sub(quieten, line) for number, line in enumerate(lines))
 
 
-def plain(text: str, *, secrets: Iterable[str] = ()) -> str:
+def safe_commit_message(text: str, *, secrets: Iterable[str] = ()) -> str:
     """The same for a commit message, which notifies nobody, and in which Gitea knows no code."""
-    return _CLOSING.sub(r"\g<0> ", re.sub(r"\r\n?", "\n", verbatim(text, secrets=secrets)))
+    return _CLOSING.sub(r"\g<0> ", re.sub(r"\r\n?", "\n", safe_code(text, secrets=secrets)))
 
 
-def verbatim(code: str, *, secrets: Iterable[str] = ()) -> str:
+def safe_code(code: str, *, secrets: Iterable[str] = ()) -> str:
     """The same for what goes into a code block."""
     return _MARKER.sub(f"<!-- {ZERO_WIDTH_SPACE}", mask_keys(storable(code), secrets))
 

@@ -1,4 +1,4 @@
-from gitea_agent.models.connections import Instance, Repository, SeenRight, SeenRun, TenantBudget, Way
+from gitea_agent.models.connections import Instance, Repository, SeenRight, SeenRun, TenantBudget, TriggerKind
 from gitea_agent.models.deliveries import Delivery
 from gitea_agent.models.effects import Control, Effect
 from gitea_agent.models.model import ModelChoice
@@ -19,6 +19,6 @@ __all__ = [
     "Task",
     "TaskTotal",
     "TenantBudget",
+    "TriggerKind",
     "Turn",
-    "Way",
 ]

@@ -2,7 +2,7 @@ import secrets
 import uuid
 
 from django.core.validators import MaxValueValidator, MinValueValidator
-from django.db import models
+from django.db import models, transaction
 from django.urls import reverse
 from django.utils.functional import cached_property
 from django.utils.translation import gettext_lazy as _
@@ -10,8 +10,10 @@ from django.utils.translation import gettext_lazy as _
 from capabilities.models import AgentProfile
 from gitea_agent import validators
 from gitea_agent.models.model import ModelChoice
+from samovar.core.audit import audit
 from samovar.core.encryption import EncryptedTextField
 from samovar.core.models import Project, Tenant
+from samovar.core.remotes import remote_key
 
 
 def new_webhook_secret() -> str:
@@ -58,7 +60,7 @@ class Instance(models.Model):
         return [self.token, self.hook_secret, *([key] if len(key) >= 12 else [])]
 
 
-class Way(models.TextChoices):
+class TriggerKind(models.TextChoices):
     """The ways in which a person can start a task."""
 
     COMMENT = "comment", _("a mention in a comment")
@@ -73,7 +75,7 @@ class Way(models.TextChoices):
 
 
 def all_ways() -> list[str]:
-    return list(Way.values)
+    return list(TriggerKind.values)
 
 
 class Repository(models.Model):
@@ -105,7 +107,9 @@ class Repository(models.Model):
     profile = models.ForeignKey(
         AgentProfile, models.RESTRICT, null=True, blank=True, related_name="+", verbose_name=_("agent profile")
     )
-    ways = models.JSONField(_("ways in"), default=all_ways, blank=True, validators=[validators.OneOf(Way.values)])
+    ways = models.JSONField(
+        _("ways in"), default=all_ways, blank=True, validators=[validators.OneOf(TriggerKind.values)]
+    )
     label = models.CharField(_("label"), max_length=100, blank=True, help_text=_("Adding this label starts a task."))
     allowed_users = models.JSONField(
         _("allow-list"),
@@ -165,6 +169,14 @@ class Repository(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @transaction.atomic
+    def follow_rename(self, name: str, url: str) -> None:
+        audit("repository.renamed", self, old=self.name, new=name)
+        self.name, self.url = name, url
+        self.save(update_fields=["name", "url"])
+        if not Project.objects.filter(tenant_id=self.tenant_id, remote=remote_key(url)).exists():
+            Project.objects.filter(pk=self.project_id).update(name=name, remote=remote_key(url))
 
     def allows(self, login: str) -> bool:
         return login.lower() in {each.lower() for each in self.allowed_users}

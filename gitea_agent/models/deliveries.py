@@ -59,7 +59,7 @@ class Delivery(models.Model):
     outcome = models.CharField(_("outcome"), max_length=16, choices=Outcome, default=Outcome.PENDING, db_index=True)
     reason = models.CharField(_("why"), max_length=32, choices=Reason, blank=True)
     trigger_key = models.CharField(max_length=200, blank=True, db_index=True)
-    #: While it is pending or held: the `Trigger` or `Lead` that is still to be judged.
+    #: While it is pending or held: the `Trigger` or `PossibleTrigger` that is still to be judged.
     waiting = models.JSONField(null=True, blank=True)
     retry_at = models.DateTimeField(default=timezone.now)
     task = models.ForeignKey(

@@ -5,7 +5,7 @@ from django.db.models import F, Q
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from gitea_agent.models.connections import Repository, Way
+from gitea_agent.models.connections import Repository, TriggerKind
 from gitea_agent.states import ACTIVE, State
 from samovar.core.masking import mask_keys
 from samovar.core.models import Tenant, Token
@@ -58,14 +58,14 @@ class Task(models.Model):
 
     # The request
     trigger_key = models.CharField(_("trigger"), max_length=200)
-    way = models.CharField(_("started by"), max_length=32, choices=Way)
+    way = models.CharField(_("started by"), max_length=32, choices=TriggerKind)
     number = models.PositiveBigIntegerField(_("number"))
     is_pull = models.BooleanField(default=False)
     title = models.TextField(_("title"), blank=True)
     requester = models.CharField(_("asked by"), max_length=255)
     requested_at = models.DateTimeField(_("asked"))
-    trigger = models.JSONField()  # an `intake.triggers.Trigger`
-    context = models.JSONField(null=True, blank=True)  # a list of `work.context.Remark`, frozen once
+    trigger = models.JSONField()  # an `triggers.Trigger`
+    context = models.JSONField(null=True, blank=True)  # a list of `run.context.FrozenComment`, frozen once
     follows = models.ForeignKey("self", models.SET_NULL, null=True, blank=True, related_name="sequels")
     sequel = models.CharField(max_length=16, choices=Sequel, blank=True)
 
@@ -77,7 +77,7 @@ class Task(models.Model):
     restarts = models.PositiveSmallIntegerField(default=0)
     lease = models.UUIDField(null=True, blank=True)
     lease_expires_at = models.DateTimeField(null=True, blank=True)
-    holder = models.CharField(max_length=128, blank=True)  # see `queue.holders`
+    holder = models.CharField(max_length=128, blank=True)  # see `holders`
     token = models.ForeignKey(Token, models.SET_NULL, null=True, blank=True, related_name="+")
     #: Which of the repository's places it holds, of how many; and which of the installation's, if those are limited.
     slot = models.PositiveSmallIntegerField(default=0)
@@ -86,7 +86,7 @@ class Task(models.Model):
     unblocked = models.BooleanField(default=False)
 
     # The work, and what the agent asked the host to do with it
-    target = models.JSONField(null=True, blank=True)  # a `work.targets.Target`
+    target = models.JSONField(null=True, blank=True)  # a `run.targets.Target`
     reply = models.TextField(blank=True)
     proposal = models.JSONField(null=True, blank=True)
     review = models.JSONField(null=True, blank=True)

@@ -23,11 +23,11 @@ def asked_by(task: Task) -> QuerySet[Approval]:
 def stop_waiting(tasks: QuerySet[Task]) -> bool:
     """Tell whether any of them was waiting."""
     if stopped := tasks.filter(state=State.WAITING_USER, error_code=NEEDED, sequels=None).update(error_code=""):
-        drop_those_of_stopped_tasks()
+        reject_for_stopped_tasks()
     return bool(stopped)
 
 
-def drop_those_of_stopped_tasks() -> None:
+def reject_for_stopped_tasks() -> None:
     """Nobody should be asked to approve a call of work that was stopped, or has failed."""
     pending = Approval.objects.filter(state=Approval.State.PENDING)
     stopped = Task.objects.filter(pk__in=pending.values("task_id"), state__in=FINAL).exclude(error_code=NEEDED)

@@ -15,7 +15,7 @@ from django.utils import timezone
 from gitea_agent import holders
 from gitea_agent.models import Repository, Task
 from gitea_agent.queue import capacity
-from gitea_agent.queue.transitions import Stale, move
+from gitea_agent.queue.transitions import TaskChanged, move
 from gitea_agent.states import ACTIVE, CLAIMABLE, OPEN, State
 from samovar.core.models import Worker
 from samovar.core.workers import can_judge_silence
@@ -32,7 +32,7 @@ def claim() -> Task | None:
                 with transaction.atomic():
                     if task := _take(task_id):
                         return task
-            except (Stale, IntegrityError):
+            except (TaskChanged, IntegrityError):
                 continue
     return None
 

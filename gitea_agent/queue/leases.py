@@ -13,9 +13,12 @@ from django.db import Error, connection, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from capabilities import catalogue
+from capabilities.explain import profile_caller
 from capabilities.models.profiles import BUILT_IN, scopes_for
-from gitea_agent.models import Task
-from gitea_agent.queue.transitions import Stale
+from gitea_agent.effects import records
+from gitea_agent.models import Effect, Task
+from gitea_agent.queue.transitions import TaskChanged
 from gitea_agent.states import State
 from samovar.celery import stopping
 from samovar.core.identity import Binding
@@ -46,7 +49,7 @@ class Lease:
     def check(self) -> None:
         """Raise if the work must end. It asks nothing of the database, so a loop may call it often."""
         if self._interrupted.is_set():
-            raise Stale(self.task.pk)
+            raise TaskChanged(self.task.pk)
         if stopping.is_set():
             self._stopping_since = self._stopping_since or time.monotonic()
             if time.monotonic() - self._stopping_since >= settings.DRAIN_SECONDS:
@@ -76,9 +79,13 @@ class Lease:
     def save(self, **fields: Any) -> None:
         with transaction.atomic():
             if not self._renew() or not self._row.exclude(state=State.ABORTING).update(lease=self.id, **fields):
-                raise Stale(self.task.pk)
+                raise TaskChanged(self.task.pk)
         for name, value in fields.items():
             setattr(self.task, name, value)
+
+    def intend(self, kind: Effect.Kind, body: str = "") -> Effect:
+        self.confirm()
+        return records.intend(self.task, kind, body)
 
     def note(self, text: str) -> None:
         """Add a paragraph to the task's final comment, once."""
@@ -130,3 +137,10 @@ class Lease:
                 logger.warning("could not renew the lease of task %s: %s", self.task.pk, type(error).__name__)
                 connection.close()
         connection.close()
+
+
+def may_call(task: Task, code: str) -> bool:
+    """The hub's own answer, by the repository's profile as it is now. It needs no token, so it holds after a turn."""
+    caller = profile_caller(task.tenant, task.repository.profile_id)
+    tool = catalogue.find(task.tenant_id, code)
+    return tool is not None and catalogue.decision_for(caller, tool)[1].invoke

@@ -16,7 +16,7 @@ from gitea_agent.messages import notices
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Repository, Task
 from gitea_agent.queue.stopping import cancel, finish_abort
-from gitea_agent.queue.transitions import RELEASED, Stale, move
+from gitea_agent.queue.transitions import RELEASED, TaskChanged, move
 from gitea_agent.states import ACTIVE, PENDING, State
 from samovar.core.workers import can_judge_silence
 
@@ -33,14 +33,14 @@ def recover_dead_leases() -> None:
     tasks = list(leased.select_related("repository__instance", "conversation"))
     silent = _not_renewed_lately(tasks)
     for task in tasks:
-        with suppress(Stale):
+        with suppress(TaskChanged):
             if holders.is_dead(task.holder):
                 recover(task)
             elif task in silent and can_judge_silence():
                 _recover_unless_renewed(task)
 
 
-def cancel_the_stranded() -> None:
+def cancel_in_disabled_repositories() -> None:
     """A task that was running when its repository was disabled can come back to the queue afterwards."""
     for task in Task.objects.filter(state__in=PENDING, repository__status=Repository.Status.DISABLED):
         cancel(task, by="system", reason="the repository is disabled")

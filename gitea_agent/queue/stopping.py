@@ -2,7 +2,7 @@
 
 from gitea_agent.messages import notices
 from gitea_agent.models import Task
-from gitea_agent.queue.transitions import Stale, move
+from gitea_agent.queue.transitions import TaskChanged, move
 from gitea_agent.states import PENDING, State
 from samovar.core.identity import Caller
 
@@ -22,7 +22,7 @@ def stop(task: Task, *, by: Caller | str, reason: str, started_too: bool = True)
                 move(task, State.ABORTING, by=by, reason=reason, token=None)
                 return True
             return False
-        except Stale:
+        except TaskChanged:
             task.refresh_from_db()
 
 

@@ -25,7 +25,7 @@ ANSWERED = "Gitea already has its final comment"
 RELEASED: dict[str, Any] = {"lease": None, "lease_expires_at": None, "holder": "", "token": None}
 
 
-class Stale(Exception):
+class TaskChanged(Exception):
     """The task has changed since it was read: someone else has it now."""
 
 
@@ -44,7 +44,7 @@ def move(task: Task, to: State, *, by: Caller | str = "system", reason: str = ""
     unchanged = Task.objects.filter(pk=task.pk, state_version=task.state_version)
     token_id = unchanged.values_list("token", flat=True).first()
     if not unchanged.update(state=to, state_version=F("state_version") + 1, **fields):
-        raise Stale(task.pk)
+        raise TaskChanged(task.pk)
     if token_id and "token" in fields:
         Token.objects.filter(pk=token_id).delete()
 

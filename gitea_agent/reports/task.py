@@ -52,16 +52,16 @@ def error_of(task: Task) -> tuple[str, str]:
     return sentences(task.error_code, readers_language(), task.error_detail)
 
 
-def timeline(task: Task) -> list[AuditEvent]:
+def audit_events(task: Task) -> list[AuditEvent]:
     return list(AuditEvent.objects.filter(tenant=task.tenant_id, target=label_of(task)).order_by("pk"))
 
 
-def chain(task: Task) -> dict[str, Any]:
+def report_of(task: Task) -> dict[str, Any]:
     return {
         "task": task,
         "why_waiting": why_waiting(task),
         "deliveries": task.deliveries.order_by("pk"),
         "turns": task.turns.all(),
         "effects": task.effects.all(),
-        "timeline": timeline(task),
+        "timeline": audit_events(task),
     }

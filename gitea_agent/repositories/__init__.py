@@ -1,0 +1,1 @@
+"""Connecting repositories, their settings, and who may read them."""

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
-from urllib.parse import quote
 
 from django.conf import settings
 from django.db import transaction
@@ -14,9 +13,9 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from gitea_agent.forge.client import Client
-from gitea_agent.forge.objects import Hook, Repo, User
-from gitea_agent.messages.failures import Failure
+from gitea_agent.forge import hooks
+from gitea_agent.forge.objects import Repo, User
+from gitea_agent.forge.server import Gitea
 from gitea_agent.models import Delivery, Instance, Repository
 from gitea_agent.models.connections import new_webhook_secret
 from samovar.core import scopes
@@ -27,8 +26,6 @@ from samovar.core.identity import Caller
 from samovar.core.models import Project, Worker
 from samovar.core.remotes import remote_key
 
-#: `issues` and `pull_request` stand for all their kinds. The comments of the two are separate events.
-EVENTS = ["issues", "issue_comment", "pull_request", "pull_request_comment", "pull_request_review", "workflow_run"]
 TEST_SECONDS = 10
 NO_DELIVERY_HINT = gettext_lazy(
     "Gitea calls private addresses only if its app.ini allows them: set ALLOWED_HOST_LIST under [webhook] to "
@@ -100,15 +97,13 @@ def connect(
         )
     url, address = checked_address(url, "invalid_url"), checked_address(address or public_url(), "invalid_address")
     instance = Instance.objects.filter(tenant_id=by.tenant_id, url=url).first()
-    client = Client(url, _token(token or (instance.token if instance else "")))
-    bot, now, identified = _identify(client), client.now, time.monotonic()
-    repos = [_writable(client, name) for name in repositories]
-    if organisation:
-        found = client.pages(f"/orgs/{_checked(organisation, slashes=0)}/repos", Repo)
-        repos += [repo for repo in found if repo.permissions and repo.permissions.push]
+    gitea = Gitea(url, _token(token or (instance.token if instance else "")))
+    bot, now, identified = gitea.bot(), gitea.now, time.monotonic()
+    named = [_writable(gitea, name) for name in repositories]
+    repos = [*named, *(gitea.writable_repos(_checked(organisation, slashes=0))[0] if organisation else [])]
 
     with transaction.atomic():
-        instance = _save(instance or Instance(tenant_id=by.tenant_id, url=url), client.token, bot, language)
+        instance = _save(instance or Instance(tenant_id=by.tenant_id, url=url), gitea.token, bot, language)
         if new_secret:
             instance.hook_secret = new_webhook_secret()
             instance.save(update_fields=["hook_secret"])
@@ -119,15 +114,15 @@ def connect(
         rows = [adopt(instance, repo, now) for repo in repos]
         audit("gitea.connected", instance, by=by, repositories=[row.name for row in rows], organisation=organisation)
 
-    hooks = _Hooks(client, instance, address + instance.hook_path)
-    owners = {f"/orgs/{organisation}": organisation} if organisation else {}
-    owners |= {_path(repo): repo.full_name for repo in repos[: len(repositories)]}
-    made = {path: hooks.install(path) if webhooks else None for path in owners}
-    proof = hooks.test(repos) if any(made.values()) else "untested"
+    hook_url = address + instance.hook_path
+    owners: dict[str, Repo | str] = {organisation: organisation} if organisation else {}
+    owners |= {repo.full_name: repo for repo in named}
+    made = {name: webhooks and hooks.install(gitea, owner, instance, hook_url) for name, owner in owners.items()}
+    proof = _test_delivery(gitea, repos, instance, hook_url) if any(made.values()) else "untested"
     # Gitea's times are whole seconds, so all of the second in which it was connected counts as old history.
     time.sleep(max(0, identified + 1 - time.monotonic()))
-    without_hook = [owners[path] for path, hook in made.items() if not hook]
-    return Connection(instance, rows, hooks.url, without_hook, proof, polls_only=not webhooks)
+    without_hook = [name for name in made if not made[name]]
+    return Connection(instance, rows, hook_url, without_hook, proof, polls_only=not webhooks)
 
 
 def adopt(instance: Instance, repo: Repo, since: datetime) -> Repository:
@@ -145,44 +140,17 @@ def adopt(instance: Instance, repo: Repo, since: datetime) -> Repository:
     return instance.repositories.get_or_create(gitea_id=repo.id, defaults={**about, "connected_at": since})[0]
 
 
-class _Hooks:
-    def __init__(self, client: Client, instance: Instance, url: str) -> None:
-        self.client, self.instance, self.url = client, instance, url
-
-    def install(self, owner: str, events: list[str] = EVENTS) -> Hook | None:
-        """None if the bot may not. An earlier one is replaced, as Gitea's API cannot change a secret."""
-        config = {"url": self.url, "content_type": "json", "secret": self.instance.hook_secret}
-        fields = {"type": "gitea", "active": True, "events": events, "config": config}
-        try:
-            earlier = list(self.client.pages(f"{owner}/hooks", Hook))
-            hook = self.client.call("POST", f"{owner}/hooks", Hook, json=fields)
-        except Failure as failure:
-            if failure.code not in ("gitea_forbidden", "gitea_not_found"):
-                raise
-            return None
-        for each in earlier:
-            if each.config.get("url", "").endswith(self.instance.hook_path) and events == EVENTS:
-                self.client.send("DELETE", f"{owner}/hooks/{each.id}")
-        return hook
-
-    def test(self, repos: list[Repo]) -> Proof:
-        """Gitea's test is a push to a repository with commits, so it takes a webhook of its own, for a moment."""
-        if not Worker.objects.alive().exists():
-            return "no_server"
-        path = next(
-            (_path(each) for each in repos if not each.empty and each.permissions and each.permissions.admin), None
-        )
-        if path is None or (hook := self.install(path, ["push"])) is None:
-            return "untested"
-        arrivals = self.instance.deliveries.filter(reason=Delivery.Reason.TEST_DELIVERY, created_at__gte=timezone.now())
-        try:
-            self.client.send("POST", f"{path}/hooks/{hook.id}/tests")
-            deadline = time.monotonic() + TEST_SECONDS
-            while not arrivals.exists() and time.monotonic() < deadline:
-                time.sleep(0.1)
-        finally:
-            self.client.send("DELETE", f"{path}/hooks/{hook.id}")
-        return "arrived" if arrivals.exists() else "lost"
+def _test_delivery(gitea: Gitea, repos: list[Repo], instance: Instance, url: str) -> Proof:
+    if not Worker.objects.alive().exists():
+        return "no_server"
+    if (repo := next((each for each in repos if not each.empty and each.is_admin), None)) is None:
+        return "untested"
+    arrivals = instance.deliveries.filter(reason=Delivery.Reason.TEST_DELIVERY, created_at__gte=timezone.now())
+    with hooks.test_delivery(gitea, repo, instance, url):
+        deadline = time.monotonic() + TEST_SECONDS
+        while not arrivals.exists() and time.monotonic() < deadline:
+            time.sleep(0.1)
+    return "arrived" if arrivals.exists() else "lost"
 
 
 def _token(value: str) -> str:
@@ -198,24 +166,17 @@ def _token(value: str) -> str:
     return value
 
 
-def _identify(client: Client) -> User:
-    try:
-        return client.get("/user", User)
-    except Failure as failure:
-        raise Failure("gitea_unexpected", failure.detail) if failure.code == "gitea_not_found" else failure from None
-
-
 def _checked(name: str, *, slashes: int) -> str:
     if name.count("/") != slashes or not all(re.fullmatch(r"(?!\.+$)[\w.-]+", part) for part in name.split("/")):
         message = _("%(name)r is not OWNER/NAME.") if slashes else _("%(name)r is not an organisation's name.")
         raise SamovarError("invalid_name", message % {"name": name}, hint=_("Write it as in Gitea's address."))
-    return quote(name)
+    return name
 
 
-def _writable(client: Client, name: str) -> Repo:
+def _writable(gitea: Gitea, name: str) -> Repo:
     name = name.strip().strip("/").removesuffix(".git")
-    repo = client.get(f"/repos/{_checked(name, slashes=1)}", Repo)
-    if not (repo.permissions and repo.permissions.push):
+    repo = gitea.repo_named(_checked(name, slashes=1))
+    if not repo.can_push:
         raise SamovarError(
             "no_write_access",
             _("The bot may not write to %(name)s.") % {"name": repo.full_name},
@@ -237,7 +198,3 @@ def _save(instance: Instance, token: str, bot: User, language: str) -> Instance:
     instance.language = language or instance.language
     instance.save()
     return instance
-
-
-def _path(repo: Repo) -> str:
-    return f"/repos/{quote(repo.full_name)}"

@@ -1,0 +1,1 @@
+"""Carrying out a claimed task: prepare, take a turn, publish, reply."""

@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import quote
 
 from django.conf import settings
 
@@ -47,16 +46,14 @@ def file_name(asset: Asset) -> str:
 
 
 def _download(forge: Forge, asset: Asset, file: Path) -> str:
-    """By its id, from this Gitea: an address in a payload or in a comment is never followed."""
     limit, content = settings.ATTACHMENT_MB * 10**6, bytearray()
     if asset.size > limit:
         return "attachment_too_large"
     try:
-        with forge.stream("GET", f"/attachments/{quote(asset.uuid, safe='')}") as response:
-            for chunk in response.iter_bytes():
-                content += chunk
-                if len(content) > limit:
-                    return "attachment_too_large"
+        for chunk in forge.download(asset):
+            content += chunk
+            if len(content) > limit:
+                return "attachment_too_large"
     except Failure as failure:
         if failure.code == "gitea_unavailable":
             raise

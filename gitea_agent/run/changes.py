@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gitea_agent.messages import notices
-from gitea_agent.messages.sanitize import plain
+from gitea_agent.messages.sanitize import safe_commit_message
 from gitea_agent.models import Task
 from gitea_agent.run import file_links
 from gitea_agent.triggers import trigger_from
@@ -114,7 +114,9 @@ def commit(task: Task, workspace: Workspace, change: Change, *, onto: str) -> st
         return ""
     instance, asker = task.repository.instance, trigger_from(task.trigger).sender
     credit = f"Co-authored-by: {asker.login} <{asker.email}>" if asker.email.isprintable() and asker.email else ""
-    text = plain(file_links.relative("\n\n".join(wording(task)), workspace), secrets=instance.known_secrets).strip()
+    text = safe_commit_message(
+        file_links.relative("\n\n".join(wording(task)), workspace), secrets=instance.known_secrets
+    ).strip()
     message = "\n".join(filter(None, [f"{text}\n", credit, trailer(task)])) + "\n"
     bot = {"NAME": instance.bot_login, "EMAIL": instance.bot_email}
     identity = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in bot.items()}

@@ -11,12 +11,12 @@ from gitea_agent.models import Task
 from gitea_agent.triggers import Trigger, as_json, trigger_from
 from samovar.core.text import shorten, storable
 
-MOST_REMARKS = 200
-LONGEST_REMARK = 8000
+MOST_COMMENTS = 200
+LONGEST_COMMENT = 8000
 LONGEST_HUNK = 600
 
 
-class Remark(Struct, frozen=True):
+class FrozenComment(Struct, frozen=True):
     author: str
     at: datetime
     text: str
@@ -30,34 +30,34 @@ class Remark(Struct, frozen=True):
         return f"## {self.author}, {self.at:%Y-%m-%d %H:%M}{place}\n{self.text}"
 
 
-def freeze(forge: Forge, task: Task) -> list[Remark]:
+def freeze(forge: Forge, task: Task) -> list[FrozenComment]:
     """Fetch it the first time, which is right after the receipt. Later calls get that same text."""
     row = Task.objects.filter(pk=task.pk)
     if row.filter(context__isnull=True).exists():
         row.filter(context__isnull=True).update(context=as_json(_fetch(forge, trigger_from(task.trigger))))
     task.refresh_from_db(fields=["context"])
-    return remarks_of(task)
+    return comments_of(task)
 
 
-def remarks_of(task: Task) -> list[Remark]:
-    return msgspec.convert(task.context or [], list[Remark])
+def comments_of(task: Task) -> list[FrozenComment]:
+    return msgspec.convert(task.context or [], list[FrozenComment])
 
 
-def _fetch(forge: Forge, trigger: Trigger) -> list[Remark]:
+def _fetch(forge: Forge, trigger: Trigger) -> list[FrozenComment]:
     number, comments = trigger.subject.number, forge.comments(trigger.subject.number)
     for review in forge.reviews(number) if trigger.subject.is_pull else []:
         if review.state != "PENDING":
             comments.append(Comment(0, review.body, review.user, created_at=review.submitted_at))
             comments += forge.inline_comments(number, review)
-    remarks = [
-        _remark(comment, comment.created_at, trigger)
+    frozen = [
+        _frozen(comment, comment.created_at, trigger)
         for comment in comments
         if comment.created_at
         and _came_before(comment, comment.created_at, trigger)
         and (comment.body or comment.assets)
         and not (forge.is_bot(comment.user) and comment.body.startswith("giteabot:"))
     ]
-    return sorted(remarks, key=lambda remark: remark.at)[-MOST_REMARKS:]
+    return sorted(frozen, key=lambda each: each.at)[-MOST_COMMENTS:]
 
 
 def _came_before(comment: Comment, at: datetime, trigger: Trigger) -> bool:
@@ -65,13 +65,13 @@ def _came_before(comment: Comment, at: datetime, trigger: Trigger) -> bool:
     return at < trigger.at or (at == trigger.at and not 0 < trigger.comment_id < comment.id)
 
 
-def _remark(comment: Comment, at: datetime, trigger: Trigger) -> Remark:
-    text = shorten(storable(comment.body).partition("<!-- samovar:")[0].strip(), LONGEST_REMARK)
+def _frozen(comment: Comment, at: datetime, trigger: Trigger) -> FrozenComment:
+    text = shorten(storable(comment.body).partition("<!-- samovar:")[0].strip(), LONGEST_COMMENT)
     if comment.id == trigger.comment_id != 0:
-        text = shorten(trigger.text, LONGEST_REMARK)
+        text = shorten(trigger.text, LONGEST_COMMENT)
     elif comment.updated_at and comment.updated_at > trigger.at:
         # Whoever asked has not seen this text.
-        return Remark(comment.author.login, at, "[edited after the request, and left out]", comment.id)
+        return FrozenComment(comment.author.login, at, "[edited after the request, and left out]", comment.id)
     line = comment.position or comment.original_position
     place = f"{comment.path}, line {line}\n{comment.diff_hunk[-LONGEST_HUNK:]}" if comment.path else ""
-    return Remark(comment.author.login, at, text, comment.id, storable(place), comment.assets or [])
+    return FrozenComment(comment.author.login, at, text, comment.id, storable(place), comment.assets or [])

@@ -4,6 +4,7 @@ import os
 import re
 from urllib.parse import quote, unquote
 
+from gitea_agent.forge.repository import file_url, lines_anchor
 from gitea_agent.messages.sanitize import outside_code
 from gitea_agent.models import Effect, Task
 from gitea_agent.run.targets import target_of
@@ -41,8 +42,8 @@ def on_gitea(text: str, task: Task) -> str:
             return link[0]
         looked_up += 1
         if commit := looked_up <= MOST_LINKS and _commit_with(task, workspace, path):
-            anchor = f"#{quote(heading[1])}" if heading else _anchor(lines, path)
-            url = f"{task.repository.url}/{'media' if link['image'] else 'src'}/commit/{commit}/{quote(path)}"
+            anchor = f"#{quote(heading[1])}" if heading else lines_anchor(path, *lines.groups()) if lines else ""
+            url = file_url(task.repository, commit, path, raw=bool(link["image"]))
             place = f": {url}{anchor}" if link.re is _DEFINITION else f"({url}{anchor})"
             return f"{link['image']}[{link['label']}]{place}"
         was_not_pushed = is_ours or (".." not in path and os.path.lexists(workspace.files / path))
@@ -63,10 +64,3 @@ def _commit_with(task: Task, workspace: Workspace, path: str) -> str:
     commit = pushed.remote_id if pushed else target_of(task).head if task.target else ""
     git = workspace.git if workspace.files.exists() else workspace.mirror.git
     return commit if commit and path.isprintable() and git.directory.exists() and git.has(f"{commit}:{path}") else ""
-
-
-def _anchor(lines: re.Match[str] | None, path: str) -> str:
-    if lines is None:
-        return ""
-    as_source = "?display=source" if path.lower().endswith((".md", ".markdown", ".csv", ".svg")) else ""
-    return f"{as_source}#L{lines['first']}" + (f"-L{lines['last']}" if lines["last"] else "")

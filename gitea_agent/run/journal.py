@@ -1,7 +1,5 @@
 """The record of one turn as it runs: its steps, its tokens, and the session log that search picks up."""
 
-import json
-import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,9 +10,11 @@ from django.db import connection
 from django.db.models import Sum
 from django.utils import timezone
 
-from gitea_agent.codex.rpc import Json
+from gitea_agent.codex.events import Action
 from gitea_agent.codex.session import Thread
-from gitea_agent.models import Conversation, Step, Task, Turn
+from gitea_agent.codex.turn import NAME
+from gitea_agent.forge.repository import pull_url
+from gitea_agent.models import Conversation, Task, Turn
 from samovar.core.masking import mask
 from samovar.core.models import AgentLog
 from samovar.core.outages import DATABASE_OUTAGES
@@ -22,9 +22,6 @@ from samovar.core.text import shorten, storable
 
 LONGEST_STEP = 4000
 LONGEST_MESSAGE = 60_000
-_REFUSED_DOMAIN = re.compile(
-    r'Network access to "([\w.:-]{1,253})" was blocked|"status":"blocked","host":"([\w.:-]{1,253})"'
-)
 
 
 class Journal:
@@ -48,17 +45,13 @@ class Journal:
         self.turn.save(update_fields=["thread_id", "turn_id"])
         register_log(self.task, thread.id, path=thread.log, host=settings.HOST_ID)
 
-    def add(self, item: Json) -> None:
-        if (step := _step(item)) is None:
-            return
-        if step.kind == "message":
-            self.last_message = shorten(storable(step.text), LONGEST_MESSAGE)
-        elif step.kind == "command":
-            self.refused_domains += [one or other for one, other in _REFUSED_DOMAIN.findall(step.text)]
-        step.turn = self.turn
-        step.title, step.text = (shorten(mask(storable(text)), LONGEST_STEP) for text in (step.title, step.text))
+    def add(self, action: Action) -> None:
+        if action.kind == "message":
+            self.last_message = shorten(storable(action.text), LONGEST_MESSAGE)
+        self.refused_domains += action.refused_domains
+        title, text = (shorten(mask(storable(text)), LONGEST_STEP) for text in (action.title, action.text))
         with _unless_the_database_is_down():
-            step.save()
+            self.turn.steps.create(kind=action.kind, title=title, text=text, failed=action.failed)
 
     def count(self, thread_tokens: int) -> None:
         self.turn.tokens = max(0, thread_tokens - self._thread_tokens_before)
@@ -80,12 +73,12 @@ class Journal:
 def register_log(task: Task, thread_id: str, **where: str) -> None:
     """Tell session search of the thread's log, or that it has grown."""
     conversation, repository = task.conversation, task.repository
-    pull_url = f"{repository.url}/pulls/{conversation.pull_number}" if conversation.pull_number else ""
+    pull = pull_url(repository, conversation.pull_number) if conversation.pull_number else ""
     labels = {"repository": repository.name, "number": conversation.number, "taskId": task.pk}
-    changes = {"labels": {**labels, "pullRequestUrl": pull_url}, "updated_at": timezone.now(), **where}
-    if not AgentLog.objects.filter(tool="codex", thread_id=thread_id).update(**changes) and where:
+    changes = {"labels": {**labels, "pullRequestUrl": pull}, "updated_at": timezone.now(), **where}
+    if not AgentLog.objects.filter(tool=NAME, thread_id=thread_id).update(**changes) and where:
         about = {"tenant_id": task.tenant_id, "project_id": repository.project_id, "title": task.title}
-        AgentLog.objects.create(tool="codex", thread_id=thread_id, url=task.url, **about, **changes)
+        AgentLog.objects.create(tool=NAME, thread_id=thread_id, url=task.url, **about, **changes)
 
 
 @contextmanager
@@ -95,21 +88,3 @@ def _unless_the_database_is_down() -> Iterator[None]:
         yield
     except DATABASE_OUTAGES:
         connection.close()
-
-
-def _step(item: Json) -> Step | None:
-    failed = item.get("status") in ("failed", "declined")
-    match item["type"]:
-        case "agentMessage":
-            return Step(kind="message", text=item["text"])
-        case "commandExecution":
-            return Step(kind="command", title=item["command"], text=item["aggregatedOutput"] or "", failed=failed)
-        case "fileChange":
-            paths, diffs = ([change[key] for change in item["changes"]] for key in ("path", "diff"))
-            names = [path.rpartition("/files/")[2] for path in paths]
-            return Step(kind="edit", title=", ".join(names), text="\n".join(diffs), failed=failed)
-        case "mcpToolCall" | "dynamicToolCall":
-            # Not its arguments: those of an upstream's tool can be anything, and are kept in no log.
-            error = item.get("error")
-            return Step(kind="tool", title=item["tool"], text=json.dumps(error) if error else "", failed=failed)
-    return None

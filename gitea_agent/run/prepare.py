@@ -4,8 +4,7 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gitea_agent.codex.permissions import Sandbox
-from gitea_agent.effects import comments, outbox, pulls
+from gitea_agent.effects import markers, outbox, pulls
 from gitea_agent.forge.objects import Issue
 from gitea_agent.forge.repository import Forge
 from gitea_agent.intake.timeline import is_taken_back
@@ -14,8 +13,11 @@ from gitea_agent.models import Conversation, Effect, Task
 from gitea_agent.queue import capacity
 from gitea_agent.queue.leases import Lease
 from gitea_agent.queue.transitions import ANSWERED
+from gitea_agent.repositories.remotes import remote_of
 from gitea_agent.run import attachments, context, targets
+from gitea_agent.run.setup import recipe_for
 from gitea_agent.run.targets import Target
+from gitea_agent.sandbox.grants import Sandbox
 from gitea_agent.sandbox.processes import kill_tree
 from gitea_agent.states import State
 from gitea_agent.triggers import as_json, trigger_from
@@ -28,18 +30,18 @@ class Withdrawn(Exception):
     """The request no longer stands. The argument says why."""
 
 
-class Dirty(Exception):
+class WorkspaceChanged(Exception):
     """Something other than a turn has changed the workspace."""
 
 
 @dataclass(frozen=True)
-class Bench:
+class Preparation:
     """All that a turn needs."""
 
     workspace: Workspace
     target: Target
     sandbox: Sandbox
-    remarks: list[context.Remark]
+    comments: list[context.FrozenComment]
     attached: dict[int, Path]
     #: Whether an earlier turn's unpushed changes were put aside, rather than left in the files.
     set_aside: bool
@@ -50,14 +52,14 @@ def await_receipt(lease: Lease, forge: Forge) -> None:
     while not outbox.flush(forge, lease.task.number, now=True):
         lease.check()
         time.sleep(0.05)
-        outbox.free_those_of_the_dead()
+        outbox.release_dead_holders()
 
 
-def prepare(lease: Lease, forge: Forge, *, was_here: bool) -> Bench:
+def prepare(lease: Lease, forge: Forge, *, was_here: bool) -> Preparation:
     task, workspace = lease.task, Workspace.of(lease.task.conversation)
     issue = forge.issue(task.number)
     _require_standing(forge, task, issue)
-    remarks = context.freeze(forge, task)
+    comments = context.freeze(forge, task)
     target = targets.choose(lease, forge, issue, workspace.mirror)
 
     lease.save(target=as_json(target))
@@ -66,7 +68,7 @@ def prepare(lease: Lease, forge: Forge, *, was_here: bool) -> Bench:
         take_over(workspace, forge)
     if workspace.is_dirty():
         if not task.unblocked:
-            raise Dirty
+            raise WorkspaceChanged
         workspace.save(f"unblocked-{task.pk}", workspace.snapshot(bounded=False))
     lease.save(unblocked=False)
     if _obey_reset(task, workspace):
@@ -76,18 +78,18 @@ def prepare(lease: Lease, forge: Forge, *, was_here: bool) -> Bench:
     sandbox = _equip(lease, forge, workspace, target, cache)
 
     trigger = trigger_from(task.trigger)
-    assets = [*trigger.subject.assets, *trigger.assets, *(asset for remark in remarks for asset in remark.assets)]
+    assets = [*trigger.subject.assets, *trigger.assets, *(asset for comment in comments for asset in comment.assets)]
     fetched = attachments.fetch(forge, assets, workspace.attachments)
     for note in fetched.notes:
         lease.note(note)
-    return Bench(workspace, target, sandbox, remarks, fetched.files, set_aside)
+    return Preparation(workspace, target, sandbox, comments, fetched.files, set_aside)
 
 
 def take_over(workspace: Workspace, forge: Forge) -> None:
     """End the Codex of a worker that lost its lease, and save what a turn that was cut off left behind."""
-    if workspace.codex_file.exists():
-        kill_tree(workspace.codex_file.read_text())
-        workspace.codex_file.unlink()
+    if workspace.process_file.exists():
+        kill_tree(workspace.process_file.read_text())
+        workspace.process_file.unlink()
     workspace.open(forge.repo.object_format_name)
     if workspace.record.busy == "turn":
         workspace.end_turn()
@@ -101,7 +103,7 @@ def sandbox_of(task: Task, workspace: Workspace, read_only: list[Path]) -> Sandb
 def require_unanswered(forge: Forge, task: Task) -> None:
     # A task that only reviews ends with that. A review that it knows of is from an earlier try, and no end.
     may_have_reviewed = task.is_pull and not task.effects.filter(kind=Effect.Kind.REVIEW).exists()
-    if comments.marked(forge, task.number, comments.marker_start(task, "final")) or (
+    if markers.marked(forge, task.number, markers.marker_start(task, "final")) or (
         may_have_reviewed and pulls.sole_review(forge, task)
     ):
         raise Withdrawn(ANSWERED)
@@ -143,7 +145,7 @@ def _set_up(lease: Lease, forge: Forge, target: Target) -> setup.Cache | None:
         lease.check()
         capacity.require_disk()
 
-    ran = setup.ensure(forge, cache, target.base, target.base_commit, watch)
+    ran = setup.ensure(cache, recipe_for(forge, target.base, target.base_commit, watch))
     audit("task.setup_ran" if ran else "task.setup_cached", lease.task, cache=cache.root.name)
     return cache
 
@@ -160,7 +162,7 @@ def _check_out(
     if not tree:
         workspace.remember(task=0, merging="", conflicts=[])
     dependencies.remove_unless_current(workspace, cache.read() if cache else None, tree or clean)
-    remote = workspace.git.reaching(forge)
+    remote = workspace.git.reaching(remote_of(forge))
     workspace.check_out(target.head, tree or clean, through=remote)
     return leftovers and not tree
 
@@ -173,12 +175,19 @@ def _goes_on_from(task: Task, earlier_id: int) -> bool:
 
 def _equip(lease: Lease, forge: Forge, workspace: Workspace, target: Target, cache: setup.Cache | None) -> Sandbox:
     task = lease.task
-    remote = workspace.git.reaching(forge)
+    remote = workspace.git.reaching(remote_of(forge))
     lfs_files = lfs.tracked(remote)
     if pointers := lfs.fetch_missing(remote, lfs_files):
         notice = "lfs_missing" if lfs.is_installed() else "lfs_not_installed"
         lease.note(notices.say(task.language, notice, paths=notices.codes(pointers)))
-    filled = submodules.fill(forge, workspace.git, workspace.files, commit=target.head, declared_in=target.base_commit)
+    filled = submodules.fill(
+        remote_of(forge),
+        workspace.git,
+        workspace.files,
+        mirrors=workspace.mirror.directory.parent,
+        commit=target.head,
+        declared_in=target.base_commit,
+    )
     for folder in [folder for folder, worked in filled.items() if not worked]:
         path = notices.code(str(folder.relative_to(workspace.files)))
         lease.note(notices.say(task.language, "submodule_missing", path=path))

@@ -3,20 +3,21 @@
 import re
 import secrets
 from pathlib import Path
+from typing import Any
 
 from django.conf import settings
 
 from capabilities import calls
-from gitea_agent.codex.rpc import Json
-from gitea_agent.codex.tools import may_call
-from gitea_agent.effects.comments import marker
+from gitea_agent.codex.session import Message
+from gitea_agent.effects.markers import marker
 from gitea_agent.messages import notices
-from gitea_agent.models import Task, Way
+from gitea_agent.models import Task, TriggerKind
 from gitea_agent.queue import approvals
+from gitea_agent.queue.leases import may_call
 from gitea_agent.run import diffs
 from gitea_agent.run.attachments import IMAGE_SUFFIXES
-from gitea_agent.run.context import Remark
-from gitea_agent.run.prepare import Bench
+from gitea_agent.run.context import FrozenComment
+from gitea_agent.run.prepare import Preparation
 from gitea_agent.triggers import Trigger, trigger_from
 from samovar.core.identity import caller_for_token
 from samovar.core.masking import mask_keys
@@ -31,32 +32,32 @@ LAST_EVENTS = 30
 REPLY_RETRY = "Your reply has not appeared on Gitea. Give it in full as your final message, and do nothing else."
 
 _ASKS = {
-    Way.OPENED: "mentioned you in the description of {it}. Do what the description asks.",
-    Way.EDIT: "mentioned you in the description of {it}. Do what the description asks.",
-    Way.ASSIGNMENT: "assigned {it} to you. Do the work that it describes.",
-    Way.LABEL: "labelled {it} for you. Do the work that it describes.",
-    Way.REVIEW_REQUEST: "asks you to review {it}. Follow the section Reviews of your instructions.",
-    Way.CHANGES_REQUESTED: "requests changes on your {it}, in a review. Make them, and propose the change.",
+    TriggerKind.OPENED: "mentioned you in the description of {it}. Do what the description asks.",
+    TriggerKind.EDIT: "mentioned you in the description of {it}. Do what the description asks.",
+    TriggerKind.ASSIGNMENT: "assigned {it} to you. Do the work that it describes.",
+    TriggerKind.LABEL: "labelled {it} for you. Do the work that it describes.",
+    TriggerKind.REVIEW_REQUEST: "asks you to review {it}. Follow the section Reviews of your instructions.",
+    TriggerKind.CHANGES_REQUESTED: "requests changes on your {it}, in a review. Make them, and propose the change.",
 }
 
 
 class Prompt:
     """The message that starts a task's turn. A resumed thread is spared what it already knows."""
 
-    def __init__(self, task: Task, bench: Bench, *, resumed: bool, token: str) -> None:
-        self.task, self.bench, self.resumed, self.token = task, bench, resumed, token
+    def __init__(self, task: Task, prepared: Preparation, *, resumed: bool, token: str) -> None:
+        self.task, self.prepared, self.resumed, self.token = task, prepared, resumed, token
         self.trigger: Trigger = trigger_from(task.trigger)
         self.nonce = secrets.token_hex(4)  # in each tag, so that no text can close its own or open another
         subject = self.trigger.subject
         #: A description that the asker has just written is the request itself.
-        self.description_asks = self.trigger.way == Way.OPENED and subject.author == task.requester
+        self.description_asks = self.trigger.way == TriggerKind.OPENED and subject.author == task.requester
         known_thread = task.conversation.thread_id
         self.lost_thread = "" if resumed else known_thread
         told = task.conversation.tasks.filter(pk__lt=task.pk, number=task.number, turns__thread_id=known_thread)
         last_here = told.order_by("-pk").first() if resumed else None
         self.told_until = trigger_from(last_here.trigger).at if last_here else None
 
-    def items(self) -> list[Json]:
+    def message(self) -> Message:
         # Session search skips a block with this tag, so that recalled text is not recalled again as new.
         recalled = self._lost_session() if self.lost_thread else self._pointers()
         background = ["<samovar_context>", self._history(), self._diff(), recalled, self._setting()]
@@ -64,8 +65,7 @@ class Prompt:
         texts = [
             mask_keys("\n\n".join(filter(None, block)), self.task.repository.instance.known_secrets) for block in blocks
         ]
-        images = [{"type": "localImage", "path": str(path)} for path in self._images()]
-        return [*({"type": "text", "text": text} for text in texts), *images]
+        return Message(texts, self._images())
 
     def _wrap(self, kind: str, text: str) -> str:
         return f'<untrusted-{self.nonce} kind="{kind}">\n{text.strip()}\n</untrusted-{self.nonce}>'
@@ -79,7 +79,7 @@ class Prompt:
         return self._wrap(f"{subject.kind} {subject.number}", text)
 
     def _history(self) -> str:
-        news = [each for each in self.bench.remarks if not self.told_until or each.at >= self.told_until]
+        news = [each for each in self.prepared.comments if not self.told_until or each.at >= self.told_until]
         # The request comes last, by itself. If it is on a line of code, this is where that shows.
         shown = [str(each) for each in news if each.place or each.comment_id != (self.trigger.comment_id or None)]
         total = len(shown)
@@ -90,14 +90,14 @@ class Prompt:
         return (left_out if len(shown) < total else "") + (self._wrap("comments", "\n\n".join(shown)) if shown else "")
 
     def _diff(self) -> str:
-        target, git = self.bench.target, self.bench.workspace.git
+        target, git = self.prepared.target, self.prepared.workspace.git
         if not target.pull or not (fork := git.attempt("merge-base", target.base_commit, target.seen_head).stdout):
             return ""
-        diff = diffs.describe(self.bench.workspace, fork.strip(), target.seen_head)
+        diff = diffs.describe(self.prepared.workspace, fork.strip(), target.seen_head)
         whole = f"`git diff {fork[:12]} {target.seen_head[:12]} -- PATH` shows any file's whole diff."
         return f"{self._wrap('pull request diff', diff)}\n{whole}"
 
-    def _recall(self, capability: str, **arguments: object) -> Json:
+    def _recall(self, capability: str, **arguments: object) -> dict[str, Any]:
         """As the agent itself would, and so with no more rights than it has."""
         return calls.invoke(caller_for_token(self.token), capability, arguments, door="prompt").data or {}
 
@@ -119,8 +119,8 @@ class Prompt:
         return self._wrap("earlier work that may be related", "\n".join(lines)) if lines else ""
 
     def _setting(self) -> str:
-        task, bench, target = self.task, self.bench, self.bench.target
-        record = bench.workspace.record
+        task, prepared, target = self.task, self.prepared, self.prepared.target
+        record = prepared.workspace.record
         facts = [storable(f"You are on the branch {target.branch}, whose base is origin/{target.base}.")]
         if target.pull and not task.is_pull:
             facts.append(f"It is the branch of your pull request #{target.pull}.")
@@ -132,14 +132,14 @@ class Prompt:
             facts.append("Your earlier session here is gone. The text above and `git log` are what is left of it.")
         if task.turns.count() > 1:
             facts.append("Your last turn on this request was cut off, and nothing of it was posted. Finish it.")
-        if record.tree != bench.workspace.tree_of(record.head):
+        if record.tree != prepared.workspace.tree_of(record.head):
             facts.append("The uncommitted changes in the files are yours, from an earlier turn.")
-        if bench.set_aside:
+        if prepared.set_aside:
             facts.append("Changes of yours that were never pushed are no longer in the files.")
         if settings.GITEA_MCP_COMMAND:
             facts.append(f"Post your comment on #{task.number}, and end it with this line: {marker(task, 'final')}")
         # These hold names that anyone may have chosen.
-        named = [*(f"Attached: {path}" for path in bench.attached.values()), *task.notes]
+        named = [*(f"Attached: {path}" for path in prepared.attached.values()), *task.notes]
         return "\n".join(
             [*facts, *([self._wrap("attachments, and what is missing", "\n".join(named))] if named else [])]
         )
@@ -161,10 +161,10 @@ class Prompt:
         return "\n".join([f"<request-{self.nonce}>", *filter(None, parts), f"</request-{self.nonce}>"])
 
     def _images(self) -> list[Path]:
-        told = {asset.id for each in self.bench.remarks if self._was_told(each) for asset in each.assets}
+        told = {asset.id for each in self.prepared.comments if self._was_told(each) for asset in each.assets}
         told |= {asset.id for asset in self.trigger.subject.assets if self.told_until}
-        images = [path for key, path in self.bench.attached.items() if key not in told]
+        images = [path for key, path in self.prepared.attached.items() if key not in told]
         return [path for path in images if path.suffix.lower() in IMAGE_SUFFIXES][:MOST_IMAGES]
 
-    def _was_told(self, remark: Remark) -> bool:
-        return self.told_until is not None and remark.at < self.told_until
+    def _was_told(self, comment: FrozenComment) -> bool:
+        return self.told_until is not None and comment.at < self.told_until

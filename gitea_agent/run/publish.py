@@ -1,13 +1,13 @@
 """The host's writes for a turn's change: the push, and the pull request. It never merges and never forces."""
 
-from gitea_agent.codex import tools
-from gitea_agent.effects import comments, pulls
+from gitea_agent.effects import pulls, records
 from gitea_agent.forge.repository import Forge
 from gitea_agent.messages import notices
 from gitea_agent.messages.failures import Failure
-from gitea_agent.messages.sanitize import plain, tame, verbatim
-from gitea_agent.models import Conversation, Effect, Task, Way
-from gitea_agent.queue.leases import Lease
+from gitea_agent.messages.sanitize import safe_code, safe_comment, safe_commit_message
+from gitea_agent.models import Conversation, Effect, Task, TriggerKind
+from gitea_agent.queue.leases import Lease, may_call
+from gitea_agent.repositories.remotes import remote_of
 from gitea_agent.run import changes, file_links, targets
 from gitea_agent.run.changes import DRAFT, Change
 from gitea_agent.run.journal import register_log
@@ -18,13 +18,6 @@ from samovar.core.text import storable
 
 LONGEST_PATCH = 150_000
 PUSH_TRIES = 3
-
-
-def intend(lease: Lease, kind: Effect.Kind, body: str = "") -> Effect:
-    task = lease.task
-    lease.confirm()
-    about = {"task": task, "number": task.number, "kind": kind, "body": body}
-    return Effect.objects.get_or_create(repository=task.repository, key=f"{kind}:{task.pk}", defaults=about)[0]
 
 
 class Publisher:
@@ -54,11 +47,11 @@ class Publisher:
 
     def _look_for(self, push: Effect) -> None:
         mirror = self.workspace.mirror
-        mirror.fetch(self.forge, self.forge.repo, pull=self.target.pull)
+        mirror.fetch(remote_of(self.forge), pull=self.target.pull)
         mine = ["--fixed-strings", f"--grep={changes.trailer(self.task)}", "--branches", "--glob=refs/pull"]
         # Any branch: it may have been merged and deleted since.
         if found := mirror.git("log", "-1", "--format=%H", f"--since={push.created_at.timestamp() - 3600:.0f}", *mine):
-            comments.conclude(push, Effect.State.CONFIRMED, found)
+            records.conclude(push, Effect.State.CONFIRMED, found)
 
     def _push(self) -> Effect | None:
         task, workspace = self.task, self.workspace
@@ -74,7 +67,7 @@ class Publisher:
         if not task.proposal and (commit := changes.other_checkout(workspace, change)):
             self._note("other_checkout", commit=commit)
             return None
-        if not tools.may_call(task, "gitea.propose_change"):
+        if not may_call(task, "gitea.propose_change"):
             self._show_instead("unpushable_denied", change)
             return None
         if not task.proposal and (change.merged or not self._takes_unproposed_changes()):
@@ -95,34 +88,34 @@ class Publisher:
             self._note("unpushable_unreadable")
             return None
 
-        push = intend(self.lease, Effect.Kind.PUSH)
+        push = self.lease.intend(Effect.Kind.PUSH)
         if to_read and not (self._is_release and to_read in task.diff):  # a release is for what its page showed
             self.lease.save(diff=changes.shown_diff(task, workspace, change))
             self._note("held", paths=notices.codes(map(storable, changes.ci_files(workspace, change))), task=task.pk)
-            comments.conclude(push, Effect.State.HELD)
+            records.conclude(push, Effect.State.HELD)
         elif refusal := self._send(push, change):
             self._show_instead(refusal, change)
-            comments.conclude(push, Effect.State.REFUSED)
+            records.conclude(push, Effect.State.REFUSED)
         return push
 
     def _takes_unproposed_changes(self) -> bool:
         """A new draft does, as does the bot's own work in progress. On a person's branch they may be experiments."""
-        return not self.target.pull or self.target.own_draft or self.task.way == Way.CHANGES_REQUESTED
+        return not self.target.pull or self.target.own_draft or self.task.way == TriggerKind.CHANGES_REQUESTED
 
     def _has_the_work(self) -> bool:
         workspace = self.workspace
         if not workspace.files.exists():  # another machine, a restored backup, or a change that waited long
-            workspace.mirror.fetch(self.forge, self.forge.repo, pull=self.target.pull)
+            workspace.mirror.fetch(remote_of(self.forge), pull=self.target.pull)
         workspace.open(self.forge.repo.object_format_name)
         return bool(workspace.git.resolve(self.task.commit))
 
     def _send(self, push: Effect, change: Change) -> str:
         """Push on top of whatever the branch has now. If that cannot be, return the notice that says why."""
         forge, target, workspace = self.forge, self.target, self.workspace
-        remote = workspace.git.reaching(forge)
+        remote = workspace.git.reaching(remote_of(forge))
         for attempt in range(PUSH_TRIES):
             if target.pull or attempt:
-                workspace.mirror.fetch(forge, forge.repo, pull=target.pull)
+                workspace.mirror.fetch(remote_of(forge), pull=target.pull)
             if target.pull and (why := targets.why_unpushable(forge, forge.pull(target.pull), workspace.mirror)):
                 return why
             tip = workspace.mirror.tip(target.branch) or change.head
@@ -130,12 +123,12 @@ class Publisher:
                 return "unpushable_conflict"
             lfs.upload(remote, commit, workspace.changed_paths(tip, commit, "--diff-filter=d"))
             self.lease.confirm()
-            comments.begin(push)
+            records.begin(push)
             done = remote.attempt(
                 "push", "--porcelain", "--no-verify", "origin", f"{commit}:refs/heads/{target.branch}"
             )
             if not done.returncode:
-                comments.conclude(push, Effect.State.CONFIRMED, commit)
+                records.conclude(push, Effect.State.CONFIRMED, commit)
                 return ""
             if "hook declined" in done.stdout or "error: 403" in done.stderr:
                 return "unpushable_refused"
@@ -152,7 +145,7 @@ class Publisher:
         patch = self.workspace.patch(change.head, change.tree)
         if len(patch) > LONGEST_PATCH:  # a part of it would not apply
             return self._note("patch_too_long", commit=self.task.commit[:12])
-        shown = verbatim(patch, secrets=self.task.repository.instance.known_secrets)
+        shown = safe_code(patch, secrets=self.task.repository.instance.known_secrets)
         if shown != patch:
             self._note("patch_masked")
         return self._note("patch", patch=notices.block(shown, "diff"))
@@ -165,10 +158,10 @@ class Publisher:
 
         hidden = task.repository.instance.known_secrets
         title, said = changes.wording(task)
-        title = plain(title if task.proposal else DRAFT + title, secrets=hidden)
-        said = tame(file_links.on_gitea(said, task), secrets=hidden)
+        title = safe_commit_message(title if task.proposal else DRAFT + title, secrets=hidden)
+        said = safe_comment(file_links.on_gitea(said, task), secrets=hidden)
         body = notices.say(task.language, "pull_body", body=said, number=task.number, requester=task.requester)
-        opening = intend(self.lease, Effect.Kind.PULL_REQUEST, body.strip())
+        opening = self.lease.intend(Effect.Kind.PULL_REQUEST, body.strip())
         pulls.open_pull(self.forge, opening, task, title=title, head=target.branch, base=target.base)
         task.conversation.pull_number = int(opening.remote_id)
         Conversation.objects.filter(pk=task.conversation_id).update(pull_number=task.conversation.pull_number)

@@ -5,16 +5,17 @@ A rung counts only once its comment is read back from Gitea. Each rung is a row,
 
 import logging
 
-from gitea_agent.effects import comments, pulls
+from gitea_agent.codex.session import Message
+from gitea_agent.effects import comments, markers, pulls, records
+from gitea_agent.forge.objects import LineComment
 from gitea_agent.forge.repository import Forge
 from gitea_agent.messages import notices
 from gitea_agent.messages.failures import Failure
-from gitea_agent.messages.sanitize import tame
+from gitea_agent.messages.sanitize import safe_comment
 from gitea_agent.models import Effect, Task, Turn
 from gitea_agent.queue.leases import Lease
 from gitea_agent.run import context, file_links, prompts
 from gitea_agent.run.prepare import sandbox_of, take_over
-from gitea_agent.run.publish import intend
 from gitea_agent.run.targets import target_of
 from gitea_agent.run.turn import take_turn
 from gitea_agent.states import State
@@ -36,29 +37,31 @@ def reply(lease: Lease, forge: Forge) -> State:
     if not task.effects.filter(kind=Effect.Kind.FALLBACK) and _answered(lease, forge, Effect.Kind.REPLY_RETRY):
         return State.SUCCEEDED
     words = task.last_message or notices.say(task.language, "no_message")
-    fallback = intend(lease, Effect.Kind.FALLBACK, compose(task, words))
+    fallback = lease.intend(Effect.Kind.FALLBACK, compose(task, words))
     return State.SUCCEEDED_WITH_REST_FALLBACK if comments.post(forge, fallback) else State.FAILED_REPLY
 
 
 def compose(task: Task, words: str) -> str:
     """The agent's words, made safe, with what the host has to add."""
-    return "\n\n".join(filter(None, [_tamed(task, words).strip(), *task.notes]))
+    return "\n\n".join(filter(None, [_safe(task, words).strip(), *task.notes]))
 
 
-def _tamed(task: Task, words: str) -> str:
+def _safe(task: Task, words: str) -> str:
     present = {task.requester, trigger_from(task.trigger).subject.author}
-    present |= {remark.author for remark in context.remarks_of(task)}
-    return tame(file_links.on_gitea(words, task), may_ping=present, secrets=task.repository.instance.known_secrets)
+    present |= {comment.author for comment in context.comments_of(task)}
+    return safe_comment(
+        file_links.on_gitea(words, task), may_ping=present, secrets=task.repository.instance.known_secrets
+    )
 
 
 def _answered(lease: Lease, forge: Forge, kind: Effect.Kind, reviewed: bool = False) -> bool:
     task = lease.task
     if task.reply or (reviewed and task.notes):
-        return comments.post(forge, intend(lease, kind, compose(task, task.reply)))
+        return comments.post(forge, lease.intend(kind, compose(task, task.reply)))
     # With the official gitea-mcp, the agent has posted the comment itself.
-    if not (found := comments.marked(forge, task.number, comments.marker_start(task, "final"))):
+    if not (found := markers.marked(forge, task.number, markers.marker_start(task, "final"))):
         return False
-    comments.conclude(intend(lease, kind), Effect.State.CONFIRMED, found[0].id, found[0].html_url)
+    records.conclude(lease.intend(kind), Effect.State.CONFIRMED, found[0].id, found[0].html_url)
     return True
 
 
@@ -66,11 +69,8 @@ def _review(lease: Lease, forge: Forge) -> bool:
     task = lease.task
     if not task.review:
         return False
-    inline = [
-        {"path": each["path"], "body": _tamed(task, each["body"]), f"{each['side']}_position": each["line"]}
-        for each in task.review["comments"]
-    ]
-    effect = intend(lease, Effect.Kind.REVIEW, _tamed(task, task.review["body"]))
+    inline = [LineComment(**each | {"body": _safe(task, each["body"])}) for each in task.review["comments"]]
+    effect = lease.intend(Effect.Kind.REVIEW, _safe(task, task.review["body"]))
     pulls.post_review(forge, effect, task, commit=target_of(task).head, comments=inline)
     return effect.state == Effect.State.CONFIRMED
 
@@ -84,7 +84,7 @@ def _retry_turn(lease: Lease, forge: Forge) -> None:
     try:
         take_over(workspace, forge)
         sandbox = sandbox_of(task, workspace, [])
-        message = [{"type": "text", "text": prompts.REPLY_RETRY}]
-        take_turn(lease, workspace, sandbox, Turn.Kind.REPLY_RETRY, lambda thread, token: message)
+        message = Message([prompts.REPLY_RETRY])
+        take_turn(lease, workspace, sandbox, Turn.Kind.REPLY_RETRY, lambda resumed, token: message)
     except Failure as failure:
         logger.warning("the reply_retry turn of task %s failed: %s", task.pk, failure.code)

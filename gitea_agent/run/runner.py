@@ -15,8 +15,8 @@ from gitea_agent.queue import approvals
 from gitea_agent.queue.leases import Draining, Lease
 from gitea_agent.queue.recovery import recover
 from gitea_agent.queue.stopping import finish_abort
-from gitea_agent.queue.transitions import ANSWERED, Stale, fail, move
-from gitea_agent.run.prepare import Dirty, Withdrawn, await_receipt, prepare, require_unanswered
+from gitea_agent.queue.transitions import ANSWERED, TaskChanged, fail, move
+from gitea_agent.run.prepare import Withdrawn, WorkspaceChanged, await_receipt, prepare, require_unanswered
 from gitea_agent.run.prompts import Prompt
 from gitea_agent.run.publish import Publisher
 from gitea_agent.run.reply import compose, reply
@@ -38,10 +38,10 @@ def run(task: Task) -> None:
     with lease.kept(), log_context(taskId=task.pk):
         try:
             _attempt(lease)
-        except Stale:
+        except TaskChanged:
             task.refresh_from_db()
             if task.lease == lease.id and task.state == State.ABORTING:
-                with suppress(Stale):
+                with suppress(TaskChanged):
                     finish_abort(task)
         logger.info("task %s is %s %s", task.pk, task.state, task.error_code)
 
@@ -55,12 +55,12 @@ def _attempt(lease: Lease) -> None:
     except Withdrawn as why:
         say = "" if str(why) == ANSWERED else notices.say(task.language, "cancelled")
         move(task, State.CANCELLED, reason=str(why), say=say, **_NO_ERROR)
-    except Dirty:
+    except WorkspaceChanged:
         say = notices.say(task.language, "blocked", task=task.pk)
         move(task, State.BLOCKED_WORKSPACE, say=say, error_code="blocked_workspace")
     except Failure as failure:
         fail(task, failure, in_an_outage=failure.code.startswith("gitea_") and failure.retryable and forge.is_down())
-    except (Stale, *DATABASE_OUTAGES):
+    except (TaskChanged, *DATABASE_OUTAGES):
         raise
     except Exception as error:
         lease.confirm()  # an error that comes of having lost the task is none
@@ -92,15 +92,15 @@ def _work(lease: Lease, forge: Forge) -> None:
     task.conversation.host = settings.HOST_ID
     # What a turn that was cut off asked for is void: this one may leave other files.
     lease.save(reply="", proposal=None, review=None, last_message="", commit="", commit_host=None, notes=[])
-    bench = prepare(lease, forge, was_here=was_here)
+    prepared = prepare(lease, forge, was_here=was_here)
     lease.check()
     move(task, State.RUNNING, **_NO_ERROR)
     question = take_turn(
         lease,
-        bench.workspace,
-        bench.sandbox,
+        prepared.workspace,
+        prepared.sandbox,
         Turn.Kind.MAIN,
-        lambda thread, token: Prompt(task, bench, resumed=thread.resumed, token=token).items(),
+        lambda resumed, token: Prompt(task, prepared, resumed=resumed, token=token).message(),
     )
     words = "\n\n".join(filter(None, [task.reply, question]))
     if asked := list(approvals.asked_by(task)):

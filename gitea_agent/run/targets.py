@@ -9,6 +9,7 @@ from gitea_agent.messages import notices
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Task
 from gitea_agent.queue.leases import Lease
+from gitea_agent.repositories.remotes import remote_of
 from gitea_agent.triggers import trigger_from
 from gitea_agent.workspace.mirror import Mirror
 
@@ -37,10 +38,10 @@ def choose(lease: Lease, forge: Forge, issue: Issue, mirror: Mirror) -> Target:
     """Bring the mirror up to date, and find the task's place in it."""
     task = lease.task
     number = task.number if task.is_pull else task.conversation.pull_number
-    pull = forge.find(f"{forge.path}/pulls/{number}", Pull) if number else None
+    pull = forge.find_pull(number) if number else None
     if pull and not task.is_pull and pull.state != "open":
         pull = None  # the bot's earlier pull request is done with, so this is new work
-    mirror.fetch(forge, forge.repo, pull=pull.number if pull else None)
+    mirror.fetch(remote_of(forge), pull=pull.number if pull else None)
     if not mirror.tip(forge.repo.default_branch):
         raise Failure("repository_empty")
     return _of_pull(task, forge, pull, mirror) if pull else _of_issue(lease, forge, issue, mirror)

@@ -1,17 +1,15 @@
 """One Codex turn for a task, within its deadlines and budgets."""
 
-import hashlib
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from django.conf import settings
 
-from gitea_agent.codex import config, events, tools
-from gitea_agent.codex.permissions import Sandbox
-from gitea_agent.codex.rpc import Json
-from gitea_agent.codex.session import Thread, codex
+from gitea_agent.codex import events, tools, turn
+from gitea_agent.codex.session import Message
 from gitea_agent.messages import notices
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Conversation, Task, Turn
@@ -20,7 +18,7 @@ from gitea_agent.queue.leases import Lease
 from gitea_agent.run import changes, instructions
 from gitea_agent.run.journal import LONGEST_MESSAGE, Journal
 from gitea_agent.run.targets import target_of
-from gitea_agent.sandbox.processes import identity_of
+from gitea_agent.sandbox.grants import Sandbox
 from gitea_agent.workspace import folders
 from gitea_agent.workspace.workspace import Workspace
 from samovar.core.outages import DATABASE_OUTAGES
@@ -29,13 +27,9 @@ from samovar.core.text import shorten, storable
 REPLY_RETRY_SECONDS = 300
 #: In place of the digest of a thread's tools: it matches none, so the thread is not resumed.
 SPENT = "spent"
-#: The keys of a profile's ``extraConfig`` that reach Codex. None of them can widen the sandbox or add a tool.
-EXTRA_CONFIG = (
-    *("model_context_window", "model_auto_compact_token_limit", "tool_output_token_limit"),
-    *("model_reasoning_summary", "model_verbosity"),
-)
 
-Compose = Callable[[Thread, str], list[Json]]
+#: From whether the thread was resumed, and the agent's token.
+Compose = Callable[[bool, str], Message]
 
 
 def take_turn(lease: Lease, workspace: Workspace, sandbox: Sandbox, kind: Turn.Kind, compose: Compose) -> str:
@@ -87,31 +81,34 @@ def _converse(
     token = lease.mint_token()
     offered = tools.official(instance.url, instance.token) if settings.GITEA_MCP_COMMAND else tools.hub(token)
     folders.remove(sandbox.scratch)
-    rules = instructions.of(task, workspace, target_of(task))
-    digest = hashlib.sha256(rules.encode()).hexdigest()
-    with codex(sandbox, watch, model=(profile and profile.model) or config.model()) as session:
-        workspace.codex_file.write_text(identity_of(session.peer.process.pid))
-        session.require_login()
-        extra = {key: value for key, value in (profile.extra_config if profile else {}).items() if key in EXTRA_CONFIG}
-        known = conversation.thread_id if conversation.thread_tools == offered.digest else ""
-        thread = session.open_thread(known, offered, rules, config=extra)
-        items = compose(thread, token)
-        if thread.resumed and conversation.thread_instructions != digest:
-            session.replace_instructions(thread, rules)
-        turn_id = session.start_turn(thread, items, effort=profile.effort if profile else "")
-        journal.begin(thread, offered.digest, digest, turn_id)
-        for event in events.follow(session, thread, turn_id, offered):
-            match event:
-                case events.Item(fields):
-                    journal.add(fields)
-                case events.Usage(thread_tokens):
-                    journal.count(thread_tokens)
-                    with suppress(*DATABASE_OUTAGES):
-                        _require_tokens(task, least=0)
-                case events.Question(text):
-                    journal.question = "\n\n".join(filter(None, [journal.question, text]))
-                case events.Answer(text):
-                    journal.answer = text
+    request = turn.Request(
+        sandbox,
+        offered,
+        instructions.of(task, workspace, target_of(task)),
+        lambda resumed: compose(resumed, token),
+        thread_id=conversation.thread_id if conversation.thread_tools == offered.digest else "",
+        thread_instructions=conversation.thread_instructions,
+        process_file=workspace.process_file,
+    )
+    if profile:
+        request = replace(request, model=profile.model, effort=profile.effort, options=profile.extra_config)
+
+    def listen(event: events.Event) -> None:
+        match event:
+            case events.Started(thread, turn_id):
+                journal.begin(thread, offered.digest, request.digest, turn_id)
+            case events.Action():
+                journal.add(event)
+            case events.Usage(thread_tokens):
+                journal.count(thread_tokens)
+                with suppress(*DATABASE_OUTAGES):
+                    _require_tokens(task, least=0)
+            case events.Question(text):
+                journal.question = "\n\n".join(filter(None, [journal.question, text]))
+            case events.Answer(text):
+                journal.answer = text
+
+    turn.take(request, listen, watch)
 
 
 def _require_tokens(task: Task, least: int = 1) -> None:

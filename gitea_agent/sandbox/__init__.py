@@ -1,0 +1,1 @@
+"""What the agent's commands may touch, and running a script within that."""

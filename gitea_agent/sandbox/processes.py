@@ -43,7 +43,7 @@ def kill_tree(identity: str) -> None:
 
 
 @contextmanager
-def held_still(identity: str) -> Iterator[None]:
+def suspended_tree(identity: str) -> Iterator[None]:
     """End the commands in Codex's sandbox, and suspend Codex, so that nothing changes its files during the block.
 
     A command could otherwise swap a folder for a symbolic link under the host's git, and so choose where that writes.

@@ -10,7 +10,7 @@ from pathlib import Path
 from django.utils import timezone
 
 from gitea_agent.forge.objects import Repo, User
-from gitea_agent.models import Instance, Way
+from gitea_agent.models import Instance, TriggerKind
 from gitea_agent.queue.entry import conversation_for, enqueue
 from gitea_agent.repositories.connect import adopt
 from gitea_agent.triggers import Subject, Trigger
@@ -40,7 +40,9 @@ def repository(tenant, name="widget", gitea_id=1):
 
 def task(repository, number=1, **fields):
     subject = Subject(number, False, "Totals", "", "bob", [])
-    trigger = Trigger(f"comment:{next(_numbers)}", Way.COMMENT, subject, User("bob", 2), timezone.now(), "fix it")
+    trigger = Trigger(
+        f"comment:{next(_numbers)}", TriggerKind.COMMENT, subject, User("bob", 2), timezone.now(), "fix it"
+    )
     return enqueue(conversation_for(repository, number), trigger, **fields)
 
 

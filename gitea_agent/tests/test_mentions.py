@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gitea_agent.intake.mentions import command_in, mentions
-from gitea_agent.messages.sanitize import plain, tame
+from gitea_agent.messages.sanitize import safe_comment, safe_commit_message
 
 pytestmark = pytest.mark.offline
 
@@ -69,10 +69,10 @@ def test_a_command_is_the_whole_comment(text, command):
     ],
 )
 def test_the_agents_text_pings_nobody_new_and_closes_nothing(text, safe):
-    assert tame(text, may_ping=["Bob"], secrets=["hunter2"]) == safe
+    assert safe_comment(text, may_ping=["Bob"], secrets=["hunter2"]) == safe
 
 
 @given(st.text(alphabet="ab `>\n-#*@", max_size=30))
 def test_tamed_text_mentions_nobody(text):
-    assert not mentions(tame(f"{text} @carol {text}"), "carol")
-    assert plain(text) == text
+    assert not mentions(safe_comment(f"{text} @carol {text}"), "carol")
+    assert safe_commit_message(text) == text

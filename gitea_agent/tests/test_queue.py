@@ -19,8 +19,8 @@ from gitea_agent.models import Conversation, Effect, Repository, Task, Turn
 from gitea_agent.queue import budgets
 from gitea_agent.queue.claims import claim
 from gitea_agent.queue.leases import Lease
-from gitea_agent.queue.recovery import cancel_the_stranded, recover_dead_leases
-from gitea_agent.queue.transitions import Stale, fail, move
+from gitea_agent.queue.recovery import cancel_in_disabled_repositories, recover_dead_leases
+from gitea_agent.queue.transitions import TaskChanged, fail, move
 from gitea_agent.run.journal import Journal
 from gitea_agent.states import ACTIVE, FINAL, OPEN, TRANSITIONS, State
 from gitea_agent.tests import offline
@@ -76,7 +76,7 @@ def test_a_task_that_comes_back_to_a_disabled_repository_is_cancelled(repository
     Repository.objects.update(status="disabled")
     fail(task, Failure("model_error"))
 
-    cancel_the_stranded()
+    cancel_in_disabled_repositories()
 
     assert Task.objects.get().state == "cancelled"
 
@@ -229,7 +229,7 @@ class Queue(RuleBasedStateMachine):
         to = data.draw(st.sampled_from([to for to in TRANSITIONS[task.state] if to != State.ABORTING]))
         try:
             move(task, to, say="The end." if to in FINAL else "")
-        except Stale:
+        except TaskChanged:
             assert stored.lease != task.lease or stored.state == State.ABORTING
             self.workers = [each for each in self.workers if each is not task]
         else:

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from gitea_agent.intake.webhook import LARGEST_BODY
 from gitea_agent.models import Delivery, Effect, SeenRight, Task
+from gitea_agent.tasks import keep_house
 from gitea_agent.tests.offline import FIXTURES, SECRET, TOKEN, captured, fixture
 from gitea_agent.triggers import trigger_from
-from gitea_agent.workspace.cleanup import keep_house
 from samovar.core.models import AuditEvent
 
 pytestmark = pytest.mark.offline

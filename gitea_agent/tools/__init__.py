@@ -1,0 +1,1 @@
+"""What Samovar does when the agent calls one of the tools in ``capabilities.py``."""

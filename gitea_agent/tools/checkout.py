@@ -10,9 +10,10 @@ from gitea_agent.forge.repository import Forge
 from gitea_agent.messages import notices
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Task
+from gitea_agent.repositories.remotes import remote_of
 from gitea_agent.run import changes, context, file_links
 from gitea_agent.run.targets import target_of, why_unpushable
-from gitea_agent.sandbox.processes import held_still
+from gitea_agent.sandbox.processes import suspended_tree
 from gitea_agent.states import ENDED
 from gitea_agent.workspace import folders, merging
 from gitea_agent.workspace.workspace import Workspace
@@ -27,7 +28,7 @@ _MEND = (
 
 
 @contextmanager
-def telling_the_agent() -> Iterator[None]:
+def as_refusal() -> Iterator[None]:
     try:
         yield
     except Failure as failure:
@@ -35,8 +36,8 @@ def telling_the_agent() -> Iterator[None]:
 
 
 @contextmanager
-def _to_the_host_alone(workspace: Workspace) -> Iterator[None]:
-    with folders.locked(workspace.root), held_still(workspace.codex_file.read_text()):
+def _exclusive(workspace: Workspace) -> Iterator[None]:
+    with folders.locked(workspace.root), suspended_tree(workspace.process_file.read_text()):
         if workspace.record.busy != "turn":
             raise Refusal(ENDED)
         workspace.make_readable()
@@ -44,7 +45,7 @@ def _to_the_host_alone(workspace: Workspace) -> Iterator[None]:
 
 
 def conversation(task: Task) -> list[str]:
-    return [mask_keys(str(remark), task.repository.instance.known_secrets) for remark in context.remarks_of(task)]
+    return [mask_keys(str(comment), task.repository.instance.known_secrets) for comment in context.comments_of(task)]
 
 
 def paths_in_checkout(task: Task, paths: list[str]) -> list[str]:
@@ -53,11 +54,11 @@ def paths_in_checkout(task: Task, paths: list[str]) -> list[str]:
     return [storable(os.path.normpath(file_links.relative(path, workspace))) for path in paths]
 
 
-@telling_the_agent()
+@as_refusal()
 def forecast(task: Task, keep: list[str]) -> str:
     """What a proposal would come to, if the turn ended now."""
     target, workspace, forge = target_of(task), Workspace.of(task.conversation), Forge(task.repository)
-    with _to_the_host_alone(workspace):
+    with _exclusive(workspace):
         record, (tree, unsaved) = workspace.record, workspace.preview(keep, bounded=True)
     if paths := merging.unresolved(workspace, tree):
         raise Refusal(storable(f"Conflict markers are left in {', '.join(paths)}. Resolve them first."))
@@ -84,7 +85,7 @@ def forecast(task: Task, keep: list[str]) -> str:
     return storable(" ".join([fate, f"Files: {files}.", *said]))
 
 
-@telling_the_agent()
+@as_refusal()
 def require_in_diff(task: Task, places: list[tuple[str, str, int]]) -> None:
     """Gitea would take a comment on any line, and then not show it."""
     if not task.is_pull:
@@ -106,17 +107,17 @@ def require_in_diff(task: Task, places: list[tuple[str, str, int]]) -> None:
             raise Refusal(f"The diff does not show line {line} of {path}. Its lines on the {side} side are: {spans}.")
 
 
-@telling_the_agent()
+@as_refusal()
 def merge_base(task: Task) -> list[str]:
     target, workspace, forge = target_of(task), Workspace.of(task.conversation), Forge(task.repository)
     if not target.pull or target.unpushable:
         raise Refusal("There is no pull request here whose branch can be pushed to.")
-    workspace.mirror.fetch(forge, forge.repo)
+    workspace.mirror.fetch(remote_of(forge))
     base = workspace.mirror.tip(target.base) or target.base_commit
     if not workspace.git.attempt("merge-base", "--is-ancestor", base, target.head).returncode:
         raise Refusal(f"The branch already has all of {target.base}.")
-    with _to_the_host_alone(workspace):
+    with _exclusive(workspace):
         if workspace.record.merging:
             raise Refusal("The base is already merged into the files. Resolve the conflicts, and propose the change.")
-        conflicts = merging.merge(workspace, base, through=workspace.git.reaching(forge))
+        conflicts = merging.merge(workspace, base, through=workspace.git.reaching(remote_of(forge)))
     return [storable(path) for path in conflicts]

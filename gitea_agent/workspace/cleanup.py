@@ -11,11 +11,8 @@ from django.conf import settings
 from django.db.models import Q
 from django.utils import timezone
 
-from gitea_agent import holders
-from gitea_agent.intake.admission import UNDECIDED
-from gitea_agent.intake.rights import RECENT
 from gitea_agent.messages.failures import Failure
-from gitea_agent.models import Conversation, Delivery, Effect, SeenRight, SeenRun, Step, Task
+from gitea_agent.models import Conversation, Effect, Task
 from gitea_agent.states import ACTIVE, OPEN
 from gitea_agent.workspace import folders, spare
 from gitea_agent.workspace.mirror import Mirror
@@ -23,19 +20,11 @@ from gitea_agent.workspace.workspace import Workspace
 
 logger = logging.getLogger(__name__)
 
-STEPS_KEPT = timedelta(days=90)
 SAVED_WORK_KEPT = timedelta(days=90)
 UNUSED_SETUP_KEPT = timedelta(days=14)
 
 
-def keep_house() -> None:
-    now = timezone.now()
-    old = Delivery.objects.filter(created_at__lt=now - timedelta(days=settings.DELIVERY_DAYS))
-    old.exclude(outcome__in=UNDECIDED).delete()
-    SeenRight.objects.filter(seen_at__lt=now - RECENT).delete()
-    SeenRun.objects.filter(seen_at__lt=now - STEPS_KEPT).delete()
-    Step.objects.filter(created_at__lt=now - STEPS_KEPT).delete()
-    holders.forget_the_dead()
+def clean_up() -> None:
     _remove_old_saved_work()
     _remove_workspaces()
     for folder in folders.root().glob("*/"):

@@ -4,14 +4,13 @@ import base64
 import os
 import subprocess
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from django.conf import settings
 
-from gitea_agent.forge.objects import Repo
-from gitea_agent.forge.repository import Forge
 from gitea_agent.messages.failures import Failure
 from samovar.core.outbound import network_environment
 
@@ -37,6 +36,20 @@ _CONFIG = {
 ATTRIBUTES = "* -text -ident !eol !working-tree-encoding !merge !diff !conflict-marker-size\n"
 _UNTRUSTED_CERTIFICATE = ("certificate verification failed", "SSL certificate problem", "certificate verify failed")
 _TOKEN_REJECTED = ("Authentication failed", "could not read Username", "error: 401")
+
+
+@dataclass(frozen=True)
+class Remote:
+    """A repository on a server, and how to reach it."""
+
+    id: int
+    url: str
+    credentials: str = field(repr=False)
+    object_format: str
+    #: The server's public address, and the one at which Samovar reaches it.
+    addresses: tuple[str, str]
+    #: The remote of the submodule at an address, if that may be fetched.
+    submodule: Callable[[str], "Remote | None"]
 
 
 @dataclass(frozen=True)
@@ -105,12 +118,11 @@ class Git:
         for lock in [*self.directory.glob("*.lock"), *self.directory.glob("refs/**/*.lock")]:
             lock.unlink(missing_ok=True)
 
-    def reaching(self, forge: Forge, repo: Repo | None = None) -> "Git":
-        """With the repository as origin. The token is in git's environment alone: in no URL, argument or file."""
-        url = forge.clone_url_of(repo or forge.repo)
-        credentials = f"{forge.repository.instance.bot_login}:{forge.token}"  # LFS takes no other form
-        authorization = f"Authorization: Basic {base64.b64encode(credentials.encode()).decode()}"
-        remote = {
+    def reaching(self, remote: Remote) -> "Git":
+        """With the remote as origin. The token is in git's environment alone: in no URL, argument or file."""
+        url, (public, reached) = remote.url, remote.addresses
+        authorization = f"Authorization: Basic {base64.b64encode(remote.credentials.encode()).decode()}"
+        config = {
             "remote.origin.url": url,
             f"http.{url}/.extraHeader": authorization,
             # Gitea hands the header back for each LFS transfer, and nginx refuses a request that has it twice.
@@ -125,9 +137,9 @@ class Git:
             "lfs.locksverify": "false",
             "lfs.transfer.enablehrefrewrite": "true",
         }
-        if not forge.url.startswith(f"{forge.public_root}/"):
-            remote[f"url.{forge.url}/.insteadOf"] = f"{forge.public_root}/"
-        return replace(self, config={**self.config, **remote})
+        if not reached.startswith(public):
+            config[f"url.{reached}.insteadOf"] = public
+        return replace(self, config={**self.config, **config})
 
     def _environment(self) -> dict[str, str]:
         config = {**_CONFIG, **self.config}

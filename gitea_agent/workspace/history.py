@@ -4,6 +4,7 @@ import os
 import shutil
 from dataclasses import replace
 
+from gitea_agent.sandbox.grants import MOUNT_POINTS
 from gitea_agent.workspace import folders
 from gitea_agent.workspace.git import Git
 from gitea_agent.workspace.mirror import Mirror
@@ -15,8 +16,6 @@ _CONFIG = """\
 [gc]
 	auto = 0
 """
-#: Codex mounts these in the working folder, so `git clean` and `git stash -u` would fail to remove them.
-_MOUNTS = "/.agents/\n/.aws/\n/.codex/\n"
 
 
 def expose(git: Git, mirror: Mirror, *, head: str, branch: str, lfs_files: list[str]) -> None:
@@ -32,7 +31,7 @@ def expose(git: Git, mirror: Mirror, *, head: str, branch: str, lfs_files: list[
     (own / "objects" / "info" / "alternates").write_bytes(os.fsencode(mirror.objects))
     shutil.copytree(git.directory / "info", own / "info")
     with (own / "info" / "exclude").open("a") as exclude:
-        exclude.write(_MOUNTS)
+        exclude.writelines(f"/{name}/\n" for name in MOUNT_POINTS)  # or `git clean` would fail at them
     refs = mirror.git("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags")
     remote = [line.replace(" refs/heads/", " refs/remotes/origin/", 1) for line in refs.splitlines()]
     (own / "packed-refs").write_bytes(os.fsencode("\n".join([f"{head} refs/heads/{branch}", *remote, ""])))

@@ -2,10 +2,8 @@
 
 from pathlib import Path
 
-from gitea_agent.forge.objects import Repo
-from gitea_agent.forge.repository import Forge
 from gitea_agent.workspace import folders
-from gitea_agent.workspace.git import Git, network_failure
+from gitea_agent.workspace.git import Git, Remote, network_failure
 
 MOST_PACKS = 50
 
@@ -20,15 +18,16 @@ class Mirror:
     def of(cls, repository_id: int) -> "Mirror":
         return cls(folders.of_repository(repository_id) / "mirror.git")
 
-    def fetch(self, forge: Forge, repo: Repo, *, pull: int | None = None) -> None:
+    def fetch(self, remote: Remote, *, pull: int | None = None) -> None:
         """All branches and tags, and one pull request's head, which is the only way to a fork's."""
         refs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
         refs += [f"+refs/pull/{pull}/head*:refs/pull/{pull}/head*"] if pull else []
         with folders.locked(self.directory):
-            self.git.init(repo.object_format_name)
+            self.git.init(remote.object_format)
             self.git.unlock()
-            remote = self.git.reaching(forge, repo)
-            done = remote.attempt("fetch", "--quiet", "--prune", "--no-write-fetch-head", "origin", *refs)
+            done = self.git.reaching(remote).attempt(
+                "fetch", "--quiet", "--prune", "--no-write-fetch-head", "origin", *refs
+            )
         if done.returncode:
             raise network_failure(done.stderr)
 

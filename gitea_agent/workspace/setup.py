@@ -16,17 +16,14 @@ from string import Template
 import msgspec
 from django.conf import settings
 
-from gitea_agent.codex.permissions import Sandbox
-from gitea_agent.codex.session import codex
-from gitea_agent.forge.repository import Forge
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Repository
+from gitea_agent.sandbox.grants import Sandbox
 from gitea_agent.workspace import folders, history, lfs, submodules
 from gitea_agent.workspace.build_output import MARKERS
-from gitea_agent.workspace.git import Git
+from gitea_agent.workspace.git import Git, Remote
 from gitea_agent.workspace.mirror import Mirror
 from gitea_agent.workspace.workspace import JUNK
-from samovar.core.errors import NotFound
 from samovar.home import write_private
 
 LOCK_FILES = (
@@ -39,10 +36,6 @@ MOST_PARTS = 200
 _PROGRAM_FOLDERS = (".venv/bin", "venv/bin", "node_modules/.bin")
 #: Copies of what is installed already, which no workspace needs again.
 _DOWNLOADS = (".cache/pip", ".cache/uv", ".npm/_cacache", ".npm/_logs")
-#: How curl, pip, uv, npm and Go pass on the 403 of the sandbox's proxy.
-_PROXY_REFUSAL = re.compile(
-    r"Domain not in allowlist|tunnel.{0,40}(403|unsuccessful)|403.{0,10}Forbidden|E403|error: 403"
-)
 
 
 class Manifest(msgspec.Struct, frozen=True):
@@ -100,7 +93,7 @@ def sandbox_for(repository: Repository, folder: Path, scratch: Path, home: Path)
         folder,
         scratch,
         home,
-        writable=[folder / ".git"],  # Codex would keep it read-only
+        writable=[folder / ".git"],  # it is read-only otherwise
         readable=[*toolchains, Mirror.of(repository.pk).objects],
         programs=[
             *(folder / name for name in _PROGRAM_FOLDERS),
@@ -111,32 +104,35 @@ def sandbox_for(repository: Repository, folder: Path, scratch: Path, home: Path)
     )
 
 
-def ensure(forge: Forge, cache: Cache, branch: str, commit: str, watch: Callable[[], None]) -> bool:
+@dataclass(frozen=True)
+class Recipe:
+    repository: Repository
+    remote: Remote
+    branch: str
+    commit: str
+    #: Runs the command in that sandbox, and raises a ``Failure`` unless it works.
+    run: Callable[[Sandbox], None]
+
+
+def ensure(cache: Cache, recipe: Recipe) -> bool:
     """Fill the cache unless it is filled, and tell whether that was needed."""
     with folders.locked(cache.root, seconds=settings.SETUP_SECONDS):
         if cache.manifest.exists():
             cache.manifest.touch()
             return False
-        _fill(forge, cache, branch, commit, watch, lambda output: None)
+        _fill(cache, recipe)
         return True
 
 
-def try_out(forge: Forge, branch: str, show: Callable[[bytes], None]) -> Manifest:
-    """Run it on the branch now, whatever is cached. The next tasks get its results, unless it fails."""
-    mirror = Mirror.of(forge.repository.pk)
-    mirror.fetch(forge, forge.repo)
-    if not mirror.tip(forge.repo.default_branch):
-        raise Failure("repository_empty")
-    if not (commit := mirror.tip(branch := branch or forge.repo.default_branch)):
-        raise NotFound("branch_not_found", f"{forge.repository} has no branch {branch!r}.")
-    cache = cache_for(forge.repository, branch, commit)
+def refill(cache: Cache, recipe: Recipe) -> Manifest:
+    """Whatever is cached, which stays if this fails."""
     earlier = cache.root.with_suffix(".earlier")
     with folders.locked(cache.root, seconds=settings.SETUP_SECONDS):
         if cache.manifest.exists():
             folders.remove(earlier)
             cache.root.rename(earlier)
         try:
-            return _fill(forge, cache, branch, commit, lambda: None, show)
+            return _fill(cache, recipe)
         finally:
             if earlier.exists() and not cache.manifest.exists():
                 folders.remove(cache.root)
@@ -144,25 +140,20 @@ def try_out(forge: Forge, branch: str, show: Callable[[bytes], None]) -> Manifes
             folders.remove(earlier)
 
 
-def _fill(
-    forge: Forge, cache: Cache, branch: str, commit: str, watch: Callable[[], None], show: Callable[[bytes], None]
-) -> Manifest:
-    mirror, scratch = Mirror.of(forge.repository.pk), cache.root / "scratch"
+def _fill(cache: Cache, recipe: Recipe) -> Manifest:
+    mirror, scratch, commit = Mirror.of(recipe.repository.pk), cache.root / "scratch", recipe.commit
     cache.manifest.unlink(missing_ok=True)
     folders.remove(cache.root)
     cache.source.mkdir(parents=True)
     config = {**lfs.config(mirror.directory), "core.bare": "false"}
     git = replace(mirror.git, files=cache.source, index=cache.root / "index", config=config)
-    git.reaching(forge)("read-tree", "--reset", "-u", commit)
-    submodules.fill(forge, git, cache.source, commit=commit, declared_in=commit)
-    history.expose(git, mirror, head=commit, branch=branch, lfs_files=lfs.tracked(git))
+    git.reaching(recipe.remote)("read-tree", "--reset", "-u", commit)
+    submodules.fill(
+        recipe.remote, git, cache.source, mirrors=mirror.directory.parent, commit=commit, declared_in=commit
+    )
+    history.expose(git, mirror, head=commit, branch=recipe.branch, lfs_files=lfs.tracked(git))
     try:
-        _run(
-            forge.repository.setup_command,
-            sandbox_for(forge.repository, cache.source, scratch, cache.home),
-            watch,
-            show,
-        )
+        recipe.run(sandbox_for(recipe.repository, cache.source, scratch, cache.home))
     except Failure:
         folders.remove(cache.root)  # it may be what fills the disk
         raise
@@ -196,24 +187,9 @@ def _parts(git: Git, source: Path, name: str) -> list[str]:
     return [f"{name}/", *(part for entry in entries for part in _parts(git, source, f"{name}/{entry}"))]
 
 
-def _run(command: str, sandbox: Sandbox, watch: Callable[[], None], show: Callable[[bytes], None]) -> None:
-    with codex(sandbox, watch) as session:
-        try:
-            status, output = session.run('/bin/sh -ec "$1"', _unix(command), seconds=settings.SETUP_SECONDS, show=show)
-        except TimeoutError:
-            raise Failure("setup_timeout") from None
-    if status:
-        raise Failure("domain_refused" if _PROXY_REFUSAL.search(output) else "setup_failed", shown=output)
-
-
 def _holding_the_path_of(cache: Cache) -> list[str]:
     places = [cache.source.name, cache.home.name]
     texts = ["grep", "-r", "-l", "-Z", "-I", "-F", "-e", str(cache.root), *places]
     links = ["find", *places, "-lname", f"*/setup/{cache.root.name}/*", "-print0"]
     found = b"".join(subprocess.run(each, cwd=cache.root, capture_output=True).stdout for each in (texts, links))
     return os.fsdecode(found).split("\0")[:-1]
-
-
-def _unix(script: str) -> str:
-    """A browser sends a text area with CRLF, which a shell takes as part of the last word."""
-    return os.linesep.join(script.splitlines())

@@ -3,9 +3,9 @@
 import time
 from contextlib import suppress
 
-from gitea_agent.forge.repository import Forge
 from gitea_agent.messages.failures import Failure
 from gitea_agent.workspace import folders
+from gitea_agent.workspace.git import Remote
 from gitea_agent.workspace.workspace import Workspace
 
 NAME = "spare"
@@ -28,14 +28,14 @@ def is_wanted(workspace: Workspace) -> bool:
     return index.exists() and index.stat().st_size > LARGE_INDEX
 
 
-def stock(forge: Forge) -> None:
-    spare = Workspace(forge.repository.pk, NAME)
+def stock(repository_id: int, remote: Remote, branch: str) -> None:
+    spare = Workspace(repository_id, NAME)
     with suppress(Failure), folders.locked(spare.root, seconds=0):
-        head = spare.mirror.tip(forge.repo.default_branch)
-        spare.open(forge.repo.object_format_name)
+        head = spare.mirror.tip(branch)
+        spare.open(remote.object_format)
         if head and (spare.record.busy or not (spare.root / READY).exists()):
             (spare.root / READY).unlink(missing_ok=True)
-            spare.check_out(head, spare.tree_of(head), through=spare.git.reaching(forge))
+            spare.check_out(head, spare.tree_of(head), through=spare.git.reaching(remote))
             # git reads every file that is as new as its index, until the index is written in a later second.
             time.sleep(1)
             spare.git("update-index", "-q", "--refresh", "--force-write-index")

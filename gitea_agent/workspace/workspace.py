@@ -56,8 +56,8 @@ class Workspace:
         self.scratch = self.root / "scratch"
         #: The commands' own, which begins as a copy of the set-up's.
         self.home = self.root / "home"
-        #: Names the Codex process of the present turn.
-        self.codex_file = self.root / "codex.pid"
+        #: Names the agent's process of the present turn.
+        self.process_file = self.root / "codex.pid"
         self.attachments = self.root / "attachments"
         directory, config = self.root / "host.git", lfs.config(self.mirror.directory)
         self.git = Git(directory, self.files, config={**config, "core.bare": "false", "checkout.workers": "0"})

@@ -11,14 +11,14 @@ from capabilities.models import AgentProfile
 from gitea_agent import controls
 from gitea_agent.api import serializers
 from gitea_agent.forge.repository import Forge
-from gitea_agent.intake import poll as polling
+from gitea_agent.intake.poll import poll_instance
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Delivery, Instance, Repository, Task
-from gitea_agent.reports import task as reports
-from gitea_agent.repositories import connect as connecting
+from gitea_agent.reports.task import error_of, report_of, why_waiting
 from gitea_agent.repositories import settings
+from gitea_agent.repositories.connect import connect
+from gitea_agent.run import setup
 from gitea_agent.states import State
-from gitea_agent.workspace import setup
 from samovar.core.errors import NotFound, SamovarError
 from samovar.core.identity import Caller
 from samovar.core.management.base import (
@@ -95,7 +95,7 @@ class Command(CommandGroup):
 
     def connect(self, by: Caller, url: str, repo: list[str], org: str, as_json: bool, **options: Any) -> None:
         """Connect repositories. The bot's token comes from SAMOVAR_GITEA_TOKEN or a prompt."""
-        connection = connecting.connect(
+        connection = connect(
             url,
             ask_secret("The bot's Gitea token", "SAMOVAR_GITEA_TOKEN"),
             by=by,
@@ -149,7 +149,7 @@ class Command(CommandGroup):
             stream.flush()
 
         try:
-            made = setup.try_out(Forge(repository), branch, show)
+            made = setup.try_setup(Forge(repository), branch, show)
         except Failure as failure:
             if failure.code in ("setup_failed", "domain_refused"):
                 hint = "Its output is above." if failure.code == "setup_failed" else failure.hint
@@ -175,9 +175,7 @@ class Command(CommandGroup):
         rows = rows.select_related("repository", "conversation")[:limit]
         if as_json:
             return self.print_json(serializers.TaskSerializer(rows, many=True).data)
-        table = [
-            (t.pk, t.state, t.resource, t.requester, t.tokens, reports.why_waiting(t) or t.error_code) for t in rows
-        ]
+        table = [(t.pk, t.state, t.resource, t.requester, t.tokens, why_waiting(t) or t.error_code) for t in rows]
         return self.print_table(["ID", "STATE", "ON", "BY", "TOKENS", "NOTE"], table)
 
     def deliveries(self, by: Caller, repo: str | None, limit: int, as_json: bool, **options: Any) -> None:
@@ -194,7 +192,7 @@ class Command(CommandGroup):
     def report(self, by: Caller, task: int, as_json: bool, **options: Any) -> None:
         """Show a task's chain of delivery, thread, turns and comments."""
         found = _find(Task, task, by)
-        chain = reports.chain(found)
+        chain = report_of(found)
         if as_json:
             return self.print_json(serializers.ReportSerializer(chain).data)
         lines = [
@@ -205,7 +203,7 @@ class Command(CommandGroup):
                 for each in chain["turns"]
             ),
             *(f"{each.kind:9} {each.state}  {each.url or each.remote_id}" for each in chain["effects"]),
-            *filter(None, [chain["why_waiting"], *reports.error_of(found), found.error_detail]),
+            *filter(None, [chain["why_waiting"], *error_of(found), found.error_detail]),
             *found.diff.expandtabs().split("\n"),
         ]
         return self.stdout.write("\n".join(printable(line).rstrip() for line in lines).rstrip())
@@ -213,7 +211,7 @@ class Command(CommandGroup):
     def poll(self, by: Caller, **options: Any) -> None:
         """Ask Gitea now for requests that no webhook brought."""
         for instance in Instance.objects.filter(tenant=by.tenant_id):
-            if failures := polling.poll_instance(instance):
+            if failures := poll_instance(instance):
                 raise failures[0]
 
     def control(self, action: str, kind: type[Model], by: Caller, target: Any, reason: str, **options: Any) -> None:

@@ -1,12 +1,10 @@
 import os
-import subprocess
-import sys
 from argparse import ArgumentParser
 from typing import Any
 
-from gitea_agent.codex import config as home
+from gitea_agent.codex import config
 from gitea_agent.models import ModelChoice
-from gitea_agent.providers.choice import change_model
+from gitea_agent.providers.choice import change_model, forget_provider
 from samovar.core.errors import SamovarError
 from samovar.core.management.base import CommandGroup, add_json_option, ask_secret, operator_in, positive
 from samovar.core.models import Tenant
@@ -29,52 +27,41 @@ class Command(CommandGroup):
 
     def login(self, api_key: bool, **options: Any) -> None:
         """Sign in to Codex with a ChatGPT account, by a code that you enter in any browser."""
-        key = _ask_key("The API key", home.OPENAI) if api_key else None
-        command = [home.binary(), "login", "--with-api-key" if api_key else "--device-auth"]
-        if subprocess.run(command, env=home.environment(), input=key, text=True, stdout=sys.stderr).returncode:
+        key = _ask_key("The API key", config.OPENAI) if api_key else None
+        if not config.log_in(key):
             raise SamovarError("login_failed", "Codex did not sign in.", hint="Its own message is above.")
-        choice = ModelChoice.current()
-        if choice.base_url or choice.key:
-            if choice.base_url:  # the model was the gateway's
-                choice.model, choice.context_window = "", None
-            choice.base_url = choice.key = ""
-            home.choose_model(choice, by=operator_in(Tenant.DEFAULT))
+        forget_provider(by=operator_in(Tenant.DEFAULT))
         self.say("Check it with `samovar doctor model`.")
 
     def set(self, **options: Any) -> None:
         """Choose a model or a gateway. A gateway's key comes from SAMOVAR_MODEL_KEY or a prompt."""
         names = ("model", "base_url", "context_window", "tools")
         changes = {name: options[name] for name in names if options[name] is not None}
-        stored, is_offered = ModelChoice.current(), bool(os.environ.get(home.KEY_VARIABLE))
+        stored, is_offered = ModelChoice.current(), bool(os.environ.get(config.KEY_VARIABLE))
         if options["base_url"] or (is_offered and stored.base_url and not changes):
             changes["key"] = _ask_key("The gateway's API key (empty for none)", options["base_url"] or stored.base_url)
         elif is_offered:
-            self.say(f"{home.KEY_VARIABLE} was not used: a key is taken with --base-url, or with no other option.")
+            self.say(f"{config.KEY_VARIABLE} was not used: a key is taken with --base-url, or with no other option.")
         change_model(changes, by=operator_in(Tenant.DEFAULT))
         self.say("Saved. Check it with `samovar doctor model`.")
 
     def show(self, as_json: bool, **options: Any) -> None:
         """Show the model in use."""
-        config = home.read_config().unwrap()
-        shown = {
-            "model": config.get("model"),
-            "baseUrl": home.provider().get("base_url"),
-            "contextWindow": config.get("model_context_window"),
-            "tools": ModelChoice.current().tools,
-            "config": str(home.config_file()),
-        }
+        shown = config.summary() | {"tools": ModelChoice.current().tools}
         return self.print_json(shown) if as_json else self.print_table(["SETTING", "VALUE"], shown.items())
 
 
 def _ask_key(prompt: str, address: str) -> str:
     """The variable may be left over from choosing another provider."""
     stored = ModelChoice.current()
-    its_address = stored.base_url or home.OPENAI
+    its_address = stored.base_url or config.OPENAI
     if (
         stored.key
-        and os.environ.get(home.KEY_VARIABLE, "").strip() == stored.key
+        and os.environ.get(config.KEY_VARIABLE, "").strip() == stored.key
         and its_address != address.rstrip("/")
     ):
         hint = "Unset it, and give the key at the prompt or through a pipe."
-        raise SamovarError("key_of_another_address", f"{home.KEY_VARIABLE} holds the key of {its_address}.", hint=hint)
-    return ask_secret(prompt, home.KEY_VARIABLE)
+        raise SamovarError(
+            "key_of_another_address", f"{config.KEY_VARIABLE} holds the key of {its_address}.", hint=hint
+        )
+    return ask_secret(prompt, config.KEY_VARIABLE)

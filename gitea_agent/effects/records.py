@@ -1,0 +1,31 @@
+"""The row of one write to Gitea: intended, tried, concluded."""
+
+from datetime import timedelta
+
+from django.db.models import F
+from django.utils import timezone
+
+from gitea_agent.models import Effect, Task
+
+RECHECK_AFTER = timedelta(minutes=5)
+
+
+def intend(task: Task, kind: Effect.Kind, body: str = "") -> Effect:
+    about = {"task": task, "number": task.number, "kind": kind, "body": body}
+    return Effect.objects.get_or_create(repository=task.repository, key=f"{kind}:{task.pk}", defaults=about)[0]
+
+
+def begin(effect: Effect) -> bool:
+    """Count a try. True if it is the first, when there is nothing to look for yet."""
+    rows = Effect.objects.filter(pk=effect.pk)
+    if rows.filter(tries=0).update(tries=1):
+        return True
+    can_double = effect.kind not in (Effect.Kind.PUSH, Effect.Kind.PULL_REQUEST)
+    rows.update(tries=F("tries") + 1, recheck_at=timezone.now() + RECHECK_AFTER if can_double else None)
+    return False
+
+
+def conclude(effect: Effect, state: Effect.State, remote_id: object = "", url: str = "") -> None:
+    effect.state, effect.remote_id, effect.url = state, str(remote_id), url
+    effect.holder, effect.held_until = "", None
+    effect.save(update_fields=["state", "remote_id", "url", "holder", "held_until"])

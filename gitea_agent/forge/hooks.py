@@ -1,0 +1,62 @@
+"""The webhooks that lead to Samovar. Their owner is a repository, or an organisation's name."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import quote
+
+from msgspec import Struct
+
+from gitea_agent.forge.objects import Id, Repo
+from gitea_agent.forge.server import Gitea, path_of
+from gitea_agent.messages.failures import Failure
+from gitea_agent.models import Instance
+
+#: `issues` and `pull_request` stand for all their kinds. The comments of the two are separate events.
+EVENTS = ["issues", "issue_comment", "pull_request", "pull_request_comment", "pull_request_review", "workflow_run"]
+
+
+class _Hook(Struct, frozen=True):
+    id: Id
+    active: bool
+    config: dict[str, str]
+
+
+def install(gitea: Gitea, owner: Repo | str, instance: Instance, url: str) -> bool:
+    """False if the bot may not. An earlier one is replaced, as Gitea's API cannot change a secret."""
+    path = f"/orgs/{quote(owner)}" if isinstance(owner, str) else path_of(owner)
+    try:
+        earlier = _ours(gitea, path, instance)
+        _create(gitea, path, instance, url, EVENTS)
+    except Failure as failure:
+        if failure.code not in ("gitea_forbidden", "gitea_not_found"):
+            raise
+        return False
+    for each in earlier:
+        gitea.api.send("DELETE", f"{path}/hooks/{each.id}")
+    return True
+
+
+def is_active(gitea: Gitea, repo: Repo, instance: Instance) -> bool:
+    return any(each.active for each in _ours(gitea, path_of(repo), instance))
+
+
+@contextmanager
+def test_delivery(gitea: Gitea, repo: Repo, instance: Instance, url: str) -> Iterator[None]:
+    """Gitea's test is a push to a repository with commits, so it takes a webhook of its own, for the block."""
+    path = f"{path_of(repo)}/hooks/{_create(gitea, path_of(repo), instance, url, ['push']).id}"
+    try:
+        gitea.api.send("POST", f"{path}/tests")
+        yield
+    finally:
+        gitea.api.send("DELETE", path)
+
+
+def _ours(gitea: Gitea, path: str, instance: Instance) -> list[_Hook]:
+    hooks = gitea.api.pages(f"{path}/hooks", _Hook)
+    return [each for each in hooks if each.config.get("url", "").endswith(instance.hook_path)]
+
+
+def _create(gitea: Gitea, path: str, instance: Instance, url: str, events: list[str]) -> _Hook:
+    config = {"url": url, "content_type": "json", "secret": instance.hook_secret}
+    fields = {"type": "gitea", "active": True, "events": events, "config": config}
+    return gitea.api.call("POST", f"{path}/hooks", _Hook, json=fields)

@@ -1,0 +1,21 @@
+"""How long the records of deliveries and of turns are kept."""
+
+from datetime import timedelta
+
+from django.conf import settings
+from django.utils import timezone
+
+from gitea_agent.intake.admission import UNDECIDED
+from gitea_agent.intake.rights import RECENT
+from gitea_agent.models import Delivery, SeenRight, SeenRun, Step
+
+STEPS_KEPT = timedelta(days=90)
+
+
+def delete_old_rows() -> None:
+    now = timezone.now()
+    old = Delivery.objects.filter(created_at__lt=now - timedelta(days=settings.DELIVERY_DAYS))
+    old.exclude(outcome__in=UNDECIDED).delete()
+    SeenRight.objects.filter(seen_at__lt=now - RECENT).delete()
+    SeenRun.objects.filter(seen_at__lt=now - STEPS_KEPT).delete()
+    Step.objects.filter(created_at__lt=now - STEPS_KEPT).delete()

@@ -1,0 +1,51 @@
+"""Running a repository's set-up command, for a task or on the operator's word."""
+
+import re
+from collections.abc import Callable
+
+from django.conf import settings
+
+from gitea_agent.codex.session import codex
+from gitea_agent.forge.repository import Forge
+from gitea_agent.messages.failures import Failure
+from gitea_agent.repositories.remotes import remote_of
+from gitea_agent.sandbox import scripts
+from gitea_agent.sandbox.grants import Sandbox
+from gitea_agent.workspace import setup
+from gitea_agent.workspace.mirror import Mirror
+from samovar.core.errors import NotFound
+
+#: How curl, pip, uv, npm and Go pass on the 403 of the sandbox's proxy.
+_PROXY_REFUSAL = re.compile(
+    r"Domain not in allowlist|tunnel.{0,40}(403|unsuccessful)|403.{0,10}Forbidden|E403|error: 403"
+)
+
+
+def recipe_for(
+    forge: Forge, branch: str, commit: str, watch: Callable[[], None], show: scripts.Show = lambda output: None
+) -> setup.Recipe:
+    # A browser sends a text area with CRLF, which a shell takes as part of the last word.
+    command = "\n".join(forge.repository.setup_command.splitlines())
+
+    def run(sandbox: Sandbox) -> None:
+        with codex(sandbox, watch) as session:
+            try:
+                status, output = scripts.run(session.execute, command, settings.SETUP_SECONDS, show)
+            except TimeoutError:
+                raise Failure("setup_timeout") from None
+        if status:
+            raise Failure("domain_refused" if _PROXY_REFUSAL.search(output) else "setup_failed", shown=output)
+
+    return setup.Recipe(forge.repository, remote_of(forge), branch, commit, run)
+
+
+def try_setup(forge: Forge, branch: str, show: scripts.Show) -> setup.Manifest:
+    """Run it on the branch now. The next tasks get its results."""
+    mirror = Mirror.of(forge.repository.pk)
+    mirror.fetch(remote_of(forge))
+    if not mirror.tip(forge.repo.default_branch):
+        raise Failure("repository_empty")
+    if not (commit := mirror.tip(branch := branch or forge.repo.default_branch)):
+        raise NotFound("branch_not_found", f"{forge.repository} has no branch {branch!r}.")
+    cache = setup.cache_for(forge.repository, branch, commit)
+    return setup.refill(cache, recipe_for(forge, branch, commit, lambda: None, show))
