@@ -90,8 +90,8 @@ def main(home):
     from django.test import Client
 
     from capabilities.tests.scripted import ScriptedUpstream
-    from samovar.core.database import prepare_database
     from samovar.core.models import User
+    from samovar.core.storage.database import prepare_database
     from tests.console.routes import pages, routes
     from tests.console.world import World
 

@@ -4,13 +4,14 @@ import random
 import time
 from functools import partial
 
-from capabilities import calllog, catalogue, idempotency, ratelimit
+from capabilities import calllog, catalogue
 from capabilities.approvals.requests import ask
 from capabilities.kernel import clock
 from capabilities.kernel.definitions import Behavior, Call, Definition, Result, Risk
 from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import ErrorCode, NotStarted, Refusal
 from capabilities.kernel.execution import contain, execute
+from capabilities.limits import idempotency, rate
 from samovar.core.audit import audit
 from samovar.core.identity import Caller
 from samovar.core.models import Tenant
@@ -20,7 +21,7 @@ def invoke(caller: Caller, name: str, arguments: Json, *, idempotency_key: str =
     """Call a capability by its code or portable name. A failure is a result too: this does not raise."""
     attempt = Attempt(caller, door)
     try:
-        ratelimit.spend(caller)
+        rate.spend(caller)
         definition = attempt.admit(name, arguments)
         step = attempt.await_approval if definition.risk is Risk.HIGH else attempt.run
         if idempotency_key and (definition.behavior is Behavior.WRITE or definition.risk is Risk.HIGH):
@@ -28,7 +29,7 @@ def invoke(caller: Caller, name: str, arguments: Json, *, idempotency_key: str =
             result = idempotency.once(caller, idempotency_key, definition.code, arguments, perform)
         else:
             result = step(definition, arguments)
-    except ratelimit.RateLimited as refusal:
+    except rate.RateLimited as refusal:
         result = attempt.failure(refusal)
         if refusal.again:
             return result  # A flood is logged once a minute.

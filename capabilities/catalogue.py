@@ -6,12 +6,13 @@ from operator import attrgetter
 
 from django.conf import settings
 
-from capabilities import grants, ratelimit
+from capabilities.access import scopes
 from capabilities.kernel.cursors import Page, paginate
 from capabilities.kernel.definitions import Definition, Risk
 from capabilities.kernel.errors import ErrorCode, Refusal
 from capabilities.kernel.policy import Decision, decide
 from capabilities.kernel.registry import registry
+from capabilities.limits import rate
 from capabilities.upstreams import served
 from samovar.core.identity import Caller
 
@@ -33,12 +34,12 @@ def find(tenant_id: int, name: str) -> Definition | None:
 def decisions_for(caller: Caller) -> list[tuple[Definition, Decision]]:
     """For each tool of the caller's tenant, hidden ones too. What is for other tenants alone is left out."""
     offered = [each for each in offered_in(caller.tenant_id) if each.exists_in(caller.tenant)]
-    entitled = _with_approval_get(grants.applied_to(caller), offered)
+    entitled = _with_approval_get(scopes.applied_to(caller), offered)
     return [(definition, decide(entitled, definition)) for definition in offered]
 
 
 def visible_to(caller: Caller) -> tuple[Definition, ...]:
-    return _visible(grants.applied_to(caller), offered_in(caller.tenant_id))
+    return _visible(scopes.applied_to(caller), offered_in(caller.tenant_id))
 
 
 @lru_cache(maxsize=128)
@@ -51,13 +52,13 @@ def _visible(granted: Caller, offered: tuple[Definition, ...]) -> tuple[Definiti
 def _with_approval_get(caller: Caller, offered: Iterable[Definition]) -> Caller:
     """Whoever may ask for an approval may also read the answer."""
     if any(each.risk is Risk.HIGH and decide(caller, each).invoke for each in offered):
-        return grants.with_scopes(caller, [f"capability:invoke:{APPROVAL_GET}"])
+        return scopes.with_scopes(caller, [f"capability:invoke:{APPROVAL_GET}"])
     return caller
 
 
 def page_for(caller: Caller, cursor: str | None = None, size: int | None = None) -> Page:
     """Raises ``Refusal`` for a bad cursor, or past the rate limit."""
-    ratelimit.spend(caller, "list")
+    rate.spend(caller, "list")
     return paginate(visible_to(caller), caller, cursor, size or settings.CAPABILITY_PAGE_SIZE)
 
 
@@ -66,7 +67,7 @@ def decision_for(caller: Caller, definition: Definition) -> tuple[Caller, Decisi
     decision = decide(caller, definition)
     if decision.invoke and not caller.binding:  # Only a task's profile takes rights away, so nothing need be read.
         return caller, decision
-    entitled = grants.applied_to(caller)
+    entitled = scopes.applied_to(caller)
     if definition.code == APPROVAL_GET:
         entitled = _with_approval_get(entitled, offered_in(caller.tenant_id))
     return entitled, decide(entitled, definition)

@@ -1,7 +1,8 @@
 """The hub's sweeps."""
 
-from capabilities import calllog, idempotency, ratelimit
+from capabilities import calllog
 from capabilities.approvals import decisions
+from capabilities.limits import idempotency, rate
 from capabilities.models import Upstream
 from capabilities.oauth import consents
 from capabilities.upstreams.refresh import refresh
@@ -32,4 +33,4 @@ def prune() -> None:
     consents.prune()
     decisions.prune()
     idempotency.prune()
-    ratelimit.prune()
+    rate.prune()

@@ -14,10 +14,10 @@ from django.db.models.functions import Length
 from memory_search import parts, restarts
 from memory_search.events import NAME_CHARACTERS, PATH_CHARACTERS, Batch, Event, events_in, mark_of, one_line
 from memory_search.models import BOT, Archive, Chunk, Forgotten, Session, Source, new_stamp, pusher_of
-from samovar.core.database import empty_write_ahead_log
 from samovar.core.errors import Conflict
 from samovar.core.masking import mask
 from samovar.core.models import AgentLog, Project
+from samovar.core.storage.database import empty_write_ahead_log
 
 #: A live session grows by a few events at a time. They join its last chunk while that is smaller than this.
 _SMALL_CHUNK = 2**15

@@ -120,7 +120,7 @@ def read(
     from memory_search import access
     from memory_search.moments import shown
     from memory_search.transcripts import read_window, transcript_url
-    from samovar.core.address import public_url
+    from samovar.core.web.address import public_url
 
     try:
         session = access.find_session(session_id, access.visible_to(caller))

@@ -5,10 +5,10 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from memory_search import access
-from samovar.core.address import public_url
 from samovar.core.dashboard import Page, Section, Step, add_pages, panel
 from samovar.core.identity import Caller
 from samovar.core.scopes import ADMIN, OPERATOR
+from samovar.core.web.address import public_url
 
 add_pages(
     Page(Section.SESSIONS, _("Search"), "search", "admin:memory_search_session_search"),

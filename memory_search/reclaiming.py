@@ -8,7 +8,7 @@ from django.db.models import F, Sum
 from memory_search.locks import exclusive
 from memory_search.models import Archive, Chunk, Session
 from samovar.celery import stopping
-from samovar.core.database import empty_write_ahead_log
+from samovar.core.storage.database import empty_write_ahead_log
 
 logger = logging.getLogger(__name__)
 

@@ -16,8 +16,8 @@ from memory_search.recent import Recent
 from memory_search.transcripts import transcript_url
 from memory_search.wire import check_length
 from samovar.core import scopes
-from samovar.core.address import public_url
 from samovar.core.identity import Caller
+from samovar.core.web.address import public_url
 
 RANKED_LIMIT = 30
 _FEW_CHANGES = 5

@@ -49,7 +49,7 @@ def serve(rows):
 
     from gitea_agent.models import Task
     from gitea_agent.queue.claims import claim
-    from samovar.core.database import prepare_database
+    from samovar.core.storage.database import prepare_database
 
     prepare_database()
     fill(rows)

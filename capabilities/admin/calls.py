@@ -13,8 +13,8 @@ from capabilities.kernel.errors import ErrorCode
 from capabilities.models import CallRecord
 from samovar.core.admin.base import LogAdmin, is_list
 from samovar.core.identity import caller_for_session
-from samovar.core.listing import searchable
 from samovar.core.models import Role
+from samovar.core.storage.search import searchable
 
 _OUTCOMES = {"SUCCESS": "success", **dict.fromkeys(map(str, ErrorCode), "danger"), "PENDING_APPROVAL": "warning"}
 

@@ -10,11 +10,12 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_http_methods, require_safe
 
-from capabilities import calls, catalogue, idempotency
-from capabilities.explain import view_as
+from capabilities import calls, catalogue
+from capabilities.access.reasons import view_as
 from capabilities.kernel import documents
 from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import Refusal
+from capabilities.limits import idempotency
 from capabilities.models import Approval
 from samovar.core import scopes
 from samovar.core.admin.pages import ConsoleForm, page, reporting_refusal

@@ -12,7 +12,7 @@ from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
 from unfold.decorators import display
 
-from capabilities import granting
+from capabilities.access import actions
 from capabilities.admin.base import ExpiryField, HubAdmin
 from capabilities.kernel import documents
 from capabilities.kernel.documents import Json
@@ -70,7 +70,7 @@ class ProfileForm(ConsoleForm):
         on = [code for code in built_in if code not in built_in_codes(profile.denied)]
         stored = model_to_dict(profile, self.base_fields)
         super().__init__(request, initial={**stored, "built_in": on, "capabilities": allowed, "extra_config": shown})
-        existing = [code for code in granting.selectable(profile.tenant_id) if code not in covered]
+        existing = [code for code in actions.selectable(profile.tenant_id) if code not in covered]
         gone = [(code, _("%s (no longer exists)") % code) for code in allowed if code not in existing]
         self.offer("built_in", list(zip(built_in, built_in, strict=True)))
         self.offer("capabilities", [*zip(existing, existing, strict=True), *gone])
@@ -112,7 +112,7 @@ class ProfileAdmin(HubAdmin):
             with form.showing_refusal():
                 changed = copy(obj)
                 vars(changed).update(form.changes())
-                granting.save_profile(changed, by=by)
+                actions.save_profile(changed, by=by)
                 messages.success(request, _("The profile is saved."))
                 return self.to_list()
         return self.page(request, "capabilities/profile.html", obj, form=form, reserved=reserved)
@@ -142,12 +142,12 @@ class GroupAdmin(HubAdmin):
 
     def detail(self, request: HttpRequest, obj: Group, by: Caller) -> HttpResponse:
         form = GroupForm(request, initial={"name": obj.name, "members": obj.usernames if obj.pk else []})
-        form.offer("members", list(granting.members_of(by.tenant_id).values_list("username", "username")))
+        form.offer("members", list(actions.members_of(by.tenant_id).values_list("username", "username")))
         if form.is_valid():
             with form.showing_refusal():
                 changed = copy(obj)
                 changed.name = form.cleaned_data["name"]
-                granting.save_group(changed, form.cleaned_data["members"], by=by)
+                actions.save_group(changed, form.cleaned_data["members"], by=by)
                 messages.success(request, _("The group is saved."))
                 return self.to_list()
         return self.page(request, "console/form.html", obj, form=form)
@@ -170,7 +170,7 @@ class GrantForm(ConsoleForm):
         self.holders = {"everyone": None} | {label_of(row): row for rows in kinds.values() for row in rows}
         listed = [(kind, [(label_of(row), row.name) for row in rows]) for kind, rows in kinds.items() if rows]
         self.offer("holder", [("", "---------"), ("everyone", _("Every member")), *listed])
-        self.offer("capability", [("", "---------"), *((code, code) for code in granting.selectable(by.tenant_id))])
+        self.offer("capability", [("", "---------"), *((code, code) for code in actions.selectable(by.tenant_id))])
 
 
 @admin.register(Grant)
@@ -193,16 +193,14 @@ class GrantAdmin(HubAdmin):
         if form.is_valid():
             with form.showing_refusal():
                 given = form.cleaned_data
-                granting.grant(
-                    given["capability"], form.holders[given["holder"]], by=by, expires_at=given["expires_at"]
-                )
+                actions.grant(given["capability"], form.holders[given["holder"]], by=by, expires_at=given["expires_at"])
                 messages.success(request, _("The tool is granted."))
                 return self.to_list()
         return self.page(request, "console/form.html", None, form=form, submit=_("Grant"))
 
     def detail(self, request: HttpRequest, obj: Grant, by: Caller) -> HttpResponse:
         if "withdraw" in request.POST:
-            granting.withdraw(obj, by=by)
+            actions.withdraw(obj, by=by)
             messages.success(request, _("The grant is withdrawn."))
             return self.to_list()
         return self.page(request, "capabilities/grant.html", obj, holder=obj.holder)

@@ -10,12 +10,12 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 from unfold.decorators import display
 
+from capabilities.access.actions import find_member, members_of
+from capabilities.access.labels import SCOPE_LABELS
 from capabilities.admin.base import ExpiryField, HubAdmin, own_or_managed
-from capabilities.granting import find_member, members_of
-from capabilities.labels import SCOPE_LABELS
+from capabilities.clients.snippets import CLIENTS, mcp_url, snippet_for, trial_command
 from samovar.core import scopes, tokens
 from samovar.core.admin.pages import ConsoleForm, reporting_refusal
-from samovar.core.clients import CLIENTS, mcp_url, snippet_for, trial_command
 from samovar.core.errors import Conflict
 from samovar.core.identity import Caller
 from samovar.core.models import Role, Token

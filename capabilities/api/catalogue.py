@@ -10,11 +10,12 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
-from capabilities import calls, catalogue, idempotency
-from capabilities.explain import explain, explain_token, view_as
+from capabilities import calls, catalogue
+from capabilities.access.reasons import explain, explain_token, view_as
 from capabilities.kernel import documents
 from capabilities.kernel.definitions import Behavior, Definition, Result, Risk
 from capabilities.kernel.errors import ErrorCode, Refusal
+from capabilities.limits import idempotency
 from samovar.core import scopes
 from samovar.core.api.base import CallerMixin, CamelCase, validated
 from samovar.core.api.errors import error_body

@@ -5,7 +5,7 @@ from typing import Any
 from django.db import transaction
 from rest_framework import mixins, serializers, viewsets
 
-from capabilities import granting
+from capabilities.access import actions
 from capabilities.models import AgentProfile, Grant, Group
 from samovar.core.api.base import CamelCaseModel, TenantViewSet
 from samovar.core.audit import audit
@@ -68,7 +68,7 @@ class ProfileViewSet(_Editable):
     def perform_update(self, serializer: Any) -> None:
         for name, value in serializer.validated_data.items():
             setattr(serializer.instance, name, value)
-        granting.save_profile(serializer.instance, by=self.caller)
+        actions.save_profile(serializer.instance, by=self.caller)
 
 
 class GroupViewSet(_Editable):
@@ -81,7 +81,7 @@ class GroupViewSet(_Editable):
         group, given = serializer.instance, serializer.validated_data
         group.name = given.get("name", group.name)
         members = group.usernames if group.pk else []
-        granting.save_group(group, given.get("usernames", members), by=self.caller)
+        actions.save_group(group, given.get("usernames", members), by=self.caller)
 
 
 class GrantViewSet(
@@ -95,10 +95,10 @@ class GrantViewSet(
 
     def perform_create(self, serializer: Any) -> None:
         given = serializer.validated_data
-        holder = granting.find_holder(given.get("token"), given.get("group"), given.get("profile"), by=self.caller)
-        serializer.instance = granting.grant(
+        holder = actions.find_holder(given.get("token"), given.get("group"), given.get("profile"), by=self.caller)
+        serializer.instance = actions.grant(
             given["capability"], holder, by=self.caller, expires_at=given.get("expires_at")
         )
 
     def perform_destroy(self, instance: Any) -> None:
-        granting.withdraw(instance, by=self.caller)
+        actions.withdraw(instance, by=self.caller)

@@ -7,11 +7,11 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from capabilities.granting import find_member
+from capabilities.access.actions import find_member
+from capabilities.clients.snippets import CLIENTS, snippet_for
 from samovar.core import scopes as scope_rules
 from samovar.core import tokens
 from samovar.core.api.base import CamelCase, CamelCaseModel, TenantViewSet, validated
-from samovar.core.clients import CLIENTS, snippet_for
 from samovar.core.models import Token
 
 

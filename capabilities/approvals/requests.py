@@ -7,13 +7,13 @@ from uuid import UUID
 from django.conf import settings
 from django.db import transaction
 
+from capabilities.access.scopes import profile_of
 from capabilities.approvals.states import end_overdue
-from capabilities.callers import fingerprint_of, owner_of
-from capabilities.grants import profile_of
 from capabilities.kernel import clock, documents
 from capabilities.kernel.definitions import Definition
 from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import NotStarted, Refusal
+from capabilities.limits.keys import fingerprint_of, owner_of
 from capabilities.models import Approval
 from samovar.core.audit import audit
 from samovar.core.identity import Caller

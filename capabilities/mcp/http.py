@@ -18,10 +18,10 @@ from capabilities.mcp.dispatcher import authenticate, dispatch
 from capabilities.mcp.messages import INVALID_REQUEST, ProtocolError, Reply
 from capabilities.oauth import consents
 from capabilities.oauth.addresses import audience, challenge
-from samovar.core.bodies import read_body
 from samovar.core.errors import TooLarge
 from samovar.core.identity import Caller, bearer_secret, caller_for_token
-from samovar.core.logs import log_context
+from samovar.core.lib.logs import log_context
+from samovar.core.web.bodies import read_body
 
 logger = logging.getLogger("samovar.request")
 

@@ -20,7 +20,7 @@ from oauth2_provider.models import Application
 from oauth2_provider.oauth2_backends import get_oauthlib_core
 from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget, UnfoldAdminSelectWidget, UnfoldBooleanWidget
 
-from capabilities.labels import SCOPE_LABELS
+from capabilities.access.labels import SCOPE_LABELS
 from capabilities.oauth.addresses import audience, issuer
 from capabilities.oauth.consents import live_consents, record_consent
 from capabilities.oauth.endpoints import has_nul

@@ -8,9 +8,9 @@ import pytest
 from django.core.management import call_command
 from django.test import Client
 
-from capabilities import ratelimit
 from capabilities.kernel import clock as hub_clock
 from capabilities.kernel.registry import registry
+from capabilities.limits import rate
 from capabilities.tests.scripted import ScriptedUpstream
 from capabilities.upstreams import pool
 from samovar.core.identity import caller_for_token
@@ -23,7 +23,7 @@ PREFIX = "io.modelcontextprotocol/"
 
 @pytest.fixture(autouse=True)
 def _fresh_rate_limit():
-    ratelimit.forget()
+    rate.forget()
 
 
 @pytest.fixture

@@ -8,9 +8,10 @@ from dataclasses import replace
 import pytest
 from django.db import OperationalError, connection
 
-from capabilities import Behavior, Refusal, Shape, calllog, calls, capability, ratelimit, tasks
+from capabilities import Behavior, Refusal, Shape, calllog, calls, capability, tasks
 from capabilities.capabilities import ping
 from capabilities.kernel import lanes
+from capabilities.limits import rate
 from capabilities.models import CallRecord, IdempotentCall
 from samovar.core.models import AuditEvent
 from tests.support.waiting import until
@@ -97,10 +98,10 @@ def test_the_rate_limit_is_for_each_token_and_ends_with_its_minute(mcp, clock):
 
 @pytest.mark.django_db(transaction=True)
 def test_processes_that_take_shares_never_pass_the_limit_together(mcp, clock, monkeypatch):
-    monkeypatch.setattr(ratelimit, "SHARES", 7)
+    monkeypatch.setattr(rate, "SHARES", 7)
     caller, processes, allowed = mcp("capability:*", rate=50).caller, [{}, {}, {}], 0
     for turn in range(90):
-        monkeypatch.setattr(ratelimit, "_shares", processes[turn % 3])
+        monkeypatch.setattr(rate, "_shares", processes[turn % 3])
         allowed += calls.invoke(caller, "capability.ping", {}).ok
     assert allowed == 50
     assert CallRecord.objects.filter(outcome="RATE_LIMITED").count() == 3

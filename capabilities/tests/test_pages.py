@@ -9,8 +9,10 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils.translation import get_language
 
-from capabilities import calls, granting, idempotency
+from capabilities import calls
+from capabilities.access import actions
 from capabilities.capabilities import ping
+from capabilities.limits import idempotency
 from capabilities.models import AgentProfile, Approval, CallRecord, Grant, Group, Upstream, UpstreamTool
 from capabilities.tests.scripted import tool
 from samovar.core.identity import caller_for_token
@@ -249,7 +251,7 @@ def fill(behind_hub, command, mcp, operator, member):
         command("profile", "set", name)
         command("grant", "group", name, member(name))
         for holder in (Group.objects.get(name=name), AgentProfile.objects.get(name=name), mcp("admin").token):
-            granting.grant(name, holder, by=operator)
+            actions.grant(name, holder, by=operator)
         calls.invoke(operator, f"{name}.echo", {})
 
     return add

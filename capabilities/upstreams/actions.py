@@ -8,8 +8,8 @@ from django.db import transaction
 from django.db.models import F
 from django.utils.translation import gettext as _
 
+from capabilities.access.actions import save_checked
 from capabilities.approvals.states import State, move
-from capabilities.granting import save_checked
 from capabilities.kernel.definitions import Risk
 from capabilities.kernel.registry import registry
 from capabilities.models import AgentProfile, Approval, Grant, Upstream, UpstreamTool

@@ -13,10 +13,10 @@ from gitea_agent.messages.failures import Failure, readers_language
 from gitea_agent.models import Instance, Repository
 from gitea_agent.repositories import connect, settings
 from samovar.core import scopes
-from samovar.core.address import public_url
 from samovar.core.admin.base import tenants_of
 from samovar.core.admin.pages import page
 from samovar.core.identity import Caller, caller_for_session
+from samovar.core.web.address import public_url
 
 
 @admin.register(Repository)

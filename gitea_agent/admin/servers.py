@@ -15,10 +15,10 @@ from gitea_agent.providers.choice import change_model
 from gitea_agent.repositories import settings
 from gitea_agent.repositories.connect import NO_DELIVERY_HINT
 from samovar.core import scopes
-from samovar.core.address import public_url
 from samovar.core.admin.base import ReadOnlyTenantAdmin, tenants_of
 from samovar.core.admin.pages import console_view, page
 from samovar.core.identity import Caller
+from samovar.core.web.address import public_url
 
 
 @console_view(scopes.OPERATOR)

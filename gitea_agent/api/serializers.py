@@ -6,9 +6,9 @@ from capabilities.models import AgentProfile
 from gitea_agent import controls
 from gitea_agent.models import Delivery, Effect, Instance, Repository, Step, Task, TenantBudget, TriggerKind, Turn
 from gitea_agent.reports.task import error_of
-from samovar.core.address import public_url
 from samovar.core.api.audit import AuditEventSerializer
 from samovar.core.api.base import CamelCase, CamelCaseModel
+from samovar.core.web.address import public_url
 
 
 class TaskSerializer(CamelCaseModel):

@@ -9,9 +9,9 @@ from gitea_agent.forge.payloads import read_hook
 from gitea_agent.intake.receive import note_run, receive
 from gitea_agent.models import Delivery, Instance
 from samovar.core.api.errors import Unavailable, error_body
-from samovar.core.bodies import read_body
 from samovar.core.errors import NotFound, SamovarError
-from samovar.core.outages import DATABASE_OUTAGES
+from samovar.core.storage.outages import DATABASE_OUTAGES
+from samovar.core.web.bodies import read_body
 
 logger = logging.getLogger(__name__)
 

@@ -9,10 +9,10 @@ from django.utils.translation import gettext as _
 from gitea_agent.codex.config import read_config
 from gitea_agent.models import ModelChoice
 from samovar.core import scopes
-from samovar.core.address import checked_address
 from samovar.core.audit import audit
 from samovar.core.errors import SamovarError
 from samovar.core.identity import Caller
+from samovar.core.web.address import checked_address
 
 
 @transaction.atomic

@@ -14,7 +14,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from capabilities import catalogue
-from capabilities.explain import profile_caller
+from capabilities.access.reasons import profile_caller
 from capabilities.models.profiles import BUILT_IN, scopes_for
 from gitea_agent.effects import records
 from gitea_agent.models import Effect, Task
@@ -23,7 +23,7 @@ from gitea_agent.states import State
 from samovar.celery import stopping
 from samovar.core.identity import Binding
 from samovar.core.models import Token
-from samovar.core.outages import DATABASE_OUTAGES
+from samovar.core.storage.outages import DATABASE_OUTAGES
 from samovar.core.tokens import create_bound_token
 
 logger = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ import re
 from django.db.models import QuerySet
 
 from gitea_agent.models import Delivery, Task
-from samovar.core.listing import among_the_newest, searchable
+from samovar.core.storage.search import among_the_newest, searchable
 
 #: 12, #12, owner/name#12, or the address of the issue, the pull request or one of their comments.
 _ISSUE = re.compile(

@@ -19,12 +19,12 @@ from gitea_agent.forge.server import Gitea
 from gitea_agent.models import Delivery, Instance, Repository
 from gitea_agent.models.connections import new_webhook_secret
 from samovar.core import scopes
-from samovar.core.address import checked_address, public_url
 from samovar.core.audit import audit
 from samovar.core.errors import Conflict, SamovarError
 from samovar.core.identity import Caller
 from samovar.core.models import Project, Worker
 from samovar.core.remotes import remote_key
+from samovar.core.web.address import checked_address, public_url
 
 TEST_SECONDS = 10
 NO_DELIVERY_HINT = gettext_lazy(

@@ -17,7 +17,7 @@ from gitea_agent.forge.repository import pull_url
 from gitea_agent.models import Conversation, Task, Turn
 from samovar.core.masking import mask
 from samovar.core.models import AgentLog
-from samovar.core.outages import DATABASE_OUTAGES
+from samovar.core.storage.outages import DATABASE_OUTAGES
 from samovar.core.text import shorten, storable
 
 LONGEST_STEP = 4000

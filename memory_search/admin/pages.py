@@ -24,11 +24,11 @@ from memory_search.readers.folders import default_folders
 from memory_search.sources import add_source, share_source
 from memory_search.tasks import hurry
 from samovar.core import scopes
-from samovar.core.address import public_url
 from samovar.core.admin.pages import page, reporting_refusal
 from samovar.core.errors import SamovarError
 from samovar.core.identity import Caller, caller_for_session
 from samovar.core.models import Project
+from samovar.core.web.address import public_url
 
 _SNIPPET_CHARACTERS = 320
 _MARKED_WORDS = 12

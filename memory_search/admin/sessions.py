@@ -13,9 +13,9 @@ from memory_search.archive import Sharing
 from memory_search.models import Session
 from memory_search.moments import moment_of
 from samovar.core.admin.base import ReadOnlyTenantAdmin, restrict
+from samovar.core.console.tenancy import choose_tenant
 from samovar.core.identity import caller_for_session
 from samovar.core.models import Role
-from samovar.core.tenancy import choose_tenant
 
 
 @admin.register(Session)

@@ -14,8 +14,8 @@ from memory_search.events import Event
 from memory_search.wire import PUSH_BYTES, Asked, Cursors, Push, Shares, Withdrawal
 from samovar.core import scopes
 from samovar.core.api.base import CallerMixin, validated
-from samovar.core.bodies import read_body
 from samovar.core.errors import SamovarError
+from samovar.core.web.bodies import read_body
 
 T = TypeVar("T")
 

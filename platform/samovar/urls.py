@@ -5,7 +5,7 @@ from django.contrib import admin
 from django.urls import include, path
 from django.views.generic import RedirectView
 
-from samovar.core.views import healthz, metrics
+from samovar.core.web.probes import healthz, metrics
 
 admin.autodiscover()
 

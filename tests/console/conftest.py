@@ -1,6 +1,6 @@
 import pytest
 
-from capabilities import ratelimit
+from capabilities.limits import rate
 from capabilities.tests.scripted import ScriptedUpstream
 from capabilities.upstreams import pool
 from memory_search import indexes
@@ -23,7 +23,7 @@ def furnish(db, server, settings, tmp_path):
     settings.CODEX_HOME = settings.HOME / "codex"
     settings.HOME.mkdir()
     settings.MCP_ENABLED = True
-    ratelimit.forget()
+    rate.forget()
     yield lambda slug="default", **options: World(slug, server, tmp_path, **options)
     indexes.close_idle()
 

@@ -56,4 +56,10 @@ def test_commands_and_workers_import_no_page(tmp_path):
     environment = Installation(tmp_path / "home", CELERY_SKIP_CHECKS="1").env
     loaded = set(subprocess.check_output([sys.executable, "-c", program], env=environment, text=True).split())
     assert "gitea_agent.tasks" in loaded
-    assert not loaded & {"samovar.urls", "samovar.core.site", "unfold.admin", "rest_framework.views", "requests"}
+    assert not loaded & {
+        "samovar.urls",
+        "samovar.core.console.site",
+        "unfold.admin",
+        "rest_framework.views",
+        "requests",
+    }

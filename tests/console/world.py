@@ -7,7 +7,8 @@ from datetime import timedelta
 from django.utils import timezone
 from oauth2_provider.models import Application
 
-from capabilities import calllog, calls, granting
+from capabilities import calllog, calls
+from capabilities.access import actions as granting
 from capabilities.models import AgentProfile, Approval, CallRecord, Group
 from capabilities.tests.scripted import tool
 from capabilities.upstreams import actions

@@ -8,8 +8,8 @@ from datetime import datetime, timedelta
 import psutil
 import pytest
 from django.utils import timezone
-from gitea_agent.codex.processes import identity_of, kill_tree
 
+from gitea_agent.sandbox.processes import identity_of, kill_tree
 from samovar.core import workers
 from tests.support.bot import Bot, fix
 from tests.support.model import Gate

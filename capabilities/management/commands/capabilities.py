@@ -5,9 +5,10 @@ from typing import Any
 import msgspec
 from django.conf import settings
 
-from capabilities import calls, catalogue, portability
-from capabilities.explain import explain, explain_token, profile_caller
-from capabilities.granting import find_profile
+from capabilities import calls, catalogue
+from capabilities.access.actions import find_profile
+from capabilities.access.reasons import explain, explain_token, profile_caller
+from capabilities.clients import portability
 from capabilities.kernel import documents
 from capabilities.kernel.errors import Refusal
 from samovar.core.errors import SamovarError

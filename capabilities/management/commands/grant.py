@@ -2,10 +2,10 @@ from argparse import ArgumentParser
 from datetime import datetime
 from typing import Any
 
-from capabilities import granting
+from capabilities.access import actions
 from capabilities.models import Grant, Group
 from samovar.core.errors import NotFound
-from samovar.core.expiry import expiry
+from samovar.core.lib.expiry import expiry
 from samovar.core.management.base import CommandGroup, add_json_option, add_tenant_option, operator_in, positive
 
 
@@ -33,8 +33,8 @@ class Command(CommandGroup):
     def add(self, capability: str, tenant: str, expires: datetime | None, **options: Any) -> None:
         """Grant a tool. Granting it again sets the new expiry."""
         by = operator_in(tenant)
-        holder = granting.find_holder(options["token"], options["group"], options["profile"], by=by)
-        self.say(f"Granted {granting.grant(capability, holder, by=by, expires_at=expires)}.")
+        holder = actions.find_holder(options["token"], options["group"], options["profile"], by=by)
+        self.say(f"Granted {actions.grant(capability, holder, by=by, expires_at=expires)}.")
 
     def show(self, tenant: str, as_json: bool, **options: Any) -> None:
         """List the grants."""
@@ -54,12 +54,12 @@ class Command(CommandGroup):
         by = operator_in(tenant)
         if (given := Grant.objects.filter(tenant_id=by.tenant_id, pk=number).first()) is None:
             raise NotFound("grant_not_found", f"There is no grant {number}.", hint="See `samovar grant list`.")
-        granting.withdraw(given, by=by)
+        actions.withdraw(given, by=by)
         self.say(f"Withdrew {given}.")
 
     def group(self, name: str, users: list[str], tenant: str, **options: Any) -> None:
         """Make a group of exactly these members."""
         by = operator_in(tenant)
         key: dict[str, Any] = {"tenant_id": by.tenant_id, "name": name}
-        granting.save_group(Group.objects.filter(**key).first() or Group(**key), users, by=by)
+        actions.save_group(Group.objects.filter(**key).first() or Group(**key), users, by=by)
         self.say(f"The group {name} is now: {', '.join(users) or 'empty'}.")

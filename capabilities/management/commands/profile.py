@@ -1,7 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from capabilities.granting import save_profile
+from capabilities.access.actions import save_profile
 from capabilities.models import AgentProfile
 from samovar.core.management.base import CommandGroup, add_json_option, add_tenant_option, operator_in
 

@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from capabilities import granting
+from capabilities.access import actions as granting
 from capabilities.kernel.definitions import Risk
 from capabilities.models import Upstream, UpstreamTool
 from capabilities.upstreams import actions, client_config, reviews

@@ -13,8 +13,8 @@ from django.utils.translation import gettext as _
 from samovar.core import scopes as scope_rules
 from samovar.core.audit import audit
 from samovar.core.errors import Conflict, Forbidden, NotFound, SamovarError
-from samovar.core.expiry import check_future
 from samovar.core.identity import Binding, Caller, digest_of, rights_of
+from samovar.core.lib.expiry import check_future
 from samovar.core.models import Token, User
 
 

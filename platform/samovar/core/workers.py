@@ -13,7 +13,7 @@ from django.utils import timezone
 from kombu.exceptions import KombuError
 
 from samovar.celery import Sweep, app, stopping, sweeps
-from samovar.core import logs
+from samovar.core.lib import logs
 from samovar.core.models import Worker
 from samovar.core.models.workers import REPORT_SECONDS
 

@@ -6,8 +6,8 @@ from contextlib import ExitStack, contextmanager
 
 from django.conf import settings
 
-from samovar.core.address import local_url
 from samovar.core.errors import Conflict
+from samovar.core.web.address import local_url
 
 ROLES = ("web", "worker", "beat")
 

@@ -10,7 +10,7 @@ from django.db import OperationalError
 from django.utils import timezone
 
 from samovar.core import gauges
-from samovar.core.logs import JsonFormatter, TextFormatter, log_context
+from samovar.core.lib.logs import JsonFormatter, TextFormatter, log_context
 from samovar.core.models import Worker
 
 ROOT = Path(__file__).parents[3]

@@ -15,12 +15,12 @@ from django.views.decorators.http import require_POST
 
 from samovar.core import scopes
 from samovar.core.admin.pages import ConsoleForm, SecretField, console_view, page
+from samovar.core.console.site import leads_to_gitea, may_enter
+from samovar.core.console.tenancy import choose_tenant, open_tenant
 from samovar.core.identity import Caller, caller_for_session
 from samovar.core.models import SignInServer
 from samovar.core.people import unlink_gitea
 from samovar.core.signin.server import redirect_uri, remove_server, set_server
-from samovar.core.site import leads_to_gitea, may_enter
-from samovar.core.tenancy import choose_tenant, open_tenant
 
 
 @never_cache

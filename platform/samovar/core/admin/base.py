@@ -12,10 +12,10 @@ from unfold.paginator import InfinitePaginator
 from unfold.views import ChangeList
 
 from samovar.core.audit import audit
+from samovar.core.console.tenancy import choose_tenant
 from samovar.core.identity import Caller, caller_for_session, caller_for_user
-from samovar.core.listing import searchable
 from samovar.core.models import Role, Tenant, User
-from samovar.core.tenancy import choose_tenant
+from samovar.core.storage.search import searchable
 
 
 def tenants_of(request: HttpRequest, role: Role = Role.ADMIN) -> list[int] | None:

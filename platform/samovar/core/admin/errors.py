@@ -6,10 +6,10 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 from django.utils.translation import gettext as _
 
-from samovar.core import views
 from samovar.core.api.errors import error_body
 from samovar.core.errors import SamovarError
-from samovar.core.outages import is_outage
+from samovar.core.storage.outages import is_outage
+from samovar.core.web import probes
 
 
 def refusal(request: HttpRequest, error: SamovarError, status: int = 0) -> HttpResponse:
@@ -40,6 +40,6 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 def server_error(request: HttpRequest) -> HttpResponse:
     if is_outage(sys.exception()):
-        return views.unavailable(request)
+        return probes.unavailable(request)
     hint = _("The server's log has the cause.")
     return refusal(request, SamovarError("internal_error", _("Something went wrong."), hint=hint), 500)

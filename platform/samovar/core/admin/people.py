@@ -20,9 +20,9 @@ from samovar.core.admin.base import OperatorAdmin, TenantAdmin
 from samovar.core.admin.editions import EditionMixin
 from samovar.core.admin.pages import ConsoleForm, SecretField, page
 from samovar.core.audit import audit
+from samovar.core.console.tenancy import choose_tenant
 from samovar.core.identity import caller_for_session
 from samovar.core.models import Membership, Role, Tenant, Token, User
-from samovar.core.tenancy import choose_tenant
 from samovar.core.text import storable
 
 # Roles take the place of Django's groups, and allauth's pages would let an account be linked by hand.

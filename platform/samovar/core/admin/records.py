@@ -8,8 +8,8 @@ from django.utils.translation import gettext_lazy as _
 from samovar.core.admin.base import LogAdmin, tenants_of
 from samovar.core.audit import readable
 from samovar.core.identity import caller_for_session
-from samovar.core.listing import among_the_newest, searchable
 from samovar.core.models import AuditEvent
+from samovar.core.storage.search import among_the_newest, searchable
 
 
 @admin.register(AuditEvent)

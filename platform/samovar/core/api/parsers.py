@@ -6,7 +6,7 @@ from rest_framework.exceptions import ParseError
 from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.parsers import BaseParser
 
-from samovar.core.bodies import read_body
+from samovar.core.web.bodies import read_body
 
 BODY_LIMIT = 2**20
 

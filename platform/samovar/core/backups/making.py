@@ -17,8 +17,8 @@ from samovar import __version__
 from samovar.core.backups import tables
 from samovar.core.backups.container import BLOCK, Manifest, Writer
 from samovar.core.backups.parts import Saved, parts
-from samovar.core.database import applied, shipped
 from samovar.core.errors import SamovarError
+from samovar.core.storage.database import applied, shipped
 
 logger = logging.getLogger(__name__)
 

@@ -14,7 +14,6 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.utils import ConnectionHandler
 from django.utils import timezone
 
-from samovar.core import database
 from samovar.core.audit import audit
 from samovar.core.backups import tables
 from samovar.core.backups.container import Manifest, Reader, verified
@@ -25,6 +24,7 @@ from samovar.core.identity import caller_for_operator
 from samovar.core.models import Installation, Tenant, Worker
 from samovar.core.models.workers import SILENCE
 from samovar.core.people import find_tenant
+from samovar.core.storage import database
 from samovar.home import write_private
 
 logger = logging.getLogger(__name__)

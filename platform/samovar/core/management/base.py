@@ -12,11 +12,11 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import OperationalError
 
-from samovar.core.database import prepare_database
 from samovar.core.errors import SamovarError
 from samovar.core.identity import Caller, caller_for_operator
 from samovar.core.models import Tenant
 from samovar.core.people import find_tenant
+from samovar.core.storage.database import prepare_database
 from samovar.core.text import printable
 
 

@@ -24,11 +24,11 @@ from django.urls import reverse
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST, require_safe
 
-from samovar.core.address import public_url
 from samovar.core.models import SignInServer, User
 from samovar.core.outbound import ca_file
 from samovar.core.people import audit_own_account
 from samovar.core.signin.server import redirect_uri
+from samovar.core.web.address import public_url
 
 
 class Endpoints(GiteaOAuth2Adapter):

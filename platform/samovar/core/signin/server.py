@@ -5,11 +5,11 @@ from django.urls import reverse
 from django.utils.translation import gettext as _
 
 from samovar.core import scopes
-from samovar.core.address import checked_address, public_url
 from samovar.core.audit import audit
 from samovar.core.errors import SamovarError
 from samovar.core.identity import Caller
 from samovar.core.models import SignInServer
+from samovar.core.web.address import checked_address, public_url
 
 
 def redirect_uri() -> str:

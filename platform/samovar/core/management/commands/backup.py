@@ -10,10 +10,10 @@ from django.utils import timezone
 
 from samovar.core.audit import audit
 from samovar.core.backups.making import back_up
-from samovar.core.database import applied, prepare_database, shipped
 from samovar.core.errors import Conflict
 from samovar.core.management.base import SamovarCommand, operator_in
 from samovar.core.models import Installation, Tenant, Worker
+from samovar.core.storage.database import applied, prepare_database, shipped
 
 
 class Command(SamovarCommand):

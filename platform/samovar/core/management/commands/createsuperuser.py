@@ -2,7 +2,7 @@ from typing import Any
 
 from django.contrib.auth.management.commands import createsuperuser
 
-from samovar.core.database import prepare_database
+from samovar.core.storage.database import prepare_database
 
 
 class Command(createsuperuser.Command):

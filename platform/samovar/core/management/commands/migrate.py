@@ -3,8 +3,8 @@ from typing import Any
 from django.core.management import CommandError
 from django.core.management.commands import migrate
 
-from samovar.core.database import safeguard_upgrade, schema_lock
 from samovar.core.errors import SamovarError
+from samovar.core.storage.database import safeguard_upgrade, schema_lock
 
 
 class Command(migrate.Command):

@@ -7,10 +7,10 @@ from typing import Any
 from django.conf import settings
 from django.db import connection
 
-from samovar.core.address import public_url, remember_local_url
 from samovar.core.errors import SamovarError
 from samovar.core.management.base import SamovarCommand, positive
 from samovar.core.models import Worker
+from samovar.core.web.address import public_url, remember_local_url
 from samovar.core.workers import sweep_a_last_time
 from samovar.serve.roles import ROLES, holding
 from samovar.serve.supervisor import supervise

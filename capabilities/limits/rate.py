@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from django.conf import settings
 from django.db import connection
 
-from capabilities.callers import owner_of
 from capabilities.kernel import clock
 from capabilities.kernel.errors import ErrorCode, Refusal
+from capabilities.limits.keys import owner_of
 from capabilities.models import RateWindow
 from samovar.core.identity import Caller
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import msgspec
 
-from capabilities import catalogue, grants
+from capabilities import catalogue
+from capabilities.access import scopes as grants
 from capabilities.kernel import names
 from capabilities.kernel.definitions import Definition, Risk
 from capabilities.kernel.errors import ErrorCode

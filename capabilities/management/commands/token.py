@@ -2,8 +2,8 @@ from argparse import ArgumentParser
 from datetime import datetime
 from typing import Any
 
-from samovar.core.clients import CLIENTS, snippet_for
-from samovar.core.expiry import expiry
+from capabilities.clients.snippets import CLIENTS, snippet_for
+from samovar.core.lib.expiry import expiry
 from samovar.core.management.base import CommandGroup, add_json_option, add_tenant_option, operator_in, positive
 from samovar.core.models import User
 from samovar.core.people import find_user

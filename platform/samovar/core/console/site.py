@@ -14,13 +14,13 @@ from django.utils.translation import gettext as _
 from unfold.sites import UnfoldAdminSite
 
 from samovar.core import dashboard
+from samovar.core.console.tenancy import at_its_address
 from samovar.core.dashboard import Section
 from samovar.core.errors import SamovarError
 from samovar.core.identity import caller_for_session, tenants_open_to
 from samovar.core.models import SignInServer
 from samovar.core.people import audit_own_account
 from samovar.core.signin.password import SignInForm
-from samovar.core.tenancy import at_its_address
 
 #: A browser holds the redirect that answers a form to this rule too, and Gitea may redirect further.
 leads_to_gitea = csp_replace({"form-action": None})

@@ -5,11 +5,11 @@ from datetime import timedelta
 
 import msgspec
 
-from capabilities.callers import fingerprint_of, owner_of
 from capabilities.kernel import clock, documents
 from capabilities.kernel.definitions import Result
 from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import ErrorCode, Refusal
+from capabilities.limits.keys import fingerprint_of, owner_of
 from capabilities.models import IdempotentCall
 from samovar.core.identity import Caller
 

@@ -17,8 +17,8 @@ from capabilities.models.profiles import built_in_codes
 from samovar.core import scopes
 from samovar.core.audit import audit
 from samovar.core.errors import Conflict, NotFound, SamovarError
-from samovar.core.expiry import check_future
 from samovar.core.identity import Caller
+from samovar.core.lib.expiry import check_future
 from samovar.core.models import Membership, Tenant, Token, User
 from samovar.core.tokens import find_token
 

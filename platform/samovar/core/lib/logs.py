@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from samovar.core.masking import mask
-from samovar.core.outages import is_outage
+from samovar.core.storage.outages import is_outage
 
 _context: ContextVar[Mapping[str, Any]] = ContextVar("log_context")
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from django.conf import settings
 
-from samovar.core.address import public_url
+from samovar.core.web.address import public_url
 
 CLIENTS = ("codex", "claude", "vscode")
 

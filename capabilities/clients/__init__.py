@@ -1,0 +1,1 @@
+"""What particular MCP clients need."""

@@ -1,0 +1,1 @@
+"""How often a caller may call, and making a repeated call harmless."""

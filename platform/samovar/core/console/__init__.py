@@ -1,0 +1,1 @@
+"""The console's frame: its site, its theme, and the tenant in its addresses."""

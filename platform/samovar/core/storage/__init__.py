@@ -1,0 +1,1 @@
+"""The database: its state, its outages, and searching large tables."""
