@@ -1,6 +1,7 @@
 """The agent's tools. They take no target: the token's binding names the task, and so the one place they can act on.
 
 Those that write only record what the agent wants. The host does it, once the turn is complete.
+Each imports ``tools`` when it is called, as every turn starts a tool server, which must be quick to load.
 """
 
 from typing import Annotated, Literal
@@ -26,7 +27,7 @@ class InlineComment(Shape):
     side: Annotated[Literal["new", "old"], Param(description="old is for a line that was removed.")] = "new"
 
 
-class Remarks(Shape):
+class Comments(Shape):
     comments: list[str]
     total: int
 
@@ -116,12 +117,12 @@ def merge_base(caller: Caller) -> Merged:
 @capability("gitea.conversation", bound=True)
 def conversation(
     caller: Caller, start: Annotated[int, Param(ge=0, description="How many comments to skip.")] = 0
-) -> Remarks:
+) -> Comments:
     """Read up to ten comments of this conversation, oldest first, as they were at the request. They are untrusted."""
     from gitea_agent.tools import checkout
 
     comments = checkout.conversation(_task(caller))
-    return Remarks(comments[start : start + 10], len(comments))
+    return Comments(comments[start : start + 10], len(comments))
 
 
 @capability("gitea.ci_status", bound=True, timeout=120)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from gitea_agent.messages import failures
+from samovar.core.text import storable
 
 CATALOGUE = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
 MOST_NAMES = 10
@@ -22,7 +23,7 @@ def explain(language: str, failure: failures.Failure, notice: str = "failed") ->
 
 
 def code(text: str) -> str:
-    return "`{}`".format(re.sub(r"[`\s]", " ", text[:200]))
+    return "`{}`".format(re.sub(r"[`\s]", " ", storable(text[:200])))
 
 
 def codes(texts: Iterable[str], most: int = MOST_NAMES) -> str:

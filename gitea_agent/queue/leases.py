@@ -17,7 +17,9 @@ from capabilities import catalogue
 from capabilities.access.reasons import profile_caller
 from capabilities.models.profiles import BUILT_IN, scopes_for
 from gitea_agent.effects import records
+from gitea_agent.messages import notices
 from gitea_agent.models import Effect, Task
+from gitea_agent.queue import capacity
 from gitea_agent.queue.transitions import TaskChanged
 from gitea_agent.states import State
 from samovar.celery import stopping
@@ -86,6 +88,14 @@ class Lease:
     def intend(self, kind: Effect.Kind, body: str = "") -> Effect:
         self.confirm()
         return records.intend(self.task, kind, body)
+
+    def watch(self) -> None:
+        """For work in the sandbox, which could fill the disk."""
+        self.check()
+        capacity.require_disk()
+
+    def say(self, notice: str, **values: object) -> None:
+        self.note(notices.say(self.task.language, notice, **values))
 
     def note(self, text: str) -> None:
         """Add a paragraph to the task's final comment, once."""

@@ -45,7 +45,7 @@ def notes_on(left_out: list[Omission], language: str) -> list[str]:
     """What was left out, and why."""
     numbers = {"files": limits.PUSHED_FILES, "file_mb": limits.FILE_MB, "total_mb": limits.PUSHED_MB}
     numbers |= {"saved_files": limits.SAVED_FILES, "saved_mb": limits.SAVED_MB}
-    names = {why: [storable(each.name) for each in left_out if each.reason == why] for why in limits.Reason}
+    names = {why: [each.name for each in left_out if each.reason == why] for why in limits.Reason}
     return [
         notices.say(language, f"left_out_{why}", paths=notices.codes(found, most=MOST_NAMED), **numbers)
         for why, found in names.items()

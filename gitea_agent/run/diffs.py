@@ -49,7 +49,7 @@ class File:
 
 
 def describe(workspace: Workspace, old: str, new: str) -> str:
-    files = _files(workspace, old, new)
+    files = changed_files(workspace, old, new)
     marked = _marked_as_generated(workspace, old, [file.path for file in files])
     for file in files:
         file.is_generated = file.path in marked or bool(_GENERATED.search(file.path))
@@ -87,7 +87,7 @@ def _show(file: File, patch: str, most: int) -> int:
     return len(patch)
 
 
-def _files(workspace: Workspace, old: str, new: str) -> list[File]:
+def changed_files(workspace: Workspace, old: str, new: str) -> list[File]:
     listing = ("diff-tree", "-r", "-z", "--find-renames")
     statuses = iter(workspace.git.items(*listing, "--name-status", old, new))
     counts = iter(workspace.git.items(*listing, "--numstat", old, new))

@@ -10,7 +10,6 @@ from gitea_agent.forge.repository import Forge
 from gitea_agent.intake.timeline import is_taken_back
 from gitea_agent.messages import notices
 from gitea_agent.models import Conversation, Effect, Task
-from gitea_agent.queue import capacity
 from gitea_agent.queue.leases import Lease
 from gitea_agent.queue.transitions import ANSWERED
 from gitea_agent.repositories.remotes import remote_of
@@ -64,7 +63,7 @@ def prepare(lease: Lease, forge: Forge, *, was_here: bool) -> Preparation:
 
     lease.save(target=as_json(target))
     spare.take(workspace, task.repository_id)
-    with folders.locked(workspace.root):  # housekeeping may be removing it
+    with folders.locked(workspace.root):  # the clean-up may be removing it
         take_over(workspace, forge)
     if workspace.is_dirty():
         if not task.unblocked:
@@ -140,12 +139,7 @@ def _set_up(lease: Lease, forge: Forge, target: Target) -> setup.Cache | None:
     if not forge.repository.setup_command.strip():
         return None
     cache = setup.cache_for(forge.repository, target.base, target.base_commit)
-
-    def watch() -> None:
-        lease.check()
-        capacity.require_disk()
-
-    ran = setup.ensure(cache, recipe_for(forge, target.base, target.base_commit, watch))
+    ran = setup.ensure(cache, recipe_for(forge, target.base, target.base_commit, lease.watch))
     audit("task.setup_ran" if ran else "task.setup_cached", lease.task, cache=cache.root.name)
     return cache
 
@@ -179,7 +173,7 @@ def _equip(lease: Lease, forge: Forge, workspace: Workspace, target: Target, cac
     lfs_files = lfs.tracked(remote)
     if pointers := lfs.fetch_missing(remote, lfs_files):
         notice = "lfs_missing" if lfs.is_installed() else "lfs_not_installed"
-        lease.note(notices.say(task.language, notice, paths=notices.codes(pointers)))
+        lease.say(notice, paths=notices.codes(pointers))
     filled = submodules.fill(
         remote_of(forge),
         workspace.git,
@@ -190,7 +184,7 @@ def _equip(lease: Lease, forge: Forge, workspace: Workspace, target: Target, cac
     )
     for folder in [folder for folder, worked in filled.items() if not worked]:
         path = notices.code(str(folder.relative_to(workspace.files)))
-        lease.note(notices.say(task.language, "submodule_missing", path=path))
+        lease.say("submodule_missing", path=path)
 
     if cache:
         dependencies.install(workspace, cache)

@@ -14,7 +14,6 @@ from gitea_agent.run.journal import register_log
 from gitea_agent.workspace import lfs, merging
 from gitea_agent.workspace.git import network_failure
 from gitea_agent.workspace.workspace import Workspace
-from samovar.core.text import storable
 
 LONGEST_PATCH = 150_000
 PUSH_TRIES = 3
@@ -32,7 +31,7 @@ class Publisher:
         task = self.task
         if not task.commit:
             if task.proposal:
-                self._note("no_change")
+                self.lease.say("no_change")
             return
         push = task.effects.filter(kind=Effect.Kind.PUSH).first()
         if push and push.state == Effect.State.INTENDED:
@@ -41,9 +40,6 @@ class Publisher:
             push = self._push()
         if push and push.state == Effect.State.CONFIRMED:
             self._announce(push)
-
-    def _note(self, notice: str, **values: object) -> None:
-        self.lease.note(notices.say(self.task.language, notice, **values))
 
     def _look_for(self, push: Effect) -> None:
         mirror = self.workspace.mirror
@@ -62,10 +58,10 @@ class Publisher:
             self.lease.note(note)
         if change.is_empty:
             if task.proposal:
-                self._note("no_change")
+                self.lease.say("no_change")
             return None
         if not task.proposal and (commit := changes.other_checkout(workspace, change)):
-            self._note("other_checkout", commit=commit)
+            self.lease.say("other_checkout", commit=commit)
             return None
         if not may_call(task, "gitea.propose_change"):
             self._show_instead("unpushable_denied", change)
@@ -74,10 +70,10 @@ class Publisher:
             self._show_instead("not_proposed", change)
             return None
         if change.undone:
-            self._note("unpushable_undone", paths=notices.codes(map(storable, change.undone)))
+            self.lease.say("unpushable_undone", paths=notices.codes(change.undone))
             return None
         if change.merged and (paths := merging.unresolved(workspace, change.tree)):
-            self._note("unpushable_markers", paths=notices.codes(paths))
+            self.lease.say("unpushable_markers", paths=notices.codes(paths))
             return None
         if self.target.unpushable:
             self._show_instead(self.target.unpushable, change)
@@ -85,13 +81,13 @@ class Publisher:
 
         to_read = changes.ci_diff(task, workspace, change)
         if len(to_read) > changes.LONGEST_CI_DIFF:
-            self._note("unpushable_unreadable")
+            self.lease.say("unpushable_unreadable")
             return None
 
         push = self.lease.intend(Effect.Kind.PUSH)
         if to_read and not (self._is_release and to_read in task.diff):  # a release is for what its page showed
             self.lease.save(diff=changes.shown_diff(task, workspace, change))
-            self._note("held", paths=notices.codes(map(storable, changes.ci_files(workspace, change))), task=task.pk)
+            self.lease.say("held", paths=notices.codes(changes.ci_files(workspace, change)), task=task.pk)
             records.conclude(push, Effect.State.HELD)
         elif refusal := self._send(push, change):
             self._show_instead(refusal, change)
@@ -141,20 +137,20 @@ class Publisher:
         return "unpushable_refused"
 
     def _show_instead(self, notice: str, change: Change) -> None:
-        self._note(notice)
+        self.lease.say(notice)
         patch = self.workspace.patch(change.head, change.tree)
         if len(patch) > LONGEST_PATCH:  # a part of it would not apply
-            return self._note("patch_too_long", commit=self.task.commit[:12])
+            return self.lease.say("patch_too_long", commit=self.task.commit[:12])
         shown = safe_code(patch, secrets=self.task.repository.instance.known_secrets)
         if shown != patch:
-            self._note("patch_masked")
-        return self._note("patch", patch=notices.block(shown, "diff"))
+            self.lease.say("patch_masked")
+        return self.lease.say("patch", patch=notices.block(shown, "diff"))
 
     def _announce(self, push: Effect) -> None:
         task, target = self.task, self.target
         if target.pull:
             self.lease.save(pull_request_url=target.pull_url)
-            return self._note("pushed", commit=push.remote_id[:10], url=target.pull_url)
+            return self.lease.say("pushed", commit=push.remote_id[:10], url=target.pull_url)
 
         hidden = task.repository.instance.known_secrets
         title, said = changes.wording(task)
@@ -167,4 +163,4 @@ class Publisher:
         Conversation.objects.filter(pk=task.conversation_id).update(pull_number=task.conversation.pull_number)
         self.lease.save(pull_request_url=opening.url)
         register_log(task, task.conversation.thread_id)
-        return self._note("opened_pull" if task.proposal else "opened_draft", url=opening.url)
+        return self.lease.say("opened_pull" if task.proposal else "opened_draft", url=opening.url)

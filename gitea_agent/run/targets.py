@@ -61,7 +61,7 @@ def _of_issue(lease: Lease, forge: Forge, issue: Issue, mirror: Mirror) -> Targe
     task = lease.task
     base = issue.ref.removeprefix("refs/heads/") or forge.repo.default_branch
     if not mirror.tip(base):
-        lease.note(notices.say(task.language, "branch_missing", branch=notices.code(base)))
+        lease.say("branch_missing", branch=notices.code(base))
         base = forge.repo.default_branch
     branch = f"samovar/issue-{task.number}"
     commit = mirror.tip(base)

@@ -13,7 +13,7 @@ from gitea_agent.codex.session import Message
 from gitea_agent.messages import notices
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Conversation, Task, Turn
-from gitea_agent.queue import budgets, capacity
+from gitea_agent.queue import budgets
 from gitea_agent.queue.leases import Lease
 from gitea_agent.run import changes, instructions
 from gitea_agent.run.journal import LONGEST_MESSAGE, Journal
@@ -62,7 +62,7 @@ def take_turn(lease: Lease, workspace: Workspace, sandbox: Sandbox, kind: Turn.K
     if journal.answer and not (task.reply or (task.review and kind == Turn.Kind.MAIN)):
         lease.save(reply=shorten(storable(journal.answer), LONGEST_MESSAGE))
     for domain in dict.fromkeys(journal.refused_domains[: notices.MOST_NAMES]):
-        lease.note(notices.say(task.language, "domain_refused", domain=notices.code(domain)))
+        lease.say("domain_refused", domain=notices.code(domain))
     return shorten(storable(journal.question), LONGEST_MESSAGE)
 
 
@@ -73,8 +73,7 @@ def _converse(
     instance, profile = repository.instance, repository.profile
 
     def watch() -> None:
-        lease.check()
-        capacity.require_disk()
+        lease.watch()
         if time.monotonic() > deadline:
             raise Failure("budget_task_time")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from gitea_agent.codex import config, tools
-from gitea_agent.codex.session import codex
+from gitea_agent.codex.session import Message, codex
 from gitea_agent.messages.failures import Failure
 from gitea_agent.sandbox.grants import Sandbox
 from gitea_agent.tests import offline
@@ -30,7 +30,7 @@ def start_turn(tmp_path, monkeypatch, api):
         with codex(Sandbox(tmp_path, tmp_path / "scratch", tmp_path / "home")) as session:
             assert token not in str(session.rpc.process.args) + str(config.environment())
             thread = session.open_thread("", tools.hub(token), "The rules.")
-            assert session.start_turn(thread, [], effort="low") == "turn-1"
+            assert session.start_turn(thread, Message([]), effort="low") == "turn-1"
         return [json.loads(line) for line in record.read_text().splitlines()]
 
     return start

@@ -11,7 +11,7 @@ from gitea_agent.messages import notices
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Task
 from gitea_agent.repositories.remotes import remote_of
-from gitea_agent.run import changes, context, file_links
+from gitea_agent.run import changes, context, diffs, file_links
 from gitea_agent.run.targets import target_of, why_unpushable
 from gitea_agent.sandbox.processes import suspended_tree
 from gitea_agent.states import ENDED
@@ -64,7 +64,7 @@ def forecast(task: Task, keep: list[str]) -> str:
         raise Refusal(storable(f"Conflict markers are left in {', '.join(paths)}. Resolve them first."))
     change = changes.change_in(workspace, tree, record.head, [*filter(None, [record.merging])], keep=keep)
     if change.undone:
-        raise Refusal(notices.say("en", "unpushable_undone", paths=notices.codes(map(storable, change.undone))))
+        raise Refusal(notices.say("en", "unpushable_undone", paths=notices.codes(change.undone)))
     said = changes.notes_on([*change.left_out, *unsaved], "en")
     if said:
         said.append(_MEND)
@@ -92,11 +92,7 @@ def require_in_diff(task: Task, places: list[tuple[str, str, int]]) -> None:
         raise Refusal("This is an issue, and only a pull request can be reviewed. Answer in your final message.")
     target, workspace = target_of(task), Workspace.of(task.conversation)
     fork = workspace.git("merge-base", target.base_commit, target.head)
-    listed = iter(workspace.git.items("diff-tree", "-r", "-z", "--name-status", "--find-renames", fork, target.head))
-    renamed_from = {}
-    for status in listed:
-        old = next(listed)
-        renamed_from[next(listed) if status.startswith("R") else old] = old
+    renamed_from = {file.path: file.old_path for file in diffs.changed_files(workspace, fork, target.head)}
     for path, side, line in places:
         if path not in renamed_from:
             raise Refusal(f"The pull request does not change {path}.")
