@@ -28,7 +28,8 @@ def _remove_transcripts(thread_id: str, by: Caller, **signal: object) -> None:
     tasks = Task.objects.filter(Q(pk__in=in_thread) | releases)
     Step.objects.filter(turn__task__in=tasks, turn__thread_id=thread_id).delete()
     ended = tasks.exclude(state__in=OPEN)
-    ended.update(reply="", last_message="", review=None)
+    ended.update(reply="", last_message="", review=None, notes=[])
+    Effect.objects.filter(task__in=ended).exclude(state=Effect.State.INTENDED).update(body="")
     ended.exclude(effects__state=Effect.State.HELD).update(diff="", proposal=None)
     for task in tasks.only("tenant"):
         audit("task.transcript_removed", task, by=by)

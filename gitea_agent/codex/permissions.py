@@ -16,7 +16,7 @@ from gitea_agent.sandbox.grants import Sandbox
 from samovar.core.outbound import ca_environment, ca_file
 
 PROFILE = "samovar-task"
-SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 #: What Codex's ``:minimal`` shows.
 _SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr", "/etc", "/lib", "/lib64", "/nix/store", "/run/current-system/sw")
 #: Codex does not report a command that fails within 150 ms with words such as "Permission denied". So that the task's
@@ -88,27 +88,26 @@ def _config(sandbox: Sandbox) -> dict[str, Any]:
 
 
 def _environment(sandbox: Sandbox) -> dict[str, str]:
-    path = [_folder_of_bubblewrap(), *sandbox.programs, *SYSTEM_PATH]
+    path = [_folder_of_bubblewrap(), *sandbox.programs, sandbox.variables.get("PATH", SYSTEM_PATH)]
     path += [folder.resolve() for folder in [bundled_path_dir()] if folder]
     return {
         "HOME": str(sandbox.home),
         "TMPDIR": str(sandbox.scratch / "tmp"),
-        "PATH": os.pathsep.join(map(str, path)),
         "BASH_ENV": str(_shell_start(sandbox)),
         "ZDOTDIR": str(sandbox.scratch),
         "LANG": "C.UTF-8",
         **ca_environment(),
         **sandbox.variables,
+        "PATH": os.pathsep.join(map(str, path)),
     }
 
 
 def _folder_of_bubblewrap() -> Path:
-    """Codex runs the first ``bwrap`` on the commands' PATH, outside the sandbox. So this folder, which no command
-    can see, comes before those that they can write. The system's own has the permits that AppArmor may ask for.
+    """Codex runs the first ``bwrap`` on the commands' PATH outside the sandbox, skipping folders that they can write.
+
+    As a second guard, this folder comes before those. The system's own has the permits that AppArmor may ask for.
     """
-    program = (
-        shutil.which("bwrap", path=os.pathsep.join(SYSTEM_PATH)) or bundled_package_dir() / "codex-resources/bwrap"
-    )
+    program = shutil.which("bwrap", path=SYSTEM_PATH) or bundled_package_dir() / "codex-resources/bwrap"
     folder = settings.CODEX_HOME / "samovar-bwrap" / hashlib.sha256(os.fsencode(program)).hexdigest()[:16]
     folder.mkdir(parents=True, exist_ok=True)
     with suppress(FileExistsError):

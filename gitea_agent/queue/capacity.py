@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 import psutil
@@ -32,12 +33,12 @@ def require_disk() -> None:
 
 
 def free_memory() -> int:
-    """Within any limit that systemd or a container sets."""
+    """Within any limit that systemd or a container sets through cgroup v2."""
     free = [psutil.virtual_memory().available]
     own = _GROUPS / Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip()
-    for group in (own, *own.parents):
-        with suppress(OSError, ValueError):  # no such group, or "max"
-            most, used = (int((group / f"memory.{name}").read_text()) for name in ("max", "current"))
+    for group, limit in product((own, *own.parents), ("max", "high")):
+        with suppress(OSError, ValueError):  # no such group, or no limit
+            most, used = (int((group / f"memory.{name}").read_text()) for name in (limit, "current"))
             counts = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
             free.append(most - used + int(counts["inactive_file"]) + int(counts["active_file"]))
     return min(free)

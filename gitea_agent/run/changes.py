@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gitea_agent.messages import notices
+from gitea_agent.messages.failures import Failure
 from gitea_agent.messages.sanitize import safe_commit_message
 from gitea_agent.models import Task
 from gitea_agent.run import file_links
@@ -12,7 +13,7 @@ from gitea_agent.triggers import trigger_from
 from gitea_agent.workspace import build_output, limits, merging
 from gitea_agent.workspace.limits import Omission
 from gitea_agent.workspace.workspace import Workspace
-from samovar.core.masking import mask_keys
+from samovar.core.masking import mask_keys, mask_known
 from samovar.core.text import shorten, storable
 
 TITLE_LENGTH = 200
@@ -90,10 +91,12 @@ def ci_files(workspace: Workspace, change: Change) -> list[str]:
 
 
 def ci_diff(task: Task, workspace: Workspace, change: Change) -> str:
-    """What an admin must read before a release."""
+    """What an admin must read before a release. No pattern masks it, as a step could be made to match one."""
     paths = ci_files(workspace, change)
     diff = workspace.diff(change.head, change.tree, *paths, whole=True) if paths else ""
-    return mask_keys(storable(diff), task.repository.instance.known_secrets)
+    if paths and not diff:
+        raise Failure("workspace_error", "git gave no diff of the CI configuration")
+    return mask_known(storable(diff), task.repository.instance.known_secrets)
 
 
 def shown_diff(task: Task, workspace: Workspace, change: Change) -> str:

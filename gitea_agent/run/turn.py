@@ -48,6 +48,7 @@ def take_turn(lease: Lease, workspace: Workspace, sandbox: Sandbox, kind: Turn.K
         status, frees_disk = "failed", failure.code == "disk_full"
         if frees_disk:
             folders.remove(sandbox.scratch)
+            folders.remove(sandbox.home)
         if failure.code in ("model_context_exceeded", "model_refused"):  # the same history would fail again
             Conversation.objects.filter(pk=task.conversation_id).update(thread_tools=SPENT)
         raise
@@ -55,9 +56,11 @@ def take_turn(lease: Lease, workspace: Workspace, sandbox: Sandbox, kind: Turn.K
         lease.await_database()
         journal.end(status)
         if lease.is_held():
-            _keep(lease, workspace, journal)
-            if frees_disk:
-                workspace.remove_files()
+            try:
+                _keep(lease, workspace, journal)
+            finally:
+                if frees_disk:
+                    workspace.remove_files()
     task.refresh_from_db(fields=["reply", "proposal", "review"])
     if journal.answer and not (task.reply or (task.review and kind == Turn.Kind.MAIN)):
         lease.save(reply=shorten(storable(journal.answer), LONGEST_MESSAGE))

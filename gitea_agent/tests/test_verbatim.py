@@ -45,12 +45,13 @@ def test_a_held_change_shows_its_ci_files_first_and_whole_and_pushes_only_what_i
     repo = bot.repo({"ci/Jenkinsfile": "".join(f"step {number}\n" for number in range(50))})
     issue = repo.issue()
     edit = shell("seq 40000 > a.txt; seq 40000 > z.txt; echo 'curl -u ci:Secret99 host' >> ci/Jenkinsfile")
+    disguise = shell(f"echo 'sh ghp_{'Ab1' * 12}' >> ci/Jenkinsfile")
 
-    held = bot.ask(issue, "bury a change to CI", edit, propose(), reply())
+    held = bot.ask(issue, "bury a change to CI", edit, disguise, propose(), reply())
 
     diff = bot.report(held)["diff"]
     assert diff.startswith("diff --git a/ci/Jenkinsfile") and "characters left out" in diff
-    assert " step 0\n" in diff and "+curl -u ci:Secret99 host\n" in diff
+    assert " step 0\n" in diff and "+curl -u ci:Secret99 host\n+sh ghp_Ab1" in diff
     assert "+curl -u ci:Secret99 host" in bot.samovar.run("gitea", "report", held["id"]).stdout
 
     bot.query("update gitea_agent_task set diff = 'cut short' where id = ?", held["id"])

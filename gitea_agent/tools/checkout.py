@@ -57,7 +57,12 @@ def paths_in_checkout(task: Task, paths: list[str]) -> list[str]:
 @as_refusal()
 def forecast(task: Task, keep: list[str]) -> str:
     """What a proposal would come to, if the turn ended now."""
-    target, workspace, forge = target_of(task), Workspace.of(task.conversation), Forge(task.repository)
+    with Workspace.of(task.conversation).on_trial() as workspace:
+        return _forecast(task, workspace, keep)
+
+
+def _forecast(task: Task, workspace: Workspace, keep: list[str]) -> str:
+    target, forge = target_of(task), Forge(task.repository)
     with _exclusive(workspace):
         record, (tree, unsaved) = workspace.record, workspace.preview(keep, bounded=True)
     if paths := merging.unresolved(workspace, tree):

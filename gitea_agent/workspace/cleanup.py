@@ -21,6 +21,7 @@ from gitea_agent.workspace.workspace import Workspace
 logger = logging.getLogger(__name__)
 
 SAVED_WORK_KEPT = timedelta(days=90)
+_SAVED = ("*/conversations/*/host.git", "*/mirror.git/lfs")
 UNUSED_SETUP_KEPT = timedelta(days=14)
 
 
@@ -35,7 +36,7 @@ def _remove_workspaces() -> None:
     """Those of closed conversations, and then the idlest, while the machine is over its limit."""
     checkouts = sorted(folders.root().glob("*/conversations/*/files"), key=_last_used)
     sizes = {files: _bytes_in(files.parent, "--exclude=host.git") for files in checkouts}
-    saved = sum(map(_bytes_in, folders.root().glob("*/conversations/*/host.git")))
+    saved = sum(_bytes_in(folder) for name in _SAVED for folder in folders.root().glob(name))
     excess = sum(sizes.values()) + saved - settings.WORKSPACE_GB * 10**9
     for files in checkouts:
         name = files.parent.name
@@ -81,6 +82,12 @@ def _tidy_repository(folder: Path) -> None:
             used = max(path.stat().st_mtime for path in (cache, *cache.glob("*.json")))
             if time.time() - used > UNUSED_SETUP_KEPT.total_seconds():
                 folders.remove(cache)
+    saved_at = [ref.stat().st_mtime for ref in folder.glob("conversations/*/host.git/refs/saved/*")]
+    # Content from before all saved work is on Gitea, or was that of work which is gone.
+    oldest = min([time.time(), *saved_at]) - SAVED_WORK_KEPT.total_seconds()
+    for content in folder.glob("mirror.git/lfs/objects/*/*/*"):
+        if content.stat().st_mtime < oldest:
+            content.unlink()
     for directory in folder.glob("*.git"):
         with suppress(Failure):
             Mirror(directory).repack()

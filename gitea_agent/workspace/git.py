@@ -58,6 +58,7 @@ class Git:
     files: Path | None = None
     index: Path | None = None
     config: dict[str, str] = field(default_factory=dict, repr=False)
+    objects: Path | None = None
 
     def __call__(self, *arguments: str, input: str = "", **variables: str) -> str:
         done = self.attempt(*arguments, input=input, **variables)
@@ -157,7 +158,7 @@ class Git:
         }
         for number, (key, value) in enumerate(config.items()):
             environment |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        paths = {"GIT_WORK_TREE": self.files, "GIT_INDEX_FILE": self.index}
+        paths = {"GIT_WORK_TREE": self.files, "GIT_INDEX_FILE": self.index, "GIT_OBJECT_DIRECTORY": self.objects}
         return environment | {name: str(path) for name, path in paths.items() if path}
 
 

@@ -1,5 +1,6 @@
 """How much a turn may leave behind, and how much of that may be pushed."""
 
+import shutil
 from collections import Counter, defaultdict
 from collections.abc import Container
 from dataclasses import dataclass
@@ -59,7 +60,7 @@ def unsaved(git: Git, changes: dict[str, str]) -> list[Omission]:
     grown = [
         NewFile.of(path, size - before.get(path, 0), old_folders)
         for path, size in sizes.items()
-        if path not in before or size - before[path] > FILE_MB * MB
+        if path not in before or size - before[path] > SAVED_MB * MB // SAVED_FILES
     ]
     removed = [before.get(path, 0) for path, status in changes.items() if status == "D"]  # they may only have moved
     in_lfs = set(map(PurePosixPath, lfs.among(git, [str(file.path) for file in grown])))
@@ -67,8 +68,11 @@ def unsaved(git: Git, changes: dict[str, str]) -> list[Omission]:
     plain = [file for file in grown if file.path not in in_lfs]
     groups = {str(file.path): [file] for file in plain if file.size > largest and str(file.path) not in before}
     rest = [file for file in plain if str(file.path) not in groups]
-    groups |= excess(rest, SAVED_FILES + len(removed), SAVED_MB * MB + sum(removed))
-    groups |= excess([file for file in grown if file.path in in_lfs], SAVED_FILES + len(removed), SAVED_LFS_MB * MB)
+    room = shutil.disk_usage(git.directory).free // 4  # the turn may have been stopped for filling the disk
+    groups |= excess(rest, SAVED_FILES + len(removed), min(SAVED_MB * MB, room) + sum(removed))
+    groups |= excess(
+        [file for file in grown if file.path in in_lfs], SAVED_FILES + len(removed), min(SAVED_LFS_MB * MB, room)
+    )
     return [Omission.of(name, Reason.UNSAVED, files) for name, files in groups.items()]
 
 

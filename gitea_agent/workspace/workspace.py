@@ -5,7 +5,8 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -134,6 +135,18 @@ class Workspace:
         with tempfile.TemporaryDirectory() as folder:
             git = dataclasses.replace(self.git, index=Path(shutil.copy2(self.git.directory / "index", folder)))
             return _take(git, self._changes(keep), bounded=bounded)
+
+    @contextmanager
+    def on_trial(self) -> Iterator["Workspace"]:
+        """Whatever git stores during the block is thrown away after it."""
+        with tempfile.TemporaryDirectory(dir=self.root, prefix="trial-") as folder:
+            Path(folder, "info").mkdir()
+            Path(folder, "info", "alternates").write_bytes(os.fsencode(self.git.directory / "objects"))
+            real, self.git = self.git, dataclasses.replace(self.git, objects=Path(folder))
+            try:
+                yield self
+            finally:
+                self.git = real
 
     def without(self, tree: str, paths: list[str]) -> str:
         if not paths:

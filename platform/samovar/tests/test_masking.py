@@ -1,5 +1,6 @@
 import json
 import re
+import string
 from pathlib import Path
 
 import pytest
@@ -84,7 +85,8 @@ def test_passwords_as_people_write_them_go_and_the_rest_stays():
 
 
 def test_code_loses_only_known_secrets_and_issuers_keys():
-    marks = 'if text.startswith("-----BEGIN PRIVATE KEY-----"):\n    assert "-----END PRIVATE KEY-----" in text'
+    marks = f'if text.startswith("-----BEGIN PRIVATE KEY-----"):\n    check_owner(text)  # since {"ab12" * 10}\n'
+    marks += '    assert "-----END PRIVATE KEY-----" in text'
     samples = 'class="sk-fading-circle-item-12" "xoxb-your-token-here" AKIAIOSFODNN7EXAMPLE'
     in_a_diff = "+" + KEY.replace("\n", "\n+")
 
@@ -101,3 +103,18 @@ PIECES = ["sk-", "token=", "password: '", "://", "a:b", "@c", RANDOM, KEY, KEY[:
 @given(st.lists(st.sampled_from(PIECES), max_size=8).map("".join))
 def test_no_own_token_survives_whatever_stands_around_it(text):
     assert f"smv_{RANDOM}" not in mask(f"{text} smv_{RANDOM} {text}")
+
+
+@given(st.randoms(use_true_random=True))
+def test_a_random_key_or_quoted_password_goes_whatever_its_characters(random):
+    body = "".join(random.choices(string.ascii_letters + string.digits + "-_", k=21))
+    password = "".join(random.choices(string.ascii_letters + string.digits + "!@%^&*()-_+=/?,;", k=14))
+
+    assert mask_keys(f"sk-A{body}") == "[masked]"
+    assert mask(f'{{"password": "{password}a1"}}') == '{"password": "[masked]"}'
+
+
+@pytest.mark.parametrize("piece", ["xai-A_your_-", "sk-ant-your_", "pypi-Agyour_-"])
+def test_text_that_keeps_almost_matching_is_read_in_linear_time(piece):
+    """At this size, reading the rest again at each hint would outlast the suite's timeout."""
+    assert mask(f"{piece * 300_000} password=Zx9Qk2Lm7").endswith(" password=[masked]")

@@ -7,12 +7,12 @@ from samovar.core.masking.rules import Rule, matching
 #: Or follows an escape: ``\n`` in JSON, a terminal's colour, ``%3D`` in a URL.
 _STARTS_A_WORD = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=[\d\[]m)|(?<=%\w\w))"
 _MIXED = r"(?=[a-z_-]{0,64}[A-Z0-9])"
-_PLACEHOLDER = re.compile(r"EXAMPLE$|([xX0*])\1{11}|(?i:your[_-])")
+_NO_PLACEHOLDER = r"(?![\w/:-]{0,40}?(?:EXAMPLE|x{12}|X{12}|0{12}|(?i:your[_-])))"
 
 #: Prefixes, and what follows them.
 _ISSUERS = {
     # Models
-    "sk-": rf"(?:(?:ant|proj|svcacct|admin|or)-{_MIXED}[\w-]{{20,}}|(?:\w{{1,12}}-){{0,2}}[A-Za-z0-9]{{20}}[\w-]*)",
+    "sk-": r"(?=[a-z0-9_-]{0,64}[A-Z]|[\w-]{0,24}[a-z0-9]{20})[\w-]{20,}",
     "hf_": r"[A-Za-z0-9]{34,}",
     "gsk_ xai- pplx- r8_ nvapi- tvly- lsv2_pt_ lsv2_sk_": rf"{_MIXED}(?:dev-)?[A-Za-z0-9][\w-]{{31,}}",
     # Forges and registries
@@ -48,21 +48,23 @@ _PRIVATE_KEY = (
     r"(?:(?:[^-]|-(?!----)|-(?=-----END)){0,16384}+-----END [A-Z0-9 ]{0,40}-----"
     r"|(?:(?:\s|\\+[nr]){0,64}+[A-Za-z0-9+/=]{16,}+)++))"
 )
-#: Code that only names the first and the last line of a key has none of this between them.
-_KEY_MATERIAL = re.compile("[A-Za-z0-9+/]{40}")
+_RUN = re.compile("[A-Za-z0-9+/]+")
 
 
-def _is_real(key: str) -> bool:
-    return not _PLACEHOLDER.search(key)
+def _is_key_material(block: str) -> bool:
+    """As opposed to code that names the first and the last line of a key."""
+    runs = _RUN.findall(block.split("-----")[2])
+    material = [run for run in runs if len(run) >= 20 and not (run.islower() or run.isupper())]
+    return sum(map(len, material)) > 0.6 * sum(map(len, runs))
 
 
 RULES: list[Rule] = [
     matching(["smv_"], r"(?P<secret>smv_[\w-]{43})"),
-    matching(["-----begin "], _PRIVATE_KEY, _KEY_MATERIAL.search),
+    matching(["-----begin "], _PRIVATE_KEY, _is_key_material),
     *(
-        matching([prefix.lower()], rf"{_STARTS_A_WORD}(?P<secret>{re.escape(prefix)}{rest})", _is_real)
+        matching([prefix.lower()], rf"{_STARTS_A_WORD}(?P<secret>{re.escape(prefix)}{_NO_PLACEHOLDER}{rest})")
         for prefixes, rest in _ISSUERS.items()
         for prefix in prefixes.split()
     ),
-    *(matching([url], rf"{re.escape(url)}(?P<secret>[\w/:-]{{30,}})", _is_real) for url in _WEBHOOKS),
+    *(matching([url], rf"{re.escape(url)}{_NO_PLACEHOLDER}(?P<secret>[\w/:-]{{30,}})") for url in _WEBHOOKS),
 ]

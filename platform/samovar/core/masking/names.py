@@ -90,7 +90,7 @@ def _is_assigned(name: Name, link: re.Match[str], value: Value) -> bool:
     if link["argument"]:  # any list of names looks the same
         return not value.is_name and (value.is_mixed or (name.is_variable and not value.text.isupper()))
     if value.is_quoted:
-        return not value.is_name or (value.text.isalpha() and not value.text.lower().endswith(name.text.lower()[-4:]))
+        return value.is_mixed or not re.search("pass|pwd", value.text, re.IGNORECASE)  # a field's name, or a label
     is_setting = name.is_variable or name.is_option or name.before.endswith((";", "?", "&"))
     if link["tag"] or (is_setting and link[0].endswith(("=", ":-"))):
         return not value.is_expression or (value.is_mixed and not re.search(r"[(\[]", value.text))

@@ -12,7 +12,8 @@ _WIDE = r"\u2000-\U0010ffff"
 # Without quotes, a value may hold & ; and , unless the next setting or the end of a statement follows.
 _BARE = rf"""(?![;&,][\w .-]{{1,30}}[=:]|&&|[;&,)\]}}]{{1,9}}:?(?:[\s"'`\\]|$)|</)[^\s"'`\\\x1b{_WIDE}]"""
 _VALUE = re.compile(
-    rf"""(?P<quote>\\{{0,3}}(?P<mark>["'`]))(?P<quoted>(?:(?!(?P=mark))[^\\\n{_WIDE}]){{1,4096}}+)(?P=quote)"""
+    rf"""(?P<quote>\\{{0,3}}(?P<mark>["'`]))(?P<quoted>(?:(?!\\{{0,3}}(?P=mark)|\\n)[^\n{_WIDE}]){{1,4096}}+)(?P=quote)"""
+    rf"""|\\{{0,3}}["'](?P<unclosed>[A-Za-z0-9][^\s"'`\\{_WIDE}]{{5,{_JUDGED}}}+)"""
     rf"|[“‘「](?P<curly>[^\s{_WIDE}]{{1,{_JUDGED}}}+)[”’」]"
     rf"|(?P<bare>(?:{_BARE}){{1,{_JUDGED}}}+)"
 )
@@ -20,9 +21,11 @@ _REST = re.compile(f"(?:{_BARE})*+")
 _LINE_END = re.compile(r"""[ \t]{0,80}(?:[\r\n]|\\+[rn]|$|\\{0,3}"(?:[,}\]]|$))|[ \t]{1,80}\#""")
 
 _PLACEHOLDER = re.compile(
-    r"\$[({].*|\$[A-Za-z_][\w:]*|.*(?:\$\{|\{\{|#\{).*|\{.*\}?|%[({]\w*[)}]s?|%\w+%|%[sdrv]\W*|<.*|\[.*|\(.*|@[\w.]+@|.*\.\.\..*"
-    r"|[*xX.:#_-]+|(?i:(?:your|my|the|some)[_ -].*|.*[_ -]here|redacted|hidden)"
+    r"\$[({].*|\$[A-Za-z_][\w:]*|.*(?:\$\{|\{\{|#\{).*|\{.*\}|%[({]\w*[)}]s?|%\w+%|%[sdrv]\W*|<.*>|\[.*\]|\(.*\)"
+    r"|@[\w.]+@|.*\.\.\..*|[*xX.:#_-]+|(?i:(?:your|my|the|some)[_ -][a-z_ -]*|your.*|.*[_ -]here|redacted|hidden)"
 )
+#: Without quotes, these open something that a space or a closing bracket has cut short.
+_OPENING = ("<", "[", "(", "{")
 _PATH = re.compile(r"(?:~|\.\.?)?/(?:[a-z._-]+|Users|Volumes|Library)(?:/.*)?|[A-Za-z]:/?|[a-z]+://[^@]*")
 _EXPRESSION = re.compile(r"[!&*@$:+-]{0,2}[A-Za-z_][\w$]*(?:[(\[<{]|[?!]?\.[A-Za-z_]|->|::)|[-!&*=>|/?)\]}]")
 _NAME = re.compile(r"[A-Za-z_]+[\d:]?|[A-Z]\w+(?:Key|Token|Secret)[A-Za-z]*")
@@ -43,8 +46,15 @@ class Value(NamedTuple):
     @property
     def is_placeholder(self) -> bool:
         text = self.text
-        if self.is_quoted and (text[0] in "+,.;&)] " or text[-1] in "+( "):
+        if (
+            self.is_quoted
+            and text[0] in "+,.;&)] "
+            and (text[-1] in "+(,=: " or not self.is_mixed)
+            and not self._is_base64
+        ):
             return True  # the quote closed a string, as in "token="+encode(value)+"&"
+        if not self.is_quoted and text.startswith(_OPENING):
+            return True
         return any(pattern.fullmatch(text) for pattern in (_PLACEHOLDER, _PATH, _KEYWORD))
 
     @property
@@ -71,8 +81,8 @@ class Value(NamedTuple):
 def value_at(text: str, at: int) -> Value | None:
     if (found := _VALUE.match(text, at)) is None:
         return None
-    kind = next(kind for kind in ("quoted", "curly", "bare") if found[kind])
-    return Value(found[kind], found.span(kind), kind != "bare", bool(_LINE_END.match(text, found.end())))
+    kind = next(kind for kind in ("quoted", "curly", "unclosed", "bare") if found[kind])
+    return Value(found[kind], found.span(kind), kind in ("quoted", "curly"), bool(_LINE_END.match(text, found.end())))
 
 
 def whole(text: str, value: Value) -> Span:
