@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from django.db.models import Q
 from django.dispatch import receiver
 
-from gitea_agent.models import Effect, Step, Task
+from gitea_agent.models import Conversation, Effect, Step, Task
 from gitea_agent.states import OPEN
 from samovar.core.audit import audit
 from samovar.core.identity import Caller
@@ -27,6 +27,7 @@ def _remove_transcripts(thread_id: str, by: Caller, **signal: object) -> None:
     releases = Q(sequel=Task.Sequel.RELEASE, follows__in=in_thread)
     tasks = Task.objects.filter(Q(pk__in=in_thread) | releases)
     Step.objects.filter(turn__task__in=tasks, turn__thread_id=thread_id).delete()
+    Conversation.objects.filter(thread_id=thread_id).update(thread_id="")  # it would go on unarchived
     ended = tasks.exclude(state__in=OPEN)
     ended.update(reply="", last_message="", review=None, notes=[])
     Effect.objects.filter(task__in=ended).exclude(state=Effect.State.INTENDED).update(body="")

@@ -11,6 +11,7 @@ from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 
 from gitea_agent import controls
+from gitea_agent.models import Repository
 from samovar.core.admin.base import ReadOnlyTenantAdmin
 from samovar.core.admin.pages import ConsoleForm, page
 from samovar.core.errors import SamovarError
@@ -58,7 +59,9 @@ class ControlledAdmin(ReadOnlyTenantAdmin):
         if (target := self.get_object(request, object_id)) is None:
             raise Http404
         by, action = self.caller(request, target), request.POST.get("control")
-        form = ReasonForm(request, bind=action is not None)
+        # Resume means one thing on a paused repository and another on a disabled one.
+        shown = {"status": target.status} if isinstance(target, Repository) else {}
+        form = ReasonForm(request, bind=action is not None, initial=shown)
         if action is not None and form.is_valid():
             with form.showing_refusal():
                 started = controls.control(action, target, by=by, **form.cleaned_data)
@@ -69,7 +72,7 @@ class ControlledAdmin(ReadOnlyTenantAdmin):
             return context
         offered = controls.applicable(target)
         buttons = [_button(each, form if each == action else None) for each in offered]
-        about = {"opts": self.opts, "original": target, "buttons": buttons, "offered": offered}
+        about = {"opts": self.opts, "original": target, "buttons": buttons, "offered": offered, "reason_form": form}
         return page(request, self.template, target, **about, refusal=form.non_field_errors(), **context)
 
     def get_actions(self, request: HttpRequest) -> dict[str, Any]:

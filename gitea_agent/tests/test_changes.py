@@ -15,7 +15,8 @@ def test_build_output_is_never_pushed_and_both_the_model_and_the_reply_hear_of_i
     build = """
         sed -i s/int/round/ calc.py; mkdir -p tests/target svc/objs web/dist env; echo pass > tests/target/test_calc.py
         seq 3000 | xargs -I N touch svc/objs/N.dat; seq 1200 | xargs -I N touch src/N.d; touch src/new.c svc/a.c
-        head -c 60000000 /dev/urandom > bundle.bin; cp /bin/true app; touch web/dist/app.js env/pyvenv.cfg
+        head -c 60000000 /dev/urandom | tee src/main.c > bundle.bin
+        cp /bin/true app; touch web/dist/app.js env/pyvenv.cfg
     """
 
     bot.ask(issue, "build carelessly", shell(build), propose(), reply())
@@ -23,7 +24,10 @@ def test_build_output_is_never_pushed_and_both_the_model_and_the_reply_hear_of_i
     [pull] = repo.pulls()
     assert repo.changed_in(pull) == ["calc.py", "src/new.c", "svc/a.c", "tests/target/test_calc.py"]
     for text in (bot.outputs("build carelessly")[1], issue.final()):
-        assert "as build output: `app`, `env/`, `web/dist/`." in text and "files and 200 MB: `bundle.bin`." in text
+        assert (
+            "as build output: `app`, `env/`, `web/dist/`." in text
+            and "files and 200 MB: `src/main.c`, `bundle.bin`." in text
+        )
         assert "at most 1000 files and 50 MB: `svc/objs/`, `src/*.d`." in text
     [workspace] = bot.samovar.home.glob(f"gitea/repositories/{repo.id}/conversations/[0-9]*/")
     assert sum(file.stat().st_size for file in workspace.rglob("*") if file.is_file()) < 2_000_000

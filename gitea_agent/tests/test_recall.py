@@ -13,7 +13,9 @@ def test_a_removed_session_lives_on_neither_in_its_task_nor_in_what_a_script_pri
         return {hit["sessionId"] for hit in bot.api("GET", "memory/search/", query=word)["hits"]}
 
     repo = bot.repo(profile=bot.profile("code-mode", model="gpt-6.1-sol"))
-    first = bot.ask(repo.issue(), "note the margin", shell("echo quokka margin"), say("The quokka margin is thin."))
+    first = bot.ask(
+        issue := repo.issue(), "note the margin", shell("echo quokka margin"), say("The quokka margin is thin.")
+    )
     until(lambda: found("quokka thin"), "the first session")
     recall = """
         const found = await (tools.memory_search ?? tools.mcp__gitea__memory_search)({query: "margin thin"});
@@ -30,3 +32,6 @@ def test_a_removed_session_lives_on_neither_in_its_task_nor_in_what_a_script_pri
     assert "quokka" in shown()
     assert bot.rest.delete(f"/api/v1/memory/sessions/{first['threadId']}/").status_code == 204
     assert (found("quokka"), "quokka" in shown(), "transcript_removed" in shown()) == (set(), False, True)
+
+    later = bot.ask(issue, "go on regardless", say("Went on to the numbat."))
+    assert until(lambda: found("numbat"), "the later turn") == {later["threadId"]} != {first["threadId"]}

@@ -66,7 +66,7 @@ def unsaved(git: Git, changes: dict[str, str]) -> list[Omission]:
     in_lfs = set(map(PurePosixPath, lfs.among(git, [str(file.path) for file in grown])))
     largest = FILE_MB * MB + max(removed, default=0)
     plain = [file for file in grown if file.path not in in_lfs]
-    groups = {str(file.path): [file] for file in plain if file.size > largest and str(file.path) not in before}
+    groups = {str(file.path): [file] for file in plain if file.size > largest}
     rest = [file for file in plain if str(file.path) not in groups]
     room = shutil.disk_usage(git.directory).free // 4  # the turn may have been stopped for filling the disk
     groups |= excess(rest, SAVED_FILES + len(removed), min(SAVED_MB * MB, room) + sum(removed))

@@ -5,7 +5,7 @@ import re
 import pytest
 from django.test import Client
 
-from gitea_agent.models import TenantBudget
+from gitea_agent.models import Repository, TenantBudget
 from samovar.core.models import Membership, User
 from tests.console.forms import form_of, forms_on
 from tests.console.routes import pages
@@ -114,3 +114,12 @@ def test_credentials_do_not_go_to_an_address_that_was_set_since(world, as_root):
     form = form_of(as_root.get(path), "secrets")
     assert as_root.post(path, form | {"url": f"{world.server.url}?other"}).status_code == 302
     assert STALE in as_root.post(path, form | {"secrets": "X-Key: for-the-first"}).text
+
+
+def test_a_stale_resume_does_not_switch_a_disabled_repository_on(world, as_root):
+    path, rows = pages(world)["gitea_agent_repository_change"], Repository.objects.filter(pk=world.repository.pk)
+    rows.update(status="paused")
+    form = form_of(as_root.get(path), "key") | {"control": "resume"}
+    rows.update(status="disabled")
+
+    assert STALE in as_root.post(path, form).text and rows.get().status == "disabled"

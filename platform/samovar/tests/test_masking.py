@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from samovar.core import masking
 from samovar.core.masking import mask, mask_keys
 
 RANDOM = "Zx9Qk2Lm7Np4Rs8Tv1Wy5Ab3Cd6Ef0Gh2Ij4Kl6Mn8o"
@@ -118,3 +119,9 @@ def test_a_random_key_or_quoted_password_goes_whatever_its_characters(random):
 def test_text_that_keeps_almost_matching_is_read_in_linear_time(piece):
     """At this size, reading the rest again at each hint would outlast the suite's timeout."""
     assert mask(f"{piece * 300_000} password=Zx9Qk2Lm7").endswith(" password=[masked]")
+
+
+def test_no_rule_repeats_a_group_possessively():
+    """On Python 3.11.2 such a rule silently stops matching."""
+    for module in Path(masking.__file__).parent.glob("*.py"):
+        assert not re.findall(r"\)(?:[*+?]|\{+[\w,{]+\}+)\+", module.read_text("utf-8")), module

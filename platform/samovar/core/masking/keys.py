@@ -45,8 +45,8 @@ _WEBHOOKS = (
 # A key may have been cut short, so the end line is optional. In JSON text its line ends are escapes.
 _PRIVATE_KEY = (
     r"(?P<secret>-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
-    r"(?:(?:[^-]|-(?!----)|-(?=-----END)){0,16384}+-----END [A-Z0-9 ]{0,40}-----"
-    r"|(?:(?:\s|\\+[nr]){0,64}+[A-Za-z0-9+/=]{16,}+)++))"
+    r"(?:(?:[^-]|-(?!----)|-(?=-----END)){0,16384}-----END [A-Z0-9 ]{0,40}-----"
+    r"|(?:(?:\s|\\+[nr]){0,64}[A-Za-z0-9+/=]{16,}+)+))"
 )
 _RUN = re.compile("[A-Za-z0-9+/]+")
 

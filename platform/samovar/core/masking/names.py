@@ -31,7 +31,7 @@ _LINKS = "|".join(
         r"(?P<tag>>)(?:<!\[CDATA\[(?=\w)|(?=[^<\s]{1,200}</))",
         rf"(?:{QUOTE})?,?(?:\s|\\+[nr]){{1,60}}(?:{QUOTE})?(?i:value)(?:{QUOTE})?[=:]{_GAP}",  # a name and a value
         rf"(?P<argument>{QUOTE}, ?)(?:default=)?{_STRING}",  # getenv("PASSWORD", "…")
-        r"(?P<prose>(?: for \S{1,40})? (?:is|was|to):?)?(?P<space>[ \t]{1,40})",
+        r"(?P<prose>(?: for(?: \S{1,40}){1,4}?)? (?:is|was|to):?)?(?P<space>[ \t]{1,40})",
     ]
 )
 _NAMED = re.compile(f"{_NAME}(?:{_LINKS})", re.ASCII)

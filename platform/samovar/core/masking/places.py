@@ -7,7 +7,7 @@ from samovar.core.masking.rules import Rule, Span, matching
 from samovar.core.masking.values import QUOTE, Value, value_at, whole
 
 _CHINESE = ("密码", "密碼", "口令", "密钥", "秘钥", "密鑰", "令牌")
-_WORDS = r"(?:(?:[ \t]|\\\n){1,40}+[^\s|;&]{1,200}+){0,24}?(?:[ \t]|\\\n){1,40}+"
+_WORDS = r"(?:(?:[ \t]|\\\n){1,40}[^\s|;&]{1,200}+){0,24}?(?:[ \t]|\\\n){1,40}"
 
 
 def _following(hints: Iterable[str], lead: str, when: Callable[[Value], object] = lambda value: True) -> Rule:
@@ -51,7 +51,7 @@ RULES: list[Rule] = [
     _option("redis-cli,valkey-cli", r"-a "),
     _option("sqlcmd,zip,unzip,mosquitto_pub,mosquitto_sub,ipmitool", r"-P "),
     _option("ldapsearch,ldapadd,ldapmodify", r"-w "),
-    _option("htpasswd", r"-\w{0,4}b\w{0,4} (?:\S{1,200}[./]\S{1,80} )?[\w.@-]{1,80} "),
+    _option("htpasswd", r"-\w{0,4}b\w{0,4} (?:\S{0,200}(?:[./]|passwd)\S{0,80} )?[\w.@-]{1,80} "),
     _option("curl,http,smbclient", rf"(?:-u|--user|--proxy-user|-a|-U)[ =]?(?:{QUOTE})?[\w.@$-]{{0,80}}[:%](?!//)"),
     _following(["pass:"], r"(?<=-pass )pass:|(?<=-passin )pass:|(?<=-passout )pass:"),
     _following(["requirepass", "masterauth"], rf"\w+ (?={QUOTE}|\S{{0,40}}\d)"),
@@ -60,6 +60,11 @@ RULES: list[Rule] = [
     _following(["identified "], rf"IDENTIFIED (?:WITH \w{{1,40}} )?BY (?={QUOTE})"),
     _following(["identified "], r"identified (?:with \w{1,40} )?by (?=')", lambda value: value.is_mixed),
     _following(["auth=(", "basicauth("], rf"(?i:auth=|basicauth)\({QUOTE}[\w.@-]{{1,80}}{QUOTE}, ?(?={QUOTE})"),
+    _following(
+        [".login(", "getconnection("],
+        rf"(?i:\.login|getconnection)\((?:[^,()\n]{{1,200}}, ?){{1,2}}(?={QUOTE})",
+        lambda value: value.is_mixed,
+    ),
     # Addresses and headers
     matching(["://"], r"://[^\s/:@\"']{0,256}+:(?P<secret>[^\s/\"'\\]{1,256})(?=@[\w\[])", _is_real),
     matching(["://"], r"://(?P<secret>[\w-]{32,256}+)(?=(?::[^\s/@]{0,64})?@)"),

@@ -1,6 +1,7 @@
 """One pass finds every rule's hints, and a rule is tried only where its hint begins.
 
 A rule that fails reads a bounded distance, and what one masks is not read again, so masking takes linear time.
+No group is repeated possessively, as Debian 12's Python 3.11.2 gets that wrong.
 """
 
 import re

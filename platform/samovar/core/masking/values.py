@@ -12,12 +12,12 @@ _WIDE = r"\u2000-\U0010ffff"
 # Without quotes, a value may hold & ; and , unless the next setting or the end of a statement follows.
 _BARE = rf"""(?![;&,][\w .-]{{1,30}}[=:]|&&|[;&,)\]}}]{{1,9}}:?(?:[\s"'`\\]|$)|</)[^\s"'`\\\x1b{_WIDE}]"""
 _VALUE = re.compile(
-    rf"""(?P<quote>\\{{0,3}}(?P<mark>["'`]))(?P<quoted>(?:(?!\\{{0,3}}(?P=mark)|\\n)[^\n{_WIDE}]){{1,4096}}+)(?P=quote)"""
+    rf"""(?P<quote>\\{{0,3}}(?P<mark>["'`]))(?P<quoted>(?:(?!\\{{0,3}}(?P=mark)|\\n)[^\n{_WIDE}]){{1,4096}})(?P=quote)"""
     rf"""|\\{{0,3}}["'](?P<unclosed>[A-Za-z0-9][^\s"'`\\{_WIDE}]{{5,{_JUDGED}}}+)"""
     rf"|[“‘「](?P<curly>[^\s{_WIDE}]{{1,{_JUDGED}}}+)[”’」]"
-    rf"|(?P<bare>(?:{_BARE}){{1,{_JUDGED}}}+)"
+    rf"|(?P<bare>(?:{_BARE}){{1,{_JUDGED}}})"
 )
-_REST = re.compile(f"(?:{_BARE})*+")
+_REST = re.compile(f"(?:{_BARE})*")
 _LINE_END = re.compile(r"""[ \t]{0,80}(?:[\r\n]|\\+[rn]|$|\\{0,3}"(?:[,}\]]|$))|[ \t]{1,80}\#""")
 
 _PLACEHOLDER = re.compile(
