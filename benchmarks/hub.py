@@ -19,7 +19,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-import httpx
+import httpx2
 import psutil
 
 from benchmarks.hub_peers import TOKEN
@@ -88,7 +88,7 @@ def load(server, ask, revision, seconds):
 
     def settle():
         """Opens what the server opens lazily, and waits out what wrk left unanswered."""
-        assert ask.expected in httpx.post(url, content=body, headers=headers, timeout=300).text
+        assert ask.expected in httpx2.post(url, content=body, headers=headers, timeout=300).text
 
     settle()
     with tempfile.NamedTemporaryFile("w", suffix=".lua") as script:

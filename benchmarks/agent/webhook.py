@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from statistics import quantiles
 
-import httpx
+import httpx2
 
 from benchmarks.agent.rig import megabytes, running_bot
 from tests.support.bot import reply
@@ -39,7 +39,7 @@ def deliver(bot, connection, repo):
     event, payload = "issue_comment", json.loads(json.loads(CAPTURE.read_text("utf-8"))["raw_body"])
     payload["repository"]["id"], payload["sender"]["id"] = repo.api("GET")["id"], 2
     seconds = []
-    with httpx.Client() as client:
+    with httpx2.Client() as client:
         for number in range(DELIVERIES):
             payload["comment"] |= {"id": 10**6 + number, "body": "Thanks." if number % 5 else "@bot please"}
             body = json.dumps(payload).encode()

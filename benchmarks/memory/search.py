@@ -14,7 +14,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-import httpx
+import httpx2
 import psutil
 
 from benchmarks.memory.corpus import write_corpus, write_giant
@@ -184,10 +184,10 @@ def agentsview(logs, home, rounds):
     report("agentsview", *measure(["agentsview", "sync"], env | {"AGENTSVIEW_NO_DAEMON": "1"}))
     print(f"its data: {size_of(data):,.0f} MB")
     command = ["agentsview", "serve", "--no-sync", "--no-browser", "--port", str(port)]
-    client = httpx.Client(base_url=f"http://127.0.0.1:{port}/api/v1", timeout=120)
+    client = httpx2.Client(base_url=f"http://127.0.0.1:{port}/api/v1", timeout=120)
 
     def answers():
-        with suppress(httpx.TransportError):
+        with suppress(httpx2.TransportError):
             return client.get("stats").is_success
 
     with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL) as server:

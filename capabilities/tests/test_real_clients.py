@@ -13,7 +13,6 @@ from fnmatch import fnmatch
 from http.client import HTTPConnection
 from pathlib import Path
 
-import httpx
 import httpx2
 import pytest
 from codex_cli_bin import bundled_codex_path
@@ -241,7 +240,7 @@ def test_a_chunked_body_is_read_up_to_the_limit(hub):
     headers = {"Authorization": f"Bearer {token(hub, 'capability:*')}", "Content-Type": "application/json"}
     body = json.dumps(PING).encode()
     assert (
-        httpx.post(hub.mcp_url, content=iter([body[:9], body[9:]]), headers=headers, timeout=120).json()["result"][
+        httpx2.post(hub.mcp_url, content=iter([body[:9], body[9:]]), headers=headers, timeout=120).json()["result"][
             "isError"
         ]
         is False
@@ -280,7 +279,7 @@ def test_more_hung_calls_than_web_threads_starve_nothing(hub):
 def test_the_rate_limit_and_the_log_hold_across_web_workers(hub):
     issued = post(hub, "tokens", name="limited", scopes=["capability:*"], rate=10)
     headers = {"Authorization": f"Bearer {issued['secret']}", "Connection": "close"}
-    with httpx.Client(headers=headers, timeout=60) as client, ThreadPoolExecutor(8) as threads:
+    with httpx2.Client(headers=headers, timeout=60) as client, ThreadPoolExecutor(8) as threads:
         statuses = Counter(threads.map(lambda _: client.post(hub.mcp_url, json=PING).status_code, range(40)))
     assert statuses == {200: 10, 429: 30}
     logged = {"client": "token:limited", "outcome": "SUCCESS"}
@@ -290,7 +289,7 @@ def test_the_rate_limit_and_the_log_hold_across_web_workers(hub):
 def test_a_cursor_goes_on_in_another_process(hub):
     secret = token(hub, "capability:*")
     first = hub.client(secret).get("/api/v1/capabilities/", params={"limit": 1}).json()
-    request = {"jsonrpc": "2.0", "id": 1, "method": "tools/list", "params": dict(httpx.URL(first["next"]).params)}
+    request = {"jsonrpc": "2.0", "id": 1, "method": "tools/list", "params": dict(httpx2.URL(first["next"]).params)}
     rest = json.loads(hub.run("mcp", "stdio", input=json.dumps(request), env={"SAMOVAR_TOKEN": secret}).stdout)
     listed = [first["results"][0]["name"], *(each["name"] for each in rest["result"]["tools"])]
     assert listed[:2] == ["capability.approval.get", "capability.ping"]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-import httpx
+import httpx2
 from django.conf import settings
 from django.utils import timezone
 
@@ -84,15 +84,15 @@ def gateway_fault() -> str:
     key = config.credentials().get(provider.get("env_key", ""))
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     with (
-        suppress(httpx.HTTPError),
-        httpx.Client(base_url=url, headers=headers, verify=tls_context(), timeout=20) as api,
+        suppress(httpx2.HTTPError),
+        httpx2.Client(base_url=url, headers=headers, verify=tls_context(), timeout=20) as api,
     ):
         try:
             # An empty request costs nothing, and a route that exists refuses it in some other way.
             missing = [
                 api.post(route, json={}).status_code in (404, 405, 501) for route in ("responses", "chat/completions")
             ]
-        except httpx.ConnectError as error:
+        except httpx2.ConnectError as error:
             return "certificate" if "CERTIFICATE_VERIFY_FAILED" in str(error) else ""
         return "chat_only" if missing == [True, False] else ""
     return ""

@@ -51,4 +51,4 @@ def jobs(forge: Forge, commit: str) -> list[Job]:
 
 def log_lines(forge: Forge, job_id: int) -> Iterator[str]:
     with forge.api.stream("GET", f"/api/v1{forge.path}/actions/jobs/{job_id}/logs") as response:
-        yield from response.iter_lines()
+        yield from response.iter_lines(max_line_length=None)  # A build can print a whole bundle on one line.

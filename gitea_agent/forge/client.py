@@ -10,7 +10,7 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 from itertools import count
 from typing import Any, TypeVar
 
-import httpx
+import httpx2
 import msgspec
 from django.conf import settings
 from django.utils import timezone
@@ -26,10 +26,10 @@ _CODES = {401: "gitea_token_rejected", 403: "gitea_forbidden", 404: "gitea_not_f
 
 
 @cache
-def _connections(trust: ssl.SSLContext) -> httpx.Client:
+def _connections(trust: ssl.SSLContext) -> httpx2.Client:
     """One pool for the process. It keeps no cookies, as it serves every tenant's bot."""
     no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
-    return httpx.Client(verify=trust, cookies=no_cookies, limits=httpx.Limits(max_connections=None))
+    return httpx2.Client(verify=trust, cookies=no_cookies, limits=httpx2.Limits(max_connections=None))
 
 
 class Client:
@@ -40,7 +40,7 @@ class Client:
         self.now: datetime = timezone.now()
 
     @contextmanager
-    def stream(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
+    def stream(self, method: str, path: str, **options: Any) -> Iterator[httpx2.Response]:
         """A successful response whose body is not read yet. Redirects are not followed: the token stays here."""
         headers = {"Authorization": f"token {self.token}"}
         try:
@@ -52,7 +52,7 @@ class Client:
                 if date := response.headers.get("Date"):
                     self.now = parsedate_to_datetime(date)
                 yield response
-        except httpx.HTTPError as error:
+        except httpx2.HTTPError as error:
             untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
             code = "gitea_certificate_untrusted" if untrusted else "gitea_unavailable"
             raise Failure(code, f"{type(error).__name__}: {error}") from None
@@ -106,7 +106,7 @@ def unless_refused() -> Iterator[None]:
             raise
 
 
-def _failure(response: httpx.Response) -> Failure:
+def _failure(response: httpx2.Response) -> Failure:
     status = response.status_code
     is_json = "json" in response.headers.get("Content-Type", "")
     said = response.read()[:300].decode(errors="replace") if is_json else ""

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-import httpx
+import httpx2
 
 from tests.support.waiting import until
 
@@ -15,7 +15,7 @@ class Runner:
         self.headers = {"x-runner-uuid": me["uuid"], "x-runner-token": me["token"]}
 
     def call(self, method, **fields):
-        response = httpx.post(f"{self.url}/{method}", json=fields, headers=self.headers, timeout=120)
+        response = httpx2.post(f"{self.url}/{method}", json=fields, headers=self.headers, timeout=120)
         assert response.is_success, response.text
         return response.json()
 

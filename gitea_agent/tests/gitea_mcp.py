@@ -2,7 +2,7 @@
 
 import os
 
-import httpx
+import httpx2
 from mcp.server.mcpserver import MCPServer
 
 server = MCPServer("gitea")
@@ -11,7 +11,7 @@ server = MCPServer("gitea")
 @server.tool()
 def issue_write(repo: str, issue_number: int, body: str) -> str:
     url = f"{os.environ['GITEA_HOST']}/api/v1/repos/{repo}/issues/{issue_number}/comments"
-    return httpx.post(
+    return httpx2.post(
         url, json={"body": body}, headers={"Authorization": f"token {os.environ['GITEA_ACCESS_TOKEN']}"}
     ).text
 

@@ -2,7 +2,7 @@
 
 import json
 
-import httpx
+import httpx2
 import pytest
 
 from gitea_agent.effects import outbox
@@ -25,19 +25,19 @@ class ForgetfulGitea:
     def __call__(self, request):
         if "/repositories/" in request.url.path:
             repo = {"id": 1, "owner": "acme", "name": "widget", "html_url": "http://gitea.invalid/acme/widget"}
-            return httpx.Response(200, json=repo)
+            return httpx2.Response(200, json=repo)
         if request.method == "GET":
-            return httpx.Response(200, json=self.comments)
+            return httpx2.Response(200, json=self.comments)
         self.posts.append(json.loads(request.content)["body"])
         if len(self.posts) > self.to_lose:
             self.comments.append({"id": len(self.posts), "body": self.posts[-1], "user": BOT})
-        return httpx.Response(201, json={})
+        return httpx2.Response(201, json={})
 
 
 @pytest.fixture
 def forgetful(monkeypatch):
     gitea = ForgetfulGitea()
-    monkeypatch.setattr(client, "_connections", lambda trust: httpx.Client(transport=httpx.MockTransport(gitea)))
+    monkeypatch.setattr(client, "_connections", lambda trust: httpx2.Client(transport=httpx2.MockTransport(gitea)))
     retry_turn = lambda lease, forge: Turn.objects.create(task=lease.task, kind="reply_retry")  # noqa: E731
     monkeypatch.setattr(reply, "_retry_turn", retry_turn)
     return gitea

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
-import httpx
+import httpx2
 import msgspec
 
 from memory_search.wire import check_length
@@ -18,11 +18,11 @@ class HttpRemote:
             hint = "Put a token in SAMOVAR_TOKEN, with the scope memory:read to search and memory:write to push."
             raise SamovarError("no_token", f"There is no usable token for {url}.", hint=hint)
         self.url = url
-        self._client = httpx.Client(
+        self._client = httpx2.Client(
             base_url=f"{url}/api/v1/memory/",
             headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
             verify=tls_context(),
-            timeout=httpx.Timeout(120, connect=10),
+            timeout=httpx2.Timeout(120, connect=10),
         )
 
     def call(self, method: str, route: str, body: Any = None, query: Mapping[str, Any] | None = None) -> Any:
@@ -30,7 +30,7 @@ class HttpRemote:
         content = None if body is None else msgspec.json.encode(body)
         try:
             response = self._client.request(method, route, content=content, params=query)
-        except httpx.HTTPError as error:
+        except httpx2.HTTPError as error:
             message = f"{self.url} did not answer: {str(error).rstrip('.') or type(error).__name__}."
             hint = "Check SAMOVAR_URL, and that the server is running."
             raise SamovarError("unreachable", message, hint=hint, retryable=True) from None
@@ -76,7 +76,7 @@ class HttpRemote:
             found += page["results"]
             if not page["next"] or len(found) >= args["limit"]:
                 return found[: args["limit"]]
-            query["cursor"] = httpx.URL(page["next"]).params["cursor"]
+            query["cursor"] = httpx2.URL(page["next"]).params["cursor"]
 
     def transcript(self, reference: str, window: Mapping[str, int]) -> dict[str, Any]:
         return self.call("GET", _session(reference), query=window)

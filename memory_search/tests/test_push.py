@@ -3,7 +3,7 @@
 import shutil
 from types import SimpleNamespace
 
-import httpx
+import httpx2
 import msgspec
 import pytest
 from django.core.management import CommandError
@@ -32,14 +32,14 @@ class Wire:
         headers = {"Authorization": request.headers["Authorization"]}
         path = request.url.raw_path.decode()
         response = Client().generic(request.method, path, request.content, "application/json", headers=headers)
-        return httpx.Response(response.status_code, content=response.content)
+        return httpx2.Response(response.status_code, content=response.content)
 
 
 @pytest.fixture
 def wire(monkeypatch, settings, project):
     project("acme/shop")
     settings.SERVER_URL, wire = "http://localhost", Wire()
-    monkeypatch.setattr(httpx.HTTPTransport, "handle_request", lambda transport, request: wire(request))
+    monkeypatch.setattr(httpx2.HTTPTransport, "handle_request", lambda transport, request: wire(request))
     return wire
 
 
@@ -104,7 +104,7 @@ def test_a_push_that_is_cut_goes_on_where_the_archive_is(run, logs, wire, ann, m
 
     def cut(request):
         if len(wire.pushes) == 2:
-            raise httpx.WriteError("connection reset")
+            raise httpx2.WriteError("connection reset")
 
     wire.fault = cut
     with pytest.raises(CommandError, match="did not answer: connection reset"):

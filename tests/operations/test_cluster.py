@@ -6,7 +6,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import httpx
+import httpx2
 import pytest
 from filelock import FileLock
 from prometheus_client.parser import text_string_to_metric_families
@@ -259,7 +259,7 @@ def test_postgresql_restarted_gives_503_meanwhile_and_loses_no_mention(cluster, 
             "mcp": rpc(web, "tools/call", name="capability.ping"),
             "metrics": web.get("/metrics"),
             "health": web.get("/healthz?role=web"),
-            "webhook": httpx.post(hook["config"]["url"], json={}, timeout=120),
+            "webhook": httpx2.post(hook["config"]["url"], json={}, timeout=120),
             "page": web.get("/admin/", headers={"Accept": "text/html", "Cookie": f"samovar_session={'a' * 32}"}),
         }
         gate.open()  # the turn ends while there is no database to tell

@@ -7,7 +7,7 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-import httpx
+import httpx2
 import pytest
 
 from tests.support.bot import reply
@@ -71,7 +71,7 @@ def test_a_full_disk_gives_503_and_loses_no_mention(own_bot, small_disk, tmp_pat
     assert [task["state"] for task in bot.tasks(queued)] == ["queued"]
     ping = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "capability.ping"}}
     assert bot.rest.post("/mcp", json=ping).status_code in (200, 503)
-    assert httpx.get(f"{samovar.url}/admin/login/", timeout=120).status_code in (200, 503)
+    assert httpx2.get(f"{samovar.url}/admin/login/", timeout=120).status_code in (200, 503)
     refusal = samovar.run("backup", samovar.home / "backup.zip", check=False)
     assert "No space left on device" in refusal.stderr
     samovar.run("backup", tmp_path / "elsewhere.zip")

@@ -14,7 +14,7 @@ import zipfile
 from importlib import metadata
 from pathlib import Path
 
-import httpx
+import httpx2
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -81,7 +81,7 @@ def wheel_of(source, folder):
 
 
 def assert_serves_pages(url):
-    with httpx.Client(base_url=url, follow_redirects=True, timeout=60) as browser:
+    with httpx2.Client(base_url=url, follow_redirects=True, timeout=60) as browser:
         page = browser.get("/", headers={"Accept-Language": "zh-CN"}).raise_for_status()
         assets = set(re.findall(r'(?:href|src)="(/static/[^"]+)"', page.text))
         assert assets
@@ -130,7 +130,7 @@ def test_make_run_in_a_fresh_clone_serves_and_leaves_the_tree_clean(source, tmp_
         assert samovar.url in samovar.log
         password_file = samovar.home / "first-password"
         assert str(password_file) in samovar.log
-        with httpx.Client(base_url=samovar.url, follow_redirects=True, timeout=60) as browser:
+        with httpx2.Client(base_url=samovar.url, follow_redirects=True, timeout=60) as browser:
             page = browser.get("/")
             form = {"username": "admin", "password": password_file.read_text().strip(), "next": "/admin/"}
             form["csrfmiddlewaretoken"] = browser.cookies["samovar_csrf"]

@@ -9,7 +9,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-import httpx
+import httpx2
 
 from tests.support import tools
 from tests.support.waiting import free_port, until
@@ -69,7 +69,7 @@ class Gitea:
             shutil.chown(path, self.user)
         self.process = None
         self.tokens = {}
-        self.http = httpx.Client(base_url=f"{self.url}/api/v1", timeout=120)
+        self.http = httpx2.Client(base_url=f"{self.url}/api/v1", timeout=120)
 
     def _command(self, *arguments):
         environment = {"PATH": "/usr/bin:/bin", "HOME": str(self.folder), "GITEA_WORK_DIR": str(self.folder)}
@@ -87,7 +87,7 @@ class Gitea:
 
     def _answers(self):
         assert self.process.poll() is None, (self.folder / "output.log").read_text()
-        with suppress(httpx.TransportError):
+        with suppress(httpx2.TransportError):
             return self.http.get(f"{self.url}/api/healthz").is_success
         return False
 
@@ -230,7 +230,7 @@ class Thread:
 
     def _in_a_browser(self, page, by, /, **form):
         """For what the API has no route for."""
-        with httpx.Client(base_url=self.repo.gitea.url, timeout=120) as browser:
+        with httpx2.Client(base_url=self.repo.gitea.url, timeout=120) as browser:
             browser.post("/user/login", data={"user_name": by, "password": PASSWORD})
             browser.get("/user/settings/appearance")
             response = browser.post(f"/{self.repo.name}/{page}", data={**form, "_csrf": browser.cookies.get("_csrf")})

@@ -5,7 +5,7 @@ import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import httpx
+import httpx2
 
 _HOP = ("host", "connection", "content-length", "transfer-encoding", "content-encoding", "accept-encoding", "expect")
 
@@ -42,7 +42,7 @@ class Proxy:
         self.upstream, self.prefix = upstream, prefix
         self.faults = []
         self.lock = threading.Lock()
-        self.client = httpx.Client(timeout=200)
+        self.client = httpx2.Client(timeout=200)
         self.server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self.server.proxy = self
         self.server.handle_error = lambda *_: None  # clients are killed, and refuse certificates
@@ -74,11 +74,11 @@ class _Handler(BaseHTTPRequestHandler):
     def relay(self):
         proxy, body = self.server.proxy, self.read_body()
         if not self.path.startswith(proxy.prefix):
-            return self.answer(httpx.Response(404))
+            return self.answer(httpx2.Response(404))
         fault = proxy.fault_for(f"{self.command} {self.path}", body) or Fault("")
         if fault.status is not None:
             fault.reached.set()
-            refusal = httpx.Response(fault.status, **fault.answer, headers={"Retry-After": "1"})
+            refusal = httpx2.Response(fault.status, **fault.answer, headers={"Retry-After": "1"})
             return fault.status and self.answer(refusal)
         if fault.hold == "before" and not fault.pause():
             return None

@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-import httpx
+import httpx2
 import psutil
 
 from tests.support import accounts
@@ -56,7 +56,7 @@ class Installation:
 
     def client(self, token=None):
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        return httpx.Client(base_url=self.url, headers=headers, timeout=60)
+        return httpx2.Client(base_url=self.url, headers=headers, timeout=60)
 
     def start(self, *options, wait=True):
         with self.log_file.open("a") as log:
@@ -76,8 +76,8 @@ class Installation:
 
     def healthy(self, role=""):
         assert self.process.poll() is None, f"serve ended:\n{self.log}"
-        with suppress(httpx.TransportError):
-            return httpx.get(f"{self.url}/healthz?role={role}", verify=False).status_code == 200
+        with suppress(httpx2.TransportError):
+            return httpx2.get(f"{self.url}/healthz?role={role}", verify=False).status_code == 200
         return False
 
     def processes(self):

@@ -40,7 +40,7 @@ def _joined(usual: Path, private: Path | None, home: Path) -> Path:
 
 
 def tls_context() -> ssl.SSLContext:
-    """For httpx's ``verify``. httpx reads the proxy variables itself."""
+    """For httpx2's ``verify``. httpx2 reads the proxy variables itself."""
     return _context(ca_file())
 
 
