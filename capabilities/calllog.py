@@ -20,9 +20,9 @@ from django.db.models.functions import TruncDate
 
 from capabilities.kernel import clock
 from capabilities.models import CallRecord, CallTotal
-from samovar.core.lib.logs import log_context
+from samovar.core.lib.outages import DATABASE_OUTAGES
 from samovar.core.models import AuditEvent, Tenant
-from samovar.core.storage.outages import DATABASE_OUTAGES
+from samovar.logs import log_context
 
 logger = logging.getLogger(__name__)
 

@@ -1,7 +1,6 @@
 """The hub's sweeps."""
 
-from capabilities import calllog
-from capabilities.approvals import decisions
+from capabilities import calllog, verdicts
 from capabilities.limits import idempotency, rate
 from capabilities.models import Upstream
 from capabilities.oauth import consents
@@ -11,7 +10,7 @@ from samovar.celery import app, periodic, wake
 
 @periodic(15)
 def sweep_approvals() -> None:
-    decisions.sweep()
+    verdicts.sweep()
 
 
 @periodic(300)
@@ -31,6 +30,6 @@ def prune() -> None:
     calllog.prune()
     calllog.prune_audit()
     consents.prune()
-    decisions.prune()
+    verdicts.prune()
     idempotency.prune()
     rate.prune()

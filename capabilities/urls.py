@@ -4,7 +4,7 @@ from rest_framework.routers import SimpleRouter
 from capabilities.api import approvals, calls, catalogue, clients, grants, tokens, upstreams
 from capabilities.mcp.http import endpoint
 from capabilities.oauth import endpoints
-from capabilities.oauth.consent_page import consent
+from capabilities.oauth.pages import consent
 
 router = SimpleRouter()
 router.register("capabilities", catalogue.CapabilityViewSet, basename="capability")

@@ -23,9 +23,9 @@ from gitea_agent.queue.transitions import move
 from gitea_agent.states import ACTIVE, State
 from gitea_agent.workspace import folders
 from gitea_agent.workspace.workspace import Workspace
-from samovar.core.backups import tables
 from samovar.core.backups.parts import Restored, Saved, on_restore, saves
 from samovar.core.models import AgentLog
+from samovar.core.storage import tables
 
 logger = logging.getLogger(__name__)
 

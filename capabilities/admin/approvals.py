@@ -7,9 +7,8 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext_lazy as _
 from unfold.decorators import display
 
-from capabilities import catalogue
+from capabilities import catalogue, verdicts
 from capabilities.admin.base import HubAdmin, own_or_managed
-from capabilities.approvals import decisions
 from capabilities.kernel.documents import for_review
 from capabilities.models import Approval
 from samovar.core import scopes
@@ -56,7 +55,7 @@ class ApprovalAdmin(HubAdmin):
         form = VerdictForm(request)
         if form.is_valid() and request.POST.keys() & {"approve", "reject"}:
             with reporting_refusal(request):
-                verb = decisions.reject if "reject" in request.POST else decisions.approve
+                verb = verdicts.reject if "reject" in request.POST else verdicts.approve
                 verb(obj, by=by, reason=form.cleaned_data["reason"])
             return self.to_detail(obj)
         return self.page(

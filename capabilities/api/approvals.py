@@ -9,8 +9,8 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from capabilities import verdicts
 from capabilities.api.catalogue import ResultSerializer, result_body
-from capabilities.approvals import decisions
 from capabilities.models import Approval
 from samovar.core import scopes
 from samovar.core.api.base import CamelCase, CamelCaseModel, TenantViewSet, validated
@@ -69,13 +69,13 @@ class ApprovalViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, TenantVi
     @action(["POST"], detail=True)
     def approve(self, request: Request, uuid: str) -> Response:
         """Say yes, and run the call. 409 if it no longer waits."""
-        return self._decide(decisions.approve)
+        return self._decide(verdicts.approve)
 
     @extend_schema(request=VerdictSerializer)
     @action(["POST"], detail=True)
     def reject(self, request: Request, uuid: str) -> Response:
         """Say no. 409 if it no longer waits."""
-        return self._decide(decisions.reject)
+        return self._decide(verdicts.reject)
 
     def _decide(self, verb: Callable[..., Approval]) -> Response:
         approval, given = self.get_object(), validated(VerdictSerializer, self.request.data)

@@ -14,8 +14,8 @@ from capabilities.kernel.definitions import Call, Content, Definition
 from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import ErrorCode, Refusal
 from capabilities.kernel.lanes import lanes
-from samovar.core.lib.logs import log_context
-from samovar.core.storage.outages import DATABASE_OUTAGES
+from samovar.core.lib.outages import DATABASE_OUTAGES
+from samovar.logs import log_context
 
 logger = logging.getLogger(__name__)
 

@@ -20,8 +20,8 @@ from capabilities.oauth import consents
 from capabilities.oauth.addresses import audience, challenge
 from samovar.core.errors import TooLarge
 from samovar.core.identity import Caller, bearer_secret, caller_for_token
-from samovar.core.lib.logs import log_context
 from samovar.core.web.bodies import read_body
+from samovar.logs import log_context
 
 logger = logging.getLogger("samovar.request")
 

@@ -16,7 +16,7 @@ from oauth2_provider.views import RevokeTokenView, TokenView
 from capabilities.oauth.addresses import audience, issuer
 from capabilities.oauth.clients import register_client
 from samovar.core.errors import SamovarError
-from samovar.core.storage.outages import DATABASE_OUTAGES
+from samovar.core.lib.outages import DATABASE_OUTAGES
 from samovar.core.web.bodies import read_body
 
 MAX_REGISTRATION_BYTES = 16 * 1024

@@ -6,8 +6,8 @@ from threading import Barrier
 import pytest
 from django.db import connection
 
-from capabilities import Behavior, Risk, Shape, calls, capability
-from capabilities.approvals import approval_settled, decisions
+from capabilities import Behavior, Risk, Shape, calls, capability, verdicts
+from capabilities.approvals import approval_settled
 from capabilities.approvals.states import State, move
 from capabilities.backup import run_no_call_twice
 from capabilities.models import AgentProfile, Approval
@@ -59,28 +59,28 @@ def test_a_risky_call_waits_then_runs_once_as_the_asker(asker, runs, operator):
     assert (runs, status(asker, approval)["state"]) == ([], "pending")
     assert ask(asker) == approval
 
-    decisions.approve(approval, by=operator, reason="Go.")
-    decisions.sweep()
+    verdicts.approve(approval, by=operator, reason="Go.")
+    verdicts.sweep()
 
     answer = status(asker, approval)
     assert (runs, answer["state"], answer["reason"]) == (["production"], "succeeded", "Go.")
     assert answer["result"]["data"] == {"target": "production", "client": asker.caller.client}
     with pytest.raises(Conflict):
-        decisions.approve(approval, by=operator)
+        verdicts.approve(approval, by=operator)
     assert list(AuditEvent.objects.order_by("pk").values_list("action", flat=True))[-5:] == [
         *("approval.requested", "approval.approved", "approval.running", "capability.invoked", "approval.succeeded")
     ]
 
 
 def test_arguments_and_result_are_stored_encrypted(asker, operator):
-    decisions.approve(ask(asker, "secret-cluster"), by=operator)
+    verdicts.approve(ask(asker, "secret-cluster"), by=operator)
     with connection.cursor() as cursor:
         cursor.execute("SELECT * FROM capabilities_approval")
         assert "secret-cluster" not in str(cursor.fetchall())
 
 
 def test_a_no_runs_nothing(asker, runs, operator):
-    approval = decisions.reject(ask(asker), by=operator, reason="Not on a Friday.")
+    approval = verdicts.reject(ask(asker), by=operator, reason="Not on a Friday.")
     assert (runs, status(asker, approval)["state"]) == ([], "rejected")
 
 
@@ -88,7 +88,7 @@ def test_a_request_expires(asker, runs, operator, clock):
     approval = ask(asker)
     clock.advance(hours=24)
     with pytest.raises(Conflict, match="expired"):
-        decisions.approve(approval, by=operator)
+        verdicts.approve(approval, by=operator)
     assert (runs, status(asker, approval)["state"]) == ([], "expired")
     assert ask(asker) != approval
 
@@ -96,14 +96,14 @@ def test_a_request_expires(asker, runs, operator, clock):
 def test_rights_are_checked_again_after_the_yes(asker, runs, operator):
     approval = ask(asker)
     revoke_token(asker.token.name, by=operator)
-    decisions.approve(approval, by=operator)
+    verdicts.approve(approval, by=operator)
     assert (runs, approval.state, approval.outcome.error_code) == ([], "failed", "UNAUTHENTICATED")
 
 
 def test_a_tool_that_changed_since_is_not_run(asker, runs, operator):
     approval = ask(asker)
     approval.definition_digest = "of an earlier release"
-    assert (decisions.approve(approval, by=operator).state, runs) == ("failed", [])
+    assert (verdicts.approve(approval, by=operator).state, runs) == ("failed", [])
 
 
 def test_only_another_admin_of_the_tenant_decides(mcp, runs):
@@ -111,9 +111,9 @@ def test_only_another_admin_of_the_tenant_decides(mcp, runs):
     approval = ask(admin)
     for caller in (admin.caller, mcp("capability:*").caller):
         with pytest.raises(Forbidden):
-            decisions.approve(approval, by=caller)
+            verdicts.approve(approval, by=caller)
     with pytest.raises(NotFound):
-        decisions.approve(approval, by=operator_in("other", create=True))
+        verdicts.approve(approval, by=operator_in("other", create=True))
     assert runs == []
 
 
@@ -148,7 +148,7 @@ def test_a_later_task_reads_what_an_ended_one_asked_for(task, runs, operator, dj
 
     approval_settled.connect(hear)
     with django_capture_on_commit_callbacks(execute=True):
-        decisions.approve(decisions.find_approval(approval_id, by=operator), by=operator)
+        verdicts.approve(verdicts.find_approval(approval_id, by=operator), by=operator)
 
     assert heard == [(1, 7, "succeeded")]
     read = calls.invoke(task(2)[1], "capability.approval.get", {"approvalId": approval_id})
@@ -159,7 +159,7 @@ def test_a_later_task_reads_what_an_ended_one_asked_for(task, runs, operator, dj
 def test_a_profile_that_lost_the_tool_does_not_run_it(task, runs, operator):
     approval_id = calls.invoke(task(1)[1], "deploy.run", {"target": "staging"}).approval_id
     AgentProfile.objects.update(capabilities=[])
-    assert (decisions.approve(decisions.find_approval(approval_id, by=operator), by=operator).state, runs) == (
+    assert (verdicts.approve(verdicts.find_approval(approval_id, by=operator), by=operator).state, runs) == (
         "failed",
         [],
     )
@@ -167,8 +167,8 @@ def test_a_profile_that_lost_the_tool_does_not_run_it(task, runs, operator):
 
 def test_the_sweep_starts_a_run_that_its_approver_did_not_live_to_start(asker, runs):
     move(ask(asker), State.PENDING, State.APPROVED)
-    decisions.sweep()
-    decisions.sweep()
+    verdicts.sweep()
+    verdicts.sweep()
     assert runs == ["production"]
 
 
@@ -176,11 +176,11 @@ def test_the_sweep_starts_a_run_that_its_approver_did_not_live_to_start(asker, r
 def test_two_approvers_and_a_sweep_at_once_give_one_run(asker, runs, operator):
     def decide(approval_id, name, start):
         try:
-            approval = decisions.find_approval(approval_id, by=operator)
+            approval = verdicts.find_approval(approval_id, by=operator)
             start.wait()
             if name == "sweep":
-                return decisions.sweep()
-            return decisions.approve(approval, by=replace(operator, client=name)).decided_by
+                return verdicts.sweep()
+            return verdicts.approve(approval, by=replace(operator, client=name)).decided_by
         except Conflict:
             return None
         finally:
@@ -204,5 +204,5 @@ def test_no_call_that_was_open_in_a_backup_can_run_after_its_restore(asker, runs
 
     run_no_call_twice(Restored("lost", {}, rewound=True, made_at=clock.now))
     assert api("admin").post(f"/api/v1/approvals/{pending.uuid}/approve/").status_code == 409
-    decisions.sweep()
+    verdicts.sweep()
     assert ([status(asker, each)["state"] for each in (pending, approved)], runs) == (["interrupted"] * 2, [])

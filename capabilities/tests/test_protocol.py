@@ -17,7 +17,7 @@ from capabilities.mcp import stdio
 from capabilities.models import CallRecord
 from capabilities.tests.conftest import PREFIX
 from samovar import wsgi
-from samovar.core.lib.logs import TextFormatter
+from samovar.logs import TextFormatter
 
 PING = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
 

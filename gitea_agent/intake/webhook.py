@@ -10,7 +10,7 @@ from gitea_agent.intake.receive import note_run, receive
 from gitea_agent.models import Delivery, Instance
 from samovar.core.api.errors import Unavailable, error_body
 from samovar.core.errors import NotFound, SamovarError
-from samovar.core.storage.outages import DATABASE_OUTAGES
+from samovar.core.lib.outages import DATABASE_OUTAGES
 from samovar.core.web.bodies import read_body
 
 logger = logging.getLogger(__name__)

@@ -24,8 +24,8 @@ from gitea_agent.queue.transitions import TaskChanged
 from gitea_agent.states import State
 from samovar.celery import stopping
 from samovar.core.identity import Binding
+from samovar.core.lib.outages import DATABASE_OUTAGES
 from samovar.core.models import Token
-from samovar.core.storage.outages import DATABASE_OUTAGES
 from samovar.core.tokens import create_bound_token
 
 logger = logging.getLogger(__name__)

@@ -15,9 +15,9 @@ from gitea_agent.codex.session import Thread
 from gitea_agent.codex.turn import NAME
 from gitea_agent.forge.repository import pull_url
 from gitea_agent.models import Conversation, Task, Turn
+from samovar.core.lib.outages import DATABASE_OUTAGES
 from samovar.core.masking import mask
 from samovar.core.models import AgentLog
-from samovar.core.storage.outages import DATABASE_OUTAGES
 from samovar.core.text import shorten, storable
 
 LONGEST_STEP = 4000

@@ -24,8 +24,8 @@ from gitea_agent.run.turn import take_turn
 from gitea_agent.states import State
 from gitea_agent.workspace import spare
 from gitea_agent.workspace.workspace import Workspace
-from samovar.core.lib.logs import log_context
-from samovar.core.storage.outages import DATABASE_OUTAGES
+from samovar.core.lib.outages import DATABASE_OUTAGES
+from samovar.logs import log_context
 
 logger = logging.getLogger(__name__)
 

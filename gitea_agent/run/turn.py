@@ -21,7 +21,7 @@ from gitea_agent.run.targets import target_of
 from gitea_agent.sandbox.grants import Sandbox
 from gitea_agent.workspace import folders
 from gitea_agent.workspace.workspace import Workspace
-from samovar.core.storage.outages import DATABASE_OUTAGES
+from samovar.core.lib.outages import DATABASE_OUTAGES
 from samovar.core.text import shorten, storable
 
 REPLY_RETRY_SECONDS = 300

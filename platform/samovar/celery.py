@@ -10,7 +10,7 @@ from celery import Celery, Task, signals
 from django.db import transaction
 from kombu.exceptions import KombuError
 
-from samovar.core.lib import logs
+from samovar import logs
 
 logger = logging.getLogger(__name__)
 

@@ -9,10 +9,10 @@ from samovar.core.web.probes import healthz, metrics
 
 admin.autodiscover()
 
-handler400 = "samovar.core.admin.errors.bad_request"
-handler403 = "samovar.core.admin.errors.forbidden"
-handler404 = "samovar.core.admin.errors.not_found"
-handler500 = "samovar.core.admin.errors.server_error"
+handler400 = "samovar.core.console.errors.bad_request"
+handler403 = "samovar.core.console.errors.forbidden"
+handler404 = "samovar.core.console.errors.not_found"
+handler500 = "samovar.core.console.errors.server_error"
 
 _console = [
     path("", include("capabilities.admin.urls")),

@@ -4,7 +4,7 @@ import textwrap
 
 from django.core.management import BaseCommand, get_commands, load_command_class
 
-_OUR_APPS = ("samovar.core", "capabilities", "gitea_agent", "memory_search")
+_OUR_APPS = ("samovar.core", "samovar.serve", "capabilities", "gitea_agent", "memory_search")
 _GROUPS = {
     "Run it": ["init", "serve", "doctor"],
     "The Gitea bot": ["model", "gitea", "profile"],

@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memory_search.tests.logs import claude_log
-from samovar.core.backups.container import verified
 from samovar.core.errors import SamovarError
+from samovar.core.storage.container import verified
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from capabilities.approvals import decisions
+from capabilities import verdicts
 from capabilities.approvals.states import end_overdue
 from capabilities.kernel.documents import for_review
 from capabilities.models import Approval
@@ -37,7 +37,7 @@ class Command(CommandGroup):
 
     def show(self, approval_id: str, tenant: str, **options: Any) -> None:
         """Print a call's arguments, and its result if it has run."""
-        approval = decisions.find_approval(approval_id, by=operator_in(tenant))
+        approval = verdicts.find_approval(approval_id, by=operator_in(tenant))
         self.stdout.write(printable(f"{approval}: {approval.state}"))
         for document in filter(None, [approval.arguments, approval.result]):
             self.stdout.write(for_review(document))
@@ -45,7 +45,7 @@ class Command(CommandGroup):
     def approve(self, approval_id: str, tenant: str, reason: str, **options: Any) -> None:
         """Say yes, run the call, and print its result."""
         by = operator_in(tenant)
-        approval = decisions.approve(decisions.find_approval(approval_id, by=by), by=by, reason=reason)
+        approval = verdicts.approve(verdicts.find_approval(approval_id, by=by), by=by, reason=reason)
         if approval.outcome:
             self.print_json(approval.outcome.as_json())
             self.say(f"Approved. The call {approval.state}.")
@@ -55,5 +55,5 @@ class Command(CommandGroup):
     def reject(self, approval_id: str, tenant: str, reason: str, **options: Any) -> None:
         """Say no."""
         by = operator_in(tenant)
-        decisions.reject(decisions.find_approval(approval_id, by=by), by=by, reason=reason)
+        verdicts.reject(verdicts.find_approval(approval_id, by=by), by=by, reason=reason)
         self.say("Rejected.")

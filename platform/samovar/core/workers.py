@@ -12,8 +12,8 @@ from django.db import Error, connection
 from django.utils import timezone
 from kombu.exceptions import KombuError
 
+from samovar import logs
 from samovar.celery import Sweep, app, stopping, sweeps
-from samovar.core.lib import logs
 from samovar.core.models import Worker
 from samovar.core.models.workers import REPORT_SECONDS
 

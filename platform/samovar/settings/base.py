@@ -98,6 +98,7 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 INSTALLED_APPS = [
     "samovar.core",
+    "samovar.serve",
     "capabilities",
     "gitea_agent",
     "memory_search",

@@ -9,7 +9,7 @@ from samovar.settings import capabilities, env
 LOGIN_URL = "admin:login"
 LOGIN_REDIRECT_URL = "admin:index"
 LOGOUT_REDIRECT_URL = "admin:login"
-CSRF_FAILURE_VIEW = "samovar.core.admin.errors.stale_form"
+CSRF_FAILURE_VIEW = "samovar.core.console.errors.stale_form"
 PROXIES = env.number(
     "SAMOVAR_PROXIES",
     0,

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
 
-from samovar.core.lib.logs import without_path
+from samovar.logs import without_path
 from samovar.settings import env
 from samovar.settings.base import PUBLIC_URL
 
@@ -29,8 +29,8 @@ LOGGING: dict[str, Any] = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {
-        "text": {"()": "samovar.core.lib.logs.TextFormatter"},
-        "json": {"()": "samovar.core.lib.logs.JsonFormatter"},
+        "text": {"()": "samovar.logs.TextFormatter"},
+        "json": {"()": "samovar.logs.JsonFormatter"},
     },
     "filters": {"without_path": {"()": "django.utils.log.CallbackFilter", "callback": without_path}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": LOG_FORMAT}},

@@ -10,8 +10,8 @@ from django.db import OperationalError
 from django.utils import timezone
 
 from samovar.core import gauges
-from samovar.core.lib.logs import JsonFormatter, TextFormatter, log_context
 from samovar.core.models import Worker
+from samovar.logs import JsonFormatter, TextFormatter, log_context
 
 ROOT = Path(__file__).parents[3]
 TOKEN = "smv_" + "a1" * 21 + "b"

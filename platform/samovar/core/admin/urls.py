@@ -1,7 +1,8 @@
 from django.contrib import admin
 from django.urls import path
 
-from samovar.core.admin import account, home, reference
+from samovar.core.admin import account, reference
+from samovar.core.console import home
 
 urlpatterns = [
     path("account/", admin.site.admin_view(account.account), name="own-account"),

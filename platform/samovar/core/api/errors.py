@@ -9,7 +9,7 @@ from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
 from samovar.core.errors import Conflict, SamovarError
-from samovar.core.storage.outages import DATABASE_OUTAGES
+from samovar.core.lib.outages import DATABASE_OUTAGES
 
 
 class Unavailable(SamovarError):

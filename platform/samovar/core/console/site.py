@@ -41,7 +41,7 @@ class ConsoleSite(UnfoldAdminSite):
         return [route for route in super().get_urls() if getattr(route, "name", "") not in unused]
 
     def admin_view(self, view: Callable[..., HttpResponse], cacheable: bool = False) -> Callable[..., HttpResponse]:
-        from samovar.core.admin.errors import refusal
+        from samovar.core.console.errors import refusal
 
         @wraps(view)
         def explaining(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
@@ -53,7 +53,7 @@ class ConsoleSite(UnfoldAdminSite):
         return super().admin_view(explaining, cacheable)
 
     def index(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        from samovar.core.admin.home import home
+        from samovar.core.console.home import home
 
         return home(request)
 

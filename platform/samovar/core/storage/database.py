@@ -92,7 +92,7 @@ def migrate() -> None:
 
 
 def safeguard_upgrade() -> None:
-    from samovar.core.backups.making import back_up_before_upgrade
+    from samovar.core.storage.backup import back_up_before_upgrade
 
     refuse_newer(done := applied(), "The database")
     if done and done != shipped() and connection.vendor == "sqlite":

@@ -11,7 +11,7 @@ from django.conf import settings
 from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse
 
-from samovar.core.lib.logs import log_context
+from samovar.logs import log_context
 
 logger = logging.getLogger("samovar.request")
 

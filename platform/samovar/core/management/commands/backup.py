@@ -9,10 +9,10 @@ from django.template.defaultfilters import filesizeformat
 from django.utils import timezone
 
 from samovar.core.audit import audit
-from samovar.core.backups.making import back_up
 from samovar.core.errors import Conflict
 from samovar.core.management.base import SamovarCommand, operator_in
 from samovar.core.models import Installation, Tenant, Worker
+from samovar.core.storage.backup import back_up
 from samovar.core.storage.database import applied, prepare_database, shipped
 
 

@@ -1,7 +1,7 @@
 from typing import Any
 
-from samovar.core.backups.restoring import move_embedded_database
 from samovar.core.management.base import SamovarCommand
+from samovar.core.storage.restore import move_embedded_database
 
 
 class Command(SamovarCommand):

@@ -2,10 +2,10 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from samovar.core.backups.access import live_people, live_tokens
-from samovar.core.backups.container import verified
-from samovar.core.backups.restoring import restore
 from samovar.core.management.base import SamovarCommand
+from samovar.core.storage.access import live_people, live_tokens
+from samovar.core.storage.container import verified
+from samovar.core.storage.restore import restore
 
 
 class Command(SamovarCommand):

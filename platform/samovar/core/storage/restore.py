@@ -15,8 +15,6 @@ from django.db.utils import ConnectionHandler
 from django.utils import timezone
 
 from samovar.core.audit import audit
-from samovar.core.backups import tables
-from samovar.core.backups.container import Manifest, Reader, verified
 from samovar.core.backups.parts import Restored, hooks, parts
 from samovar.core.encryption import rekeyed
 from samovar.core.errors import Conflict, SamovarError
@@ -24,7 +22,8 @@ from samovar.core.identity import caller_for_operator
 from samovar.core.models import Installation, Tenant, Worker
 from samovar.core.models.workers import SILENCE
 from samovar.core.people import find_tenant
-from samovar.core.storage import database
+from samovar.core.storage import database, tables
+from samovar.core.storage.container import Manifest, Reader, verified
 from samovar.home import write_private
 
 logger = logging.getLogger(__name__)

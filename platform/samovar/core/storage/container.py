@@ -14,8 +14,8 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 import msgspec
 
-from samovar.core.backups.tables import Batch
 from samovar.core.errors import SamovarError
+from samovar.core.storage.tables import Batch
 
 FORMAT = 1
 BLOCK = 2**20

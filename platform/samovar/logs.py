@@ -11,8 +11,8 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any
 
+from samovar.core.lib.outages import is_outage
 from samovar.core.masking import mask
-from samovar.core.storage.outages import is_outage
 
 _context: ContextVar[Mapping[str, Any]] = ContextVar("log_context")
 

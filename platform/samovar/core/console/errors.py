@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 
 from samovar.core.api.errors import error_body
 from samovar.core.errors import SamovarError
-from samovar.core.storage.outages import is_outage
+from samovar.core.lib.outages import is_outage
 from samovar.core.web import probes
 
 

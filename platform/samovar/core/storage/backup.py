@@ -14,10 +14,10 @@ from django.db import connection
 from django.utils import timezone
 
 from samovar import __version__
-from samovar.core.backups import tables
-from samovar.core.backups.container import BLOCK, Manifest, Writer
 from samovar.core.backups.parts import Saved, parts
 from samovar.core.errors import SamovarError
+from samovar.core.storage import tables
+from samovar.core.storage.container import BLOCK, Manifest, Writer
 from samovar.core.storage.database import applied, shipped
 
 logger = logging.getLogger(__name__)
