@@ -1,20 +1,26 @@
-"""What a caller can see: our own capabilities and its tenant's upstream tools, filtered by the one policy."""
+"""What a caller can see, and why: our own capabilities and its tenant's upstream tools, under the one policy."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from operator import attrgetter
 
+import msgspec
 from django.conf import settings
 
-from capabilities.access import scopes
+from capabilities.access.scopes import applied_to, held_by, profile_of, with_scopes
+from capabilities.kernel import names
 from capabilities.kernel.cursors import Page, paginate
 from capabilities.kernel.definitions import Definition, Risk
 from capabilities.kernel.errors import ErrorCode, Refusal
 from capabilities.kernel.policy import Decision, decide
 from capabilities.kernel.registry import registry
 from capabilities.limits import rate
+from capabilities.models import UpstreamTool
 from capabilities.upstreams import served
-from samovar.core.identity import Caller
+from samovar.core import scopes
+from samovar.core.errors import Conflict, Unauthenticated
+from samovar.core.identity import Caller, caller_for_token_id
+from samovar.core.models import Token
 
 APPROVAL_GET = "capability.approval.get"
 MAY_NOT_CALL = "This caller may see the tool, but not call it."
@@ -34,12 +40,12 @@ def find(tenant_id: int, name: str) -> Definition | None:
 def decisions_for(caller: Caller) -> list[tuple[Definition, Decision]]:
     """For each tool of the caller's tenant, hidden ones too. What is for other tenants alone is left out."""
     offered = [each for each in offered_in(caller.tenant_id) if each.exists_in(caller.tenant)]
-    entitled = _with_approval_get(scopes.applied_to(caller), offered)
+    entitled = _with_approval_get(applied_to(caller), offered)
     return [(definition, decide(entitled, definition)) for definition in offered]
 
 
 def visible_to(caller: Caller) -> tuple[Definition, ...]:
-    return _visible(scopes.applied_to(caller), offered_in(caller.tenant_id))
+    return _visible(applied_to(caller), offered_in(caller.tenant_id))
 
 
 @lru_cache(maxsize=128)
@@ -52,7 +58,7 @@ def _visible(granted: Caller, offered: tuple[Definition, ...]) -> tuple[Definiti
 def _with_approval_get(caller: Caller, offered: Iterable[Definition]) -> Caller:
     """Whoever may ask for an approval may also read the answer."""
     if any(each.risk is Risk.HIGH and decide(caller, each).invoke for each in offered):
-        return scopes.with_scopes(caller, [f"capability:invoke:{APPROVAL_GET}"])
+        return with_scopes(caller, [f"capability:invoke:{APPROVAL_GET}"])
     return caller
 
 
@@ -67,7 +73,7 @@ def decision_for(caller: Caller, definition: Definition) -> tuple[Caller, Decisi
     decision = decide(caller, definition)
     if decision.invoke and not caller.binding:  # Only a task's profile takes rights away, so nothing need be read.
         return caller, decision
-    entitled = scopes.applied_to(caller)
+    entitled = applied_to(caller)
     if definition.code == APPROVAL_GET:
         entitled = _with_approval_get(entitled, offered_in(caller.tenant_id))
     return entitled, decide(entitled, definition)
@@ -90,3 +96,73 @@ def authorize(caller: Caller, definition: Definition | None) -> tuple[Caller, De
     if not decision.invoke:
         raise Refusal(MAY_NOT_CALL, ErrorCode.FORBIDDEN)
     return entitled, definition
+
+
+class Explanation(msgspec.Struct, rename="camel"):
+    capability: str
+    discover: bool
+    invoke: bool
+    rule: str
+    error_code: ErrorCode | None = None
+    notes: list[str] = []
+
+
+def explain_token(token: Token, name: str, *, by: Caller) -> Explanation:
+    try:
+        caller = caller_for_token_id(token.pk)
+    except Unauthenticated as error:
+        return Explanation(name, False, False, error.message.lower().rstrip("."), ErrorCode.UNAUTHENTICATED)
+    explanation = explain(caller, name, by=by)
+    if lost := sorted(scope for scope in token.scopes if not caller.has(scope)):
+        explanation.notes.append(f"The token's user no longer has {', '.join(lost)}.")
+    return explanation
+
+
+def view_as(token: Token) -> Caller:
+    """To see what a token sees. That it has ended is no fault of whoever asks, so it is not a 401."""
+    try:
+        return caller_for_token_id(token.pk)
+    except Unauthenticated as error:
+        raise Conflict(error.code, error.message) from None
+
+
+def explain(caller: Caller, name: str, *, by: Caller) -> Explanation:
+    """Only the operator is told of a tool that is for other tenants."""
+    definition = find(caller.tenant_id, name)
+    if definition is None or not (definition.exists_in(caller.tenant) or by.has(scopes.OPERATOR)):
+        return Explanation(name, False, False, _why_missing(caller.tenant_id, name), ErrorCode.CAPABILITY_NOT_FOUND)
+    _, decision = decision_for(caller, definition)
+    notes = list(_notes(caller, definition))
+    if decision.invoke and definition.risk is Risk.HIGH:
+        notes.append("Its risk is HIGH, so each call waits for approval.")
+    if decision.invoke and definition.code == APPROVAL_GET and not caller.has(decision.scope):
+        notes.append("It comes with the right to call a HIGH-risk tool.")
+    return Explanation(definition.code, decision.discover, decision.invoke, decision.rule, decision.code, notes)
+
+
+def _notes(caller: Caller, definition: Definition) -> Iterator[str]:
+    if (profile := profile_of(caller)) and set(profile.capabilities) & set(definition.selectors):
+        yield f"The profile {profile} allows it."
+    for grant in held_by(caller):
+        if grant.capability not in definition.selectors:
+            continue
+        if grant.expires_at is None:
+            yield f"Grant {grant.pk} gives {grant}."
+        elif grant.in_force:
+            yield f"Grant {grant.pk} gives {grant}, until {grant.expires_at:%F %R} UTC."
+        else:
+            yield f"Grant {grant.pk} gave {grant}, but expired at {grant.expires_at:%F %R} UTC."
+
+
+def _why_missing(tenant_id: int, name: str) -> str:
+    tools = UpstreamTool.objects.filter(tenant_id=tenant_id, portable_name=names.portable_name(name))
+    tool = tools.order_by("problem").first() if name.isprintable() else None
+    if tool is None:
+        return "there is no such tool"
+    if tool.problem:
+        return f"it cannot be served: {tool.problem}"
+    if not tool.upstream.enabled:
+        return f"the upstream {tool.upstream} is not enabled"
+    if not tool.enabled:
+        return "an admin has switched it off"
+    return "it has changed, and is held until an admin accepts it" if tool.accepted else "no admin has accepted it yet"

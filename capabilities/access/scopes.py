@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from capabilities.kernel.policy import GRANTED
 from capabilities.models import AgentProfile, Grant
-from capabilities.models.profiles import scopes_for
-from samovar.core.identity import Caller
+from capabilities.models.profiles import BUILT_IN, scopes_for
+from samovar.core.identity import Binding, Caller
+from samovar.core.models import Tenant
 
 # A member's every call to an upstream asks this, and the ORM would take ten times as long to build it as to run it.
 _HELD = """
@@ -51,3 +52,8 @@ def scopes_of(grant: Grant) -> set[str]:
 
 def with_scopes(caller: Caller, *more: Iterable[str]) -> Caller:
     return replace(caller, scopes=caller.scopes.union(*more))
+
+
+def profile_caller(tenant: Tenant, profile_id: int | None) -> Caller:
+    """Any task of the bot that has this profile."""
+    return Caller("profile", tenant.pk, tenant.slug, scopes_for(BUILT_IN), binding=Binding(0, 0, 0, profile_id))

@@ -11,7 +11,6 @@ from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_http_methods, require_safe
 
 from capabilities import calls, catalogue
-from capabilities.access.reasons import view_as
 from capabilities.kernel import documents
 from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import Refusal
@@ -60,7 +59,7 @@ def overview(request: HttpRequest) -> HttpResponse:
     chosen = next((token for token in tokens if str(token.pk) == request.GET.get("token")), None)
     rows: list[dict[str, Any]] = []
     with reporting_refusal(request):
-        viewer = view_as(chosen) if chosen else user
+        viewer = catalogue.view_as(chosen) if chosen else user
         words = request.GET.get("q", "").casefold().split()
         rows = [
             {"tool": tool, "name": tool.name_for(viewer), "decision": decision}

@@ -11,15 +11,13 @@ from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
 from capabilities import calls, catalogue
-from capabilities.access.reasons import explain, explain_token, view_as
 from capabilities.kernel import documents
 from capabilities.kernel.definitions import Behavior, Definition, Result, Risk
 from capabilities.kernel.errors import ErrorCode, Refusal
 from capabilities.limits import idempotency
 from samovar.core import scopes
 from samovar.core.api.base import CallerMixin, CamelCase, validated
-from samovar.core.api.errors import error_body
-from samovar.core.errors import SamovarError
+from samovar.core.errors import SamovarError, error_body
 from samovar.core.identity import Caller
 from samovar.core.tokens import find_token
 
@@ -170,12 +168,16 @@ class CapabilityViewSet(CallerMixin, viewsets.ViewSet):
         by = self.caller
         by.require(scopes.ADMIN)
         name = validated(AsTokenSerializer, request.query_params).get("as_token")
-        explanation = explain_token(find_token(name, by=by), code, by=by) if name else explain(by, code, by=by)
+        explanation = (
+            catalogue.explain_token(find_token(name, by=by), code, by=by)
+            if name
+            else catalogue.explain(by, code, by=by)
+        )
         return Response(msgspec.to_builtins(explanation))
 
     def _viewer(self, query: dict[str, Any]) -> Caller:
         name = query.get("as_token")
-        return view_as(find_token(name, by=self.caller)) if name else self.caller
+        return catalogue.view_as(find_token(name, by=self.caller)) if name else self.caller
 
 
 def _describe(definition: Definition, caller: Caller, may_call: bool) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from capabilities.mcp import stdio
 from capabilities.models import CallRecord
 from capabilities.tests.conftest import PREFIX
 from samovar import wsgi
-from samovar.logs import TextFormatter
+from samovar.core.lib.formatters import TextFormatter
 
 PING = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
 

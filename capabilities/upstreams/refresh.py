@@ -22,7 +22,7 @@ GONE = "the upstream no longer offers it"
 
 def refresh(upstream: Upstream) -> Upstream:
     """A failure is kept in ``upstream.error``, and leaves the tools as they were."""
-    from capabilities.upstreams.client import read_tools
+    from capabilities.upstreams.client import read_tools  # Deferred: the MCP SDK is heavy.
 
     target = Target.of(upstream)
     try:

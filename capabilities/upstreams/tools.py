@@ -43,7 +43,7 @@ def define(target: Target, remote_name: str, document: str, risk: str) -> Defini
     hints = {key: said[key] for key, kind in _HINTS.items() if isinstance(said.get(key), kind)}
 
     def execute(call: Call, arguments: Json) -> Content:
-        from capabilities.upstreams.client import call_tool
+        from capabilities.upstreams.client import call_tool  # Deferred: the MCP SDK is heavy.
 
         return call_tool(target, remote_name, arguments)
 

@@ -8,8 +8,7 @@ from django.views.decorators.http import require_POST
 from gitea_agent.forge.payloads import read_hook
 from gitea_agent.intake.receive import note_run, receive
 from gitea_agent.models import Delivery, Instance
-from samovar.core.api.errors import Unavailable, error_body
-from samovar.core.errors import NotFound, SamovarError
+from samovar.core.errors import NotFound, SamovarError, Unavailable, error_body
 from samovar.core.lib.outages import DATABASE_OUTAGES
 from samovar.core.web.bodies import read_body
 

@@ -14,7 +14,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from capabilities import catalogue
-from capabilities.access.reasons import profile_caller
+from capabilities.access.scopes import profile_caller
 from capabilities.models.profiles import BUILT_IN, scopes_for
 from gitea_agent.effects import records
 from gitea_agent.messages import notices

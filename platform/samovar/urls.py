@@ -1,6 +1,3 @@
-from functools import cache
-from types import ModuleType
-
 from django.contrib import admin
 from django.urls import include, path
 from django.views.generic import RedirectView
@@ -20,7 +17,7 @@ _console = [
     path("", include("samovar.core.admin.urls")),
     path("", admin.site.urls),
 ]
-_others = [
+urlpatterns = [
     path("", include("capabilities.urls")),
     path("", include("gitea_agent.urls")),
     path("", include("memory_search.urls")),
@@ -29,14 +26,5 @@ _others = [
     path("api/v1/", include("samovar.core.api.urls")),
     path("", include("samovar.core.urls")),
     path("", RedirectView.as_view(pattern_name="admin:index")),
+    path("admin/", include(_console)),
 ]
-urlpatterns = [*_others, path("admin/", include(_console))]
-
-
-@cache
-def urlconf_for(slug: str) -> ModuleType:
-    """This module, with the console under the address of one tenant."""
-    urlconf = ModuleType(f"{__name__}.{slug}")
-    vars(urlconf).update({name: value for name, value in globals().items() if name.startswith("handler")})
-    vars(urlconf).update(urlpatterns=[*_others, path(f"admin/t/{slug}/", include(_console))])
-    return urlconf

@@ -7,7 +7,7 @@ from django.conf import settings
 
 from capabilities import calls, catalogue
 from capabilities.access.actions import find_profile
-from capabilities.access.reasons import explain, explain_token, profile_caller
+from capabilities.access.scopes import profile_caller
 from capabilities.clients import portability
 from capabilities.kernel import documents
 from capabilities.kernel.errors import Refusal
@@ -77,9 +77,9 @@ class Command(CommandGroup):
         """Say which rule allows or denies a caller a tool."""
         by = operator_in(options["tenant"])
         if token:
-            explanation = explain_token(find_token(token, by=by), name, by=by)
+            explanation = catalogue.explain_token(find_token(token, by=by), name, by=by)
         else:
-            explanation = explain(_caller(**options), name, by=by)
+            explanation = catalogue.explain(_caller(**options), name, by=by)
         if as_json:
             self.print_json(msgspec.to_builtins(explanation))
             return

@@ -7,7 +7,6 @@ from django.utils.translation import gettext as _
 
 from samovar.core.checkup import Finding, Level, check
 from samovar.core.workers import broker_answers, unserved_queues
-from samovar.serve.child import WEB_THREADS
 
 GIB = 2**30
 
@@ -30,7 +29,7 @@ def database() -> Iterator[Finding]:
         with connection.cursor() as cursor:
             cursor.execute("SELECT sum(numbackends), current_setting('max_connections')::int FROM pg_stat_database")
             used, most = cursor.fetchone()
-        if most - used < WEB_THREADS:
+        if most - used < settings.WEB_THREADS:
             message = _("%(used)s of PostgreSQL's %(most)s connections are in use: too many for a busy web process.")
             yield Finding(Level.WARNING, message % {"used": used, "most": most}, _("Raise max_connections."))
 

@@ -35,3 +35,14 @@ class Conflict(SamovarError):
 
 class TooLarge(SamovarError):
     status = 413
+
+
+class Unavailable(SamovarError):
+    status = 503
+
+    def __init__(self) -> None:
+        super().__init__("unavailable", "The database is not available.", hint="Try again shortly.", retryable=True)
+
+
+def error_body(error: SamovarError) -> dict[str, object]:
+    return {"ok": False, "errorCode": error.code, "message": error.message, "hint": error.hint}

@@ -21,7 +21,6 @@ from setproctitle import setproctitle
 
 from samovar.celery import app, send, sweeps
 
-WEB_THREADS = 32
 # A thread is made only when there is work for it, so the second figure is no reservation.
 WORKER_THREADS = {"jobs": 8, "turns": 1024}
 
@@ -49,6 +48,7 @@ def run(arguments: list[str], lifeline: int) -> None:
 
 
 def web(host: str, port: str, workers: str) -> None:
+    # Deferred: only this process needs the web server.
     from granian import Granian
     from granian.constants import Interfaces
     from granian.log import LogLevels
@@ -71,6 +71,7 @@ def web(host: str, port: str, workers: str) -> None:
 
 def worker(queue: str, reach: str = "shared") -> None:
     """A ``local`` worker takes only the jobs that are meant for this machine."""
+    # Deferred: run as a module, this file is loaded before Django's models.
     from samovar.core.models import Worker
     from samovar.core.workers import keep_reporting, keep_sweeping
 

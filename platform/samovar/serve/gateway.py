@@ -14,10 +14,9 @@ from typing import Any
 import msgspec
 
 from samovar import wsgi
-from samovar.core.api.errors import error_body
-from samovar.core.errors import SamovarError
-from samovar.serve.child import WEB_THREADS
+from samovar.core.errors import SamovarError, error_body
 from samovar.serve.uploads import Receive, Uploads
+from samovar.settings.base import WEB_THREADS
 
 logger = logging.getLogger("samovar.request")
 

@@ -56,7 +56,7 @@ CA_BUNDLE = env.read(
 
 
 def _postgresql(url: str) -> dict[str, Any]:
-    from psycopg import ProgrammingError, conninfo
+    from psycopg import ProgrammingError, conninfo  # Deferred: it is heavy, and SQLite does without it.
 
     form = ValueError("write it as postgresql://USER:PASSWORD@HOST:PORT/NAME, with any @, / or % in them escaped")
     try:
@@ -118,7 +118,7 @@ INSTALLED_APPS = [
     "allauth.socialaccount",
 ]
 MIDDLEWARE = [
-    "samovar.core.web.edge.EdgeMiddleware",
+    "samovar.core.web.middleware.EdgeMiddleware",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
@@ -135,6 +135,7 @@ MIDDLEWARE = [
 BODY_SECONDS = env.number(
     "SAMOVAR_BODY_SECONDS", 20, "How long a client may be silent in the middle of a request's body.", minimum=1
 )
+WEB_THREADS = 32
 ROOT_URLCONF = "samovar.urls"
 WSGI_APPLICATION = "samovar.wsgi.application"
 TEMPLATES: list[dict[str, Any]] = [

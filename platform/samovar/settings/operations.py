@@ -29,8 +29,8 @@ LOGGING: dict[str, Any] = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {
-        "text": {"()": "samovar.logs.TextFormatter"},
-        "json": {"()": "samovar.logs.JsonFormatter"},
+        "text": {"()": "samovar.core.lib.formatters.TextFormatter"},
+        "json": {"()": "samovar.core.lib.formatters.JsonFormatter"},
     },
     "filters": {"without_path": {"()": "django.utils.log.CallbackFilter", "callback": without_path}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": LOG_FORMAT}},

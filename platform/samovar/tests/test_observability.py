@@ -10,8 +10,9 @@ from django.db import OperationalError
 from django.utils import timezone
 
 from samovar.core import gauges
+from samovar.core.lib.formatters import JsonFormatter, TextFormatter
 from samovar.core.models import Worker
-from samovar.logs import JsonFormatter, TextFormatter, log_context
+from samovar.logs import log_context
 
 ROOT = Path(__file__).parents[3]
 TOKEN = "smv_" + "a1" * 21 + "b"

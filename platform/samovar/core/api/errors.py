@@ -8,19 +8,8 @@ from rest_framework import exceptions
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
-from samovar.core.errors import Conflict, SamovarError
+from samovar.core.errors import Conflict, SamovarError, Unavailable, error_body
 from samovar.core.lib.outages import DATABASE_OUTAGES
-
-
-class Unavailable(SamovarError):
-    status = 503
-
-    def __init__(self) -> None:
-        super().__init__("unavailable", "The database is not available.", hint="Try again shortly.", retryable=True)
-
-
-def error_body(error: SamovarError) -> dict[str, Any]:
-    return {"ok": False, "errorCode": error.code, "message": error.message, "hint": error.hint}
 
 
 def handle(error: Exception, context: dict[str, Any]) -> Response | None:

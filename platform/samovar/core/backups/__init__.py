@@ -1,1 +1,1 @@
-"""Backups: one zip file with the database, in a form that either database loads, and the apps' files."""
+"""The registry of what each app adds to a backup. ``storage`` writes and reads the file."""

@@ -6,8 +6,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 from django.utils.translation import gettext as _
 
-from samovar.core.api.errors import error_body
-from samovar.core.errors import SamovarError
+from samovar.core.errors import SamovarError, error_body
 from samovar.core.lib.outages import is_outage
 from samovar.core.web import probes
 

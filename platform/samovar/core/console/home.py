@@ -1,17 +1,16 @@
-"""The home page, and the page that runs ``doctor``'s checks."""
+"""The home page."""
 
 from typing import Any
 
+from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import redirect
+from django.template.response import TemplateResponse
 from django.utils.translation import gettext as _
 
 from samovar.core import dashboard, scopes
-from samovar.core.admin.pages import console_view, page
-from samovar.core.checkup import Level, check_names, run_checks
-from samovar.core.identity import Caller, caller_for_session
+from samovar.core.identity import caller_for_session
 
-_TONES = {Level.OK: "good", Level.TODO: "info", Level.WARNING: "wary", Level.FAILED: "bad"}
 _COOKIE = "samovar_checklist"
 
 
@@ -24,17 +23,17 @@ def home(request: HttpRequest) -> HttpResponse:
         return response
     caller = caller_for_session(request)
     found = dashboard.overview(caller)
-    return page(
-        request,
-        "console/home.html",
-        _("Home"),
+    context = {
+        **admin.site.each_context(request),
+        **dict.fromkeys(["title", "content_title"], _("Home")),
         **found,
-        done=sum(step.done for step in found["steps"]),
-        folded=request.COOKIES.get(_COOKIE) == "folded",
-        plots=[_plot(chart) for chart in found["charts"]],
-        days=dashboard.DAYS,
-        manages=caller.has(scopes.ADMIN),
-    )
+        "done": sum(step.done for step in found["steps"]),
+        "folded": request.COOKIES.get(_COOKIE) == "folded",
+        "plots": [_plot(chart) for chart in found["charts"]],
+        "days": dashboard.DAYS,
+        "manages": caller.has(scopes.ADMIN),
+    }
+    return TemplateResponse(request, "console/home.html", context)
 
 
 def _plot(chart: dashboard.Chart) -> dict[str, Any]:
@@ -52,14 +51,3 @@ def _plot(chart: dashboard.Chart) -> dict[str, Any]:
         for day in totals
     ]
     return {"chart": chart, "bars": bars, "top": chart.show(top) if top else ""}
-
-
-@console_view(scopes.OPERATOR)
-def checks(request: HttpRequest, caller: Caller) -> HttpResponse:
-    """A check runs only when it is asked for: that of the model costs a turn."""
-    if request.method == "POST":
-        labels = {Level.OK: _("ok"), Level.TODO: _("to do"), Level.WARNING: _("warning"), Level.FAILED: _("failed")}
-        found = [finding for _name, finding in run_checks([request.POST.get("check", "")])]
-        rows = [(finding, _TONES[finding.level], labels[finding.level]) for finding in found]
-        return render(request, "console/findings.html", {"findings": rows})
-    return page(request, "console/checks.html", _("Checks"), names=check_names())

@@ -14,6 +14,8 @@ from django.utils.translation import gettext as _
 from unfold.sites import UnfoldAdminSite
 
 from samovar.core import dashboard
+from samovar.core.console.errors import refusal
+from samovar.core.console.home import home
 from samovar.core.console.tenancy import at_its_address
 from samovar.core.dashboard import Section
 from samovar.core.errors import SamovarError
@@ -41,8 +43,6 @@ class ConsoleSite(UnfoldAdminSite):
         return [route for route in super().get_urls() if getattr(route, "name", "") not in unused]
 
     def admin_view(self, view: Callable[..., HttpResponse], cacheable: bool = False) -> Callable[..., HttpResponse]:
-        from samovar.core.console.errors import refusal
-
         @wraps(view)
         def explaining(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
             try:
@@ -53,8 +53,6 @@ class ConsoleSite(UnfoldAdminSite):
         return super().admin_view(explaining, cacheable)
 
     def index(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        from samovar.core.console.home import home
-
         return home(request)
 
     def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:

@@ -5,12 +5,14 @@ Each tenant has a URL configuration of its own, so ``reverse`` keeps every link 
 
 import re
 from collections.abc import Callable
+from functools import cache
+from types import ModuleType
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
-from django.urls import set_urlconf
+from django.urls import get_resolver, include, path, set_urlconf
 
 from samovar.core.identity import tenant_of, tenants_open_to
 from samovar.core.models import Tenant
@@ -56,12 +58,23 @@ def at_its_address(request: HttpRequest, response: HttpResponse) -> HttpResponse
 
 
 def _enter(request: HttpRequest, tenant: Tenant) -> None:
-    from samovar.urls import urlconf_for
-
     address = _ADDRESS.fullmatch(request.path_info)
     assert address
     path_info = f"/admin/t/{tenant.slug}/{address['page']}"
     request.path, request.path_info = request.path.removesuffix(request.path_info) + path_info, path_info
-    urlconf: Any = urlconf_for(tenant.slug)
+    urlconf = _urlconf_for(tenant.slug)
     vars(request).update(tenant=tenant, urlconf=urlconf)
     set_urlconf(urlconf)
+
+
+@cache
+def _urlconf_for(slug: str) -> Any:
+    """The root URL configuration, with the console under the address of one tenant."""
+    root, urlconf = get_resolver().urlconf_module, ModuleType(f"urls.{slug}")
+    routes = [
+        path(f"admin/t/{slug}/", include(route.url_patterns)) if str(route.pattern) == "admin/" else route
+        for route in vars(root)["urlpatterns"]
+    ]
+    vars(urlconf).update({name: value for name, value in vars(root).items() if name.startswith("handler")})
+    vars(urlconf).update(urlpatterns=routes)
+    return urlconf

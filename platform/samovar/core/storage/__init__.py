@@ -1,1 +1,1 @@
-"""The database: its state, its outages, and searching large tables."""
+"""The database and the home: upgrades, backups, restores, and searching large tables."""

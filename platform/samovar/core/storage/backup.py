@@ -18,7 +18,7 @@ from samovar.core.backups.parts import Saved, parts
 from samovar.core.errors import SamovarError
 from samovar.core.storage import tables
 from samovar.core.storage.container import BLOCK, Manifest, Writer
-from samovar.core.storage.database import applied, shipped
+from samovar.core.storage.schema import applied, shipped
 
 logger = logging.getLogger(__name__)
 

@@ -1,26 +1,20 @@
 """Bringing the database up to date, so that no command needs a ``migrate`` before it."""
 
-import pkgutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from importlib import import_module
 from pathlib import Path
 
-from django.apps import apps
 from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
-from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.migrations.recorder import MigrationRecorder
 from filelock import FileLock
 
-from samovar import __version__
 from samovar.core.encryption import Undecryptable
 from samovar.core.errors import Conflict
 from samovar.core.models import Installation
-
-Migrations = set[tuple[str, str]]
+from samovar.core.storage.backup import back_up_before_upgrade
+from samovar.core.storage.schema import applied, refuse_newer, shipped
 
 _ADVISORY_LOCK = int.from_bytes(b"samovar")
 
@@ -67,33 +61,14 @@ def schema_lock() -> Iterator[None]:
         holder.close()
 
 
-def shipped() -> Migrations:
-    """Migrations by file name. Importing them, as Django's loader does, would slow every command."""
-    folders = {app.label: [str(Path(app.path, "migrations"))] for app in apps.get_app_configs()}
-    folders |= {label: list(import_module(name).__path__) for label, name in settings.MIGRATION_MODULES.items()}
-    return {(label, module.name) for label, paths in folders.items() for module in pkgutil.iter_modules(paths)}
-
-
-def applied(database: BaseDatabaseWrapper | None = None) -> Migrations:
-    return set(MigrationRecorder(database or connection).applied_migrations())
-
-
-def refuse_newer(migrations: Migrations, what: str) -> None:
-    if unknown := migrations - shipped():
-        message = f"{what} is newer than Samovar {__version__}, which lacks its migration {'.'.join(max(unknown))}."
-        raise Conflict("newer_than_the_code", message, hint="Install the version that wrote it, or a later one.")
-
-
 def migrate() -> None:
     if applied() != shipped():
-        from django.core.management.commands.migrate import Command
+        from django.core.management.commands.migrate import Command  # Deferred: it is heavy, and seldom needed.
 
         call_command(Command(), interactive=False, verbosity=0, skip_checks=True)
 
 
 def safeguard_upgrade() -> None:
-    from samovar.core.storage.backup import back_up_before_upgrade
-
     refuse_newer(done := applied(), "The database")
     if done and done != shipped() and connection.vendor == "sqlite":
         back_up_before_upgrade()

@@ -22,7 +22,7 @@ from samovar.core.identity import caller_for_operator
 from samovar.core.models import Installation, Tenant, Worker
 from samovar.core.models.workers import SILENCE
 from samovar.core.people import find_tenant
-from samovar.core.storage import database, tables
+from samovar.core.storage import database, schema, tables
 from samovar.core.storage.container import Manifest, Reader, verified
 from samovar.home import write_private
 
@@ -42,7 +42,7 @@ def restore(path: Path, *, files_only: bool = False) -> Manifest:
         if files_only or not manifest.migrations:
             _take_over_files(backup, path)
             return manifest
-        database.refuse_newer(manifest.migrations, "The backup")
+        schema.refuse_newer(manifest.migrations, "The backup")
         with _filling(lambda: _require_an_empty_home(path)) as finished:
             _adopt_key(manifest.secret_key)
             # Files first, so that a full disk leaves no database that is loaded but not settled in.
@@ -62,7 +62,7 @@ def move_embedded_database() -> Path:
     if not file.exists():
         raise SamovarError("nothing_to_move", f"There is no embedded database at {file}.", hint="Check SAMOVAR_HOME.")
     source = ConnectionHandler({"default": settings.EMBEDDED_DATABASE})["default"]
-    database.refuse_newer(database.applied(source), "The embedded database")
+    schema.refuse_newer(schema.applied(source), "The embedded database")
     _require_no_server(source)
     own_key = settings.HOME / "secret.key"
     old_key = own_key.read_text().strip() if own_key.exists() else settings.SECRET_KEY
@@ -70,7 +70,7 @@ def move_embedded_database() -> Path:
         with tables.snapshot(source):
             columns = {table: tables.columns(source, table) for table in tables.names(source)}
             rows = lambda table: _rekeyed(tables.read(source, table), old_key)  # noqa: E731
-            _load(database.applied(source), columns, tables.last_ids(source), rows)
+            _load(schema.applied(source), columns, tables.last_ids(source), rows)
         source.close()
         aside = file.rename(file.with_name(f"samovar-moved-{timezone.now():%Y%m%d-%H%M%S}.db"))
         finished()
@@ -148,7 +148,7 @@ def _rekeyed(batches: Iterable[tables.Batch], old_key: str) -> Iterable[tables.B
 
 
 def _load(
-    migrations: database.Migrations,
+    migrations: schema.Migrations,
     columns: dict[str, list[str]],
     last_ids: dict[str, int],
     rows: Callable[[str], Iterable[tables.Batch]],
@@ -174,10 +174,10 @@ def _load(
     Installation.note(proof="samovar")
 
 
-def _migrate_to(wanted: database.Migrations) -> None:
-    if database.applied() - wanted:
+def _migrate_to(wanted: schema.Migrations) -> None:
+    if schema.applied() - wanted:
         tables.drop(connection)
-    if missing := wanted - database.applied():
+    if missing := wanted - schema.applied():
         executor = MigrationExecutor(connection)
         plan = executor.migration_plan(executor.loader.graph.leaf_nodes())
         executor.migrate(None, [step for step in plan if (step[0].app_label, step[0].name) in missing])

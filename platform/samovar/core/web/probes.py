@@ -8,8 +8,7 @@ from django.utils.translation import gettext as _
 from django.views.decorators.http import require_safe
 
 from samovar.core import gauges, scopes
-from samovar.core.api.errors import Unavailable, error_body
-from samovar.core.errors import SamovarError
+from samovar.core.errors import SamovarError, Unavailable, error_body
 from samovar.core.identity import bearer_secret, caller_for_token
 from samovar.core.workers import unserved_queues
 

@@ -13,7 +13,8 @@ from samovar.core.errors import Conflict
 from samovar.core.management.base import SamovarCommand, operator_in
 from samovar.core.models import Installation, Tenant, Worker
 from samovar.core.storage.backup import back_up
-from samovar.core.storage.database import applied, prepare_database, shipped
+from samovar.core.storage.database import prepare_database
+from samovar.core.storage.schema import applied, shipped
 
 
 class Command(SamovarCommand):
