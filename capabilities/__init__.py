@@ -4,8 +4,7 @@ This module is what an author of capabilities imports. To list or call them, see
 `capabilities.catalogue` and `capabilities.calls`.
 """
 
-from capabilities.kernel.annotations import Param, Shape
-from capabilities.kernel.decorator import capability
+from capabilities.kernel.decorator import Param, Shape, capability
 from capabilities.kernel.definitions import Behavior, Call, Risk
 from capabilities.kernel.errors import ErrorCode, Refusal
 

@@ -16,7 +16,7 @@ from capabilities.kernel.policy import Decision, decide
 from capabilities.kernel.registry import registry
 from capabilities.limits import rate
 from capabilities.models import UpstreamTool
-from capabilities.upstreams import served
+from capabilities.upstreams import tools
 from samovar.core import scopes
 from samovar.core.errors import Conflict, Unauthenticated
 from samovar.core.identity import Caller, caller_for_token_id
@@ -29,12 +29,12 @@ _NOT_FOUND = "There is no such tool."
 
 def offered_in(tenant_id: int) -> tuple[Definition, ...]:
     """All of our own capabilities, and this tenant's upstream tools, ordered by code."""
-    return tuple(sorted([*registry, *served.all_in(tenant_id)], key=attrgetter("code")))
+    return tuple(sorted([*registry, *tools.served_in(tenant_id)], key=attrgetter("code")))
 
 
 def find(tenant_id: int, name: str) -> Definition | None:
     """By code or portable name, whoever asks. Pass it through ``authorize`` before acting for a caller."""
-    return registry.get(name) or served.find(tenant_id, name)
+    return registry.get(name) or tools.find_served(tenant_id, name)
 
 
 def decisions_for(caller: Caller) -> list[tuple[Definition, Decision]]:
@@ -155,8 +155,8 @@ def _notes(caller: Caller, definition: Definition) -> Iterator[str]:
 
 
 def _why_missing(tenant_id: int, name: str) -> str:
-    tools = UpstreamTool.objects.filter(tenant_id=tenant_id, portable_name=names.portable_name(name))
-    tool = tools.order_by("problem").first() if name.isprintable() else None
+    named = UpstreamTool.objects.filter(tenant_id=tenant_id, portable_name=names.portable_name(name))
+    tool = named.order_by("problem").first() if name.isprintable() else None
     if tool is None:
         return "there is no such tool"
     if tool.problem:

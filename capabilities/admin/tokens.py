@@ -1,6 +1,10 @@
+"""Tokens, and the OAuth clients that get them. A client belongs to no tenant, so its page is the operator's."""
+
 from typing import Any
 
+import oauth2_provider.admin  # noqa: F401
 from django import forms
+from django.apps import apps
 from django.contrib import admin, messages
 from django.db import transaction
 from django.db.models import QuerySet
@@ -8,17 +12,20 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.crypto import salted_hmac
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
+from oauth2_provider.models import Application
 from unfold.decorators import display
 
 from capabilities.access.actions import find_member, members_of
-from capabilities.access.labels import SCOPE_LABELS
 from capabilities.admin.base import ExpiryField, HubAdmin, own_or_managed
 from capabilities.clients.snippets import CLIENTS, mcp_url, snippet_for, trial_command
+from capabilities.oauth.consents import remove_client
 from samovar.core import scopes, tokens
+from samovar.core.admin.base import OperatorAdmin
 from samovar.core.admin.pages import ConsoleForm, reporting_refusal
 from samovar.core.errors import Conflict
-from samovar.core.identity import Caller
+from samovar.core.identity import Caller, caller_for_session
 from samovar.core.models import Role, Token
+from samovar.core.scopes import SCOPE_LABELS
 
 
 class TokenForm(ConsoleForm):
@@ -146,3 +153,30 @@ def _rotate(token: Token, edition: str, by: Caller) -> tuple[Token, str]:
         message = gettext("The secret has been replaced since that page was shown, and was not replaced again.")
         raise Conflict("already_rotated", message, hint=gettext("If you have lost it, replace it once more."))
     return tokens.rotate_token(token.name, by=by)
+
+
+# The toolkit's own pages would let any grant type, audience or scope be set by hand.
+admin.site.unregister(
+    [model for model in apps.get_app_config("oauth2_provider").get_models() if admin.site.is_registered(model)]
+)
+Application._meta.verbose_name, Application._meta.verbose_name_plural = _("OAuth client"), _("OAuth clients")
+
+
+@admin.register(Application)
+class ClientAdmin(OperatorAdmin):
+    introduction = _("MCP clients that have registered for sign-in. None has any right until a user consents.")
+    list_display = ["name", "redirect_uris", "registration_source", "created"]
+    fields = [*list_display, "client_id", "client_type"]
+    search_fields = ["name", "client_id"]
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    has_add_permission = has_change_permission
+
+    def delete_model(self, request: HttpRequest, obj: Application) -> None:
+        remove_client(obj, by=caller_for_session(request))
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet) -> None:
+        for client in queryset:
+            self.delete_model(request, client)

@@ -8,7 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from capabilities.models import Upstream, UpstreamTool
-from capabilities.upstreams import actions, reviews
+from capabilities.upstreams import actions
 from capabilities.upstreams.refresh import refresh
 from samovar.core.api.base import CamelCase, CamelCaseModel, TenantViewSet, validated
 
@@ -157,7 +157,7 @@ class UpstreamToolViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixi
     def get_serializer(self, *args: Any, **kwargs: Any) -> Any:
         if args and self.request.method == "GET":
             tools = args[0] if kwargs.get("many") else [args[0]]
-            reviews.note_shown({tool.upstream_id for tool in tools}, tools, by=self.caller)
+            actions.note_shown({tool.upstream_id for tool in tools}, tools, by=self.caller)
         return super().get_serializer(*args, **kwargs)
 
     def perform_update(self, serializer: Any) -> None:

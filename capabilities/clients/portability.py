@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from capabilities.kernel import names
 from capabilities.kernel.definitions import Definition
-from capabilities.kernel.references import walk
+from capabilities.kernel.schemas import walk
 
 _PORTABLE = "Give such a client a token made with --portable-names."
 

@@ -1,20 +1,34 @@
-"""A write with a key happens once: sending it again gives the first result."""
+"""What makes two requests the same. A write with a key happens once: sending it again gives the first result."""
 
 from collections.abc import Callable
 from datetime import timedelta
 
 import msgspec
+from django.utils.crypto import salted_hmac
 
 from capabilities.kernel import clock, documents
 from capabilities.kernel.definitions import Result
 from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import ErrorCode, Refusal
-from capabilities.limits.keys import fingerprint_of, owner_of
 from capabilities.models import IdempotentCall
 from samovar.core.identity import Caller
 
 MAX_KEY_LENGTH = 200
 KEPT_FOR = timedelta(hours=24)
+
+
+def owner_of(caller: Caller) -> str:
+    """Owns approvals and idempotency keys. A conversation outlasts the tokens of its tasks."""
+    if caller.binding:
+        return f"conversation:{caller.binding.conversation_id}"
+    if caller.token_id:
+        return f"token:{caller.token_id}"
+    return f"user:{caller.user_id}" if caller.user_id else "operator"
+
+
+def fingerprint_of(code: str, arguments: Json) -> str:
+    """Keyed, so that a copy of the database does not let arguments be guessed."""
+    return salted_hmac("capabilities.request", documents.digest([code, arguments]), algorithm="sha256").hexdigest()
 
 
 def once(caller: Caller, key: str, code: str, arguments: Json, perform: Callable[[], Result]) -> Result:

@@ -14,7 +14,7 @@ from django.db import connection
 
 from capabilities.kernel import clock
 from capabilities.kernel.errors import ErrorCode, Refusal
-from capabilities.limits.keys import owner_of
+from capabilities.limits.idempotency import owner_of
 from capabilities.models import RateWindow
 from samovar.core.identity import Caller
 

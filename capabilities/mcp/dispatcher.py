@@ -13,7 +13,7 @@ from capabilities.kernel.definitions import Behavior, Definition, Result
 from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import ErrorCode, Refusal
 from capabilities.kernel.execution import contain
-from capabilities.mcp import revisions
+from capabilities.mcp import messages
 from capabilities.mcp.messages import (
     ACCEPTED,
     INVALID_PARAMS,
@@ -48,7 +48,7 @@ def authenticate(look_up: Callable[[T], Caller], credentials: T) -> Caller:
         raise ProtocolError.of(contain(error, calls.new_request_id(), ErrorCode.INTERNAL_ERROR)) from None
 
 
-def dispatch(request: Request, caller: Caller, headers: revisions.Headers = None) -> Reply:
+def dispatch(request: Request, caller: Caller, headers: messages.Headers = None) -> Reply:
     if request.id is None:
         return ACCEPTED
     try:
@@ -62,11 +62,11 @@ def dispatch(request: Request, caller: Caller, headers: revisions.Headers = None
         return ProtocolError.of(contained).reply(request.id)
 
 
-def _answer(request: Request, caller: Caller, headers: revisions.Headers) -> Json:
+def _answer(request: Request, caller: Caller, headers: messages.Headers) -> Json:
     params = request.params
     if not isinstance(params, dict) or not isinstance(params.setdefault("_meta", {}), dict):
         raise ProtocolError(INVALID_PARAMS, "params and params._meta must be objects.")
-    modern = revisions.is_modern(request, params["_meta"], headers)
+    modern = messages.is_modern(request, params["_meta"], headers)
     method = (_MODERN_METHODS if modern else _LEGACY_METHODS).get(request.method)
     if method is None:
         message = "Method not found: this server offers tools only."
@@ -76,21 +76,21 @@ def _answer(request: Request, caller: Caller, headers: revisions.Headers) -> Jso
     result = method(caller, params)
     if modern:
         result["resultType"] = "complete"
-        result.setdefault("_meta", {})[f"{revisions.PREFIX}serverInfo"] = _server_info()
+        result.setdefault("_meta", {})[f"{messages.PREFIX}serverInfo"] = _server_info()
     return result
 
 
 def _initialize(caller: Caller, params: Json) -> Json:
     asked = params.get("protocolVersion")
     return {
-        "protocolVersion": asked if asked in revisions.LEGACY else revisions.LEGACY[0],
+        "protocolVersion": asked if asked in messages.LEGACY else messages.LEGACY[0],
         "capabilities": _CAPABILITIES,
         "serverInfo": _server_info(),
     }
 
 
 def _discover(caller: Caller, params: Json) -> Json:
-    return {"supportedVersions": revisions.SUPPORTED, "capabilities": _CAPABILITIES, **_UNCACHED}
+    return {"supportedVersions": messages.SUPPORTED, "capabilities": _CAPABILITIES, **_UNCACHED}
 
 
 def _list_tools(caller: Caller, params: Json) -> Json:

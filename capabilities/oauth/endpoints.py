@@ -1,4 +1,4 @@
-"""What a client talks to: metadata, registration, tokens and revocation."""
+"""What a client talks to: metadata, registration, tokens and revocation, with the toolkit's rules narrowed to ours."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -10,12 +10,17 @@ from django.core.exceptions import SuspiciousOperation
 from django.db import transaction
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllowed, JsonResponse
 from django.urls import reverse
+from django.utils.crypto import constant_time_compare
 from django.views.decorators.csrf import csrf_exempt
+from oauth2_provider.models import Application
+from oauth2_provider.oauth2_validators import OAuth2Validator
 from oauth2_provider.views import RevokeTokenView, TokenView
 
 from capabilities.oauth.addresses import audience, issuer
-from capabilities.oauth.clients import register_client
-from samovar.core.errors import SamovarError
+from capabilities.oauth.consents import live_consents, register_client
+from samovar.core import scopes as scope_rules
+from samovar.core.errors import SamovarError, Unauthenticated
+from samovar.core.identity import caller_for_token_id, digest_of
 from samovar.core.lib.outages import DATABASE_OUTAGES
 from samovar.core.web.bodies import read_body
 
@@ -24,6 +29,8 @@ GRANT_TYPES = ["authorization_code", "refresh_token"]
 AUTH_METHODS = ["none", "client_secret_basic", "client_secret_post"]
 
 _View = Callable[[HttpRequest], HttpResponse]
+#: Some clients ask for this in order to get a refresh token, which they get anyway.
+OFFLINE = "offline_access"
 
 
 def _endpoint(method: str) -> Callable[[_View], _View]:
@@ -155,3 +162,29 @@ def _by_toolkit(view: Any, request: HttpRequest) -> HttpResponse:
 def has_nul(request: HttpRequest) -> bool:
     """The toolkit would pass it to the database, and PostgreSQL refuses it."""
     return any("\0" in value for value in (*request.GET.values(), *request.POST.values()))
+
+
+class Validator(OAuth2Validator):
+    def validate_scopes(self, client_id: str, scopes: list[str], *args: Any, **kwargs: Any) -> bool:
+        """What a member may have, and never admin or operator."""
+        wanted = set(scopes) - {OFFLINE}
+        return all(scope_rules.is_valid(each) and scope_rules.covers(scope_rules.MEMBER, each) for each in wanted)
+
+    def validate_grant_type(self, client_id: str, grant_type: str, *args: Any, **kwargs: Any) -> bool:
+        allowed = grant_type in ("authorization_code", "refresh_token")
+        return allowed and super().validate_grant_type(client_id, grant_type, *args, **kwargs)
+
+    def validate_refresh_token(self, secret: str, client: Application, request: Any, *args: Any, **kwargs: Any) -> bool:
+        # Two renewals with one token take turns, so that the second is seen as a reuse.
+        Application.objects.select_for_update(no_key=True).get(pk=client.pk)
+        if not super().validate_refresh_token(secret, client, request, *args, **kwargs):
+            return False
+        consent = live_consents(client.client_id, request.user.pk).first()
+        try:
+            return consent is not None and bool(caller_for_token_id(consent.pk))
+        except Unauthenticated:
+            return False
+
+    def _check_secret(self, provided_secret: str, stored_secret: str) -> bool:
+        """A client's secret is random, so a password hash would only let anybody spend our processor."""
+        return constant_time_compare(digest_of(provided_secret), stored_secret)

@@ -12,7 +12,7 @@ from capabilities.kernel import clock as hub_clock
 from capabilities.kernel.registry import registry
 from capabilities.limits import rate
 from capabilities.tests.scripted import ScriptedUpstream
-from capabilities.upstreams import pool
+from capabilities.upstreams import connection
 from samovar.core.identity import caller_for_token
 from samovar.core.management.base import operator_in
 from samovar.core.models import Token
@@ -143,7 +143,7 @@ def scripted(eager_commit):
             return upstream
 
         yield start
-        pool.close_idle()
+        connection.close_idle()
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from mcp.shared.exceptions import ConnectionClosedError
 from capabilities.kernel import lanes
 from capabilities.kernel.documents import for_review
 from capabilities.kernel.errors import NotStarted
-from capabilities.kernel.references import check_references
+from capabilities.kernel.schemas import check_references
 from capabilities.models import AgentProfile, Approval, Group, Upstream
 from capabilities.upstreams import actions
 from capabilities.upstreams.connection import Connection

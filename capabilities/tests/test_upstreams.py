@@ -15,7 +15,7 @@ from capabilities import calls, tasks
 from capabilities.models import CallRecord, Upstream, UpstreamTool
 from capabilities.tests.scripted import tool
 from capabilities.upstreams import client as upstream_client
-from capabilities.upstreams import pool
+from capabilities.upstreams.connection import close_idle
 from samovar.core.checkup import run_checks
 from samovar.core.models import AuditEvent
 from tests.support.server import is_alive
@@ -314,7 +314,7 @@ def test_a_command_that_fails_is_ended_and_started_anew(scripted, command, anyon
     second = psutil.Process(anyone.call("small.pid")["structuredContent"]["pid"])
     until(lambda: not is_alive(first), "the first process to end")
     assert is_alive(second)
-    pool.close_idle()
+    close_idle()
     assert not is_alive(second)
 
 

@@ -1,4 +1,4 @@
-"""What an admin does with upstreams."""
+"""What an admin does with upstreams. A tool is accepted in the version that they were shown, and in no later one."""
 
 import json
 import shlex
@@ -12,10 +12,9 @@ from capabilities.access.actions import save_checked
 from capabilities.approvals.states import State, move
 from capabilities.kernel.definitions import Risk
 from capabilities.kernel.registry import registry
-from capabilities.models import AgentProfile, Approval, Grant, Upstream, UpstreamTool
+from capabilities.models import AgentProfile, Approval, Grant, Upstream, UpstreamReview, UpstreamTool
 from capabilities.upstreams import target as rules
 from capabilities.upstreams.refresh import refresh
-from capabilities.upstreams.reviews import require_shown
 from samovar.core import scopes
 from samovar.core.audit import audit
 from samovar.core.errors import Conflict, Forbidden, NotFound, SamovarError
@@ -169,3 +168,33 @@ def adjust(tool: UpstreamTool, *, by: Caller, enabled: bool | None = None, risk:
     tool.enabled, tool.risk = tool.enabled if enabled is None else enabled, Risk(risk or tool.risk).value
     tool.save(update_fields=["enabled", "risk"])
     audit("upstream.tool_adjusted", tool, by=by, capability=tool.code, enabled=tool.enabled, risk=tool.risk)
+
+
+def note_shown(upstream_ids: Iterable[int], tools: Iterable[UpstreamTool], *, by: Caller) -> None:
+    """``tools`` belong to those upstreams. One that was shown without any tool counts as shown too."""
+    shown: dict[int, dict[str, str]] = {pk: {} for pk in upstream_ids}
+    for tool in tools:
+        shown[tool.upstream_id][str(tool.pk)] = tool.offered_digest
+    known = dict(UpstreamReview.objects.filter(upstream__in=shown, client=by.client).values_list("upstream", "digests"))
+    changed = [
+        UpstreamReview(upstream_id=pk, client=by.client, digests=merged)
+        for pk, digests in shown.items()
+        if (merged := known.get(pk, {}) | digests) != known.get(pk)
+    ]
+    UpstreamReview.objects.bulk_create(
+        changed, update_conflicts=True, unique_fields=["upstream", "client"], update_fields=["digests"]
+    )
+
+
+def require_shown(
+    upstream: Upstream, tools: Iterable[UpstreamTool], *, by: Caller, shown: Mapping[int, str] | None = None
+) -> None:
+    """Without ``shown``, it is what this caller was last shown. One who has never looked takes what is offered."""
+    if shown is None:
+        if (review := upstream.reviews.filter(client=by.client).first()) is None:
+            return
+        shown = {int(pk): digest for pk, digest in review.digests.items()}
+    if unseen := [tool.code for tool in tools if tool.offered_digest not in (shown.get(tool.pk), tool.accepted_digest)]:
+        message = _("Nothing was accepted: these tools are new, or have changed, since they were shown: %(tools)s.")
+        hint = _("Review them on the upstream's page, in upstream-tools/ or with `samovar upstream show %(name)s`.")
+        raise Conflict("changed_again", message % {"tools": ", ".join(unseen)}, hint=hint % {"name": upstream})

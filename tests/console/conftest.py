@@ -2,7 +2,7 @@ import pytest
 
 from capabilities.limits import rate
 from capabilities.tests.scripted import ScriptedUpstream
-from capabilities.upstreams import pool
+from capabilities.upstreams import connection
 from memory_search import indexes
 from samovar.core.models import User
 from tests.console.world import World
@@ -12,7 +12,7 @@ from tests.console.world import World
 def server():
     scripted = ScriptedUpstream()
     yield scripted
-    pool.close_idle()
+    connection.close_idle()
     scripted.close()
 
 

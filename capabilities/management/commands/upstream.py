@@ -9,7 +9,7 @@ from typing import Any
 from capabilities.access import actions as granting
 from capabilities.kernel.definitions import Risk
 from capabilities.models import Upstream, UpstreamTool
-from capabilities.upstreams import actions, client_config, reviews
+from capabilities.upstreams import actions, client_config
 from capabilities.upstreams.refresh import refresh
 from samovar.core.errors import NotFound, SamovarError
 from samovar.core.identity import Caller
@@ -113,7 +113,7 @@ class Command(CommandGroup):
         """List a server's tools, why any cannot be served, and the diff of each that waits for review."""
         upstream, by = _find(name, tenant)
         tools = list(upstream.tools.all())
-        reviews.note_shown([upstream.pk], tools, by=by)
+        actions.note_shown([upstream.pk], tools, by=by)
         if as_json:
             keys = ("code", "state", "risk", "problem", "diff")
             self.print_json([{key: getattr(tool, key) for key in keys} for tool in tools])
@@ -138,7 +138,7 @@ class Command(CommandGroup):
         upstream, by = _find(name, tenant)
         codes = [tool if tool.startswith(f"{name}.") else f"{name}.{tool}" for tool in tools]
         chosen = [_find_tool(code, by) for code in codes] or list(upstream.tools.awaiting_review())
-        reviews.require_shown(upstream, chosen, by=by)
+        actions.require_shown(upstream, chosen, by=by)
         actions.accept(chosen, by=by)
         for tool in chosen:
             self.stdout.write(f"{tool.code}\n{tool.diff}")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Set
 
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from samovar.core.errors import SamovarError
 
@@ -14,6 +15,14 @@ MEMORY_WRITE = "memory:write"
 ALL_CAPABILITIES = "capability:*"
 
 MEMBER = frozenset({ALL_CAPABILITIES, MEMORY_READ, MEMORY_WRITE})
+#: What they are called, on the token form and on the consent page.
+SCOPE_LABELS = {
+    ALL_CAPABILITIES: gettext_lazy("See and call the tools that you may use"),
+    MEMORY_READ: gettext_lazy("Search and read the sessions that you may see"),
+    MEMORY_WRITE: gettext_lazy("Add sessions"),
+    ADMIN: gettext_lazy("Manage this tenant"),
+    OPERATOR: gettext_lazy("Manage the machine"),
+}
 
 #: A capability's code, or ``prefix.*`` for every code that starts so. Upstream tools keep their capitals and hyphens.
 SELECTOR = r"[a-z][A-Za-z0-9_.-]{0,127}(?:(?<=\.)\*)?"

@@ -3,26 +3,53 @@
 They are forks of this one, so the code is loaded once and its memory is shared.
 """
 
+import fcntl
 import gc
 import logging
 import multiprocessing
 import os
 import signal
 import time
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.process import BaseProcess
 from types import FrameType
 
+from django.conf import settings
 from django.db import connections
 
+from samovar.core.errors import Conflict
+from samovar.core.web.address import local_url
 from samovar.serve import child
 
+#: Each runs once on a home.
+ROLES = ("web", "worker", "beat")
 logger = logging.getLogger("samovar.serve")
 
 LONGEST_PAUSE = 30.0
 STEADY_AFTER = 30.0
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+@contextmanager
+def holding(roles: Iterable[str]) -> Iterator[None]:
+    """The server's forks share these locks, so a role is free when the last of them has ended, however it ended."""
+    with ExitStack() as files:
+        taken = []
+        for role in sorted(set(roles), key=ROLES.index):
+            file = files.enter_context((settings.HOME / f"serve-{role}.lock").open("a"))
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                taken.append(f"web at {local_url()}/" if role == "web" else role)
+        if taken:
+            raise Conflict(
+                "already_serving",
+                f"Samovar is already running on {settings.HOME}: {', '.join(taken)}.",
+                hint="Stop it first, give this one another SAMOVAR_HOME, or add only a --role that is not running.",
+            )
+        yield
 
 
 @dataclass

@@ -80,5 +80,5 @@ SPECTACULAR_SETTINGS: dict[str, Any] = {
     "SCHEMA_PATH_PREFIX": "/api/v1",
     "COMPONENT_SPLIT_REQUEST": True,
     "SERVE_INCLUDE_SCHEMA": False,
-    "POSTPROCESSING_HOOKS": ["samovar.core.api.schema.add_errors"],
+    "POSTPROCESSING_HOOKS": ["samovar.core.api.errors.add_errors"],
 }

@@ -20,7 +20,7 @@ from samovar.core.console.tenancy import choose_tenant, open_tenant
 from samovar.core.identity import Caller, caller_for_session
 from samovar.core.models import SignInServer
 from samovar.core.people import unlink_gitea
-from samovar.core.signin.server import redirect_uri, remove_server, set_server
+from samovar.core.signin.gitea import redirect_uri, remove_server, set_server
 
 
 @never_cache

@@ -17,8 +17,7 @@ from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget, UnfoldBoolea
 
 from samovar.core import people, scopes, tokens
 from samovar.core.admin.base import OperatorAdmin, TenantAdmin
-from samovar.core.admin.editions import EditionMixin
-from samovar.core.admin.pages import ConsoleForm, SecretField, page
+from samovar.core.admin.pages import ConsoleForm, EditionMixin, SecretField, page
 from samovar.core.audit import audit
 from samovar.core.console.tenancy import choose_tenant
 from samovar.core.identity import caller_for_session

@@ -10,7 +10,7 @@ from rest_framework.views import APIView
 from samovar.core import people, scopes
 from samovar.core.api.base import CallerMixin, CamelCase, CamelCaseModel, TenantViewSet, validated
 from samovar.core.models import Membership, Role, SignInServer, Tenant, Token, User
-from samovar.core.signin.server import redirect_uri, remove_server, set_server
+from samovar.core.signin.gitea import redirect_uri, remove_server, set_server
 
 
 class RoleSerializer(CamelCase):

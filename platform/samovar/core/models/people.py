@@ -1,6 +1,12 @@
+"""People, their tenants, and the ways in which they get in."""
+
 from django.contrib.auth.models import AbstractUser
 from django.db import models
+from django.db.models import Q
+from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
+
+from samovar.core.encryption import EncryptedTextField
 
 
 class User(AbstractUser):
@@ -39,3 +45,62 @@ class Membership(models.Model):
 
     def __str__(self) -> str:
         return f"{self.user} ({self.tenant})"
+
+
+class SignInServer(models.Model):
+    """The Gitea whose accounts can sign in, and Samovar's OAuth application on it. There is at most one row."""
+
+    url = models.CharField(_("address"), max_length=200)
+    client_id = models.CharField(_("client id"), max_length=191)
+    client_secret = EncryptedTextField(_("client secret"))
+
+    def __str__(self) -> str:
+        return self.url
+
+
+class SignInAttempt(models.Model):
+    """A password that was tried, and was wrong or is still being checked."""
+
+    #: A keyed digest: people type their password into the wrong field.
+    name = models.CharField(max_length=64)
+    address = models.CharField(max_length=64)
+    created_at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    def __str__(self) -> str:
+        return self.address
+
+
+class Token(models.Model):
+    """A bearer credential. Its secret is shown once; only the digest is kept."""
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="tokens", verbose_name=_("tenant"))
+    name = models.CharField(_("name"), max_length=100)
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    user = models.ForeignKey(User, models.CASCADE, null=True, blank=True, related_name="tokens", verbose_name=_("user"))
+    org = models.CharField(_("organisation"), max_length=100, blank=True)
+    scopes = models.JSONField(_("scopes"), default=list)
+    rate = models.PositiveIntegerField(_("calls a minute"), null=True, blank=True)
+    portable_names = models.BooleanField(_("portable tool names"), default=False)
+    #: Set on the token of a bot's task; see ``identity.Binding``.
+    binding = models.JSONField(null=True, blank=True, editable=False)
+    #: Set on a user's consent to an OAuth client. Its access tokens act as this row, which has no secret of its own.
+    oauth_client = models.CharField(_("OAuth client"), max_length=255, blank=True, editable=False)
+    #: Who was given its present secret, in person or through a token of theirs. Nobody, for the command line.
+    made_by = models.ForeignKey(
+        User, models.SET_NULL, null=True, blank=True, editable=False, related_name="+", verbose_name=_("made by")
+    )
+    created_at = models.DateTimeField(_("created"), auto_now_add=True)
+    expires_at = models.DateTimeField(_("expires"), null=True, blank=True)
+    revoked_at = models.DateTimeField(_("revoked"), null=True, blank=True, editable=False)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["tenant", "name"], condition=Q(revoked_at=None), name="one_live_token_per_name"
+            )
+        ]
+        verbose_name = _("token")
+        verbose_name_plural = _("tokens")
+
+    def __str__(self) -> str:
+        return self.name

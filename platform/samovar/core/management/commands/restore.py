@@ -2,8 +2,11 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from django.utils import timezone
+
+from samovar.core.identity import rights_of
 from samovar.core.management.base import SamovarCommand
-from samovar.core.storage.access import live_people, live_tokens
+from samovar.core.models import Membership, Token, User
 from samovar.core.storage.container import verified
 from samovar.core.storage.restore import restore
 
@@ -47,3 +50,23 @@ class Command(SamovarCommand):
             "\nEnd what should not be there with `samovar token revoke NAME` or `samovar user remove NAME`, each with\n"
             "its --tenant. Switch an operator off in the console."
         )
+
+
+def live_people() -> list[tuple[str, str, str]]:
+    """The tenant, the name and the role of each. An operator is in every tenant."""
+    operators = User.objects.filter(is_active=True, is_superuser=True).order_by("username")
+    members = Membership.objects.filter(user__is_active=True).order_by("tenant__slug", "user__username")
+    return [
+        *(("(all)", user.username, "operator") for user in operators),
+        *members.values_list("tenant__slug", "user__username", "role"),
+    ]
+
+
+def live_tokens() -> list[Token]:
+    """With the consents to OAuth clients, and without the tokens of the bot's tasks."""
+    tokens = Token.objects.filter(revoked_at=None, binding__isnull=True).exclude(expires_at__lte=timezone.now())
+    return [
+        token
+        for token in tokens.select_related("tenant", "user").order_by("tenant__slug", "name")
+        if token.user is None or rights_of(token.user, token.tenant_id)
+    ]

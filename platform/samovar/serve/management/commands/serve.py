@@ -12,8 +12,7 @@ from samovar.core.management.base import SamovarCommand, positive
 from samovar.core.models import Worker
 from samovar.core.web.address import public_url, remember_local_url
 from samovar.core.workers import sweep_a_last_time
-from samovar.serve.roles import ROLES, holding
-from samovar.serve.supervisor import supervise
+from samovar.serve.supervisor import ROLES, holding, supervise
 
 logger = logging.getLogger("samovar.serve")
 
