@@ -5,7 +5,7 @@ import time
 from functools import partial
 
 from capabilities import calllog, catalogue
-from capabilities.approvals.states import ask
+from capabilities.approvals.requests import ask
 from capabilities.kernel import clock
 from capabilities.kernel.definitions import Behavior, Call, Definition, Result, Risk
 from capabilities.kernel.documents import Json

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from capabilities import Call, Param, Shape, capability
-from capabilities.approvals.states import own_approval
+from capabilities.approvals.requests import own_approval
 from capabilities.models import Approval
 from samovar.core.identity import Caller
 

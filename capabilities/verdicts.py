@@ -13,7 +13,7 @@ from django.utils.translation import gettext as _
 from capabilities.approvals.states import State, end_overdue, move
 from capabilities.calls import Attempt
 from capabilities.kernel import clock, documents
-from capabilities.kernel.definitions import Definition, Result
+from capabilities.kernel.definitions import Result
 from capabilities.kernel.errors import ErrorCode, NotStarted, Refusal
 from capabilities.models import Approval
 from samovar.core import scopes
@@ -75,7 +75,8 @@ def run(approval: Approval) -> None:
         _settle(approval, State.APPROVED, attempt.finish(attempt.failure(refusal)))
         return
     with _durably():
-        if not move(approval, State.APPROVED, State.RUNNING, deadline=clock.now() + _longest(definition)):
+        deadline = clock.now() + timedelta(seconds=definition.timeout or 0) + GRACE
+        if not move(approval, State.APPROVED, State.RUNNING, deadline=deadline):
             return
     try:
         result = attempt.run(definition, arguments)
@@ -107,10 +108,6 @@ def _durably() -> Iterator[None]:
 
 def _settle(approval: Approval, old: State, result: Result) -> None:
     move(approval, old, State.SUCCEEDED if result.ok else State.FAILED, result=documents.dumps(result))
-
-
-def _longest(definition: Definition) -> timedelta:
-    return timedelta(seconds=definition.timeout or 0) + GRACE
 
 
 def _as_recorded(approval: Approval) -> Caller:

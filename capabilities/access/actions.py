@@ -139,14 +139,11 @@ def find_holder(token: str | None, group: str | None, profile: str | None, *, by
     if token is not None:
         return find_token(token, by=by)
     if group is not None:
-        return find_group(group, by=by)
+        if found := Group.objects.filter(tenant_id=by.tenant_id, name=group).first():
+            return found
+        hint = "Make it with `samovar grant group`."
+        raise NotFound("group_not_found", f"There is no group named {group!r}.", hint=hint)
     return None if profile is None else find_profile(profile, by=by)
-
-
-def find_group(name: str, *, by: Caller) -> Group:
-    if group := Group.objects.filter(tenant_id=by.tenant_id, name=name).first():
-        return group
-    raise NotFound("group_not_found", f"There is no group named {name!r}.", hint="Make it with `samovar grant group`.")
 
 
 def find_profile(name: str, *, by: Caller) -> AgentProfile:

@@ -1,5 +1,3 @@
-from typing import Any
-
 from django import forms
 from django.contrib import admin
 from django.db.models import QuerySet
@@ -12,6 +10,7 @@ from capabilities.admin.base import HubAdmin, own_or_managed
 from capabilities.kernel.documents import for_review
 from capabilities.models import Approval
 from samovar.core import scopes
+from samovar.core.admin.base import never
 from samovar.core.admin.pages import ConsoleForm, reporting_refusal
 from samovar.core.crosslinks import links_for
 from samovar.core.identity import Caller
@@ -37,15 +36,10 @@ class ApprovalAdmin(HubAdmin):
     list_display = ["capability", "shown_state", "client", "created_at", "expires_at", "decided_by"]
     list_filter = ["state"]
     search_fields = ["capability", "client", "uuid"]
+    has_add_permission = has_delete_permission = never
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
         return own_or_managed(super().get_queryset(request), request).defer("arguments", "result")
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
 
     @display(description=_("state"), label=_COLOURS, ordering="state")
     def shown_state(self, approval: Approval) -> tuple[str, str]:

@@ -40,7 +40,7 @@ class HubAdmin(TenantAdmin):
     actions = None
 
     def new(self, request: HttpRequest, by: Caller) -> HttpResponse:
-        raise PermissionDenied
+        return self.detail(request, self.model(tenant_id=by.tenant_id), by)
 
     def detail(self, request: HttpRequest, obj: Any, by: Caller) -> HttpResponse:
         raise NotImplementedError

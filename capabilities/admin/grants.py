@@ -102,9 +102,6 @@ class ProfileAdmin(HubAdmin):
     def denied_tools(self, profile: AgentProfile) -> str:
         return Truncator(", ".join(profile.denied)).chars(120)
 
-    def new(self, request: HttpRequest, by: Caller) -> HttpResponse:
-        return self.detail(request, AgentProfile(tenant_id=by.tenant_id), by)
-
     def detail(self, request: HttpRequest, obj: AgentProfile, by: Caller) -> HttpResponse:
         form = ProfileForm(request, obj)
         reserved = RESERVED_KEY in obj.extra_config and documents.dumps(obj.reserved_tools)
@@ -136,9 +133,6 @@ class GroupAdmin(HubAdmin):
     @display(description=_("members"))
     def member_list(self, group: Group) -> str:
         return Truncator(", ".join(group.usernames)).chars(120)
-
-    def new(self, request: HttpRequest, by: Caller) -> HttpResponse:
-        return self.detail(request, Group(tenant_id=by.tenant_id), by)
 
     def detail(self, request: HttpRequest, obj: Group, by: Caller) -> HttpResponse:
         form = GroupForm(request, initial={"name": obj.name, "members": obj.usernames if obj.pk else []})

@@ -20,7 +20,7 @@ from capabilities.admin.base import ExpiryField, HubAdmin, own_or_managed
 from capabilities.clients.snippets import CLIENTS, mcp_url, snippet_for, trial_command
 from capabilities.oauth.consents import remove_client
 from samovar.core import scopes, tokens
-from samovar.core.admin.base import OperatorAdmin
+from samovar.core.admin.base import OperatorAdmin, never
 from samovar.core.admin.pages import ConsoleForm, reporting_refusal
 from samovar.core.errors import Conflict
 from samovar.core.identity import Caller, caller_for_session
@@ -88,15 +88,13 @@ class TokenAdmin(HubAdmin):
     list_select_related = ["tenant", "user", "made_by"]
     search_fields = ["name", "user__username"]
     ordering = ["-pk"]
+    has_delete_permission = never
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
         return own_or_managed(super().get_queryset(request), request).filter(revoked_at=None, binding__isnull=True)
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return self.has_view_permission(request)
-
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
 
     @display(description=_("scopes"))
     def scope_list(self, token: Token) -> str:
@@ -168,11 +166,7 @@ class ClientAdmin(OperatorAdmin):
     list_display = ["name", "redirect_uris", "registration_source", "created"]
     fields = [*list_display, "client_id", "client_type"]
     search_fields = ["name", "client_id"]
-
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
-
-    has_add_permission = has_change_permission
+    has_change_permission = has_add_permission = never
 
     def delete_model(self, request: HttpRequest, obj: Application) -> None:
         remove_client(obj, by=caller_for_session(request))

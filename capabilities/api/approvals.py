@@ -55,11 +55,9 @@ class ApprovalViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, TenantVi
     lookup_value_regex = "[0-9a-fA-F-]{36}"
     read_scope = ""
 
-    def get_queryset(self) -> QuerySet:
-        rows = super().get_queryset()
-        if getattr(self, "swagger_fake_view", False):
-            return rows
+    def restrict(self, rows: QuerySet) -> QuerySet:
         self.caller.require_sign_in_or_admin()
+        rows = super().restrict(rows)
         return rows if self.caller.has(scopes.ADMIN) else rows.filter(user_id=self.caller.user_id)
 
     def get_serializer_class(self) -> type[ApprovalSerializer]:

@@ -218,8 +218,6 @@ class CallViewSet(mixins.ListModelMixin, TenantViewSet):
     filterset_class = CallFilter
     read_scope = ""
 
-    def get_queryset(self) -> QuerySet:
-        if getattr(self, "swagger_fake_view", False):
-            return CallRecord.objects.none()
+    def restrict(self, rows: QuerySet) -> QuerySet:
         self.caller.require_sign_in_or_admin()
         return CallRecord.objects.seen_by(self.caller)

@@ -66,9 +66,7 @@ class TokenViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.Dest
     serializer_class = TokenSerializer
     read_scope = write_scope = ""
 
-    def get_queryset(self) -> QuerySet:
-        if getattr(self, "swagger_fake_view", False):
-            return Token.objects.none()
+    def restrict(self, rows: QuerySet) -> QuerySet:
         self.caller.require_sign_in_or_admin()
         return tokens.tokens_of(self.caller).select_related("user", "made_by")
 

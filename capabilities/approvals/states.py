@@ -1,75 +1,16 @@
-"""Asking for an approval, reading the answer, and the states in between.
+"""Every change of an approval's state names the state that it expects, so of two rivals one finds that it lost."""
 
-Every change of state names the state that it expects, so of two rivals one finds that it lost.
-"""
-
-from dataclasses import asdict
-from datetime import timedelta
 from typing import Any
-from uuid import UUID
 
-from django.conf import settings
 from django.db import transaction
 from django.db.models import QuerySet
 
-from capabilities.access.scopes import profile_of
-from capabilities.approvals import approval_settled
-from capabilities.kernel import clock, documents
-from capabilities.kernel.definitions import Definition
-from capabilities.kernel.documents import Json
-from capabilities.kernel.errors import NotStarted, Refusal
-from capabilities.limits.idempotency import fingerprint_of, owner_of
+from capabilities.kernel import clock
 from capabilities.models import Approval
 from samovar.core.audit import audit
 from samovar.core.identity import Caller
 
-MAX_PENDING = 100
 State = Approval.State
-
-
-@transaction.atomic
-def ask(caller: Caller, definition: Definition, arguments: Json) -> Approval:
-    """A request that is repeated while it waits is the same request."""
-    now = clock.now()
-    owner, fingerprint = owner_of(caller), fingerprint_of(definition.digest, arguments)
-    pending = Approval.objects.filter(tenant_id=caller.tenant_id, owner=owner, state=Approval.State.PENDING)
-    end_overdue(pending)
-    if pending.exclude(fingerprint=fingerprint).count() >= MAX_PENDING:
-        raise NotStarted(f"This caller already has {MAX_PENDING} calls that wait for approval.", retry_after=60)
-    binding = asdict(caller.binding) if caller.binding else {}
-    # What a profile gives is read again after the decision, so it is not recorded.
-    profile = profile_of(caller)
-    own_scopes = caller.scopes - profile.scopes() if profile else caller.scopes
-    approval, created = pending.get_or_create(
-        tenant_id=caller.tenant_id,
-        owner=owner,
-        fingerprint=fingerprint,
-        defaults={
-            "capability": definition.code,
-            "definition_digest": definition.digest,
-            "arguments": documents.dumps(arguments),
-            "client": caller.client,
-            "token_id": caller.token_id,
-            "user_id": caller.user_id,
-            "scopes": sorted(own_scopes),
-            "created_at": now,
-            "expires_at": now + timedelta(hours=settings.APPROVAL_HOURS),
-            **binding,
-        },
-    )
-    if created:
-        audit("approval.requested", approval, by=caller, capability=definition.code)
-    elif binding:
-        pending.filter(pk=approval.pk).update(**binding)  # The conversation's newest task is the one that waits.
-    return approval
-
-
-def own_approval(caller: Caller, approval_id: UUID) -> Approval:
-    mine = Approval.objects.filter(tenant_id=caller.tenant_id, owner=owner_of(caller), uuid=approval_id)
-    end_overdue(mine)
-    if approval := mine.first():
-        return approval
-    raise Refusal("This caller has no approval with that id.")
 
 
 @transaction.atomic
@@ -81,8 +22,6 @@ def move(approval: Approval, old: State, new: State, *, by: Caller | str = "syst
     for name, value in {"state": new, **changes}.items():
         setattr(approval, name, value)
     audit(f"approval.{new}", approval, by=by, reason=changes.get("reason", ""), capability=approval.capability)
-    if approval.settled_at:
-        transaction.on_commit(lambda: approval_settled.send_robust(Approval, approval=approval))
     return True
 
 

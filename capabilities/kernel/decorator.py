@@ -10,8 +10,7 @@ from msgspec import inspect as info
 from capabilities.kernel.definitions import DEFAULT_TIMEOUT, Behavior, Call, Definition, Risk
 from capabilities.kernel.documents import Json, dumps
 from capabilities.kernel.errors import DefinitionError, Refusal
-from capabilities.kernel.schemas import Schema
-from capabilities.kernel.subset import DIALECT, unsupported
+from capabilities.kernel.schemas import DIALECT, Schema, unsupported
 
 # Annotated[int, Param(description="How many.", ge=1, le=50)]; also min_length and max_length.
 Param = msgspec.Meta

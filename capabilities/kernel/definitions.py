@@ -50,16 +50,13 @@ class Content:
     data: Json | None = None
 
 
-Executor = Callable[[Call, Json], Any]
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Definition:
     code: str
     description: str
     input: Schema
     output: Schema | None
-    executor: Executor
+    executor: Callable[[Call, Json], Any]
     version: str = "1.0.0"
     behavior: Behavior = Behavior.READ_ONLY
     risk: Risk = Risk.LOW
@@ -140,5 +137,4 @@ class Result(msgspec.Struct, rename="camel"):
         return self.status == "SUCCESS"
 
     def as_json(self) -> Json:
-        document: Json = msgspec.to_builtins(self)
-        return document
+        return msgspec.to_builtins(self)

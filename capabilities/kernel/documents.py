@@ -25,13 +25,6 @@ class TooLarge(Refusal):
         super().__init__(gettext("The message is larger than the limit of %(limit)s bytes.") % {"limit": MAX_BYTES})
 
 
-class TooDeep(Refusal):
-    def __init__(self) -> None:
-        super().__init__(
-            gettext("The JSON is nested deeper than the limit of %(limit)s levels.") % {"limit": MAX_DEPTH}
-        )
-
-
 def parse(text: bytes) -> Any:
     """Strict JSON: NaN, infinities and lone surrogates are errors. No message quotes the input."""
     if len(text) > MAX_BYTES:
@@ -39,7 +32,7 @@ def parse(text: bytes) -> Any:
     try:
         value = msgspec.json.decode(text)
     except RecursionError:
-        raise TooDeep from None
+        raise _too_deep() from None
     except ValueError:
         raise Refusal(gettext("The message is not valid JSON in UTF-8.")) from None
     if text.count(b"{") + text.count(b"[") > MAX_DEPTH:
@@ -49,7 +42,11 @@ def parse(text: bytes) -> Any:
 
 def check_depth(value: Any) -> None:
     if is_too_deep(value):
-        raise TooDeep
+        raise _too_deep()
+
+
+def _too_deep() -> Refusal:
+    return Refusal(gettext("The JSON is nested deeper than the limit of %(limit)s levels.") % {"limit": MAX_DEPTH})
 
 
 def parse_object(text: bytes) -> Json:

@@ -1,7 +1,6 @@
 """Our own capabilities: found once at start-up, and the same in every process."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from importlib import import_module
 from importlib.metadata import entry_points
 
@@ -35,20 +34,6 @@ class Registry:
     def get(self, name: str) -> Definition | None:
         """By code or by portable name."""
         return self._by_name.get(name)
-
-    @property
-    def namespaces(self) -> set[str]:
-        return {definition.code.partition(".")[0] for definition in self}
-
-    @contextmanager
-    def including(self, *definitions: Definition) -> Iterator[None]:
-        """For tests: serve these as well, for a while."""
-        before = self._ordered
-        self.load((*before, *definitions))
-        try:
-            yield
-        finally:
-            self.load(before)
 
 
 def _describe_clash(first: Definition, second: Definition) -> str:

@@ -14,15 +14,7 @@ from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import ErrorCode, Refusal
 from capabilities.kernel.execution import contain
 from capabilities.mcp import messages
-from capabilities.mcp.messages import (
-    ACCEPTED,
-    INVALID_PARAMS,
-    METHOD_NOT_FOUND,
-    InsufficientScope,
-    ProtocolError,
-    Reply,
-    Request,
-)
+from capabilities.mcp.messages import INVALID_PARAMS, METHOD_NOT_FOUND, ProtocolError, Reply, Request
 from samovar import __version__
 from samovar.core.errors import Unauthenticated
 from samovar.core.identity import Caller
@@ -50,7 +42,7 @@ def authenticate(look_up: Callable[[T], Caller], credentials: T) -> Caller:
 
 def dispatch(request: Request, caller: Caller, headers: messages.Headers = None) -> Reply:
     if request.id is None:
-        return ACCEPTED
+        return Reply(202)
     try:
         return request.reply(_answer(request, caller, headers))
     except ProtocolError as error:
@@ -113,7 +105,9 @@ def _call_tool(caller: Caller, params: Json) -> Json:
     if result.error_code in _PROTOCOL_FAILURES:
         raise Refusal(result.message, result.error_code, retry_after=result.retry_after)
     if caller.by_oauth and result.message == catalogue.MAY_NOT_CALL:
-        raise InsufficientScope(result.message, sorted({*caller.scopes, f"capability:invoke:{result.capability_code}"}))
+        wanted = " ".join(sorted({*caller.scopes, f"capability:invoke:{result.capability_code}"}))
+        data = {"errorCode": ErrorCode.FORBIDDEN}
+        raise ProtocolError(403, f"FORBIDDEN: {result.message}", status=403, data=data, missing_scope=wanted)
     return tool_result(result)
 
 

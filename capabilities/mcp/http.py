@@ -17,7 +17,7 @@ from capabilities.mcp import messages
 from capabilities.mcp.dispatcher import authenticate, dispatch
 from capabilities.mcp.messages import INVALID_REQUEST, ProtocolError, Reply
 from capabilities.oauth import consents
-from capabilities.oauth.addresses import audience, challenge
+from capabilities.oauth.consents import audience, challenge
 from samovar.core.errors import TooLarge
 from samovar.core.identity import Caller, bearer_secret, caller_for_token
 from samovar.core.web.bodies import read_body

@@ -33,9 +33,6 @@ class Reply(NamedTuple):
     missing_scope: str = ""
 
 
-ACCEPTED = Reply(202)
-
-
 class ProtocolError(Exception):
     def __init__(
         self,
@@ -45,11 +42,13 @@ class ProtocolError(Exception):
         status: int = 400,
         data: Json | None = None,
         retry_after: int | None = None,
+        missing_scope: str = "",
     ) -> None:
         super().__init__(message)
         self.error: Json = {"code": code, "message": message} | ({"data": data} if data else {})
         self.status = status
         self.retry_after = retry_after
+        self.missing_scope = missing_scope  # Tells an OAuth client to ask its user for more.
 
     @classmethod
     def of(cls, refusal: Refusal) -> "ProtocolError":
@@ -63,18 +62,7 @@ class ProtocolError(Exception):
 
     def reply(self, request_id: RequestId = None) -> Reply:
         body = msgspec.json.encode({"jsonrpc": "2.0", "id": request_id, "error": self.error})
-        return Reply(self.status, body, self.retry_after)
-
-
-class InsufficientScope(ProtocolError):
-    """Tells an OAuth client to ask its user for more."""
-
-    def __init__(self, message: str, scopes: list[str]) -> None:
-        super().__init__(403, f"FORBIDDEN: {message}", status=403, data={"errorCode": ErrorCode.FORBIDDEN})
-        self.scopes = scopes
-
-    def reply(self, request_id: RequestId = None) -> Reply:
-        return super().reply(request_id)._replace(missing_scope=" ".join(self.scopes))
+        return Reply(self.status, body, self.retry_after, self.missing_scope)
 
 
 @dataclass(slots=True)

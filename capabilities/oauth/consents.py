@@ -11,6 +11,7 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
+from django.http import HttpRequest
 from django.utils import timezone
 from oauth2_provider.models import AccessToken, Application, RefreshToken, clear_expired
 from oauth2_provider.models import Grant as AuthorizationCode
@@ -142,3 +143,21 @@ def prune() -> None:
     for model in (AuthorizationCode, AccessToken):
         consents = consents.exclude(Exists(model.objects.filter(**issued)))
     consents.update(revoked_at=now)
+
+
+def issuer(request: HttpRequest) -> str:
+    return settings.PUBLIC_URL or f"{request.scheme}://{request.get_host()}"
+
+
+def audience(request: HttpRequest) -> str:
+    return f"{issuer(request)}/mcp"
+
+
+def challenge(request: HttpRequest, error: str = "", scope: str = "") -> str:
+    """The value of ``WWW-Authenticate``, from which a client finds its way to the sign-in."""
+    parameters = {
+        "error": error,
+        "resource_metadata": f"{issuer(request)}/.well-known/oauth-protected-resource/mcp",
+        "scope": scope or " ".join(settings.OAUTH2_PROVIDER["SCOPES"]),
+    }
+    return "Bearer " + ", ".join(f'{name}="{value}"' for name, value in parameters.items() if value)

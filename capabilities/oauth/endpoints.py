@@ -16,8 +16,7 @@ from oauth2_provider.models import Application
 from oauth2_provider.oauth2_validators import OAuth2Validator
 from oauth2_provider.views import RevokeTokenView, TokenView
 
-from capabilities.oauth.addresses import audience, issuer
-from capabilities.oauth.consents import live_consents, register_client
+from capabilities.oauth.consents import audience, issuer, live_consents, register_client
 from samovar.core import scopes as scope_rules
 from samovar.core.errors import SamovarError, Unauthenticated
 from samovar.core.identity import caller_for_token_id, digest_of

@@ -9,8 +9,8 @@ from django.core.management import call_command
 from django.test import Client
 
 from capabilities.kernel import clock as hub_clock
-from capabilities.kernel.registry import registry
 from capabilities.limits import rate
+from capabilities.tests.offering import offering
 from capabilities.tests.scripted import ScriptedUpstream
 from capabilities.upstreams import connection
 from samovar.core.identity import caller_for_token
@@ -30,7 +30,7 @@ def _fresh_rate_limit():
 def offer():
     """``offer(definition, ...)`` serves more capabilities until the test ends."""
     with ExitStack() as stack:
-        yield lambda *definitions: stack.enter_context(registry.including(*definitions))
+        yield lambda *definitions: stack.enter_context(offering(*definitions))
 
 
 class Clock:

@@ -7,7 +7,6 @@ import pytest
 from django.db import connection
 
 from capabilities import Behavior, Risk, Shape, calls, capability, verdicts
-from capabilities.approvals import approval_settled
 from capabilities.approvals.states import State, move
 from capabilities.backup import run_no_call_twice
 from capabilities.models import AgentProfile, Approval
@@ -137,20 +136,13 @@ def task(tenant, clock):
     return start
 
 
-def test_a_later_task_reads_what_an_ended_one_asked_for(task, runs, operator, django_capture_on_commit_callbacks):
+def test_a_later_task_reads_what_an_ended_one_asked_for(task, runs, operator):
     token, first = task(1)
     approval_id = calls.invoke(first, "deploy.run", {"target": "staging"}).approval_id
     token.delete()
-    heard = []
+    verdicts.approve(verdicts.find_approval(approval_id, by=operator), by=operator)
 
-    def hear(approval, **kwargs):
-        heard.append((approval.task_id, approval.conversation_id, approval.state))
-
-    approval_settled.connect(hear)
-    with django_capture_on_commit_callbacks(execute=True):
-        verdicts.approve(verdicts.find_approval(approval_id, by=operator), by=operator)
-
-    assert heard == [(1, 7, "succeeded")]
+    assert Approval.objects.values_list("task_id", "conversation_id", "state").get() == (1, 7, "succeeded")
     read = calls.invoke(task(2)[1], "capability.approval.get", {"approvalId": approval_id})
     assert read.data["result"]["data"]["target"] == "staging"
     assert not calls.invoke(task(3, conversation=8)[1], "capability.approval.get", {"approvalId": approval_id}).ok

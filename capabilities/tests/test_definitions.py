@@ -20,8 +20,7 @@ from capabilities.kernel import names
 from capabilities.kernel.errors import DefinitionError
 from capabilities.kernel.execution import execute
 from capabilities.kernel.registry import Registry
-from capabilities.kernel.schemas import Schema
-from capabilities.kernel.subset import DIALECT
+from capabilities.kernel.schemas import DIALECT, Schema
 
 
 def closed(required=(), **properties):

@@ -14,6 +14,7 @@ from capabilities.capabilities import ping
 from capabilities.kernel.errors import Refusal
 from capabilities.kernel.registry import registry
 from capabilities.models import AgentProfile, CallRecord, Grant
+from capabilities.tests.offering import offering
 from capabilities.tests.scripted import tool
 from samovar.core import scopes
 from samovar.core.errors import Forbidden
@@ -245,7 +246,7 @@ SCOPES = st.frozensets(
 )
 def test_listing_and_calling_agree_and_paging_neither_repeats_nor_omits(tenant, tools, held, org, flags, binding, size):
     caller = Caller("test", tenant.pk, tenant.slug, held, org=org, binding=binding, **flags)
-    with registry.including(*(like_ping(code, **limits) for code, limits in tools.items())):
+    with offering(*(like_ping(code, **limits) for code, limits in tools.items())):
         pages = [catalogue.page_for(caller, None, size)]
         while pages[-1].next_cursor:
             pages.append(catalogue.page_for(caller, pages[-1].next_cursor, size))

@@ -29,7 +29,7 @@ def find_upstream(name: str, *, by: Caller) -> Upstream:
 
 def new_upstream(name: str, *, by: Caller) -> Upstream:
     """Not saved yet: pass it to ``prepare``, and then to ``save``."""
-    if name in registry.namespaces:
+    if any(each.code.partition(".")[0] == name for each in registry):
         message = _("Samovar's own tools are named %(name)s.*.") % {"name": name}
         raise Conflict("name_taken", message, hint=_("Choose another name."))
     if Upstream.objects.filter(tenant_id=by.tenant_id, name=name).exists():

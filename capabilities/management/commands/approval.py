@@ -5,11 +5,11 @@ from capabilities import verdicts
 from capabilities.approvals.states import end_overdue
 from capabilities.kernel.documents import for_review
 from capabilities.models import Approval
-from samovar.core.management.base import CommandGroup, add_json_option, add_tenant_option, operator_in
+from samovar.core.management.base import TenantCommandGroup, add_json_option, operator_in
 from samovar.core.text import printable
 
 
-class Command(CommandGroup):
+class Command(TenantCommandGroup):
     help = "See and decide the HIGH-risk calls that wait for a person."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -22,8 +22,6 @@ class Command(CommandGroup):
             each.add_argument("approval_id", metavar="ID")
         for each in (approve, reject):
             each.add_argument("--reason", default="", help="shown to whoever asked")
-        for each in (waiting, show, approve, reject):
-            add_tenant_option(each)
 
     def waiting(self, tenant: str, as_json: bool, **options: Any) -> None:
         """List the calls that wait."""

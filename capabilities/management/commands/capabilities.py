@@ -13,13 +13,13 @@ from capabilities.kernel import documents
 from capabilities.kernel.errors import Refusal
 from samovar.core.errors import SamovarError
 from samovar.core.identity import Caller, caller_for_token_id, caller_for_user
-from samovar.core.management.base import CommandGroup, add_json_option, add_tenant_option, operator_in
+from samovar.core.management.base import TenantCommandGroup, add_json_option, operator_in
 from samovar.core.people import find_tenant, find_user
 from samovar.core.text import printable
 from samovar.core.tokens import find_token
 
 
-class Command(CommandGroup):
+class Command(TenantCommandGroup):
     help = "List, call, explain and check the hub's tools."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -40,8 +40,6 @@ class Command(CommandGroup):
         check.add_argument("--strict", action="store_true", help="fail if there is a warning")
         for each in (show, why, check):
             add_json_option(each)
-        for each in (show, call, why, check):
-            add_tenant_option(each)
 
     def show(self, as_json: bool, **options: Any) -> None:
         """List the tools that a caller sees: by default, the operator."""

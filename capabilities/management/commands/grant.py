@@ -6,10 +6,10 @@ from capabilities.access import actions
 from capabilities.models import Grant, Group
 from samovar.core.errors import NotFound
 from samovar.core.lib.expiry import expiry
-from samovar.core.management.base import CommandGroup, add_json_option, add_tenant_option, operator_in, positive
+from samovar.core.management.base import TenantCommandGroup, add_json_option, operator_in, positive
 
 
-class Command(CommandGroup):
+class Command(TenantCommandGroup):
     help = "Grant a tool, or all of an upstream, to a token, a group, an agent profile or every member."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -27,8 +27,6 @@ class Command(CommandGroup):
         group = self.subcommand(parser, "group", self.group)
         group.add_argument("name")
         group.add_argument("users", nargs="*", metavar="USER")
-        for each in (add, show, remove, group):
-            add_tenant_option(each)
 
     def add(self, capability: str, tenant: str, expires: datetime | None, **options: Any) -> None:
         """Grant a tool. Granting it again sets the new expiry."""

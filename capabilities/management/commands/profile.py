@@ -3,12 +3,12 @@ from typing import Any
 
 from capabilities.access.actions import save_profile
 from capabilities.models import AgentProfile
-from samovar.core.management.base import CommandGroup, add_json_option, add_tenant_option, operator_in
+from samovar.core.management.base import TenantCommandGroup, add_json_option, operator_in
 
 _FIELDS = ("model", "effort", "instructions", "capabilities", "denied")
 
 
-class Command(CommandGroup):
+class Command(TenantCommandGroup):
     help = "Set and list agent profiles: how the bot works in a repository, and which tools it gets."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -30,8 +30,6 @@ class Command(CommandGroup):
         )
         show = self.subcommand(parser, "list", self.show)
         add_json_option(show)
-        for each in (change, show):
-            add_tenant_option(each)
 
     def change(self, name: str, tenant: str, **options: Any) -> None:
         """Make a profile, or change the parts of it that are given."""

@@ -4,13 +4,13 @@ from typing import Any
 
 from capabilities.clients.snippets import CLIENTS, snippet_for
 from samovar.core.lib.expiry import expiry
-from samovar.core.management.base import CommandGroup, add_json_option, add_tenant_option, operator_in, positive
+from samovar.core.management.base import TenantCommandGroup, add_json_option, operator_in, positive
 from samovar.core.models import User
 from samovar.core.people import find_user
 from samovar.core.tokens import create_token, notice_for, revoke_token, rotate_token, tokens_of
 
 
-class Command(CommandGroup):
+class Command(TenantCommandGroup):
     help = "Create, list, rotate and revoke bearer tokens."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -29,8 +29,6 @@ class Command(CommandGroup):
             each.add_argument("--expires", type=expiry, metavar="WHEN", help="a span such as 30d, or a date")
         for each in (create, rotate, revoke):
             each.add_argument("name")
-        for each in (create, show, rotate, revoke):
-            add_tenant_option(each)
 
     def create(self, name: str, scopes: list[str], tenant: str, user: str | None, **options: Any) -> None:
         """Print a new token. It is shown this once."""

@@ -14,9 +14,8 @@ from capabilities.upstreams.refresh import refresh
 from samovar.core.errors import NotFound, SamovarError
 from samovar.core.identity import Caller
 from samovar.core.management.base import (
-    CommandGroup,
+    TenantCommandGroup,
     add_json_option,
-    add_tenant_option,
     ask_secret,
     operator_in,
     positive,
@@ -24,7 +23,7 @@ from samovar.core.management.base import (
 from samovar.core.text import printable
 
 
-class Command(CommandGroup):
+class Command(TenantCommandGroup):
     help = "Put other MCP servers behind the hub."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -59,8 +58,6 @@ class Command(CommandGroup):
         tool.add_argument("--off", action="store_const", const=False, dest="enabled", help="do not serve it")
         for each in (overview, show):
             add_json_option(each)
-        for each in (add, change, from_file, overview, show, enable, accept, tool, *plain):
-            add_tenant_option(each)
 
     def add(self, name: str, tenant: str, **options: Any) -> None:
         """Add a server and read its tools. Nothing is served until it is enabled."""

@@ -6,14 +6,10 @@ and every web process gives the same answer, except where a figure has a ``host`
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from django.utils.module_loading import autodiscover_modules
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4 as CONTENT_TYPE
-from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
-
-__all__ = ["CONTENT_TYPE", "Rows", "exposition", "figures", "metric"]
 
 #: Each row has the values of the labels, and then the figure.
 Rows = Iterable[Sequence[Any]]
@@ -23,7 +19,6 @@ Reader = Callable[[], Rows]
 @dataclass(frozen=True)
 class Figure:
     name: str
-    kind: Literal["gauge", "counter"]
     labels: tuple[str, ...]
     help: str
     read: Reader
@@ -36,9 +31,7 @@ def metric(name: str, *labels: str, help: str) -> Callable[[Reader], Reader]:
     """Register ``samovar_NAME``. As is Prometheus's custom, a name that ends in ``_total`` is a counter."""
 
     def register(read: Reader) -> Reader:
-        _FIGURES[name] = Figure(
-            f"samovar_{name}", "counter" if name.endswith("_total") else "gauge", labels, help, read
-        )
+        _FIGURES[name] = Figure(f"samovar_{name}", labels, help, read)
         return read
 
     return register
@@ -49,14 +42,10 @@ def figures() -> list[Figure]:
     return list(_FIGURES.values())
 
 
-def exposition() -> bytes:
-    return generate_latest(_Collector())
-
-
-class _Collector:
+class Collector:
     def collect(self) -> Iterator[Metric]:
         for figure in figures():
-            kind = CounterMetricFamily if figure.kind == "counter" else GaugeMetricFamily
+            kind = CounterMetricFamily if figure.name.endswith("_total") else GaugeMetricFamily
             family = kind(figure.name, figure.help, labels=figure.labels)
             for *labels, value in figure.read():
                 family.add_metric(list(map(str, labels)), value)

@@ -37,6 +37,11 @@ def is_list(request: HttpRequest) -> bool:
     return bool(request.resolver_match and request.resolver_match.view_name.endswith("_changelist"))
 
 
+def never(model_admin: Any, request: HttpRequest, obj: Any = None) -> bool:
+    """In place of a ``has_*_permission`` method, for what nobody may do on a page."""
+    return False
+
+
 class ConsoleList(ChangeList):
     def get_results(self, request: HttpRequest) -> None:
         """The theme offers "Show all" whenever the two counts differ."""
@@ -165,14 +170,7 @@ class TenantAdmin(ConsoleAdmin):
 class ReadOnlyTenantAdmin(TenantAdmin):
     """For state and history, which only the product's own verbs may change."""
 
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
-    def has_change_permission(self, request: HttpRequest, obj: models.Model | None = None) -> bool:
-        return False
-
-    def has_delete_permission(self, request: HttpRequest, obj: models.Model | None = None) -> bool:
-        return False
+    has_add_permission = has_change_permission = has_delete_permission = never
 
 
 class LogAdmin(ReadOnlyTenantAdmin):

@@ -16,7 +16,7 @@ from unfold.forms import AdminPasswordChangeForm, UserChangeForm, UserCreationFo
 from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget, UnfoldBooleanWidget
 
 from samovar.core import people, scopes, tokens
-from samovar.core.admin.base import OperatorAdmin, TenantAdmin
+from samovar.core.admin.base import OperatorAdmin, TenantAdmin, never
 from samovar.core.admin.pages import ConsoleForm, EditionMixin, SecretField, page
 from samovar.core.audit import audit
 from samovar.core.console.tenancy import choose_tenant
@@ -77,6 +77,7 @@ class UserAdmin(OperatorAdmin, DjangoUserAdmin):
     list_filter = ["is_active"]
     search_fields = ["username", "email"]
     actions = None
+    has_delete_permission = never  # Sessions and the audit trail name users. One who has left is made inactive.
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
         return super().get_queryset(request).prefetch_related("memberships__tenant")
@@ -100,10 +101,6 @@ class UserAdmin(OperatorAdmin, DjangoUserAdmin):
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
         """The last operator cannot lock themselves out."""
         return ["is_active", "is_superuser"] if obj == request.user else []
-
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        """Sessions and the audit trail name users. One who has left is made inactive."""
-        return False
 
     @display(description=_("tenants"))
     def tenants(self, user: User) -> str:
@@ -132,14 +129,10 @@ class TenantListAdmin(OperatorAdmin):
     list_display = ["slug", "members", "created_at"]
     fields = readonly_fields = list_display
     ordering = ["slug"]
+    has_change_permission = has_delete_permission = never
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
         return super().get_queryset(request).annotate(member_count=Count("memberships"))
-
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
-
-    has_delete_permission = has_change_permission
 
     @display(description=_("members"))
     def members(self, tenant: Any) -> int:
@@ -218,9 +211,7 @@ class MembershipAdmin(TenantAdmin):
     search_fields = ["user__username"]
     ordering = ["user__username"]
     actions = None
-
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
+    has_delete_permission = never
 
     @display(description=_("user"), ordering="user__username")
     def username(self, membership: Membership) -> str:

@@ -20,10 +20,5 @@ class AuditViewSet(mixins.ListModelMixin, TenantViewSet):
     serializer_class = AuditEventSerializer
     filterset_fields = ["action", "target"]
 
-    def get_queryset(self) -> QuerySet:
-        rows = super().get_queryset()
-        return (
-            rows
-            if getattr(self, "swagger_fake_view", False)
-            else readable(rows, by_operator=self.caller.has(scopes.OPERATOR))
-        )
+    def restrict(self, rows: QuerySet) -> QuerySet:
+        return readable(super().restrict(rows), by_operator=self.caller.has(scopes.OPERATOR))

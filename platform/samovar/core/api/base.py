@@ -58,6 +58,8 @@ class TenantViewSet(CallerMixin, viewsets.GenericViewSet):
 
     def get_queryset(self) -> QuerySet:
         rows = super().get_queryset()
-        if getattr(self, "swagger_fake_view", False):
-            return rows.none()
+        return rows.none() if getattr(self, "swagger_fake_view", False) else self.restrict(rows)
+
+    def restrict(self, rows: QuerySet) -> QuerySet:
+        """What the caller may see of the rows. It is not asked while the OpenAPI document is made."""
         return rows.filter(tenant=self.caller.tenant_id)

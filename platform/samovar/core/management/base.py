@@ -80,6 +80,16 @@ class CommandGroup(SamovarCommand):
         handler(**options)
 
 
+class TenantCommandGroup(CommandGroup):
+    """Each of its subcommands takes ``--tenant``."""
+
+    def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
+        parser = super().create_parser(prog_name, subcommand, **kwargs)
+        for child in self._subparsers.choices.values():
+            add_tenant_option(child)
+        return parser
+
+
 def add_tenant_option(parser: ArgumentParser) -> None:
     parser.add_argument("--tenant", default=Tenant.DEFAULT, metavar="T", help="the tenant (default: %(default)s)")
 

@@ -2,18 +2,3 @@ from samovar.core.models.audit import AuditEvent
 from samovar.core.models.people import Membership, Role, SignInAttempt, SignInServer, Tenant, Token, User
 from samovar.core.models.projects import AgentLog, Project
 from samovar.core.models.workers import Installation, Worker
-
-__all__ = [
-    "AgentLog",
-    "AuditEvent",
-    "Installation",
-    "Membership",
-    "Project",
-    "Role",
-    "SignInAttempt",
-    "SignInServer",
-    "Tenant",
-    "Token",
-    "User",
-    "Worker",
-]

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 
 from django.conf import settings
@@ -47,7 +48,7 @@ def restore(path: Path, *, files_only: bool = False) -> Manifest:
             _adopt_key(manifest.secret_key)
             # Files first, so that a full disk leaves no database that is loaded but not settled in.
             _unpack(backup, hint="Mend that, and run the restore again.")
-            _load(manifest.migrations, manifest.columns, manifest.last_ids, _under_this_key(backup))
+            _load(manifest.migrations, manifest.columns, manifest.last_ids, backup.table, manifest.secret_key)
             with transaction.atomic():
                 transaction.on_commit(finished)
                 _settle_in(manifest, rewound=True)
@@ -69,8 +70,7 @@ def move_embedded_database() -> Path:
     with _filling(lambda: None) as finished:
         with tables.snapshot(source):
             columns = {table: tables.columns(source, table) for table in tables.names(source)}
-            rows = lambda table: _rekeyed(tables.read(source, table), old_key)  # noqa: E731
-            _load(schema.applied(source), columns, tables.last_ids(source), rows)
+            _load(schema.applied(source), columns, tables.last_ids(source), partial(tables.read, source), old_key)
         source.close()
         aside = file.rename(file.with_name(f"samovar-moved-{timezone.now():%Y%m%d-%H%M%S}.db"))
         finished()
@@ -137,10 +137,6 @@ def _adopt_key(key: str) -> None:
         settings.SECRET_KEY = key
 
 
-def _under_this_key(backup: Reader) -> Callable[[str], Iterable[tables.Batch]]:
-    return lambda table: _rekeyed(backup.table(table), backup.manifest.secret_key)
-
-
 def _rekeyed(batches: Iterable[tables.Batch], old_key: str) -> Iterable[tables.Batch]:
     if old_key == settings.SECRET_KEY:
         return batches
@@ -152,6 +148,7 @@ def _load(
     columns: dict[str, list[str]],
     last_ids: dict[str, int],
     rows: Callable[[str], Iterable[tables.Batch]],
+    old_key: str,
 ) -> None:
     """Build the schema that the rows were saved under, fill it, and bring it up to date."""
     _migrate_to(migrations)
@@ -161,7 +158,7 @@ def _load(
             tables.clear(connection)
             for table in columns:
                 if table in ours:
-                    tables.write(connection, table, columns[table], rows(table))
+                    tables.write(connection, table, columns[table], _rekeyed(rows(table), old_key))
                 else:
                     logger.warning("the table %s is not Samovar's, and is left out", table)
             tables.go_on_from(connection, last_ids)

@@ -6,6 +6,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.crypto import constant_time_compare
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_safe
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from samovar.core import gauges, scopes
 from samovar.core.errors import SamovarError, Unavailable, error_body
@@ -33,7 +34,7 @@ def metrics(request: HttpRequest) -> HttpResponse:
     except SamovarError as error:
         challenge = {"WWW-Authenticate": "Bearer"} if error.status == 401 else None
         return JsonResponse(error_body(error), status=error.status, headers=challenge)
-    return HttpResponse(gauges.exposition(), content_type=gauges.CONTENT_TYPE)
+    return HttpResponse(generate_latest(gauges.Collector()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 def _require_scraper(request: HttpRequest) -> None:

@@ -1,20 +1,20 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from samovar.core.management.base import CommandGroup, add_tenant_option, operator_in
+from samovar.core.management.base import TenantCommandGroup, operator_in
 from samovar.core.models import Membership, Role, Token, User
 from samovar.core.people import change_role, ensure_user, find_user, remove_member
 from samovar.core.tokens import find_token
 
 
-class Command(CommandGroup):
+class Command(TenantCommandGroup):
     help = "Add people to a tenant, list them and remove them."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add = self.subcommand(parser, "add", self.add)
         add.add_argument("username")
         add.add_argument("--role", choices=Role.values, help="default: the role that they have, else member")
-        show = self.subcommand(parser, "list", self.show)
+        self.subcommand(parser, "list", self.show)
         remove = self.subcommand(parser, "remove", self.remove)
         remove.add_argument("username")
         for each in (add, remove):
@@ -27,8 +27,6 @@ class Command(CommandGroup):
                 metavar="NAME",
                 help="do not revoke this token, which they made as an admin",
             )
-        for each in (add, show, remove):
-            add_tenant_option(each)
 
     def add(self, username: str, role: str | None, tenant: str, keep: list[str], **options: Any) -> None:
         """Give a user a role in a tenant, making the user if needed."""
