@@ -1,4 +1,9 @@
-"""Schemas: the subset that our own keep to, and compiled ones, whose complaints about a value never quote it."""
+"""Schemas: the subset that our own keep to, and compiled ones, whose complaints about a value never quote it.
+
+``jsonschema`` checks our own when they are registered, and says what is wrong in words that an author can act on.
+``jsonschema_rs`` is on the call path, and takes upstreams' schemas too: it is much faster, and it runs patterns in
+linear time, where Python's ``re`` would let one argument hold a thread for minutes.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,6 +11,8 @@ from typing import Any
 from urllib.parse import unquote
 
 import jsonschema_rs
+import msgspec
+from jsonschema import Draft202012Validator
 
 from capabilities.kernel.documents import MAX_DEPTH, Json, dumps, is_too_deep
 from capabilities.kernel.errors import DefinitionError, ErrorCode
@@ -71,10 +78,7 @@ class Schema:
     @classmethod
     def strict(cls, document: Json) -> "Schema":
         """A schema of our own, which keeps to the subset."""
-        try:
-            jsonschema_rs.meta.validate({k: v for k, v in document.items() if k != "$schema"})
-        except jsonschema_rs.ValidationError as error:
-            raise unsupported(_dotted(error.instance_path), "is not valid JSON Schema") from None
+        check_form(document)
         check_subset(document)
         return cls(document)
 
@@ -172,6 +176,15 @@ def _pointed_at(node: Any, reference: str) -> Any:
 
 def unsupported(path: str, reason: str) -> DefinitionError:
     return DefinitionError(f"{path}: {reason}", ErrorCode.SCHEMA_UNSUPPORTED)
+
+
+def check_form(schema: Json) -> None:
+    """Refuse what the meta-schema refuses. It is read as a client would get it, so a tuple counts as an array."""
+    sent = msgspec.json.decode(dumps({key: value for key, value in schema.items() if key != "$schema"}))
+    for error in Draft202012Validator(Draft202012Validator.META_SCHEMA).iter_errors(sent):
+        # Of the forms that a keyword may have, the one that got furthest says most.
+        cause = max(error.context or [error], key=lambda each: (len(each.path), each.validator != "type"))
+        raise unsupported(_dotted(list(cause.absolute_path)), f"is not valid JSON Schema: {cause.message}")
 
 
 def check_subset(schema: Json) -> None:

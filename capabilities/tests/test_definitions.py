@@ -92,6 +92,32 @@ def test_a_schema_outside_the_subset_is_refused_with_its_path(node, path):
     assert str(refused.value).startswith(f"SCHEMA_UNSUPPORTED: $.properties.{path}: ")
 
 
+@pytest.mark.parametrize(
+    ("node", "place", "explanation"),
+    [
+        ({"type": "string", "maxLength": "3"}, "maxLength", "'3' is not of type 'integer'"),
+        ({"type": "string", "minLength": -1}, "minLength", "-1 is less than the minimum of 0"),
+        ({"type": "str"}, "type", "'str' is not one of ['array', 'boolean', 'integer', 'null', 'number', 'object', "),
+        ({"type": ["string", "none"]}, "type[1]", "'none' is not one of ['array', "),
+        ({"type": "object", "required": True}, "required", "True is not of type 'array'"),
+        (closed(["b", "b"], b={"type": "null"}), "required", "['b', 'b'] has non-unique elements"),
+        (closed(b="string"), "properties.b", "'string' is not of type 'object', 'boolean'"),
+    ],
+)
+@pytest.mark.parametrize("side", ["input_schema", "output_schema"])
+def test_a_malformed_schema_is_explained_when_it_is_registered(side, node, place, explanation):
+    schemas = {"input_schema": closed(), "output_schema": closed(), side: closed(a=node)}
+    with pytest.raises(DefinitionError) as refused:
+        capability("order.get", description="Get.", **schemas)(dict)
+    start = f"SCHEMA_UNSUPPORTED: order.get: $.properties.a.{place}: is not valid JSON Schema: {explanation}"
+    assert str(refused.value).startswith(start)
+
+
+def test_a_tuple_in_a_schema_counts_as_an_array():
+    schema = Schema.strict({"$schema": DIALECT, **closed(a={"type": "string", "enum": ("x", "y")})})
+    assert [schema.violation({"a": value}) is None for value in "xz"] == [True, False]
+
+
 @pytest.mark.parametrize("root", [closed(), {"$schema": "http://json-schema.org/draft-07/schema#", **closed()}])
 def test_the_dialect_is_required(root):
     with pytest.raises(DefinitionError, match=r"\$schema"):
