@@ -6,8 +6,7 @@ linear time, where Python's ``re`` would let one argument hold a thread for minu
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import jsonschema_rs
@@ -44,8 +43,7 @@ _KEYWORDS = {
 _BOUNDS = (("minimum", "maximum"), ("minLength", "maxLength"), ("minItems", "maxItems"))
 
 
-@dataclass(frozen=True)
-class Violation:
+class Violation(NamedTuple):
     message: str
     schema_path: str
 

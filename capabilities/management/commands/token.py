@@ -5,7 +5,6 @@ from typing import Any
 from capabilities.clients.snippets import CLIENTS, snippet_for
 from samovar.core.lib.expiry import expiry
 from samovar.core.management.base import TenantCommandGroup, add_json_option, operator_in, positive
-from samovar.core.models import User
 from samovar.core.people import find_user
 from samovar.core.tokens import create_token, notice_for, revoke_token, rotate_token, tokens_of
 
@@ -54,7 +53,9 @@ class Command(TenantCommandGroup):
         """List the tokens that are not revoked."""
         tokens = tokens_of(operator_in(tenant)).select_related("user", "made_by").order_by("name")
         if as_json:
-            rows = [(t.name, _name(t.user), t.org, t.scopes, t.rate, t.expires_at, _name(t.made_by)) for t in tokens]
+            rows = tokens.values_list(
+                "name", "user__username", "org", "scopes", "rate", "expires_at", "made_by__username"
+            )
             keys = ("name", "user", "org", "scopes", "rate", "expiresAt", "madeBy")
             self.print_json([dict(zip(keys, row, strict=True)) for row in rows])
         else:
@@ -74,7 +75,3 @@ class Command(TenantCommandGroup):
         """Revoke a token, with effect on its next call."""
         revoke_token(name, by=operator_in(tenant))
         self.say(f"Revoked {name}.")
-
-
-def _name(user: User | None) -> str | None:
-    return user.username if user else None

@@ -170,7 +170,10 @@ class TenantAdmin(ConsoleAdmin):
 class ReadOnlyTenantAdmin(TenantAdmin):
     """For state and history, which only the product's own verbs may change."""
 
-    has_add_permission = has_change_permission = has_delete_permission = never
+    has_change_permission = has_delete_permission = never
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
 
 
 class LogAdmin(ReadOnlyTenantAdmin):
