@@ -26,7 +26,7 @@ def invoke(caller: Caller, name: str, arguments: Json, *, idempotency_key: str =
         step = attempt.await_approval if definition.risk is Risk.HIGH else attempt.run
         if idempotency_key and (definition.behavior is Behavior.WRITE or definition.risk is Risk.HIGH):
             perform = partial(step, definition, arguments)
-            result = idempotency.once(caller, idempotency_key, definition.code, arguments, perform)
+            result = idempotency.run_once(caller, idempotency_key, definition.code, arguments, perform)
         else:
             result = step(definition, arguments)
     except rate.RateLimited as refusal:

@@ -24,7 +24,7 @@ def mcp_client() -> Iterator[Finding]:
 @check("upstreams")
 def upstreams() -> Iterator[Finding]:
     with ThreadPoolExecutor(8) as pool:
-        tried = list(pool.map(_try, Upstream.objects.filter(enabled=True)))
+        tried = list(pool.map(_refresh_in_thread, Upstream.objects.filter(enabled=True)))
     if not tried:
         yield Finding(Level.OK, _("No upstream is enabled."))
     yield from map(_finding, tried)
@@ -41,7 +41,7 @@ def _finding(upstream: Upstream) -> Finding:
     return Finding(Level.OK, _("%(name)s answers, and serves %(count)s tools.") % {**named, "count": served})
 
 
-def _try(upstream: Upstream) -> Upstream:
+def _refresh_in_thread(upstream: Upstream) -> Upstream:
     try:
         return refresh(upstream)
     finally:

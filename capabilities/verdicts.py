@@ -74,7 +74,7 @@ def run(approval: Approval) -> None:
     except Refusal as refusal:
         _settle(approval, State.APPROVED, attempt.finish(attempt.failure(refusal)))
         return
-    with _durably():
+    with _commit_durably():
         deadline = clock.now() + timedelta(seconds=definition.timeout or 0) + GRACE
         if not move(approval, State.APPROVED, State.RUNNING, deadline=deadline):
             return
@@ -93,7 +93,7 @@ def sweep() -> None:
 
 
 @contextmanager
-def _durably() -> Iterator[None]:
+def _commit_durably() -> Iterator[None]:
     """SQLite is set to let a power cut undo its last commits. That must not happen to the claim on a run."""
     if connection.vendor != "sqlite" or connection.in_atomic_block:
         yield

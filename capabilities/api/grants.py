@@ -46,7 +46,7 @@ class GrantSerializer(CamelCaseModel):
         return given
 
 
-class _Editable(TenantViewSet, viewsets.ModelViewSet):
+class _EditableViewSet(TenantViewSet, viewsets.ModelViewSet):
     http_method_names = ["get", "post", "patch", "delete", "head", "options"]
 
     def perform_create(self, serializer: Any) -> None:
@@ -59,7 +59,7 @@ class _Editable(TenantViewSet, viewsets.ModelViewSet):
         instance.delete()
 
 
-class ProfileViewSet(_Editable):
+class ProfileViewSet(_EditableViewSet):
     """How an agent works and which tools it gets."""
 
     queryset = AgentProfile.objects.all()
@@ -71,7 +71,7 @@ class ProfileViewSet(_Editable):
         actions.save_profile(serializer.instance, by=self.caller)
 
 
-class GroupViewSet(_Editable):
+class GroupViewSet(_EditableViewSet):
     """Members who are granted tools together."""
 
     queryset = Group.objects.prefetch_related("members")

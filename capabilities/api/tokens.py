@@ -12,9 +12,9 @@ from capabilities.access.actions import find_member
 from capabilities.clients.snippets import CLIENTS, snippet_for
 from capabilities.oauth.consents import remove_client
 from samovar.core import scopes, tokens
-from samovar.core import scopes as scope_rules
 from samovar.core.api.base import CallerMixin, CamelCase, CamelCaseModel, TenantViewSet, validated
 from samovar.core.models import Token
+from samovar.core.scopes import ADMIN
 
 
 class TokenSerializer(CamelCaseModel):
@@ -76,7 +76,7 @@ class TokenViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.Dest
         options = validated(TokenSerializer, request.data)
         if options.get("user"):
             options["user"] = find_member(options["user"], by=self.caller)
-        elif not self.caller.has(scope_rules.ADMIN):
+        elif not self.caller.has(ADMIN):
             options["user"] = request.user
         return _issued(*tokens.create_token(**options, by=self.caller), status=201)
 

@@ -31,7 +31,7 @@ def fingerprint_of(code: str, arguments: Json) -> str:
     return salted_hmac("capabilities.request", documents.digest([code, arguments]), algorithm="sha256").hexdigest()
 
 
-def once(caller: Caller, key: str, code: str, arguments: Json, perform: Callable[[], Result]) -> Result:
+def run_once(caller: Caller, key: str, code: str, arguments: Json, perform: Callable[[], Result]) -> Result:
     if len(key) > MAX_KEY_LENGTH or not key.isprintable():
         raise Refusal(f"An idempotency key is up to {MAX_KEY_LENGTH} printable characters.")
     fingerprint = fingerprint_of(code, arguments)

@@ -17,11 +17,11 @@ from oauth2_provider.models import AccessToken, Application, RefreshToken, clear
 from oauth2_provider.models import Grant as AuthorizationCode
 
 from samovar.core import scopes
-from samovar.core import scopes as scope_rules
 from samovar.core.audit import audit
 from samovar.core.errors import SamovarError, Unauthenticated
 from samovar.core.identity import Caller, caller_for_token_id, digest_of
 from samovar.core.models import Token, User
+from samovar.core.scopes import within
 
 MAX_REDIRECT_URIS = 20
 #: Anybody may register, so beyond this many unused clients the oldest make room.
@@ -124,7 +124,7 @@ def caller_for_access_token(secret: str, audience: str) -> Caller:
             raise Unauthenticated("wrong_audience", "The token was issued for another audience.")
         for consent_id in live_consents(client_id, user_id).values_list("pk", flat=True):
             caller = caller_for_token_id(consent_id)
-            return replace(caller, by_oauth=True, scopes=scope_rules.within(caller.scopes, set(scope.split())))
+            return replace(caller, by_oauth=True, scopes=within(caller.scopes, set(scope.split())))
     raise Unauthenticated("token_invalid", "The token has expired, or was revoked.", hint="Sign in again.")
 
 

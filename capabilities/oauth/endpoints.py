@@ -17,10 +17,10 @@ from oauth2_provider.oauth2_validators import OAuth2Validator
 from oauth2_provider.views import RevokeTokenView, TokenView
 
 from capabilities.oauth.consents import audience, issuer, live_consents, register_client
-from samovar.core import scopes as scope_rules
 from samovar.core.errors import SamovarError, Unauthenticated
 from samovar.core.identity import caller_for_token_id, digest_of
 from samovar.core.lib.outages import DATABASE_OUTAGES
+from samovar.core.scopes import MEMBER, covers, is_valid
 from samovar.core.web.bodies import read_body
 
 MAX_REGISTRATION_BYTES = 16 * 1024
@@ -138,15 +138,15 @@ def registration(request: HttpRequest) -> HttpResponse:
 def token(request: HttpRequest) -> HttpResponse:
     if request.POST.get("grant_type") not in GRANT_TYPES:
         return _error("unsupported_grant_type", "Send a form whose grant_type is authorization_code or refresh_token.")
-    return _by_toolkit(TokenView, request)
+    return _run_toolkit_view(TokenView, request)
 
 
 @_endpoint("POST")
 def revocation(request: HttpRequest) -> HttpResponse:
-    return _by_toolkit(RevokeTokenView, request)
+    return _run_toolkit_view(RevokeTokenView, request)
 
 
-def _by_toolkit(view: Any, request: HttpRequest) -> HttpResponse:
+def _run_toolkit_view(view: Any, request: HttpRequest) -> HttpResponse:
     try:
         if not has_nul(request):
             with transaction.atomic():
@@ -167,7 +167,7 @@ class Validator(OAuth2Validator):
     def validate_scopes(self, client_id: str, scopes: list[str], *args: Any, **kwargs: Any) -> bool:
         """What a member may have, and never admin or operator."""
         wanted = set(scopes) - {OFFLINE}
-        return all(scope_rules.is_valid(each) and scope_rules.covers(scope_rules.MEMBER, each) for each in wanted)
+        return all(is_valid(each) and covers(MEMBER, each) for each in wanted)
 
     def validate_grant_type(self, client_id: str, grant_type: str, *args: Any, **kwargs: Any) -> bool:
         allowed = grant_type in ("authorization_code", "refresh_token")

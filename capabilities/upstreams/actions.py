@@ -13,8 +13,8 @@ from capabilities.approvals.states import State, move
 from capabilities.kernel.definitions import Risk
 from capabilities.kernel.registry import registry
 from capabilities.models import AgentProfile, Approval, Grant, Upstream, UpstreamReview, UpstreamTool
-from capabilities.upstreams import target as rules
 from capabilities.upstreams.refresh import refresh
+from capabilities.upstreams.target import Target, check_environment, check_headers, check_url
 from samovar.core import scopes
 from samovar.core.audit import audit
 from samovar.core.errors import Conflict, Forbidden, NotFound, SamovarError
@@ -54,13 +54,13 @@ def prepare(
     if (command or (upstream.command and secrets is not None)) and not by.has(scopes.OPERATOR):
         raise Forbidden("operator_only", _("Only the operator may set a command, or its variables."))
     if (url or command) and (url, command) != (upstream.url, upstream.command):
-        rules.check_url(url) if url else _check_command(command)
+        check_url(url) if url else _check_command(command)
         upstream.url, upstream.command, upstream.credentials = url, command, ""
         upstream.set_by_operator = by.has(scopes.OPERATOR)
-        rules.Target.of(upstream).check_allowed()
+        Target.of(upstream).check_allowed()
     if secrets is not None:
         secrets = {name.strip(): value.strip() for name, value in secrets.items()}
-        (rules.check_headers if upstream.url else rules.check_environment)(secrets)
+        (check_headers if upstream.url else check_environment)(secrets)
         upstream.credentials = json.dumps(secrets) if secrets else ""
     upstream.timeout = timeout or upstream.timeout
 

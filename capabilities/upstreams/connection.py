@@ -25,7 +25,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 
 from capabilities.kernel.errors import ErrorCode, NotStarted, Refusal
 from capabilities.upstreams.target import Target
-from capabilities.upstreams.transports import GARBAGE, Fault, Http, Stdio
+from capabilities.upstreams.transports import GARBAGE, Fault, HttpTransport, StdioTransport
 from samovar import __version__
 from samovar.core.errors import SamovarError
 
@@ -48,7 +48,7 @@ class Connection:
     def __init__(self, target: Target, **client_options: Any) -> None:
         self.target = target
         self._suspect = False
-        self._transport = Stdio(target) if target.command else Http(target)
+        self._transport = StdioTransport(target) if target.command else HttpTransport(target)
         self._opened: Future[Client] = Future()
         self._closing = asyncio.Event()
         self._loop = asyncio.new_event_loop()
@@ -62,7 +62,7 @@ class Connection:
     @property
     def last_words(self) -> str:
         """The last line of a command's stderr. It is for the admin, not for callers."""
-        return self._transport.last_words if isinstance(self._transport, Stdio) else ""
+        return self._transport.last_words if isinstance(self._transport, StdioTransport) else ""
 
     def request(self, operation: Callable[[Client], Coroutine[Any, Any, T]], deadline: float) -> T:
         """Raises only ``Refusal``: ``NotStarted`` if it is certain that the upstream did nothing."""
@@ -154,14 +154,14 @@ IDLE_SECONDS = 600
 
 
 @dataclass(eq=False)
-class _Shared:
+class _PoolEntry:
     connection: Connection
     users: int = 0
     used_at: float = 0
 
 
 _lock = threading.Lock()
-_current: dict[int, _Shared] = {}
+_current: dict[int, _PoolEntry] = {}
 
 
 @contextmanager
@@ -177,7 +177,7 @@ def connection_to(target: Target) -> Iterator[Connection]:
         if shared is None or not shared.connection.sound or shared.connection.target != target:
             if shared and not shared.users:
                 shared.connection.close()
-            shared = _current[target.upstream_id] = _Shared(Connection(target))
+            shared = _current[target.upstream_id] = _PoolEntry(Connection(target))
         shared.users += 1
     try:
         yield shared.connection

@@ -31,7 +31,7 @@ class Fault(httpx2.RequestError):
     """Its text is ours, and completes "The upstream NAME ...". The SDK passes on errors of this family."""
 
 
-class Http:
+class HttpTransport:
     def __init__(self, target: Target) -> None:
         self._target = target
         #: The status of the last answer, if that was a failure. The SDK does not pass it on.
@@ -59,10 +59,10 @@ class Http:
             self.fault = f"answered with HTTP {response.status_code}" if response.status_code >= 300 else ""
         if response.headers.get("Content-Encoding", "identity") != "identity":
             raise Fault("sent a compressed answer, though asked not to")
-        response.stream = _Capped(response.stream)
+        response.stream = _CappedStream(response.stream)
 
 
-class _Capped(httpx2.AsyncByteStream):
+class _CappedStream(httpx2.AsyncByteStream):
     def __init__(self, stream: Any) -> None:
         self._stream = stream
 
@@ -77,7 +77,7 @@ class _Capped(httpx2.AsyncByteStream):
         await self._stream.aclose()
 
 
-class Stdio:
+class StdioTransport:
     """A child process. It gets its own variables and a few basic ones, never Samovar's environment."""
 
     def __init__(self, target: Target) -> None:

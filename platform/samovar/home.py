@@ -20,7 +20,7 @@ def prepare(home: Path) -> None:
         ) from None
 
 
-def generated(file: Path, *, size: int) -> str:
+def read_or_generate(file: Path, *, size: int) -> str:
     """The random value in ``file``, made on first use. Processes that start together get the same one."""
     if not file.exists():
         with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft:

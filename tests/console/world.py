@@ -8,7 +8,7 @@ from django.utils import timezone
 from oauth2_provider.models import Application
 
 from capabilities import calllog, calls
-from capabilities.access import actions as granting
+from capabilities.access.actions import grant, save_group
 from capabilities.models import AgentProfile, Approval, CallRecord, Group
 from capabilities.tests.scripted import tool
 from capabilities.upstreams import actions
@@ -98,13 +98,11 @@ class World:
         self.tool = upstream.tools.get()
         actions.adjust(self.tool, risk="HIGH", by=self.by)
         calls.invoke(self.by, self.tool.code, {"branch": f"main{self.tail}"})
-        group = granting.save_group(
-            Group(tenant=self.tenant, name=f"web{self.suffix}"), [self.admin.username], by=self.by
-        )
+        group = save_group(Group(tenant=self.tenant, name=f"web{self.suffix}"), [self.admin.username], by=self.by)
         self.profile = AgentProfile.objects.create(
             tenant=self.tenant, name=f"careful{self.suffix}", instructions=self.tail
         )
-        yield from (token, upstream, self.tool, group, self.profile, granting.grant(self.tool.code, group, by=self.by))
+        yield from (token, upstream, self.tool, group, self.profile, grant(self.tool.code, group, by=self.by))
         yield from (model.objects.filter(tenant=self.tenant).last() for model in (Approval, CallRecord))
         yield Application.objects.create(name="An editor", client_type="public", redirect_uris=self.server.url)
 

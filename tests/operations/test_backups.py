@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from memory_search.tests.logs import claude_log
 from samovar.core.errors import SamovarError
-from samovar.core.storage.container import verified
+from samovar.core.storage.container import open_verified
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +29,7 @@ def original(installing):
 
 
 def content(file):
-    with verified(file) as backup:
+    with open_verified(file) as backup:
         tables = {name: [row for batch in backup.table(name) for row in batch] for name in backup.manifest.columns}
         return tables | {name: b"".join(backup.file(name)) for name in backup.manifest.files}
 

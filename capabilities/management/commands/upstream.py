@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from capabilities.access import actions as granting
+from capabilities.access.actions import grant
 from capabilities.kernel.definitions import Risk
 from capabilities.models import Upstream, UpstreamTool
 from capabilities.upstreams import actions, client_config
@@ -85,7 +85,7 @@ class Command(TenantCommandGroup):
                     continue
                 upstream = actions.new_upstream(server.name, by=by)
                 actions.prepare(
-                    upstream, by=by, url=server.url, command=_pinned(server.command), secrets=server.secrets
+                    upstream, by=by, url=server.url, command=_resolve_program(server.command), secrets=server.secrets
                 )
                 self._report(actions.save(upstream, by=by))
             except SamovarError as error:
@@ -126,7 +126,7 @@ class Command(TenantCommandGroup):
         actions.enable(upstream, by=by)
         self._report(upstream)
         if everyone:
-            granting.grant(name, None, by=by)
+            grant(name, None, by=by)
         else:
             self.say(f"Members who are not admins need a grant: `samovar grant add {name} --everyone`, or --group.")
 
@@ -167,7 +167,7 @@ class Command(TenantCommandGroup):
         self.say(f"Removed {name}.")
 
     def _configure(self, upstream: Upstream, by: Caller, url: str, command: str, **options: Any) -> None:
-        actions.prepare(upstream, by=by, url=url.strip(), command=_pinned(command), timeout=options["timeout"])
+        actions.prepare(upstream, by=by, url=url.strip(), command=_resolve_program(command), timeout=options["timeout"])
         if (upstream.url and options["env"]) or (upstream.command and (options["bearer"] or options["header"])):
             raise SamovarError("invalid_option", "--bearer and --header go with a URL, and --env with a command.")
         secrets = {name: _ask(name, name) for name in options["env"]}
@@ -210,7 +210,7 @@ def _ask(name: str, variable: str) -> str:
     raise SamovarError("missing_secret", f"No value was given for {name}.", hint=f"Type it, pipe it or set {variable}.")
 
 
-def _pinned(command: str) -> str:
+def _resolve_program(command: str) -> str:
     """With the program's full path: the server may have another PATH and folder than this shell."""
     try:
         program, *arguments = shlex.split(command)

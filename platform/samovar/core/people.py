@@ -143,10 +143,10 @@ def change_user(user: User, changes: dict[str, Any], *, by: Caller, keep: Collec
             setattr(user, name, value)
     user.save()
     audit("user.changed", user, by=by, user=user.username, changes=sorted(changes))
-    return tokens.revoke_all_but(keep, beyond_their_rights(user) if loses else [], by=by)
+    return tokens.revoke_all_but(keep, tokens_beyond_rights(user) if loses else [], by=by)
 
 
-def beyond_their_rights(user: User) -> list[Token]:
+def tokens_beyond_rights(user: User) -> list[Token]:
     """The tokens that a user made for others, and could not make now."""
     return [
         token

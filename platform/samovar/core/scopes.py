@@ -33,7 +33,7 @@ def is_valid(scope: str) -> bool:
     return bool(_VALID.fullmatch(scope))
 
 
-def check(scope: str) -> str:
+def check_scope(scope: str) -> str:
     if not is_valid(scope):
         raise SamovarError(
             "unknown_scope",

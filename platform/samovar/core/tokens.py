@@ -10,12 +10,12 @@ from django.db.models import QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from samovar.core import scopes as scope_rules
 from samovar.core.audit import audit
 from samovar.core.errors import Conflict, Forbidden, NotFound, SamovarError
 from samovar.core.identity import Binding, Caller, digest_of, rights_of
 from samovar.core.lib.expiry import check_future
 from samovar.core.models import Token, User
+from samovar.core.scopes import ADMIN, MEMORY_READ, MEMORY_WRITE, OPERATOR, check_scope, covers
 
 
 def new_secret() -> str:
@@ -37,16 +37,16 @@ def create_token(
     """A new token in the caller's tenant, and its secret."""
     if not 0 < len(name) <= 100 or not name.isprintable():
         raise SamovarError("invalid_name", _("A token's name is 1 to 100 printable characters."))
-    wanted = sorted({scope_rules.check(scope) for scope in scopes})
+    wanted = sorted({check_scope(scope) for scope in scopes})
     if len(org) > 100 or not org.isprintable():
         raise SamovarError("invalid_org", _("An organisation is up to 100 printable characters."))
     check_future(expires_at)
     # A member makes plain tokens for themselves, when signed in. A token that could do so would outlive its own limits.
     if user is None or user.pk != by.user_id or by.token_id or org or rate:
-        by.require(scope_rules.ADMIN)
+        by.require(ADMIN)
     for scope in wanted:
         by.require(scope)
-        if user and not scope_rules.covers(rights_of(user, by.tenant_id), scope):
+        if user and not covers(rights_of(user, by.tenant_id), scope):
             raise Forbidden(
                 "beyond_user_rights",
                 _("%(user)s does not have %(scope)s in this tenant.") % {"user": user, "scope": scope},
@@ -92,10 +92,10 @@ def _maker(by: Caller) -> int | None:
 
 def _guard_sessions(user_id: int | None, scopes: Iterable[str], by: Caller) -> None:
     """A user's private sessions are closed to admins, and would be open to whoever holds this secret."""
-    if user_id in (None, by.user_id) or by.has(scope_rules.OPERATOR):
+    if user_id in (None, by.user_id) or by.has(OPERATOR):
         return
     held = set(scopes)
-    if scope_rules.covers(held, scope_rules.MEMORY_READ) or scope_rules.covers(held, scope_rules.MEMORY_WRITE):
+    if covers(held, MEMORY_READ) or covers(held, MEMORY_WRITE):
         raise Forbidden(
             "operator_only",
             _("Only the operator may get a token that reaches another user's sessions."),
@@ -122,7 +122,7 @@ def create_bound_token(
 def tokens_of(by: Caller) -> QuerySet[Token]:
     """The tokens that a caller may manage: all of the tenant's for an admin, their own for a signed-in member."""
     tokens = Token.objects.filter(tenant_id=by.tenant_id, revoked_at=None, binding__isnull=True)
-    if by.has(scope_rules.ADMIN):
+    if by.has(ADMIN):
         return tokens
     return tokens.filter(user_id=by.user_id) if by.user_id and not by.token_id else tokens.none()
 
@@ -147,7 +147,7 @@ def rotate_token(name: str, *, by: Caller, expires_at: datetime | None = None) -
         by.require(scope)
     _guard_sessions(token.user_id, token.scopes, by)
     if expires_at:
-        by.require(scope_rules.ADMIN)
+        by.require(ADMIN)
     secret = new_secret()
     token.digest, token.expires_at = digest_of(secret), expires_at or token.expires_at
     check_future(token.expires_at)

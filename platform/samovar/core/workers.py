@@ -70,7 +70,7 @@ def keep_sweeping() -> None:
         threading.Thread(target=_sweep, args=[sweep], name=sweep.task.name, daemon=True).start()
 
 
-def sweep_a_last_time() -> None:
+def run_last_sweeps() -> None:
     """After the turns have drained: a machine that is being retired still has their logs."""
     for sweep in sweeps(every_host=True):
         if sweep.last_round:

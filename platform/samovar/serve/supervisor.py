@@ -33,7 +33,7 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 @contextmanager
-def holding(roles: Iterable[str]) -> Iterator[None]:
+def lock_roles(roles: Iterable[str]) -> Iterator[None]:
     """The server's forks share these locks, so a role is free when the last of them has ended, however it ended."""
     with ExitStack() as files:
         taken = []

@@ -18,14 +18,14 @@ HOME = env.path(
 home.prepare(HOME)
 
 #: Names this home among the machines that share a database.
-HOST_ID = home.generated(HOME / "host-id", size=6)
+HOST_ID = home.read_or_generate(HOME / "host-id", size=6)
 
 SECRET_KEY = env.text(
     "SAMOVAR_SECRET_KEY",
     "",
     "Signs sessions and encrypts stored secrets. Machines that share a database must share it.",
     shown="generated, in `secret.key` in the home",
-) or home.generated(HOME / "secret.key", size=32)
+) or home.read_or_generate(HOME / "secret.key", size=32)
 
 DEBUG = False
 

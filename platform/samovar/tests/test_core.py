@@ -105,7 +105,7 @@ def test_a_token_within_a_users_rights_gives_just_what_both_give(issued, rights,
 @pytest.mark.parametrize("scope", ["", "Admin", "admin\n", "memory:*", "capability:invoke:", "capability:invoke:git*"])
 def test_an_unknown_scope_is_refused_with_the_known_ones(scope):
     with pytest.raises(SamovarError, match="memory:read"):
-        scopes.check(scope)
+        scopes.check_scope(scope)
 
 
 @pytest.fixture

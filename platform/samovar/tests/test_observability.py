@@ -70,7 +70,7 @@ def test_a_silent_worker_is_not_counted(api):
 
 
 def test_the_docs_list_every_metric_and_each_alert_has_its_metrics_and_its_runbook_entry():
-    figures = {figure.name for figure in gauges.figures()}
+    figures = {figure.name for figure in gauges.all_metrics()}
     assert (
         set(re.findall(r"^\| `(samovar_\w+)`", (ROOT / "docs/operations-monitoring.md").read_text(), re.M)) == figures
     )

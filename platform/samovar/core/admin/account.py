@@ -15,7 +15,7 @@ from django.views.decorators.http import require_POST
 
 from samovar.core import scopes
 from samovar.core.admin.pages import ConsoleForm, SecretField, console_view, page
-from samovar.core.console.site import leads_to_gitea, may_enter
+from samovar.core.console.site import allow_gitea_redirect, may_enter
 from samovar.core.console.tenancy import choose_tenant, open_tenant
 from samovar.core.identity import Caller, caller_for_session
 from samovar.core.models import SignInServer
@@ -25,7 +25,7 @@ from samovar.core.signin.gitea import redirect_uri, remove_server, set_server
 
 @never_cache
 @login_required
-@leads_to_gitea
+@allow_gitea_redirect
 def account(request: HttpRequest) -> HttpResponse:
     """Also the one page of a user who is in no tenant."""
     user: Any = request.user

@@ -95,7 +95,7 @@ class UserAdmin(OperatorAdmin, DjangoUserAdmin):
         if form.cleaned_data.get("unlink"):
             people.unlink_gitea(obj, by=by)
         if any(form.initial.get(flag) and not getattr(obj, flag) for flag in ("is_active", "is_superuser")):
-            ticked = [token for token in people.beyond_their_rights(obj) if token.pk in form.cleaned_data["revoke"]]
+            ticked = [token for token in people.tokens_beyond_rights(obj) if token.pk in form.cleaned_data["revoke"]]
             _report(request, tokens.revoke_all_but((), ticked, by=by))
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:

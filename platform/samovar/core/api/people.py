@@ -137,7 +137,7 @@ class TenantSerializer(CamelCase):
     created_at = serializers.DateTimeField(read_only=True)
 
 
-class TenantsViewSet(CallerMixin, mixins.ListModelMixin, viewsets.GenericViewSet):
+class AllTenantsViewSet(CallerMixin, mixins.ListModelMixin, viewsets.GenericViewSet):
     """Every tenant. For the operator."""
 
     read_scope = write_scope = scopes.OPERATOR

@@ -8,7 +8,7 @@ router = SimpleRouter()
 router.register("audit", audit.AuditViewSet)
 router.register("members", people.MemberViewSet)
 router.register("users", people.UserViewSet)
-router.register("tenants", people.TenantsViewSet)
+router.register("tenants", people.AllTenantsViewSet)
 
 urlpatterns = [
     path("schema/", SpectacularJSONAPIView.as_view(), name="schema"),

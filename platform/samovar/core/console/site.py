@@ -16,7 +16,7 @@ from unfold.sites import UnfoldAdminSite
 from samovar.core import dashboard
 from samovar.core.console.errors import refusal
 from samovar.core.console.home import home
-from samovar.core.console.tenancy import at_its_address
+from samovar.core.console.tenancy import redirect_to_tenant
 from samovar.core.dashboard import Section
 from samovar.core.errors import SamovarError
 from samovar.core.identity import caller_for_session, tenants_open_to
@@ -25,7 +25,7 @@ from samovar.core.people import audit_own_account
 from samovar.core.signin.password import SignInForm
 
 #: A browser holds the redirect that answers a form to this rule too, and Gitea may redirect further.
-leads_to_gitea = csp_replace({"form-action": None})
+allow_gitea_redirect = csp_replace({"form-action": None})
 
 
 def may_enter(user: Any) -> bool:
@@ -46,7 +46,7 @@ class ConsoleSite(UnfoldAdminSite):
         @wraps(view)
         def explaining(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
             try:
-                return at_its_address(request, view(request, *args, **kwargs))
+                return redirect_to_tenant(request, view(request, *args, **kwargs))
             except SamovarError as error:
                 return refusal(request, error)
 
@@ -69,7 +69,7 @@ class ConsoleSite(UnfoldAdminSite):
     def app_index(self, request: HttpRequest, app_label: str, extra_context: Any = None) -> HttpResponse:
         return redirect("admin:index")
 
-    @method_decorator(leads_to_gitea)
+    @method_decorator(allow_gitea_redirect)
     def login(self, request: HttpRequest, extra_context: Any = None) -> Any:
         if request.user.is_authenticated and not self.has_permission(request):
             return redirect("account")

@@ -49,7 +49,7 @@ def choose_tenant(request: HttpRequest, tenant_id: int) -> None:
         _enter(request, Tenant.objects.get(pk=tenant_id))
 
 
-def at_its_address(request: HttpRequest, response: HttpResponse) -> HttpResponse:
+def redirect_to_tenant(request: HttpRequest, response: HttpResponse) -> HttpResponse:
     """Send a browser on to the address that has the page's tenant. A script gets the page where it asked for it."""
     is_browsing = request.method == "GET" and "text/html" in request.headers.get("Accept", "")
     if is_browsing and isinstance(response, TemplateResponse) and vars(request)["asked_path"] != request.path:

@@ -94,7 +94,7 @@ class Reader:
 
 
 @contextmanager
-def verified(path: Path) -> Iterator[Reader]:
+def open_verified(path: Path) -> Iterator[Reader]:
     try:
         file = path.open("rb")
     except OSError as error:

@@ -24,7 +24,7 @@ from samovar.core.models import Installation, Tenant, Worker
 from samovar.core.models.workers import SILENCE
 from samovar.core.people import find_tenant
 from samovar.core.storage import database, schema, tables
-from samovar.core.storage.container import Manifest, Reader, verified
+from samovar.core.storage.container import Manifest, Reader, open_verified
 from samovar.home import write_private
 
 logger = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ _NOT_DATA = ("host-id", "secret.key", "local-url", "ca-bundle.pem", "*.lock", "b
 
 def restore(path: Path, *, files_only: bool = False) -> Manifest:
     """Nothing changes until the whole backup has been read and found sound. No file is ever overwritten."""
-    with verified(path) as backup:
+    with open_verified(path) as backup:
         manifest = backup.manifest
         if unknown := manifest.folders.keys() - parts().keys():
             message = f"The backup has a part that this version lacks: {min(unknown)}."
@@ -51,7 +51,7 @@ def restore(path: Path, *, files_only: bool = False) -> Manifest:
             _load(manifest.migrations, manifest.columns, manifest.last_ids, backup.table, manifest.secret_key)
             with transaction.atomic():
                 transaction.on_commit(finished)
-                _settle_in(manifest, rewound=True)
+                _finish_restore(manifest, rewound=True)
     return manifest
 
 
@@ -126,7 +126,7 @@ def _take_over_files(backup: Reader, path: Path) -> None:
     hint = "Mend that, delete gitea/repositories and first-password from this home, and run the restore again."
     _unpack(backup, hint=hint)
     with transaction.atomic():
-        _settle_in(backup.manifest, rewound=False)
+        _finish_restore(backup.manifest, rewound=False)
 
 
 def _adopt_key(key: str) -> None:
@@ -161,7 +161,7 @@ def _load(
                     tables.write(connection, table, columns[table], _rekeyed(rows(table), old_key))
                 else:
                     logger.warning("the table %s is not Samovar's, and is left out", table)
-            tables.go_on_from(connection, last_ids)
+            tables.continue_ids(connection, last_ids)
     except (DataError, IntegrityError) as error:
         cause = str(error).partition("\n")[0]
         hint = "Mend that row where it came from, and try again."
@@ -199,7 +199,7 @@ def _unpack(backup: Reader, *, hint: str) -> None:
             raise SamovarError("restore_failed", f"Cannot write {path}: {error.strerror}.", hint=hint) from None
 
 
-def _settle_in(manifest: Manifest, *, rewound: bool) -> None:
+def _finish_restore(manifest: Manifest, *, rewound: bool) -> None:
     for hook in hooks():
         hook(Restored(manifest.host, manifest.folders, rewound, manifest.made_at))
     tenant = find_tenant(Tenant.DEFAULT, create=True)

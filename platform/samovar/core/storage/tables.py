@@ -108,7 +108,7 @@ def last_ids(database: Database) -> dict[str, int]:
         return found
 
 
-def go_on_from(database: Database, ids: dict[str, int]) -> None:
+def continue_ids(database: Database, ids: dict[str, int]) -> None:
     with database.cursor() as cursor:
         if database.vendor == "sqlite":
             for table in set(names(database)) & set(ids):

@@ -7,7 +7,7 @@ from django.utils import timezone
 from samovar.core.identity import rights_of
 from samovar.core.management.base import SamovarCommand
 from samovar.core.models import Membership, Token, User
-from samovar.core.storage.container import verified
+from samovar.core.storage.container import open_verified
 from samovar.core.storage.restore import restore
 
 
@@ -26,7 +26,7 @@ class Command(SamovarCommand):
 
     def handle(self, *args: Any, file: Path, check: bool, files_only: bool, **options: Any) -> None:
         if check:
-            with verified(file.expanduser()) as backup:
+            with open_verified(file.expanduser()) as backup:
                 self.say(f"The backup of {backup.manifest.made_at:%F %R} UTC is sound.")
         else:
             manifest = restore(file.expanduser(), files_only=files_only)

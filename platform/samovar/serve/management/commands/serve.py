@@ -11,8 +11,8 @@ from samovar.core.errors import SamovarError
 from samovar.core.management.base import SamovarCommand, positive
 from samovar.core.models import Worker
 from samovar.core.web.address import public_url, remember_local_url
-from samovar.core.workers import sweep_a_last_time
-from samovar.serve.supervisor import ROLES, holding, supervise
+from samovar.core.workers import run_last_sweeps
+from samovar.serve.supervisor import ROLES, lock_roles, supervise
 
 logger = logging.getLogger("samovar.serve")
 
@@ -41,7 +41,7 @@ class Command(SamovarCommand):
         settings.MCP_ENABLED = mcp or settings.MCP_ENABLED
         self.check()
         _require_a_shared_broker()
-        with holding(roles):
+        with lock_roles(roles):
             self.serve(roles, host, port, web_workers)
 
     def serve(self, roles: Collection[str], host: str, port: int, web_workers: int) -> None:
@@ -63,7 +63,7 @@ class Command(SamovarCommand):
             children.append(["beat"])
         supervise(children, settings.DRAIN_SECONDS + STOP_MARGIN_SECONDS)
         if "worker" in roles:
-            sweep_a_last_time()
+            run_last_sweeps()
 
     def announce(self, message: str) -> None:
         if settings.LOG_FORMAT == "json":
