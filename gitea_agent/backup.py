@@ -75,7 +75,7 @@ def _skip_ids_that_name_folders() -> None:
     if connection.vendor == "postgresql":
         last = tables.last_ids(connection)
         named = [Repository._meta.db_table, Conversation._meta.db_table]
-        tables.go_on_from(connection, {table: last[table] + SKIPPED_IDS for table in named})
+        tables.continue_ids(connection, {table: last[table] + SKIPPED_IDS for table in named})
 
 
 def _distrust_what_was_under_way() -> None:
