@@ -1,7 +1,6 @@
 """Streamable HTTP: one stateless view, which answers each POST with plain JSON."""
 
 import logging
-import re
 import time
 from urllib.parse import urlsplit
 
@@ -21,11 +20,11 @@ from capabilities.oauth.consents import audience, challenge
 from samovar.core.errors import TooLarge
 from samovar.core.identity import Caller, bearer_secret, caller_for_token
 from samovar.core.web.bodies import read_body
+from samovar.core.web.middleware import REQUEST_ID
 from samovar.logs import log_context
 
 logger = logging.getLogger("samovar.request")
 
-_PLAIN_ID = re.compile(r"[A-Za-z0-9_.-]{8,64}")
 _FOR_BROWSERS = {
     "Access-Control-Allow-Methods": "POST",
     "Access-Control-Allow-Headers": "Authorization, Content-Type, Idempotency-Key, "
@@ -56,7 +55,7 @@ def bare_endpoint(request: HttpRequest) -> HttpResponse:
     calllog.start_batching()
     started, given = time.monotonic(), request.META.get("HTTP_X_REQUEST_ID", "")
     response = endpoint(request)
-    response["X-Request-ID"] = request_id = given if _PLAIN_ID.fullmatch(given) else new_request_id()
+    response["X-Request-ID"] = request_id = given if REQUEST_ID.fullmatch(given) else new_request_id()
     if response.status_code >= 400 and response.status_code != 429:  # The call log tells of a flood, once a minute.
         with log_context(requestId=request_id):
             logger.info("%s /mcp %d %.0f ms", request.method, response.status_code, (time.monotonic() - started) * 1000)

@@ -56,7 +56,7 @@ def consent(request: HttpRequest) -> HttpResponse:
     if not settings.MCP_ENABLED:
         raise Http404
     if not admin.site.has_permission(request):
-        return _refuse(request, _("You are not a member of any tenant. Ask an admin to add you."), 403)
+        return _page(request, 403, problem=_("You are not a member of any tenant. Ask an admin to add you."))
     server = get_oauthlib_core()
     # The toolkit reads the body as well as the query, and would let the form's fields override it.
     posted, request.POST = request.POST, type(request.POST)()
@@ -65,7 +65,7 @@ def consent(request: HttpRequest) -> HttpResponse:
             raise ValueError
         asked, credentials = server.validate_authorization_request(request)
     except (FatalClientError, ValueError):
-        return _refuse(request, _("This client is not registered, or not with the address that it names."), 400)
+        return _page(request, 400, problem=_("This client is not registered, or not with the address that it names."))
     except OAuthToolkitError as failure:
         error = failure.oauthlib_error
         return _send_back(request, error.redirect_uri, error.error, error.description)
@@ -85,8 +85,7 @@ def consent(request: HttpRequest) -> HttpResponse:
     form = ConsentForm(posted or None, user=request.user, asked=asked, initial=_initial(request, client, asked))
     if not form.is_valid():
         destination = urlsplit(redirect_uri)
-        shown = {"form": form, "client": client, "destination": f"{destination.scheme}://{destination.netloc}"}
-        return _page(request, shown)
+        return _page(request, form=form, client=client, destination=f"{destination.scheme}://{destination.netloc}")
     user: Any = request.user
     given = form.cleaned_data
     by = caller_for_user(user, given["tenant"])
@@ -114,10 +113,6 @@ def _send_back(request: HttpRequest, redirect_uri: str, error: str, description:
     return OAuth2ResponseRedirect(f"{redirect_uri}{'&' if '?' in redirect_uri else '?'}{query}", schemes)
 
 
-def _refuse(request: HttpRequest, problem: object, status: int) -> HttpResponse:
-    return _page(request, {"problem": problem}, status)
-
-
-def _page(request: HttpRequest, context: dict[str, Any], status: int = 200) -> HttpResponse:
+def _page(request: HttpRequest, status: int = 200, **context: Any) -> HttpResponse:
     context = {**admin.site.each_context(request), "title": _("Connect a client"), **context}
     return TemplateResponse(request, "capabilities/consent.html", context, status=status)

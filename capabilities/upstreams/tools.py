@@ -28,8 +28,7 @@ _SERVED = """
     WHERE t.tenant_id = %s AND t.problem = '' AND u.enabled AND t.enabled AND t.accepted_digest = t.offered_digest
 """
 
-_Stamp = tuple[Any, ...]
-_compiled: dict[int, tuple[_Stamp, Definition]] = {}
+_compiled: dict[int, tuple[tuple[Any, ...], Definition]] = {}
 
 
 def code_for(upstream: str, remote_name: str) -> str:

@@ -18,7 +18,6 @@ _GROUPS = {
     "The tool hub": ["token", "capabilities", "mcp", "upstream", "grant", "approval"],
     "People": ["user", "createsuperuser"],
 }
-_REST = "Look after it"
 
 
 def main() -> None:
@@ -44,7 +43,7 @@ def own_commands() -> dict[str, dict[str, BaseCommand]]:
     """By group. A command that no group names is in the last."""
     ours = {name: load_command_class(app, name) for name, app in sorted(get_commands().items()) if app in _OUR_APPS}
     groups = {title: {name: ours.pop(name) for name in names} for title, names in _GROUPS.items()}
-    return groups | {_REST: ours}
+    return groups | {"Look after it": ours}
 
 
 def usage() -> str:

@@ -16,7 +16,7 @@ from samovar.logs import log_context
 
 logger = logging.getLogger("samovar.request")
 
-_REQUEST_ID = re.compile(r"[A-Za-z0-9_.-]{8,64}")
+REQUEST_ID = re.compile(r"[A-Za-z0-9_.-]{8,64}")
 #: What REST's routes have beside their names: a group's expression, and the anchor.
 _PATTERN = re.compile(r"\(\?P(<\w+>)[^)]*\)|\$")
 _PROBES = ("/healthz", "/metrics")
@@ -28,7 +28,7 @@ class EdgeMiddleware:
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
         given = request.META.get("HTTP_X_REQUEST_ID", "")
-        request_id = given if _REQUEST_ID.fullmatch(given) else uuid.uuid4().hex
+        request_id = given if REQUEST_ID.fullmatch(given) else uuid.uuid4().hex
         with log_context(requestId=request_id):
             response = self._answer(request)
         response["X-Request-ID"] = request_id

@@ -30,17 +30,13 @@ def healthz(request: HttpRequest) -> JsonResponse:
 @require_safe
 def metrics(request: HttpRequest) -> HttpResponse:
     try:
-        _require_scraper(request)
+        secret = bearer_secret(request)
+        if not (settings.METRICS_TOKEN and constant_time_compare(secret, settings.METRICS_TOKEN)):
+            caller_for_token(secret).require(scopes.OPERATOR)
     except SamovarError as error:
         challenge = {"WWW-Authenticate": "Bearer"} if error.status == 401 else None
         return JsonResponse(error_body(error), status=error.status, headers=challenge)
     return HttpResponse(generate_latest(gauges.Collector()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
-
-
-def _require_scraper(request: HttpRequest) -> None:
-    secret = bearer_secret(request)
-    if not (settings.METRICS_TOKEN and constant_time_compare(secret, settings.METRICS_TOKEN)):
-        caller_for_token(secret).require(scopes.OPERATOR)
 
 
 def unavailable(request: HttpRequest) -> HttpResponse:
