@@ -10,7 +10,7 @@ from django.db import OperationalError, connection
 
 from capabilities import Behavior, Refusal, Shape, calllog, calls, capability, tasks
 from capabilities.capabilities import ping
-from capabilities.kernel import lanes
+from capabilities.kernel import execution
 from capabilities.limits import rate
 from capabilities.models import CallRecord, IdempotentCall
 from samovar.core.models import AuditEvent
@@ -52,7 +52,7 @@ def test_no_value_token_or_class_name_reaches_a_log_or_a_reply(mcp, offer, caplo
 @pytest.mark.django_db(transaction=True)
 def test_a_slow_executor_times_out_and_cannot_take_every_thread(mcp, offer, settings, monkeypatch):
     settings.CAPABILITY_CONCURRENCY = 6
-    monkeypatch.setattr(lanes, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(execution, "PATIENCE_SECONDS", 0)
     release, running = threading.Event(), []
 
     def hang(call, arguments):
@@ -75,8 +75,8 @@ def test_a_slow_executor_times_out_and_cannot_take_every_thread(mcp, offer, sett
 
 def test_a_full_lane_that_moves_is_waited_for(settings, monkeypatch):
     settings.CAPABILITY_CONCURRENCY = 1
-    monkeypatch.setattr(lanes, "PATIENCE_SECONDS", 280)
-    room = lanes.Lanes()
+    monkeypatch.setattr(execution, "PATIENCE_SECONDS", 280)
+    room = execution.Lanes()
     leave = room.enter("a")
     with ThreadPoolExecutor(8) as threads:
         waiting = [threads.submit(lambda: room.enter("a")()) for _ in range(8)]

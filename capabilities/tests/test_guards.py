@@ -7,7 +7,7 @@ import pytest
 from django.utils import timezone
 from mcp.shared.exceptions import ConnectionClosedError
 
-from capabilities.kernel import lanes
+from capabilities.kernel import execution
 from capabilities.kernel.documents import for_review
 from capabilities.kernel.errors import NotStarted
 from capabilities.kernel.schemas import check_references
@@ -98,7 +98,7 @@ def test_approvals_and_profiles_do_not_pass_to_another_server(tenant, monkeypatc
 
 def test_many_lanes_together_cannot_take_every_thread(settings):
     settings.CAPABILITY_CONCURRENCY = 2
-    room = lanes.Lanes()
+    room = execution.Lanes()
     leaves = [room.enter(lane) for lane in "abcdef"]
     with pytest.raises(NotStarted, match="busy"):
         room.enter("g")

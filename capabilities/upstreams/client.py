@@ -10,7 +10,7 @@ from capabilities.kernel import documents
 from capabilities.kernel.definitions import Content
 from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import ErrorCode, Refusal
-from capabilities.kernel.lanes import lanes
+from capabilities.kernel.execution import lanes
 from capabilities.upstreams.connection import MAX_ERROR_LENGTH, Connection, SessionLost, connection_to
 from capabilities.upstreams.target import Target
 from capabilities.upstreams.transports import GARBAGE, Fault
