@@ -24,7 +24,8 @@ def run(execute: Execute, script: str, seconds: float, show: Show = lambda outpu
         show(output)
         end = (end + output)[-OUTPUT_BYTES:]
 
-    status = execute(["/bin/sh", "-c", 'exec 2>&1; /bin/sh -ec "$1"', "sh", script], seconds, listen)
+    # It starts as the agent's own commands do.
+    status = execute(["/bin/sh", "-c", 'exec 2>&1; . "$BASH_ENV"; /bin/sh -ec "$1"', "sh", script], seconds, listen)
     return status, end.decode(errors="replace")
 
 
