@@ -5,7 +5,7 @@ import logging
 from django.conf import settings
 from django.db import transaction
 
-from memory_search import indexing
+from memory_search.indexing import sync
 from memory_search.models import Archive, LogFile, Source, new_stamp
 from samovar.core.backups.parts import Restored, on_restore
 
@@ -28,7 +28,5 @@ def follow_the_logs_from_here(restored: Restored) -> None:
 
 def _build_indexes() -> None:
     for tenant_id in Archive.objects.values_list("tenant", flat=True):
-        while indexing.catch_up(tenant_id, 10, wait=True):
-            logger.info(
-                "indexing, with %d sessions to go; if you stop this, the server goes on", indexing.lag(tenant_id)
-            )
+        while sync.catch_up(tenant_id, 10, wait=True):
+            logger.info("indexing, with %d sessions to go; if you stop this, the server goes on", sync.lag(tenant_id))

@@ -3,8 +3,8 @@
 from typing import Annotated, Literal
 
 from capabilities import Behavior, Param, Refusal, Shape, capability
+from memory_search.client.protocol import LONGEST_QUERY
 from memory_search.events import UNTRUSTED, Role, Tool, clip
-from memory_search.wire import LONGEST_QUERY
 from samovar.core import scopes
 from samovar.core.errors import SamovarError
 from samovar.core.identity import Caller
@@ -73,9 +73,9 @@ def search(
     """Search earlier agent sessions for how something was done or decided. Ask a question, or give an error message.
     The best sessions come first, with up to three hits each. Read around a hit with memory.read, and link to its url.
     """
-    from memory_search import search as searching
-    from memory_search.client.view import SnippetView
-    from memory_search.moments import shown
+    from memory_search.dates import shown
+    from memory_search.search import query as searching
+    from memory_search.search.snippets import SnippetView
 
     question = searching.Question(query, mode, limit, tool or "", project, role or "", session_id, since, until)
     try:
@@ -117,9 +117,9 @@ def read(
     """Read the conversation around a hit of memory.search. The result holds at most 12,000 characters, so long events
     are cut to their head and tail: ask with before=0 and after=0 to see more of one.
     """
-    from memory_search import access
-    from memory_search.moments import shown
-    from memory_search.transcripts import read_window, transcript_url
+    from memory_search.archive import access
+    from memory_search.archive.transcripts import read_window, transcript_url
+    from memory_search.dates import shown
     from samovar.core.web.address import public_url
 
     try:

@@ -4,7 +4,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from memory_search.models import Session, Source
-from memory_search.status import status
+from memory_search.search.status import status
 from samovar.core.checkup import Finding, Level, check
 from samovar.core.identity import caller_for_operator
 from samovar.core.models import Tenant

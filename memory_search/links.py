@@ -2,8 +2,8 @@ from collections.abc import Iterator
 
 from django.utils.translation import gettext as _
 
-from memory_search import access
-from memory_search.transcripts import transcript_url
+from memory_search.archive import access
+from memory_search.archive.transcripts import transcript_url
 from samovar.core import scopes
 from samovar.core.crosslinks import Link, provides
 from samovar.core.identity import Caller

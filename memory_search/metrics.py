@@ -1,8 +1,9 @@
 from django.conf import settings
 from django.db.models import Count, F, Sum
 
-from memory_search import collecting, indexing
-from memory_search.indexes import IndexFailed
+from memory_search.archive import collect
+from memory_search.indexing import sync
+from memory_search.indexing.files import IndexFailed
 from memory_search.models import Archive, Session
 from samovar.core.gauges import Rows, metric
 
@@ -16,7 +17,7 @@ def sessions() -> Rows:
 def index_lag() -> Rows:
     for tenant_id, slug in Archive.objects.values_list("tenant", "tenant__slug"):
         try:
-            behind = indexing.lag(tenant_id)
+            behind = sync.lag(tenant_id)
         except IndexFailed:
             behind = Session.objects.filter(tenant=tenant_id).count()
         yield settings.HOST_ID, slug, behind
@@ -24,5 +25,5 @@ def index_lag() -> Rows:
 
 @metric("log_unread_bytes", "host", help="Bytes of a machine's session logs that are not archived yet.")
 def unread_logs() -> Rows:
-    unread = dict(collecting.unread().values_list("host").annotate(left=Sum(F("size") - F("offset"))))
+    unread = dict(collect.unread().values_list("host").annotate(left=Sum(F("size") - F("offset"))))
     return [(host, max(left, 0)) for host, left in ({settings.HOST_ID: 0} | unread).items()]

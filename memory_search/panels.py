@@ -4,7 +4,7 @@ from django.urls import reverse
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from memory_search import access
+from memory_search.archive import access
 from samovar.core.dashboard import Page, Section, Step, add_pages, panel
 from samovar.core.identity import Caller
 from samovar.core.scopes import ADMIN, OPERATOR

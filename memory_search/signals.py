@@ -11,7 +11,7 @@ from samovar.core.models import Project, User
 @receiver(post_save, sender=Project)
 def _project_saved(instance: Project, created: bool, raw: bool, **signal: object) -> None:
     if not raw:
-        from memory_search.sharing import adopt_sessions
+        from memory_search.archive.sharing import adopt_sessions
 
         adopt_sessions(instance)
         if not created:

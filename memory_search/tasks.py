@@ -4,7 +4,8 @@ import logging
 
 from django.conf import settings
 
-from memory_search import collecting, indexes, indexing, reclaiming, remasking
+from memory_search.archive import collect, remask, space
+from memory_search.indexing import files, sync
 from memory_search.locks import exclusive
 from memory_search.models import Archive
 from samovar.celery import app, periodic, stopping, wake
@@ -21,36 +22,36 @@ LAST_ROUND_SECONDS = 5
 def sweep() -> None:
     with exclusive("scan", wait=False) as ours:
         if ours:
-            collecting.scan()
+            collect.scan()
     if stopping.is_set():  # its machine may never be back
-        collecting.collect_the_bots(LAST_ROUND_SECONDS)
+        collect.collect_the_bots(LAST_ROUND_SECONDS)
     advance()
 
 
 @periodic(600, every_host=True)
 def tidy() -> None:
-    collecting.scan_missed_agent_logs()
-    indexes.delete_orphans()
-    reclaiming.reclaim()
+    collect.scan_missed_agent_logs()
+    files.delete_orphans()
+    space.reclaim()
 
 
 @app.task
 def reclaim() -> None:
-    reclaiming.reclaim()
+    space.reclaim()
 
 
 @app.task
 def advance() -> None:
-    more = collecting.collect(TURN_SECONDS)
-    if remasking.due().exists():
+    more = collect.collect(TURN_SECONDS)
+    if remask.due().exists():
         with exclusive("mask", wait=False) as ours:
-            if ours and remasking.mask_again(TURN_SECONDS):
+            if ours and remask.mask_again(TURN_SECONDS):
                 more = True
             elif ours:
                 clear_up()
     for tenant_id in Archive.objects.values_list("tenant", flat=True):
         try:
-            more |= indexing.catch_up(tenant_id, TURN_SECONDS)
+            more |= sync.catch_up(tenant_id, TURN_SECONDS)
         except SamovarError as error:
             logger.error("tenant %s: %s", tenant_id, error.message)
     if more and not stopping.is_set():

@@ -5,10 +5,10 @@ from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 from unfold.widgets import UnfoldAdminTextInputWidget
 
+from memory_search.client.protocol import LONGEST_QUERY
+from memory_search.dates import parse_moment
 from memory_search.events import Role
 from memory_search.models import ToolName
-from memory_search.moments import parse_moment
-from memory_search.wire import LONGEST_QUERY
 from samovar.core.admin.pages import ConsoleForm
 from samovar.core.errors import SamovarError
 

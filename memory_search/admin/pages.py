@@ -12,16 +12,16 @@ from django.template.response import TemplateResponse
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_GET, require_http_methods
 
-from memory_search import access, sharing
 from memory_search.admin.forms import ROLE_LABELS, MoveForm, SearchForm, SourceForm
-from memory_search.archive import Sharing
+from memory_search.archive import access, sharing
+from memory_search.archive.sources import add_source, share_source
+from memory_search.archive.store import Sharing
 from memory_search.client.remote import Hit, SearchResult, call_remote, normalize_search, normalize_status
-from memory_search.client.view import group_hits, role_of, snippet_view
-from memory_search.local import LocalRemote
+from memory_search.dates import moment_of
 from memory_search.models import Source, ToolName
-from memory_search.moments import moment_of
 from memory_search.readers.folders import default_folders
-from memory_search.sources import add_source, share_source
+from memory_search.search.local import LocalRemote
+from memory_search.search.snippets import group_hits, role_of, snippet_view
 from memory_search.tasks import hurry
 from samovar.core import scopes
 from samovar.core.admin.pages import page, reporting_refusal

@@ -8,10 +8,10 @@ from django.urls import URLPattern, path
 from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
 
-from memory_search import access
-from memory_search.archive import Sharing
+from memory_search.archive import access
+from memory_search.archive.store import Sharing
+from memory_search.dates import moment_of
 from memory_search.models import Session
-from memory_search.moments import moment_of
 from samovar.core.admin.base import ReadOnlyTenantAdmin, restrict
 from samovar.core.console.tenancy import choose_tenant
 from samovar.core.identity import caller_for_session

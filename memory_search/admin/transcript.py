@@ -8,15 +8,15 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext as _
 
-from memory_search import access, sharing
 from memory_search.admin.forms import ROLE_LABELS, ShareForm
-from memory_search.archive import Sharing
-from memory_search.client.view import SnippetView
+from memory_search.archive import access, sharing
+from memory_search.archive.store import Sharing
+from memory_search.archive.transcripts import read_window, resume_command, transcript_url
+from memory_search.dates import moment_of
 from memory_search.events import LAST_SEQ, SUMMARY, TOOL_CALL, TOOL_RESULT, Event, clip
-from memory_search.index.spans import compute_spans
+from memory_search.fts.spans import compute_spans
 from memory_search.models import Session
-from memory_search.moments import moment_of
-from memory_search.transcripts import read_window, resume_command, transcript_url
+from memory_search.search.snippets import SnippetView
 from samovar.core.admin.pages import page
 from samovar.core.crosslinks import links_for
 from samovar.core.identity import Caller

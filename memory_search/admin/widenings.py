@@ -10,7 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 
-from memory_search import sharing
+from memory_search.archive import sharing
 from memory_search.models import Widening
 from samovar.core import scopes
 from samovar.core.admin.base import TenantAdmin

@@ -9,9 +9,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from memory_search import receiving
+from memory_search.archive import receive
+from memory_search.client.protocol import PUSH_BYTES, Asked, Cursors, Push, Shares, Withdrawal
 from memory_search.events import Event
-from memory_search.wire import PUSH_BYTES, Asked, Cursors, Push, Shares, Withdrawal
 from samovar.core import scopes
 from samovar.core.api.base import CallerMixin, validated
 from samovar.core.errors import SamovarError
@@ -61,7 +61,7 @@ class PushView(PushingView):
     )
     def get(self, request: Request) -> Response:
         """The git remotes of the tenant's repositories, whose sessions a push sends by default."""
-        return Response({"repositories": receiving.repositories(by=self.caller)})
+        return Response({"repositories": receive.repositories(by=self.caller)})
 
     @extend_schema(
         request={"application/json": _schema(Push)},
@@ -69,7 +69,7 @@ class PushView(PushingView):
     )
     def post(self, request: Request) -> Response:
         """Archive batches of events, all or none. At most 16 MiB."""
-        return Response({"ok": True, "stored": receiving.receive(self.body(Push), by=self.caller)})
+        return Response({"ok": True, "stored": receive.receive(self.body(Push), by=self.caller)})
 
 
 class PageSerializer(serializers.Serializer):
@@ -81,7 +81,7 @@ class SharesView(PushingView):
     def get(self, request: Request) -> Response:
         """The caller's pushed sessions that others see."""
         after = validated(PageSerializer, request.query_params)["after"]
-        return Response(msgspec.to_builtins(receiving.shares(after, by=self.caller)))
+        return Response(msgspec.to_builtins(receive.shares(after, by=self.caller)))
 
     @extend_schema(
         request={"application/json": _schema(Withdrawal)},
@@ -91,11 +91,11 @@ class SharesView(PushingView):
     )
     def post(self, request: Request) -> Response:
         """Narrow what a standing rule shared of these sessions."""
-        return Response({"ok": True, "withdrawn": receiving.withdraw(self.body(Withdrawal), by=self.caller)})
+        return Response({"ok": True, "withdrawn": receive.withdraw(self.body(Withdrawal), by=self.caller)})
 
 
 class CursorsView(PushingView):
     @extend_schema(request={"application/json": _schema(Asked)}, responses={200: _schema(Cursors)})
     def post(self, request: Request) -> Response:
         """Where the archive is in each of these sessions."""
-        return Response(msgspec.to_builtins(Cursors(receiving.negotiate(self.body(Asked), by=self.caller))))
+        return Response(msgspec.to_builtins(Cursors(receive.negotiate(self.body(Asked), by=self.caller))))

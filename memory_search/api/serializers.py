@@ -2,11 +2,11 @@ from typing import Any
 
 from rest_framework import serializers as s
 
-from memory_search.archive import Sharing
+from memory_search.archive.store import Sharing
+from memory_search.archive.transcripts import MOST_EVENTS, resume_command
+from memory_search.client.protocol import AUDIENCES, LONGEST_QUERY
 from memory_search.events import LAST_SEQ, ROLES, SURFACE_FILTERS
 from memory_search.models import Session, Source, ToolName, Widening
-from memory_search.transcripts import MOST_EVENTS, resume_command
-from memory_search.wire import AUDIENCES, LONGEST_QUERY
 from samovar.core.api.base import CamelCase, CamelCaseModel
 
 _DATE = "A day, an ISO 8601 time, or a while ago such as 7d. UTC unless it says otherwise."

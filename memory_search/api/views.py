@@ -12,11 +12,11 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from memory_search import access, sharing
 from memory_search.api import serializers
-from memory_search.local import LocalRemote
+from memory_search.archive import access, sharing
+from memory_search.archive.sources import add_source
 from memory_search.models import Session, Source, Widening
-from memory_search.sources import add_source
+from memory_search.search.local import LocalRemote
 from memory_search.tasks import hurry
 from samovar.core import scopes
 from samovar.core.api.base import CallerMixin, TenantViewSet, validated

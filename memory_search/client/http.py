@@ -7,7 +7,7 @@ from urllib.parse import quote
 import httpx2
 import msgspec
 
-from memory_search.wire import check_length
+from memory_search.client.protocol import check_length
 from samovar.core.errors import SamovarError
 from samovar.core.outbound import tls_context
 

@@ -11,11 +11,22 @@ import msgspec
 from django.conf import settings
 
 from memory_search.client.http import HttpRemote
+from memory_search.client.protocol import (
+    PUSH_SESSIONS,
+    Asked,
+    Audience,
+    Cursors,
+    Name,
+    Push,
+    Shared,
+    Shares,
+    Standing,
+    Withdrawal,
+)
 from memory_search.events import Batch, mark_of
 from memory_search.readers.base import UnreadableLog
 from memory_search.readers.folders import Found, cause_of, find_logs
 from memory_search.readers.logs import Cursor, Key, Log, open_log, weight_of
-from memory_search.wire import PUSH_SESSIONS, Asked, Audience, Cursors, Name, Push, Shared, Shares, Standing, Withdrawal
 from samovar.core.errors import SamovarError
 from samovar.home import write_private
 

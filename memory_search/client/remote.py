@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from memory_search.index.spans import Span
+from memory_search.fts.spans import Span
 
 Method = Literal["search", "status", "reindex", "setDbPath"]
 Phase = Literal["ready", "indexing", "degraded", "error", "unknown"]

@@ -68,13 +68,14 @@ class MemoryCommand(SamovarCommand):
         """With ``refresh``, the logs are read first if no worker is doing so."""
         if not self.needs_database(options):
             return self.server()
-        from memory_search import collecting, indexing, sources
-        from memory_search.local import LocalRemote
+        from memory_search.archive import collect, sources
+        from memory_search.indexing import sync
+        from memory_search.search.local import LocalRemote
 
         caller = self.caller(options)
-        if refresh and not indexing.is_followed():
-            collecting.scan()
-            collecting.scan_missed_agent_logs()
+        if refresh and not sync.is_followed():
+            collect.scan()
+            collect.scan_missed_agent_logs()
             sources.bring_up_to_date(caller.tenant_id, self.progress)
         return LocalRemote(caller)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from memory_search.client.remote import IndexStatus
-from memory_search.moments import shown
+from memory_search.dates import shown
 from samovar.core.text import printable
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 from django.core.management import call_command
 
-from memory_search import indexes
-from memory_search.index.indexer import create_search_index
+from memory_search.fts.engine import create_search_index
+from memory_search.indexing import files
 from samovar.core.models import Project
 
 SAMPLES = Path(__file__).parents[3] / "shared" / "samples" / "sessions"
@@ -19,7 +19,7 @@ def own_home(settings, tmp_path):
     settings.CODEX_HOME = settings.HOME / "codex"
     settings.HOME.mkdir()
     yield
-    indexes.close_idle()
+    files.close_idle()
 
 
 @pytest.fixture

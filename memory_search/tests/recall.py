@@ -6,10 +6,10 @@ from pathlib import Path
 
 import apsw
 
-from memory_search.index.indexer import create_search_index
-from memory_search.index.records import IndexRecord
-from memory_search.index.terms import terms_of
-from memory_search.index.tokenizer import CJK_RUN, pairs, word_text
+from memory_search.fts.engine import create_search_index
+from memory_search.fts.records import IndexRecord
+from memory_search.fts.terms import terms_of
+from memory_search.fts.tokenizer import CJK_RUN, pairs, word_text
 
 FOLDER = Path(__file__).parents[2] / "fixtures" / "recall"
 TYPES = {"U": "user/message", "A": "assistant/message", "T": "tool/result"}

@@ -8,12 +8,15 @@ from django.core.management import CommandError
 from django.utils import timezone
 
 from capabilities.calls import invoke
-from memory_search import collecting, indexes, indexing, search, tasks
+from memory_search import tasks
+from memory_search.archive import collect
+from memory_search.archive.receive import receive
 from memory_search.capabilities import OUTPUT_BUDGET
-from memory_search.local import LocalRemote
+from memory_search.client.protocol import Push
+from memory_search.indexing import files, sync
 from memory_search.models import Session, Source
 from memory_search.readers.logs import open_log
-from memory_search.receiving import receive
+from memory_search.search.local import LocalRemote
 from memory_search.tests.logs import (
     T0,
     append,
@@ -25,7 +28,6 @@ from memory_search.tests.logs import (
     dsh_message,
     write,
 )
-from memory_search.wire import Push
 from samovar.core.crosslinks import links_for
 from samovar.core.errors import Forbidden, NotFound
 from samovar.core.identity import Binding, Caller, caller_for_user
@@ -193,7 +195,7 @@ def test_a_host_that_lags_says_so_and_shows_nothing_that_was_withdrawn(world, ru
     LocalRemote(world["ann"]).share("laptop", ["tenant"], "")
     settings.HOME, settings.HOST_ID = tmp_path / "second", "second"
     with monkeypatch.context() as frozen:
-        frozen.setattr(search.indexing, "catch_up", lambda *arguments, **options: False)
+        frozen.setattr(sync, "catch_up", lambda *arguments, **options: False)
         assert LocalRemote(world["bob"]).search({"query": "payment"})["catchingUp"]
         assert (run.status()["sessionsBehind"], run.status()["complete"]) == (4, False)
     tasks.sweep()
@@ -204,7 +206,7 @@ def test_a_host_that_lags_says_so_and_shows_nothing_that_was_withdrawn(world, ru
     LocalRemote(world["ann"]).share("laptop", [], "")
     run("sessions", "remove", "bot-vault")
     settings.HOME, settings.HOST_ID = second
-    monkeypatch.setattr(indexing, "catch_up", lambda *arguments, **options: False)
+    monkeypatch.setattr(sync, "catch_up", lambda *arguments, **options: False)
     assert seen_by(world["bob"]) == {"bot-shop", "folder"}
 
 
@@ -235,7 +237,7 @@ def test_a_log_that_was_announced_long_ago_or_never_written(run, project, bot_lo
 def test_a_bots_unread_log_waits_only_while_its_host_lives(run, project, bot_log, settings):
     here, settings.HOST_ID = settings.HOST_ID, "retired"
     bot_log(project("acme/shop"), "bot-shop", "payment", host="retired")
-    collecting.scan()
+    collect.scan()
     settings.HOST_ID = here
     Worker.objects.create(host="retired", queue="local", seen_at=timezone.now().replace(year=2096))
     assert run("sessions", "status").out.startswith("Still indexing")
@@ -246,7 +248,7 @@ def test_a_bots_unread_log_waits_only_while_its_host_lives(run, project, bot_log
 def test_a_sweep_archives_the_last_turn_though_its_worker_is_stopping(project, bot_log, monkeypatch):
     bot_log(project("acme/shop"), "bot-shop", "payment", "fixed")
     (stopping := threading.Event()).set()
-    for module in (collecting, indexing, tasks):
+    for module in (collect, sync, tasks):
         monkeypatch.setattr(module, "stopping", stopping)
     tasks.sweep()
     assert Session.objects.get().event_count == 2
@@ -254,7 +256,7 @@ def test_a_sweep_archives_the_last_turn_though_its_worker_is_stopping(project, b
 
 def test_a_deleted_tenant_leaves_no_index(run, logs):
     run("sessions", "add", claude_log(logs, "a", "word"), "--tenant", "other")
-    file = indexes.path_of(find_tenant("other").pk)
+    file = files.path_of(find_tenant("other").pk)
     tasks.tidy()
     assert file.exists()
     find_tenant("other").delete()

@@ -3,8 +3,8 @@ from unittest.mock import Mock
 import pytest
 
 from memory_search.client.remote import Hit, call_remote, normalize_search, normalize_status
-from memory_search.client.view import SnippetView, group_hits, role_of, snippet_view
-from memory_search.index.spans import merge_ranges, shift_spans
+from memory_search.fts.spans import merge_ranges, shift_spans
+from memory_search.search.snippets import SnippetView, group_hits, role_of, snippet_view
 
 
 @pytest.mark.parametrize(

@@ -3,13 +3,14 @@
 import pytest
 from rest_framework.test import APIClient
 
-from memory_search import sharing, tasks
+from memory_search import tasks
+from memory_search.archive import sharing
+from memory_search.archive.receive import receive
+from memory_search.archive.transcripts import transcript_url
+from memory_search.client.protocol import Push
 from memory_search.models import Archive, Chunk, Forgotten, Session, Source, Widening
 from memory_search.readers.logs import open_log
-from memory_search.receiving import receive
 from memory_search.tests.logs import claude_log
-from memory_search.transcripts import transcript_url
-from memory_search.wire import Push
 from samovar.core.identity import caller_for_user
 
 PAGES, RECALL, REST = "/admin/memory_search/session/", "/admin/memory_search/widening/", "/api/v1/memory/"

@@ -10,8 +10,9 @@ from django.core.management import CommandError
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memory_search import collecting, indexing
+from memory_search.archive import collect
 from memory_search.events import LAST_SEQ
+from memory_search.indexing import sync
 from memory_search.models import Chunk
 from memory_search.readers import folders
 from memory_search.readers import logs as reading
@@ -207,7 +208,7 @@ def test_a_later_compaction_drops_text_unless_it_is_to_be_kept(run, logs):
 )
 def test_indexing_bit_by_bit_equals_indexing_afresh(run, tmp_path_factory, monkeypatch, messages, cuts, kind):
     monkeypatch.setattr(reading, "BATCH_CHARACTERS", 300)
-    monkeypatch.setattr(indexing, "_BYTES_AT_ONCE", 200)
+    monkeypatch.setattr(sync, "_BYTES_AT_ONCE", 200)
     records = [dsh_header(), dsh_message(0, "word")]
     for seq, (text, compacts) in enumerate(messages, 1):
         records.append(dsh_message(seq, text, replaces=(seq - 1, seq - 1) if compacts else None))
@@ -231,12 +232,12 @@ def test_indexing_bit_by_bit_equals_indexing_afresh(run, tmp_path_factory, monke
 
 def test_a_job_that_runs_out_of_time_goes_on_where_it_stopped(run, logs, operator, monkeypatch):
     monkeypatch.setattr(reading, "BATCH_CHARACTERS", 500)
-    monkeypatch.setattr(collecting, "_WEIGHT_AT_ONCE", 1)
+    monkeypatch.setattr(collect, "_WEIGHT_AT_ONCE", 1)
     run("sessions", "add", claude_log(logs, "small", "x").parent)
     claude_log(logs, "large", *(f"word {n}" for n in range(50)))
     append(logs / "small.jsonl", [claude("live")])
-    collecting.scan()
-    assert collecting.collect(0) and collecting.collect(0)
+    collect.scan()
+    assert collect.collect(0) and collect.collect(0)
     status = run.status()
     assert (run.texts("live", "--limit", 1), status["building"], 2 < status["archivedEvents"] < 52) == (
         ["live"],

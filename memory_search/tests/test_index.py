@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memory_search.index import literal
-from memory_search.index.indexer import create_search_index, upsert_records_cooperatively
-from memory_search.index.records import DOC_OVERHEAD, Filters, IndexRecord
-from memory_search.index.tokenizer import tokenize
+from memory_search.fts import literal
+from memory_search.fts.engine import create_search_index, upsert_records_cooperatively
+from memory_search.fts.records import DOC_OVERHEAD, Filters, IndexRecord
+from memory_search.fts.tokenizer import tokenize
 from memory_search.tests.logs import T0
 
 
@@ -229,7 +229,7 @@ def test_without_apsw_the_index_is_degraded_and_nothing_is_kept(tmp_path):
     program = (
         "import sys; sys.modules['apsw'] = None; import django; django.setup();"
         "import memory_search.urls, memory_search.tasks;"
-        "from memory_search.index.indexer import create_search_index as create;"
+        "from memory_search.fts.engine import create_search_index as create;"
         "print(create('index.db').status().degraded)"
     )
     environment = {"DJANGO_SETTINGS_MODULE": "samovar.settings", "SAMOVAR_HOME": str(tmp_path / "home")}

@@ -6,14 +6,15 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from memory_search import tasks, transcripts
+from memory_search import tasks
+from memory_search.archive import transcripts
+from memory_search.archive.receive import receive
+from memory_search.archive.transcripts import transcript_url
+from memory_search.client.protocol import Push
 from memory_search.events import USER, Batch, Event, mark_of
 from memory_search.models import Session, Source, Widening
 from memory_search.readers.logs import open_log
-from memory_search.receiving import receive
 from memory_search.tests.logs import T0, claude_log, codex_log
-from memory_search.transcripts import transcript_url
-from memory_search.wire import Push
 from samovar.core import crosslinks
 from samovar.core.identity import caller_for_user
 from samovar.core.models import AgentLog, AuditEvent

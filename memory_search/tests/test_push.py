@@ -9,12 +9,12 @@ import pytest
 from django.core.management import CommandError
 from django.test import Client
 
-from memory_search import receiving
+from memory_search.archive import receive
 from memory_search.client import push
+from memory_search.client.protocol import PUSH_BYTES, Push
 from memory_search.models import Session
 from memory_search.readers import logs as reading
 from memory_search.tests.logs import append, claude_log, codex_log, codex_message
-from memory_search.wire import PUSH_BYTES, Push
 from samovar.core.tokens import create_token, revoke_token, rotate_token
 
 SHOP = "ssh://git@git.example.com:2222/acme/shop.git"
@@ -200,7 +200,7 @@ def shared_now():
 
 
 def test_share_none_withdraws_all_that_the_rule_shared(run, logs, ann, monkeypatch, tmp_path):
-    monkeypatch.setattr(receiving, "PUSH_SESSIONS", 2)
+    monkeypatch.setattr(receive, "PUSH_SESSIONS", 2)
     for variable in ("DSH_HOME", "CODEX_HOME", "CLAUDE_CONFIG_DIR"):
         monkeypatch.setenv(variable, str(tmp_path / "nowhere"))
     gone = codex_log(logs / "work", "gone", "word", remote=SHOP)

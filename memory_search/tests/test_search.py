@@ -4,8 +4,8 @@ import pytest
 from django.core.management import CommandError
 from django.db import connection
 
-from memory_search import indexes, indexing
-from memory_search.archive import events_in
+from memory_search.archive.store import events_in
+from memory_search.indexing import files, sync
 from memory_search.models import Chunk, Session
 from memory_search.readers import logs as reading
 from memory_search.tests.logs import T0, append, claude, claude_log, codex_log
@@ -113,16 +113,16 @@ def test_secrets_are_masked_before_anything_is_stored(run, logs):
 @pytest.mark.parametrize("alone", [False, True])
 def test_remove_really_forgets(run, logs, settings, monkeypatch, alone):
     log = claude_log(logs, "private", "zzyzxqplanted word")
-    monkeypatch.setattr("memory_search.index.sqlite._MERGED_PAGES", 1)
+    monkeypatch.setattr("memory_search.fts.sqlite._MERGED_PAGES", 1)
     if not alone:  # so many that FTS5 has no reason of its own to merge
         claude_log(logs, "other", *(f"word {n} {n * 7919} {n * 104729}" for n in range(1500)))
     run("sessions", "add", logs)
-    files = [*(settings.HOME / "memory").iterdir()]
+    paths = [*(settings.HOME / "memory").iterdir()]
     if connection.vendor == "sqlite":
-        files += type(logs)(connection.settings_dict["NAME"]).parent.glob("test.db*")
-    assert sum(b"zzyzxqplanted" in file.read_bytes() for file in files) >= 1
+        paths += type(logs)(connection.settings_dict["NAME"]).parent.glob("test.db*")
+    assert sum(b"zzyzxqplanted" in file.read_bytes() for file in paths) >= 1
     run("sessions", "remove", "private")
-    assert [file.name for file in files if file.exists() and b"zyzxqplanted" in file.read_bytes()] == []
+    assert [file.name for file in paths if file.exists() and b"zyzxqplanted" in file.read_bytes()] == []
     append(log, [claude("zzyzxqplanted again")])
     run("sessions", "reindex")
     assert (run.hits("zzyzxqplanted"), run.status()["complete"]) == ([], True)
@@ -151,20 +151,20 @@ def test_what_the_budget_hides_is_said_and_can_be_had_back(added, run, settings)
 def test_a_lost_index_is_built_again_from_the_archive(added, run, logs, tenant, damage):
     for log in logs.iterdir():
         log.unlink()
-    indexes.close_idle()
-    damage(indexes.path_of(tenant.pk))
+    files.close_idle()
+    damage(files.path_of(tenant.pk))
     assert len(run.hits("word")) == 3
 
 
 def test_an_index_that_cannot_be_opened_is_kept_in_memory(added, run, api, tenant):
-    indexes.close_idle()
-    indexes.path_of(tenant.pk).unlink()
-    indexes.path_of(tenant.pk).mkdir()
+    files.close_idle()
+    files.path_of(tenant.pk).unlink()
+    files.path_of(tenant.pk).mkdir()
     assert len(api("memory:read").get(SEARCH, {"query": "word"}).json()["hits"]) == 3
     assert run.status()["degraded"]
     with pytest.raises(CommandError, match="sessions"):
         run("doctor", "sessions")
-    indexes.path_of(tenant.pk).rmdir()
+    files.path_of(tenant.pk).rmdir()
     assert (len(run.hits("word")), run.status()["degraded"]) == (3, False)
 
 
@@ -178,7 +178,7 @@ def test_only_the_operator_moves_the_index_and_nothing_is_lost(added, run, api, 
         assert operator.post(route, {"path": str(path)}).status_code == status
     moved = operator.post(route, {"path": str(target)}).json()
     assert (moved["dbPath"], moved["indexedDocs"], taken.read_text()) == (str(target), 3, "mine")
-    assert (indexes.default_path(tenant.pk).exists(), indexing.lag(tenant.pk)) == (False, 0)
+    assert (files.default_path(tenant.pk).exists(), sync.lag(tenant.pk)) == (False, 0)
     run("sessions", "move-index")
     assert (len(run.hits("word")), target.exists()) == (3, False)
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memory_search.index.spans import build_snippet, compute_spans
-from memory_search.index.terms import MOST_TERMS, terms_of
-from memory_search.index.tokenizer import CJK_RUN, build_fts_query, fold, tokenize
+from memory_search.fts.spans import build_snippet, compute_spans
+from memory_search.fts.terms import MOST_TERMS, terms_of
+from memory_search.fts.tokenizer import CJK_RUN, build_fts_query, fold, tokenize
 
 
 @pytest.mark.parametrize(

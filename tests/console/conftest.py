@@ -3,7 +3,7 @@ import pytest
 from capabilities.limits import rate
 from capabilities.tests.scripted import ScriptedUpstream
 from capabilities.upstreams import connection
-from memory_search import indexes
+from memory_search.indexing import files
 from samovar.core.models import User
 from tests.console.world import World
 
@@ -25,7 +25,7 @@ def furnish(db, server, settings, tmp_path):
     settings.MCP_ENABLED = True
     rate.forget()
     yield lambda slug="default", **options: World(slug, server, tmp_path, **options)
-    indexes.close_idle()
+    files.close_idle()
 
 
 @pytest.fixture

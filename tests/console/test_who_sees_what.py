@@ -16,15 +16,17 @@ from gitea_agent.repositories import readers
 from gitea_agent.repositories.connect import adopt
 from gitea_agent.run.journal import register_log
 from gitea_agent.tests import offline
-from memory_search import indexes, sharing, sources, tasks
-from memory_search.archive import Sharing
-from memory_search.local import LocalRemote
+from memory_search import tasks
+from memory_search.archive import sharing, sources
+from memory_search.archive.receive import receive
+from memory_search.archive.store import Sharing
+from memory_search.archive.transcripts import transcript_url
+from memory_search.client.protocol import Push
+from memory_search.indexing import files
 from memory_search.models import Session
 from memory_search.readers.logs import open_log
-from memory_search.receiving import receive
+from memory_search.search.local import LocalRemote
 from memory_search.tests.logs import codex_log
-from memory_search.transcripts import transcript_url
-from memory_search.wire import Push
 from samovar.core.identity import Binding, caller_for_token
 from samovar.core.management.base import operator_in
 from samovar.core.tokens import create_bound_token, create_token
@@ -142,7 +144,7 @@ def relay(gitea):
 def team(gitea, relay, repos, operator, member, settings, tmp_path):
     settings.HOME, settings.CODEX_HOME, settings.MCP_ENABLED = tmp_path, tmp_path / "codex", True
     yield Team(gitea, relay.url, repos, operator, member, settings, tmp_path)
-    indexes.close_idle()
+    files.close_idle()
 
 
 def named_in(text):

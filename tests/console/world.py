@@ -18,8 +18,8 @@ from gitea_agent.queue.entry import conversation_for, enqueue
 from gitea_agent.queue.transitions import move
 from gitea_agent.states import State
 from gitea_agent.triggers import Subject, Trigger, as_json
-from memory_search import sharing, sources
-from memory_search.archive import Sharing
+from memory_search.archive import sharing, sources
+from memory_search.archive.store import Sharing
 from memory_search.models import Session
 from memory_search.tests.logs import claude_log
 from samovar.core.management.base import operator_in

@@ -3,10 +3,10 @@ from argparse import ArgumentParser
 from typing import Any
 
 from memory_search.client.remote import Hit, SearchResult, call_remote, normalize_search
-from memory_search.client.view import group_hits, role_of, snippet_view
+from memory_search.dates import shown
 from memory_search.events import ROLES, SURFACE_FILTERS
 from memory_search.management.base import MemoryCommand, add_audience_options, add_session_filters, harmless
-from memory_search.moments import shown
+from memory_search.search.snippets import group_hits, role_of, snippet_view
 from samovar.core.errors import SamovarError
 from samovar.core.management.base import add_json_option, positive
 from samovar.core.text import printable, storable

@@ -8,16 +8,16 @@ from typing import Any
 
 from django.conf import settings
 
-from memory_search import access
-from memory_search.archive import Sharing
+from memory_search.archive import access
+from memory_search.archive.store import Sharing
+from memory_search.archive.transcripts import MOST_EVENTS
+from memory_search.client.protocol import AUDIENCES
 from memory_search.client.remote import call_remote, normalize_status
+from memory_search.dates import shown
 from memory_search.management.base import MemoryCommand, add_audience_options, add_session_filters, harmless
 from memory_search.management.reports import describe_push, describe_sharing, describe_status
 from memory_search.models import Source, Widening
-from memory_search.moments import shown
 from memory_search.readers.folders import checked_root, default_folders, full_path, no_logs
-from memory_search.transcripts import MOST_EVENTS
-from memory_search.wire import AUDIENCES
 from samovar.core.errors import NotFound, SamovarError
 from samovar.core.management.base import (
     CommandGroup,
@@ -103,7 +103,7 @@ class Command(MemoryCommand, CommandGroup):
 
     def add(self, path: str | None, tenant: str, keep_shadowed: bool | None, **options: Any) -> None:
         """Follow a log or a folder of logs on this machine, and return once it is indexed."""
-        from memory_search import sources
+        from memory_search.archive import sources
 
         roots = [checked_root(path)] if path else self._offer(options["yes"])
         by = operator_in(tenant, create=True)
@@ -234,7 +234,7 @@ class Command(MemoryCommand, CommandGroup):
 
     def remove(self, what: str, **options: Any) -> None:
         """Forget a session, or a log folder with all its sessions. The logs themselves are not touched."""
-        from memory_search import sharing, sources
+        from memory_search.archive import sharing, sources
 
         if not self.needs_database(options):
             self.server().remove(what)
@@ -257,7 +257,7 @@ class Command(MemoryCommand, CommandGroup):
 
     def widen(self, repo: str, reach: str, tenant: str, **options: Any) -> None:
         """Let a repository's agents recall more than its own sessions. They may quote all that they recall."""
-        from memory_search import sharing
+        from memory_search.archive import sharing
 
         by = operator_in(tenant)
         project = access.find_project(repo, by.tenant_id)
@@ -279,7 +279,7 @@ class Command(MemoryCommand, CommandGroup):
 
     def reindex(self, **options: Any) -> None:
         """Build the index again from the archive, on every machine. Search goes on meanwhile."""
-        from memory_search import sources
+        from memory_search.archive import sources
 
         call_remote(self.remote(options), "reindex")
         if self.needs_database(options):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from memory_search.index.tokenizer import fold
+from memory_search.fts.tokenizer import fold
 
 Span = tuple[int, int]
 

@@ -6,15 +6,16 @@ from typing import Any
 import msgspec
 from django.db.models import BooleanField, ExpressionWrapper, Q
 
-from memory_search import access, indexes, indexing
+from memory_search.archive import access
+from memory_search.archive.transcripts import transcript_url
+from memory_search.client.protocol import check_length
+from memory_search.dates import parse_moment
 from memory_search.events import LAST_SEQ
-from memory_search.index.records import Filters, SearchHit
-from memory_search.index.tokenizer import tokenize
+from memory_search.fts.records import Filters, SearchHit
+from memory_search.fts.tokenizer import tokenize
+from memory_search.indexing import files, sync
 from memory_search.models import Archive, Session
-from memory_search.moments import parse_moment
 from memory_search.recent import Recent
-from memory_search.transcripts import transcript_url
-from memory_search.wire import check_length
 from samovar.core import scopes
 from samovar.core.identity import Caller
 from samovar.core.web.address import public_url
@@ -52,8 +53,8 @@ def search(question: Question, *, by: Caller) -> dict[str, Any]:
         allowed = allowed_keys(archive, rule)
         filters = Filters(allowed, question.role or None, question.surface, since, until)
         limit = question.limit or (RANKED_LIMIT if question.mode == "ranked" else None)
-        with indexes.opened(by.tenant_id) as index:
-            result["catchingUp"] = not indexing.is_current(index, archive)
+        with files.opened(by.tenant_id) as index:
+            result["catchingUp"] = not sync.is_current(index, archive)
             matches = index.search(question.query, limit=limit, mode=question.mode, filters=filters)
             result["coverageSince"] = index.coverage_since(allowed)
         result |= {"hits": _described(matches.hits, rule), "truncated": matches.truncated}
@@ -69,13 +70,13 @@ def allowed_keys(archive: Archive, rule: Q) -> frozenset[str]:
 
 def keep_up(archive: Archive) -> None:
     """Take in a small change, so that a search sees what was just written. A large one is left to a worker."""
-    with indexes.opened(archive.tenant_id) as index:
-        changes, degraded = indexing.changes_behind(index, archive), index.degraded
+    with files.opened(archive.tenant_id) as index:
+        changes, degraded = sync.changes_behind(index, archive), index.degraded
     if not changes:
         return
-    alone = degraded or not indexing.is_followed()
+    alone = degraded or not sync.is_followed()
     if alone or changes <= _FEW_CHANGES:
-        indexing.catch_up(archive.tenant_id, _IN_PASSING_SECONDS, most_events=LAST_SEQ if alone else _FEW_EVENTS)
+        sync.catch_up(archive.tenant_id, _IN_PASSING_SECONDS, most_events=LAST_SEQ if alone else _FEW_EVENTS)
         archive.refresh_from_db()
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
-from memory_search.index.records import BUCKET_MS_BITS, SessionState
-from memory_search.index.store import Store
+from memory_search.fts.records import BUCKET_MS_BITS, SessionState
+from memory_search.fts.store import Store
 from memory_search.recent import Recent
 
 

@@ -12,9 +12,9 @@ from types import ModuleType
 from typing import Any
 
 from memory_search.events import SPEECH, clip
-from memory_search.index import literal, ranked, schema
-from memory_search.index.corpus import Corpus, corpus_for
-from memory_search.index.records import (
+from memory_search.fts import legacy, literal, ranked
+from memory_search.fts.corpus import Corpus, corpus_for
+from memory_search.fts.records import (
     DOC_OVERHEAD,
     Doc,
     Entry,
@@ -25,7 +25,7 @@ from memory_search.index.records import (
     Status,
     doc_id,
 )
-from memory_search.index.store import MemoryStore, Store
+from memory_search.fts.store import MemoryStore, Store
 
 DEFAULT_BUDGET = 2**30
 SPEECH_CHARACTERS = 8192
@@ -50,20 +50,20 @@ def create_search_index(
     if sqlite_module is None:
         return SearchIndex(MemoryStore(), max_index_bytes)
 
-    from memory_search.index.sqlite import SqliteStore
+    from memory_search.fts.sqlite import SqliteStore
 
     store = SqliteStore(db_path)
     index = SearchIndex(store, max_index_bytes)
     with store.reading():
-        if schema.is_current(store.db):
+        if legacy.is_current(store.db):
             return index
     with index.batch():
-        if not schema.is_current(store.db):  # another process may have come first
-            schema.start_anew(store.db)
-            upsert_records_cooperatively(index, schema.old_records(store.db))
-            for session_id, max_seq in schema.old_watermarks(store.db):
+        if not legacy.is_current(store.db):  # another process may have come first
+            legacy.start_anew(store.db)
+            upsert_records_cooperatively(index, legacy.old_records(store.db))
+            for session_id, max_seq in legacy.old_watermarks(store.db):
                 index.advance_session_watermark(session_id, max_seq)
-            schema.drop_old(store.db)
+            legacy.drop_old(store.db)
     return index
 
 

@@ -8,11 +8,12 @@ from django.db.models import Count, F, Q, Sum
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from memory_search import access, collecting, indexes, indexing
-from memory_search.archive import Sharing
+from memory_search.archive import access, collect
+from memory_search.archive.store import Sharing
+from memory_search.indexing import files, sync
 from memory_search.models import Archive, LogFile, Session, Source
 from memory_search.readers.logs import Cursor
-from memory_search.search import allowed_keys, keep_up
+from memory_search.search.query import allowed_keys, keep_up
 from samovar.core import scopes
 from samovar.core.identity import Caller
 
@@ -23,23 +24,23 @@ def status(*, by: Caller) -> dict[str, Any]:
     """Counts are of the sessions that the caller sees. Files are named to admins, the index's path to the operator."""
     by.require(scopes.MEMORY_READ)
     sources = list(Source.objects.filter(tenant_id=by.tenant_id).annotate(session_count=Count("sessions")))
-    followed = indexing.live_hosts()
+    followed = sync.live_hosts()
     if settings.HOST_ID not in followed:
-        collecting.scan()
+        collect.scan()
     rule = access.rule_for(by)
     if archive := Archive.objects.filter(tenant_id=by.tenant_id).first():
         keep_up(archive)
-    with indexes.opened(by.tenant_id) as index:
+    with files.opened(by.tenant_id) as index:
         state = index.status(allowed_keys(archive, rule) if archive else frozenset())
-        catching_up = archive is not None and not indexing.is_current(index, archive)
+        catching_up = archive is not None and not sync.is_current(index, archive)
 
     sessions = Session.objects.filter(rule)
     totals = sessions.aggregate(count=Count("pk"), events=Sum("event_count", default=0), bad=Sum("corrupt", default=0))
     hosts = {*followed, settings.HOST_ID}  # nobody will ever read on in the files of a host that is gone
-    files = LogFile.objects.filter(tenant_id=by.tenant_id, host__in=hosts)
-    unread = files & collecting.unread()
+    logs = LogFile.objects.filter(tenant_id=by.tenant_id, host__in=hosts)
+    unread = logs & collect.unread()
     waiting = unread.aggregate(files=Count("pk"), bytes=Sum(F("size") - F("offset"), default=0))
-    faults = files.aggregate(unreadable=Count("pk", filter=~Q(error="")), torn=Count("pk", filter=Q(torn=True)))
+    faults = logs.aggregate(unreadable=Count("pk", filter=~Q(error="")), torn=Count("pk", filter=Q(torn=True)))
     stranded = [source for source in sources if source.host not in hosts]
 
     manages = by.has(scopes.ADMIN) and not by.binding
@@ -48,7 +49,7 @@ def status(*, by: Caller) -> dict[str, Any]:
         for session in sessions.filter(corrupt__gt=0).defer("shadowed").order_by("-corrupt")[:NAMED_PROBLEMS]
     ]
     if manages:
-        faulty = files.filter(~Q(error="") | Q(torn=True)).order_by("torn", "path")[:NAMED_PROBLEMS]
+        faulty = logs.filter(~Q(error="") | Q(torn=True)).order_by("torn", "path")[:NAMED_PROBLEMS]
         problems += [
             _problem("unreadable", "", file.error, file.path)
             if file.error
@@ -67,7 +68,7 @@ def status(*, by: Caller) -> dict[str, Any]:
         "building": building,
         "complete": not building and not flawed,
         "catchingUp": catching_up,
-        "sessionsBehind": indexing.lag(by.tenant_id) if catching_up else 0,
+        "sessionsBehind": sync.lag(by.tenant_id) if catching_up else 0,
         "archivedSessions": totals["count"],
         "archivedEvents": totals["events"],
         "pendingFiles": waiting["files"],
@@ -78,8 +79,8 @@ def status(*, by: Caller) -> dict[str, Any]:
         "problems": problems,
         "sources": [_source(source, source.session_count, followed) for source in sources if manages],
         "host": settings.HOST_ID,
-        "dbPath": str(indexes.path_of(by.tenant_id)) if operates else None,
-        "defaultDbPath": str(indexes.default_path(by.tenant_id)) if operates else None,
+        "dbPath": str(files.path_of(by.tenant_id)) if operates else None,
+        "defaultDbPath": str(files.default_path(by.tenant_id)) if operates else None,
     }
 
 

@@ -11,11 +11,11 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from memory_search.events import SPEECH
-from memory_search.index.corpus import Corpus
-from memory_search.index.records import BUCKET_SHIFT, SLOT_MASK, SLOT_SHIFT, Doc, Filters
-from memory_search.index.store import Scope, Store
-from memory_search.index.terms import terms_of
-from memory_search.index.tokenizer import CJK_RUN, word_text
+from memory_search.fts.corpus import Corpus
+from memory_search.fts.records import BUCKET_SHIFT, SLOT_MASK, SLOT_SHIFT, Doc, Filters
+from memory_search.fts.store import Scope, Store
+from memory_search.fts.terms import terms_of
+from memory_search.fts.tokenizer import CJK_RUN, word_text
 
 K1 = 1.2
 SESSION_B = 0.75

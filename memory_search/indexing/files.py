@@ -12,8 +12,8 @@ from pathlib import Path
 from django.conf import settings
 from django.utils.translation import gettext as _
 
-from memory_search.index.indexer import SearchIndex, create_search_index
-from memory_search.index.store import IndexDamaged, IndexUnavailable
+from memory_search.fts.engine import SearchIndex, create_search_index
+from memory_search.fts.store import IndexDamaged, IndexUnavailable
 from memory_search.locks import exclusive, memory_folder
 from samovar.core import scopes
 from samovar.core.audit import audit

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from memory_search.events import LAST_TIME
-from memory_search.index.records import IndexRecord
+from memory_search.fts.records import IndexRecord
 
 if TYPE_CHECKING:
     from apsw import Connection

@@ -15,8 +15,8 @@ from django.db import transaction
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
-from memory_search import archive
-from memory_search.archive import Origin
+from memory_search.archive import store
+from memory_search.archive.store import Origin
 from memory_search.events import Batch
 from memory_search.locks import exclusive
 from memory_search.models import SOURCE, Forgotten, LogFile, Session, Source
@@ -200,7 +200,7 @@ class _Pass:
 
     def _store(self) -> None:
         if self.deliveries:
-            archive.store(self.tenant_id, self.deliveries)
+            store.store(self.tenant_id, self.deliveries)
         # A crash just here only means that these files are looked at again, and nothing new is found in them.
         with transaction.atomic():
             kept = set(LogFile.objects.filter(pk__in=[file.pk for file in self.files]).values_list("pk", flat=True))

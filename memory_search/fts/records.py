@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from memory_search.events import Role, role_for
-from memory_search.index.spans import Span, window
+from memory_search.fts.spans import Span, window
 
 #: What a document counts towards the budget beside its text.
 DOC_OVERHEAD = 128

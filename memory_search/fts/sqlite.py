@@ -11,18 +11,9 @@ import apsw
 import msgspec
 
 from memory_search.events import LAST_SEQ, ROLE_BY_TYPE
-from memory_search.index.records import (
-    BUCKET_SHIFT,
-    SEQ_MASK,
-    SLOT_MASK,
-    SLOT_SHIFT,
-    Doc,
-    Entry,
-    SessionState,
-    doc_id,
-)
-from memory_search.index.store import IndexDamaged, IndexUnavailable, Query, Scope
-from memory_search.index.tokenizer import token_text
+from memory_search.fts.records import BUCKET_SHIFT, SEQ_MASK, SLOT_MASK, SLOT_SHIFT, Doc, Entry, SessionState, doc_id
+from memory_search.fts.store import IndexDamaged, IndexUnavailable, Query, Scope
+from memory_search.fts.tokenizer import token_text
 
 _BUSY_MS = 60_000
 _MERGED_PAGES = 500

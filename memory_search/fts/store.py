@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from memory_search.events import role_for
-from memory_search.index.records import Doc, Entry, Filters, SessionState
-from memory_search.index.tokenizer import tokenize
+from memory_search.fts.records import Doc, Entry, Filters, SessionState
+from memory_search.fts.tokenizer import tokenize
 
 #: A document matches if it has one token of each group.
 Query = Sequence[Sequence[str]]

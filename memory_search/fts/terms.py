@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import Stemmer
 
-from memory_search.index.tokenizer import CJK_RUN, pairs, tokenize
+from memory_search.fts.tokenizer import CJK_RUN, pairs, tokenize
 
 MOST_TERMS = 48
 

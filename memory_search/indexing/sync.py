@@ -10,11 +10,11 @@ from typing import NamedTuple
 from django.conf import settings
 from django.db.models import Q
 
-from memory_search import indexes
-from memory_search.archive import changing
+from memory_search.archive.store import changing
 from memory_search.events import events_in
-from memory_search.index.indexer import SearchIndex
-from memory_search.index.records import IndexRecord, SessionState
+from memory_search.fts.engine import SearchIndex
+from memory_search.fts.records import IndexRecord, SessionState
+from memory_search.indexing import files
 from memory_search.locks import exclusive
 from memory_search.models import Archive, Chunk, Session
 from samovar.celery import stopping
@@ -74,7 +74,7 @@ def lag(tenant_id: int) -> int:
     archive = Archive.objects.filter(tenant_id=tenant_id).first()
     if archive is None:
         return 0
-    with indexes.opened(tenant_id) as index:
+    with files.opened(tenant_id) as index:
         return 0 if is_current(index, archive) else len(_behind(index, archive))
 
 
@@ -83,7 +83,7 @@ def catch_up(tenant_id: int, seconds: float, *, wait: bool = False, most_events:
     archive = Archive.objects.filter(tenant_id=tenant_id).first()
     if archive is None:
         return False
-    with indexes.opened(tenant_id) as index:
+    with files.opened(tenant_id) as index:
         degraded = index.degraded
         if is_current(index, archive) and not index.note("erase"):
             return False
@@ -93,7 +93,7 @@ def catch_up(tenant_id: int, seconds: float, *, wait: bool = False, most_events:
         return stopping.is_set() or time.monotonic() > deadline
 
     lock = nullcontext(True) if degraded else exclusive(f"index-{tenant_id}", wait=wait)
-    with lock as ours, indexes.opened(tenant_id) as index, index.store.reading() if degraded else nullcontext():
+    with lock as ours, files.opened(tenant_id) as index, index.store.reading() if degraded else nullcontext():
         if not ours:
             return False
         archive.refresh_from_db()

@@ -7,13 +7,13 @@ both kinds of score can join ``RETRIEVERS``, and is scaled and added in the same
 from collections import Counter, defaultdict
 from collections.abc import Callable
 
-from memory_search.index import bm25
-from memory_search.index.bm25 import Evidence
-from memory_search.index.corpus import Corpus
-from memory_search.index.records import Doc, Filters, Matches, SearchHit
-from memory_search.index.spans import Span, merge_ranges
-from memory_search.index.store import Store
-from memory_search.index.tokenizer import fold
+from memory_search.fts import bm25
+from memory_search.fts.bm25 import Evidence
+from memory_search.fts.corpus import Corpus
+from memory_search.fts.records import Doc, Filters, Matches, SearchHit
+from memory_search.fts.spans import Span, merge_ranges
+from memory_search.fts.store import Store
+from memory_search.fts.tokenizer import fold
 
 HITS_PER_SESSION = 3
 

@@ -5,8 +5,8 @@ import time
 import msgspec
 from django.db.models import F, QuerySet
 
-from memory_search import reclaiming
-from memory_search.archive import changing, chunk_of
+from memory_search.archive import space
+from memory_search.archive.store import changing, chunk_of
 from memory_search.events import events_in
 from memory_search.models import Archive, Chunk, Session, masking_revision
 from memory_search.readers.logs import Cursor
@@ -108,4 +108,4 @@ def _finish(archive: Archive, progress: Progress) -> None:
     archive.masked, archive.masking = progress.rules, {}
     if progress.any_changed:
         archive.erasures += 1
-        archive.freed = reclaiming.EVERYTHING
+        archive.freed = space.EVERYTHING

@@ -4,11 +4,11 @@ import time
 from collections.abc import Iterator
 from itertools import islice
 
-from memory_search.index.corpus import Corpus
-from memory_search.index.records import BUCKET_SHIFT, Doc, Filters, Matches, SearchHit
-from memory_search.index.spans import find_spans, pieces_of
-from memory_search.index.store import Query, Scope, Store
-from memory_search.index.tokenizer import CJK_RUN, fold, tokenize
+from memory_search.fts.corpus import Corpus
+from memory_search.fts.records import BUCKET_SHIFT, Doc, Filters, Matches, SearchHit
+from memory_search.fts.spans import find_spans, pieces_of
+from memory_search.fts.store import Query, Scope, Store
+from memory_search.fts.tokenizer import CJK_RUN, fold, tokenize
 
 FIRST_CANDIDATES = 128
 MOST_CANDIDATES = 2048

@@ -4,13 +4,13 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from memory_search import access, archive
-from memory_search.archive import Origin, Sharing
+from memory_search.archive import access, store
+from memory_search.archive.parts import with_parts
+from memory_search.archive.store import Origin, Sharing
+from memory_search.client.protocol import PUSH_SESSIONS, Asked, Known, Push, Shared, Shares, Standing, Withdrawal
 from memory_search.events import make_safe
 from memory_search.models import Forgotten, Session, pusher_of
-from memory_search.parts import with_parts
 from memory_search.tasks import hurry
-from memory_search.wire import PUSH_SESSIONS, Asked, Known, Push, Shared, Shares, Standing, Withdrawal
 from samovar.core import scopes
 from samovar.core.audit import audit
 from samovar.core.errors import Forbidden
@@ -36,14 +36,14 @@ def negotiate(asked: Asked, *, by: Caller) -> list[Known]:
     if asked.share is not None:
         sharing = Sharing.of(asked.share)
         if (stale := sessions.filter(keeper=keeper, chosen=False).exclude(**sharing.fields)).exists():
-            with archive.changing(by.tenant_id, access=True):
+            with store.changing(by.tenant_id, access=True):
                 count = with_parts(stale.defer("cursor")).filter(chosen=False).update(**sharing.fields)
                 audit("memory.shared", Tenant(pk=by.tenant_id), by=by, audiences=sharing.audiences, sessions=count)
     known = [Known(tool, name, Standing.REMOVED) for tool, name in removed.values_list("tool", "native_id")]
     for tool, name, its_keeper, cursor in sessions.values_list("tool", "native_id", "keeper", "cursor"):
         if its_keeper == keeper:
             known.append(Known(tool, name, Standing.OURS, bytes(cursor)))
-        elif not archive.is_predecessor(its_keeper, keeper):
+        elif not store.is_predecessor(its_keeper, keeper):
             known.append(Known(tool, name, Standing.TAKEN))
     return known
 
@@ -68,7 +68,7 @@ def withdraw(withdrawal: Withdrawal, *, by: Caller) -> int:
     sharing, names = Sharing.of(withdrawal.share), {(name.tool, name.id) for name in withdrawal.sessions}
     if not sharing.withheld:
         return 0
-    with archive.changing(by.tenant_id, access=True):
+    with store.changing(by.tenant_id, access=True):
         alike = _withdrawable(by).filter(native_id__in=[name for _, name in names], chosen=False).defer("cursor")
         named = [session for session in alike if (session.tool, session.native_id) in names]
         count = 0
@@ -84,7 +84,7 @@ def _withdrawable(by: Caller) -> QuerySet[Session]:
     keeper = access.keeper_of(by)
     tenants = Session.objects.filter(tenant_id=by.tenant_id)
     alike = tenants.filter(keeper__startswith=f"{pusher_of(keeper)}#").values_list("keeper", flat=True).distinct()
-    return tenants.filter(keeper__in=[keeper, *(each for each in alike if archive.is_predecessor(each, keeper))])
+    return tenants.filter(keeper__in=[keeper, *(each for each in alike if store.is_predecessor(each, keeper))])
 
 
 def receive(push: Push, *, by: Caller) -> int:
@@ -95,7 +95,7 @@ def receive(push: Push, *, by: Caller) -> int:
             make_safe(event)
             event.anchor_key = event.anchor_key and mask(event.anchor_key)[:200]
     origin = Origin(access.keeper_of(by), Sharing.of(push.share or ()), owner_id=by.user_id)
-    stored = archive.store(by.tenant_id, [(batch, origin) for batch in push.batches])
+    stored = store.store(by.tenant_id, [(batch, origin) for batch in push.batches])
     hurry()
     return stored
 

@@ -14,8 +14,9 @@ from django.db import DatabaseError, connection, connections
 from django.db.models import F, Sum
 from django.utils.translation import gettext as _
 
-from memory_search import collecting, indexes, indexing, reclaiming, remasking
-from memory_search.archive import Sharing, changing
+from memory_search.archive import collect, remask, space
+from memory_search.archive.store import Sharing, changing
+from memory_search.indexing import files, sync
 from memory_search.models import SOURCE, Forgotten, LogFile, Session, Source
 from memory_search.readers.base import UnreadableLog
 from memory_search.readers.folders import checked_root, find_logs, no_logs
@@ -59,7 +60,7 @@ def add_source(
             source.files.update(read="")
         source.save()
         audit("memory.source_added", source, by=by, path=source.path)
-    collecting.scan_source(source)
+    collect.scan_source(source)
     return source
 
 
@@ -110,23 +111,23 @@ def _overlap(source: Source, other: Source) -> Conflict:
 
 def bring_up_to_date(tenant_id: int, report: Callable[[str], None] = lambda progress: None) -> None:
     """Do the workers' job here and now. If they are running too, each takes its turns."""
-    files = LogFile.objects.filter(tenant_id=tenant_id, host=settings.HOST_ID)
+    logs = LogFile.objects.filter(tenant_id=tenant_id, host=settings.HOST_ID)
 
     def sizes() -> tuple[int, int]:
-        sums = files.aggregate(done=Sum("offset", default=0), total=Sum("size", default=0))
+        sums = logs.aggregate(done=Sum("offset", default=0), total=Sum("size", default=0))
         return sums["done"], sums["total"]
 
     done, total = sizes()
     with _indexing_beside(tenant_id) if total - done > _LARGE_IMPORT else nullcontext():
-        while collecting.collect(_TURN_SECONDS, wait=True):
+        while collect.collect(_TURN_SECONDS, wait=True):
             done, total = sizes()
             report(f"Reading: {done / 2**20:,.0f} of {total / 2**20:,.0f} MiB")
-    while remasking.mask_again(_TURN_SECONDS):
+    while remask.mask_again(_TURN_SECONDS):
         report("Masking the archive again, by newer rules")
-    if reclaiming.is_due():
-        reclaiming.reclaim(wait=True)
-    while indexing.catch_up(tenant_id, _TURN_SECONDS * 3, wait=True):
-        behind = indexing.lag(tenant_id)
+    if space.is_due():
+        space.reclaim(wait=True)
+    while sync.catch_up(tenant_id, _TURN_SECONDS * 3, wait=True):
+        behind = sync.lag(tenant_id)
         report(f"Indexing: {behind:,} sessions to go" if behind else "Erasing removed text from the index")
 
 
@@ -141,7 +142,7 @@ def _indexing_beside(tenant_id: int) -> Iterator[None]:
         yield
         return
     connections.close_all()
-    indexes.close_idle()
+    files.close_idle()
     gc.freeze()  # so that the two go on sharing what is loaded, and neither walks it again
     context = multiprocessing.get_context("fork")
     read, parent = context.Event(), os.getpid()
@@ -149,7 +150,7 @@ def _indexing_beside(tenant_id: int) -> Iterator[None]:
     def index() -> None:
         with suppress(KeyboardInterrupt, SamovarError, DatabaseError):  # the parent goes on, and says what is wrong
             while not read.is_set() and os.getppid() == parent:
-                if not indexing.catch_up(tenant_id, _TURN_SECONDS):
+                if not sync.catch_up(tenant_id, _TURN_SECONDS):
                     read.wait(0.05)
 
     child = context.Process(target=index, daemon=True)

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from memory_search import access, indexes, indexing, sharing
 from memory_search.api.serializers import SessionSerializer, TranscriptSerializer
-from memory_search.archive import Sharing
-from memory_search.search import Question, search
-from memory_search.status import status
+from memory_search.archive import access, sharing
+from memory_search.archive.store import Sharing
+from memory_search.archive.transcripts import read_window
+from memory_search.indexing import files, sync
+from memory_search.search.query import Question, search
+from memory_search.search.status import status
 from memory_search.tasks import hurry
-from memory_search.transcripts import read_window
 from samovar.core.identity import Caller
 
 
@@ -25,12 +26,12 @@ class LocalRemote:
         return status(by=self.caller)
 
     def reindex(self) -> dict[str, Any]:
-        indexing.reindex(by=self.caller)
+        sync.reindex(by=self.caller)
         hurry()
         return self.status()
 
     def set_db_path(self, args: Mapping[str, Any]) -> dict[str, Any]:
-        indexes.move_index(args["path"], by=self.caller)
+        files.move_index(args["path"], by=self.caller)
         return self.status()
 
     def sessions(self, args: Mapping[str, Any]) -> list[dict[str, Any]]:

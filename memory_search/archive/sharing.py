@@ -4,10 +4,10 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
 
-from memory_search import access
-from memory_search.archive import Sharing, changing, delete, forget, project_for
+from memory_search.archive import access
+from memory_search.archive.parts import with_parts
+from memory_search.archive.store import Sharing, changing, delete, forget, project_for
 from memory_search.models import LogFile, Session, Source, Widening
-from memory_search.parts import with_parts
 from memory_search.tasks import clear_up
 from samovar.core import scopes
 from samovar.core.audit import audit

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from memory_search.client.remote import Hit
 from memory_search.events import ROLES, Role
-from memory_search.index.spans import RADIUS, Span, merge_ranges, shift_spans
+from memory_search.fts.spans import RADIUS, Span, merge_ranges, shift_spans
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from django.db import transaction
 from django.db.models import QuerySet, Sum
 from django.db.models.functions import Length
 
-from memory_search import parts, restarts
+from memory_search.archive import parts, restarts
 from memory_search.events import NAME_CHARACTERS, PATH_CHARACTERS, Batch, Event, events_in, mark_of, one_line
 from memory_search.models import BOT, Archive, Chunk, Forgotten, Session, Source, new_stamp, pusher_of
 from samovar.core.errors import Conflict

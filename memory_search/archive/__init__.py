@@ -1,0 +1,1 @@
+"""The record of every session: what writes to it, who sees it, and reading it back."""
