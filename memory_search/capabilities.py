@@ -73,7 +73,6 @@ def search(
     """Search earlier agent sessions for how something was done or decided. Ask a question, or give an error message.
     The best sessions come first, with up to three hits each. Read around a hit with memory.read, and link to its url.
     """
-    from memory_search.dates import shown
     from memory_search.search import query as searching
     from memory_search.search.snippets import SnippetView
 
@@ -88,12 +87,12 @@ def search(
             session_id=hit["sessionId"],
             seq=hit["seq"],
             title=hit["sessionTitle"],
-            snippet=SnippetView(hit["text"], hit["spans"]).shortened(length).text,
+            snippet=SnippetView(hit["text"], hit["spans"]).shorten(length).text,
             url=hit["url"] or hit["transcriptUrl"],
             pull_request_url=hit["pullRequestUrl"],
             project=hit["project"],
             role=hit["role"],
-            time=shown(hit["time"]),
+            time=format_time(hit["time"]),
             text_truncated=hit["textTruncated"],
         )
         for hit in found["hits"]
@@ -101,7 +100,7 @@ def search(
     hints = [
         "Nothing has all of these words. Try mode=ranked." * (not hits and mode == "literal"),
         "The index is catching up, so recent work may be missing." * found["catchingUp"],
-        f"Work before {shown(found['coverageSince'])} is not indexed." * bool(found["coverageSince"]),
+        f"Work before {format_time(found['coverageSince'])} is not indexed." * bool(found["coverageSince"]),
     ]
     return Recalled(notice=UNTRUSTED, hits=hits, truncated=found["truncated"], hint=" ".join(filter(None, hints)))
 
@@ -119,7 +118,6 @@ def read(
     """
     from memory_search.archive import access
     from memory_search.archive.transcripts import read_window, transcript_url
-    from memory_search.dates import shown
     from samovar.core.web.address import public_url
 
     try:
@@ -138,7 +136,7 @@ def read(
             Line(
                 seq=event.seq,
                 role=event.role,
-                time=shown(event.time),
+                time=format_time(event.time),
                 text=clip(event.text, longest),
                 text_truncated=event.clipped or len(event.text) > longest,
             )

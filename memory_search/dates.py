@@ -11,7 +11,7 @@ _DAY = re.compile(r"([0-9]{4})(?:[-/.年]([0-9]{1,2})[-/.月]([0-9]{1,2})日?|([
 _HOURS = {"h": 1, "d": 24, "w": 168}
 
 
-def parse_moment(text: str, *, end: bool = False) -> int | None:
+def parse_time(text: str, *, end: bool = False) -> int | None:
     """A day, an ISO time, or a while ago such as ``7d``; in UTC unless it says otherwise. A day's ``end`` is in it."""
     if not (text := text.strip()):
         return None
@@ -29,9 +29,9 @@ def parse_moment(text: str, *, end: bool = False) -> int | None:
         raise SamovarError("invalid_date", f"{text[:40]!r} is not a date.", hint=hint) from None
 
 
-def moment_of(time: int) -> datetime:
+def to_datetime(time: int) -> datetime:
     return datetime.fromtimestamp(time / 1000, UTC)
 
 
-def shown(time: int | None) -> str:
-    return moment_of(time).strftime("%Y-%m-%d %H:%M") if time else ""
+def format_time(time: int | None) -> str:
+    return to_datetime(time).strftime("%Y-%m-%d %H:%M") if time else ""

@@ -88,7 +88,7 @@ class Batch(Struct, rename="camel"):
 _decode = msgpack.Decoder(list[Event]).decode
 
 
-def events_in(chunk: bytes | memoryview) -> list[Event]:
+def unpack_events(chunk: bytes | memoryview) -> list[Event]:
     return _decode(zstandard.decompress(chunk))
 
 
@@ -96,7 +96,7 @@ def role_for(event_type: str) -> Role:
     return ROLE_BY_TYPE.get(event_type, "other")
 
 
-def mark_of(cursor: bytes) -> str:
+def hash_cursor(cursor: bytes) -> str:
     return hashlib.blake2b(cursor, digest_size=16).hexdigest() if cursor else ""
 
 

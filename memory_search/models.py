@@ -13,9 +13,9 @@ SOURCE = "source"
 BOT = "bot"
 
 
-def pusher_of(keeper: str) -> str:
-    """A token without a user is a new keeper with each secret. This is what they have in common: its name."""
-    return keeper.rpartition("#")[0] if keeper.startswith("token:") else keeper
+def strip_secret(owner: str) -> str:
+    """A token without a user is a new owner with each secret. This is what they have in common: its name."""
+    return owner.rpartition("#")[0] if owner.startswith("token:") else owner
 
 
 def new_stamp() -> str:
@@ -194,7 +194,7 @@ class Forgotten(models.Model):
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+", db_index=False)
     tool = models.CharField(max_length=16)
     native_id = models.CharField(max_length=200)
-    #: As ``pusher_of`` gives it, so that a new secret does not bring the session back.
+    #: As ``strip_secret`` gives it, so that a new secret does not bring the session back.
     keeper = models.CharField(max_length=128)
 
     class Meta:

@@ -24,7 +24,7 @@ def sweep() -> None:
         if ours:
             collect.scan()
     if stopping.is_set():  # its machine may never be back
-        collect.collect_the_bots(LAST_ROUND_SECONDS)
+        collect.collect_bot_logs(LAST_ROUND_SECONDS)
     advance()
 
 
@@ -48,21 +48,21 @@ def advance() -> None:
             if ours and remask.mask_again(TURN_SECONDS):
                 more = True
             elif ours:
-                clear_up()
+                wake_cleanup()
     for tenant_id in Archive.objects.values_list("tenant", flat=True):
         try:
             more |= sync.catch_up(tenant_id, TURN_SECONDS)
         except SamovarError as error:
             logger.error("tenant %s: %s", tenant_id, error.message)
     if more and not stopping.is_set():
-        hurry()
+        wake_indexer()
 
 
-def hurry() -> None:
+def wake_indexer() -> None:
     wake(advance, host=settings.HOST_ID)
 
 
-def clear_up() -> None:
+def wake_cleanup() -> None:
     """After text was deleted or rewritten."""
-    hurry()
+    wake_indexer()
     wake(reclaim, host=settings.HOST_ID)

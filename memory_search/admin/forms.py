@@ -6,7 +6,7 @@ from django.utils.translation import gettext_lazy as _
 from unfold.widgets import UnfoldAdminTextInputWidget
 
 from memory_search.client.protocol import LONGEST_QUERY
-from memory_search.dates import parse_moment
+from memory_search.dates import parse_time
 from memory_search.events import Role
 from memory_search.models import ToolName
 from samovar.core.admin.pages import ConsoleForm
@@ -23,7 +23,7 @@ AUDIENCES = [
 def _day(label: Any) -> forms.CharField:
     def check(value: str) -> None:
         try:
-            parse_moment(value)
+            parse_time(value)
         except SamovarError:
             raise forms.ValidationError(_("Enter a date, with the year first.")) from None
 

@@ -17,12 +17,12 @@ from memory_search.archive import access, sharing
 from memory_search.archive.sources import add_source, share_source
 from memory_search.archive.store import Sharing
 from memory_search.client.remote import Hit, SearchResult, call_remote, normalize_search, normalize_status
-from memory_search.dates import moment_of
+from memory_search.dates import to_datetime
 from memory_search.models import Source, ToolName
 from memory_search.readers.folders import default_folders
 from memory_search.search.local import LocalRemote
 from memory_search.search.snippets import group_hits, role_of, snippet_view
-from memory_search.tasks import hurry
+from memory_search.tasks import wake_indexer
 from samovar.core import scopes
 from samovar.core.admin.pages import page, reporting_refusal
 from samovar.core.errors import SamovarError
@@ -49,7 +49,7 @@ def search(request: HttpRequest) -> HttpResponse:
         context |= {
             "result": result,
             "groups": list(_groups(result, ranked)),
-            "coverage_since": result.coverage_since and moment_of(result.coverage_since),
+            "coverage_since": result.coverage_since and to_datetime(result.coverage_since),
             "as_ranked": "" if ranked else urlencode(asked | {"mode": "ranked"}),
         }
     if request.headers.get("X-Results-Only"):
@@ -82,8 +82,8 @@ def _hit(hit: Hit) -> dict[str, Any]:
         "link": f"{urlsplit(hit.transcript_url).path}?{query}#e{hit.seq}",
         "role": role_of(hit),
         "role_label": ROLE_LABELS[role_of(hit)],
-        "time": moment_of(hit.time) if hit.time else None,
-        "parts": list(snippet_view(hit).shortened(_SNIPPET_CHARACTERS).parts()),
+        "time": to_datetime(hit.time) if hit.time else None,
+        "parts": list(snippet_view(hit).shorten(_SNIPPET_CHARACTERS).parts()),
         "truncated": hit.text_truncated,
     }
 
@@ -109,7 +109,7 @@ def index_state(request: HttpRequest) -> HttpResponse:
         "facts": facts,
         "forms": forms,
         "sessions_done": max(facts["archivedSessions"] - facts["sessionsBehind"], 0),
-        "coverage_since": facts["coverageSince"] and moment_of(facts["coverageSince"]),
+        "coverage_since": facts["coverageSince"] and to_datetime(facts["coverageSince"]),
         "manages": caller.has(scopes.ADMIN),
         "operates": operates,
         "push_command": f"SAMOVAR_URL={shlex.quote(public_url())} SAMOVAR_TOKEN=… samovar sessions push --watch",
@@ -126,7 +126,7 @@ def _act(request: HttpRequest, caller: Caller, entered: dict[str, Any]) -> str:
     match request.POST.get("action"):
         case "add":
             add_source(entered["path"], by=caller, keep_shadowed=entered["keep_shadowed"] or None)
-            hurry()
+            wake_indexer()
             return _("The folder was added, and is being read.")
         case "move":
             call_remote(LocalRemote(caller), "setDbPath", entered)

@@ -10,7 +10,7 @@ from django.utils.translation import gettext_lazy as _
 
 from memory_search.archive import access
 from memory_search.archive.store import Sharing
-from memory_search.dates import moment_of
+from memory_search.dates import to_datetime
 from memory_search.models import Session
 from samovar.core.admin.base import ReadOnlyTenantAdmin, restrict
 from samovar.core.console.tenancy import choose_tenant
@@ -71,4 +71,4 @@ class SessionAdmin(ReadOnlyTenantAdmin):
 
     @admin.display(description=_("last event"), ordering="last_time")
     def last_event(self, session: Session) -> Any:
-        return moment_of(session.last_time) if session.last_time else None
+        return to_datetime(session.last_time) if session.last_time else None

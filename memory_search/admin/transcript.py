@@ -12,7 +12,7 @@ from memory_search.admin.forms import ROLE_LABELS, ShareForm
 from memory_search.archive import access, sharing
 from memory_search.archive.store import Sharing
 from memory_search.archive.transcripts import read_window, resume_command, transcript_url
-from memory_search.dates import moment_of
+from memory_search.dates import to_datetime
 from memory_search.events import LAST_SEQ, SUMMARY, TOOL_CALL, TOOL_RESULT, Event, clip
 from memory_search.fts.spans import compute_spans
 from memory_search.models import Session
@@ -53,7 +53,7 @@ def transcript(request: HttpRequest, session: Session, caller: Caller) -> HttpRe
         "events": [_event(event, mark, asked=event.seq == seq) for event in window.events],
         "window": window,
         "mark": mark,
-        "started": session.first_time and moment_of(session.first_time),
+        "started": session.first_time and to_datetime(session.first_time),
         "parent_link": parent and transcript_url(parent.pk),
         "links": _links(session, caller),
         "resume": resume_command(session),
@@ -92,7 +92,7 @@ def _event(event: Event, mark: str, *, asked: bool) -> dict[str, Any]:
         "seq": event.seq,
         "role": event.role,
         "label": labels.get(event.type) or ROLE_LABELS[event.role],
-        "time": moment_of(event.time) if event.time else None,
+        "time": to_datetime(event.time) if event.time else None,
         "parts": list(SnippetView(text, compute_spans(text, mark)[:500]).parts()),
         "opening": text[:160] if long and not asked else "",
         "asked": asked,

@@ -10,7 +10,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from memory_search.archive import receive
-from memory_search.client.protocol import PUSH_BYTES, Asked, Cursors, Push, Shares, Withdrawal
+from memory_search.client.protocol import PUSH_BYTES, CursorRequest, Cursors, Push, Shares, Withdrawal
 from memory_search.events import Event
 from samovar.core import scopes
 from samovar.core.api.base import CallerMixin, validated
@@ -95,7 +95,7 @@ class SharesView(PushingView):
 
 
 class CursorsView(PushingView):
-    @extend_schema(request={"application/json": _schema(Asked)}, responses={200: _schema(Cursors)})
+    @extend_schema(request={"application/json": _schema(CursorRequest)}, responses={200: _schema(Cursors)})
     def post(self, request: Request) -> Response:
         """Where the archive is in each of these sessions."""
-        return Response(msgspec.to_builtins(Cursors(receive.negotiate(self.body(Asked), by=self.caller))))
+        return Response(msgspec.to_builtins(Cursors(receive.negotiate(self.body(CursorRequest), by=self.caller))))

@@ -17,7 +17,7 @@ from memory_search.archive import access, sharing
 from memory_search.archive.sources import add_source
 from memory_search.models import Session, Source, Widening
 from memory_search.search.local import LocalRemote
-from memory_search.tasks import hurry
+from memory_search.tasks import wake_indexer
 from samovar.core import scopes
 from samovar.core.api.base import CallerMixin, TenantViewSet, validated
 from samovar.core.api.pagination import NewestFirst
@@ -123,7 +123,7 @@ class SourceViewSet(mixins.ListModelMixin, mixins.CreateModelMixin, mixins.Destr
 
     def perform_create(self, serializer: Any) -> None:
         serializer.instance = add_source(**serializer.validated_data, by=self.caller)
-        hurry()
+        wake_indexer()
 
     def perform_destroy(self, instance: Source) -> None:
         sharing.remove_source(instance, by=self.caller)

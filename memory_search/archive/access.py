@@ -13,7 +13,7 @@ from samovar.core.readers import readable_projects
 _SHORTEST_PREFIX = 4
 
 
-def keeper_of(caller: Caller) -> str:
+def identify_owner(caller: Caller) -> str:
     """Whose a pushed session is: the user's, or else that of whoever holds the token's present secret."""
     if caller.user_id:
         return f"user:{caller.user_id}"
@@ -23,14 +23,14 @@ def keeper_of(caller: Caller) -> str:
     return f"{caller.client}#{digest_of(digest or '')[:16]}"
 
 
-def rule_for(caller: Caller) -> Q:
+def build_rule(caller: Caller) -> Q:
     rule = _of_agent(caller, caller.binding) if caller.binding else _of_person(caller)
     return Q(tenant_id=caller.tenant_id) & rule
 
 
 def _of_person(caller: Caller) -> Q:
     """What is theirs or shared with them. What the server reads itself is the admins', and a token without a user's."""
-    own = Q(keeper=keeper_of(caller))
+    own = Q(keeper=identify_owner(caller))
     if not caller.is_member:
         own |= Q(keeper__in=(SOURCE, BOT), hidden_from_admins=False)
     return own | Q(shared_with_tenant=True) | _as_reader(caller, besides=own)
@@ -53,7 +53,7 @@ def _as_reader(caller: Caller, *, besides: Q) -> Q:
 
 def visible_to(caller: Caller) -> QuerySet[Session]:
     caller.require(scopes.MEMORY_READ)
-    return Session.objects.filter(rule_for(caller)).defer("cursor", "shadowed", "repeated")
+    return Session.objects.filter(build_rule(caller)).defer("cursor", "shadowed", "repeated")
 
 
 def find_session(reference: str, among: QuerySet[Session]) -> Session:
@@ -82,7 +82,7 @@ def find_project(name: str, tenant_id: int) -> Project:
     return found[0]
 
 
-def narrowed(tool: str, project: str) -> Q:
+def build_filter(tool: str, project: str) -> Q:
     """``project`` is a connected repository, or a working folder by its path or its last name."""
     rule = Q(tool=tool) if tool else Q()
     if name := project.replace("\0", " ").rstrip("/"):
@@ -92,4 +92,4 @@ def narrowed(tool: str, project: str) -> Q:
 
 
 def listed_for(caller: Caller, tool: str = "", project: str = "") -> QuerySet[Session]:
-    return visible_to(caller).filter(narrowed(tool, project)).select_related("project", "owner")
+    return visible_to(caller).filter(build_filter(tool, project)).select_related("project", "owner")

@@ -21,8 +21,8 @@ from memory_search.events import Batch
 from memory_search.locks import exclusive
 from memory_search.models import SOURCE, Forgotten, LogFile, Session, Source
 from memory_search.readers.base import UnreadableLog
-from memory_search.readers.folders import Found, cause_of, find_logs, look_at
-from memory_search.readers.logs import Key, Log, open_log, weight_of
+from memory_search.readers.folders import FoundFile, describe_error, find_logs, stat_file
+from memory_search.readers.logs import Key, Log, open_log, weigh
 from samovar.celery import stopping
 from samovar.core.errors import Conflict
 from samovar.core.models import AgentLog
@@ -55,7 +55,7 @@ def scan_source(source: Source) -> None:
     found = {_storable(file.path): file for file in files}
     rows = {path: (pk, seen) for pk, path, seen in source.files.values_list("pk", "path", "seen")}
     changed = [
-        LogFile(tenant_id=source.tenant_id, host=source.host, source=source, path=path, **_sight(file))
+        LogFile(tenant_id=source.tenant_id, host=source.host, source=source, path=path, **_describe_file(file))
         for path, file in found.items()
         if path not in rows or rows[path][1] != file.signature
     ]
@@ -71,7 +71,7 @@ def scan_source(source: Source) -> None:
 def _scan_agent_logs(which: Q) -> None:
     logs = AgentLog.objects.filter(which, host=settings.HOST_ID)
     for pk, tenant_id, path, updated_at, seen in logs.values_list("pk", "tenant", "path", "updated_at", "file__seen"):
-        file = look_at(path)
+        file = stat_file(path)
         now = f"{file.signature} {updated_at.isoformat()}"
         if now != seen:
             where = {"tenant_id": tenant_id, "host": settings.HOST_ID, "path": path}
@@ -79,13 +79,13 @@ def _scan_agent_logs(which: Q) -> None:
             LogFile.objects.update_or_create(agent_log_id=pk, defaults=where | sight)
 
 
-def _digest(files: list[Found]) -> str:
+def _digest(files: list[FoundFile]) -> str:
     paths, sizes, times, errors = zip(*files, strict=True) if files else ((), (), (), ())
     names = os.fsencode("\0".join((*paths, *filter(None, errors))))
     return hashlib.blake2b(names + array("q", sizes + times).tobytes(), digest_size=16).hexdigest()
 
 
-def _sight(file: Found) -> dict[str, object]:
+def _describe_file(file: FoundFile) -> dict[str, object]:
     return {"seen": file.signature, "size": file.size}
 
 
@@ -115,20 +115,20 @@ def collect(seconds: float, *, wait: bool = False, only: Q | None = None) -> boo
             for file in files:
                 tenants[file.tenant_id].append(file)
             for tenant_id, its_files in tenants.items():
-                _Pass(tenant_id, lambda: time.monotonic() > deadline).read(its_files)
+                _Collector(tenant_id, lambda: time.monotonic() > deadline).read(its_files)
             if stopping.is_set() or time.monotonic() > deadline:
                 return True
     return False
 
 
-def collect_the_bots(seconds: float) -> None:
+def collect_bot_logs(seconds: float) -> None:
     """The logs of its turns, even in a process that is stopping."""
     deadline = time.monotonic() + seconds
     while (left := deadline - time.monotonic()) > 0 and collect(left, wait=True, only=Q(agent_log__isnull=False)):
         pass
 
 
-class _Pass:
+class _Collector:
     """Some files of one tenant. Their batches are stored together, as a transaction costs more than a small log."""
 
     def __init__(self, tenant_id: int, is_late: Callable[[], bool]) -> None:
@@ -143,17 +143,17 @@ class _Pass:
             logs.append((file, self._open(file)))
             if (size := size + file.size - file.offset) > _WEIGHT_AT_ONCE:
                 break
-        cursors, keepers, forgotten = self._archived(log for _, log in logs if log)
+        cursors, owners, forgotten = self._load_archived(log for _, log in logs if log)
         try:
             for file, log in logs:
                 origin = _origin(file)
-                if log and (*log.own_key, origin.keeper) in forgotten:
+                if log and (*log.own_key, origin.owner) in forgotten:
                     log = None
-                if log and keepers.setdefault(log.key, origin.keeper) != origin.keeper:
+                if log and owners.setdefault(log.key, origin.owner) != origin.owner:
                     cursors.setdefault(log.own_key, b"")
-                if log and keepers.get(log.own_key, origin.keeper) != origin.keeper:
+                if log and owners.get(log.own_key, origin.owner) != origin.owner:
                     log, file.error = None, "someone has pushed a session with its id"
-                if log is None or (*(log.own_key if log.own_key in cursors else log.key), origin.keeper) in forgotten:
+                if log is None or (*(log.own_key if log.own_key in cursors else log.key), origin.owner) in forgotten:
                     file.read, file.offset = file.seen, file.size
                 else:
                     self._read(file, log, origin, cursors)
@@ -172,7 +172,7 @@ class _Pass:
         file.torn = not log and not file.error and file.size > 0
         return log
 
-    def _archived(self, logs: Iterable[Log]) -> tuple[dict[Key, bytes], dict[Key, str], set[tuple[str, str, str]]]:
+    def _load_archived(self, logs: Iterable[Log]) -> tuple[dict[Key, bytes], dict[Key, str], set[tuple[str, str, str]]]:
         ids = [key[1] for log in logs for key in (log.key, log.own_key)]
         rows = list(
             Session.objects.filter(tenant_id=self.tenant_id, native_id__in=ids).values_list(
@@ -182,14 +182,14 @@ class _Pass:
         removed = Forgotten.objects.filter(tenant_id=self.tenant_id, native_id__in=ids)
         return (
             {(tool, name): bytes(cursor) for tool, name, cursor, _ in rows},
-            {(tool, name): keeper for tool, name, _, keeper in rows},
+            {(tool, name): owner for tool, name, _, owner in rows},
             set(removed.values_list("tool", "native_id", "keeper")),
         )
 
     def _read(self, file: LogFile, log: Log, origin: Origin, cursors: dict[Key, bytes]) -> None:
         for batch in _batches(file, log, cursors):
             self.deliveries.append((batch, origin))
-            self.weight += weight_of(batch)
+            self.weight += weigh(batch)
             if self.weight > _WEIGHT_AT_ONCE:
                 self._store()
                 # To go on inside a zstd frame means unpacking it again from its start.
@@ -225,7 +225,7 @@ def _fault(file: LogFile, error: Exception) -> str:
     if isinstance(error, UnreadableLog):
         return str(error)
     if isinstance(error, OSError):
-        return cause_of(error)
+        return describe_error(error)
     logger.error("reading %s failed", file.path, exc_info=error)
     return f"its reader failed ({type(error).__name__}), which is a bug in Samovar"
 

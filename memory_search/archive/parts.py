@@ -8,7 +8,7 @@ from memory_search.events import Batch
 from memory_search.models import Session
 
 
-def whole_of(batch: Batch) -> str:
+def find_whole(batch: Batch) -> str:
     """The id of the session that this one is a part of. A fork has a parent, but is no part of it."""
     parent = batch.facts.parent
     named_as_one = batch.id.startswith(("agent-", f"{parent}_"))
@@ -16,7 +16,7 @@ def whole_of(batch: Batch) -> str:
 
 
 def with_parts(sessions: Iterable[Session]) -> QuerySet[Session]:
-    """``sessions`` are of one tenant and one keeper."""
+    """``sessions`` are of one tenant and one owner."""
     level = list(sessions)
     found = {session.pk for session in level}
     while level:

@@ -7,10 +7,19 @@ from django.db.models import QuerySet
 from memory_search.archive import access, store
 from memory_search.archive.parts import with_parts
 from memory_search.archive.store import Origin, Sharing
-from memory_search.client.protocol import PUSH_SESSIONS, Asked, Known, Push, Shared, Shares, Standing, Withdrawal
+from memory_search.client.protocol import (
+    PUSH_SESSIONS,
+    CursorRequest,
+    Ownership,
+    Push,
+    SessionCursor,
+    SharedSession,
+    Shares,
+    Withdrawal,
+)
 from memory_search.events import make_safe
-from memory_search.models import Forgotten, Session, pusher_of
-from memory_search.tasks import hurry
+from memory_search.models import Forgotten, Session, strip_secret
+from memory_search.tasks import wake_indexer
 from samovar.core import scopes
 from samovar.core.audit import audit
 from samovar.core.errors import Forbidden
@@ -24,41 +33,41 @@ def repositories(*, by: Caller) -> list[str]:
     return list(Project.objects.filter(tenant_id=by.tenant_id).values_list("remote", flat=True))
 
 
-def negotiate(asked: Asked, *, by: Caller) -> list[Known]:
+def negotiate(asked: CursorRequest, *, by: Caller) -> list[SessionCursor]:
     """Where the archive is in each session. The pusher's standing rule is applied to those that it already has."""
     _check(by)
-    keeper, ids = access.keeper_of(by), [name.id for name in asked.sessions]
+    owner, ids = access.identify_owner(by), [name.id for name in asked.sessions]
     where: dict[str, Any] = {"tenant_id": by.tenant_id, "native_id__in": ids}
-    removed = Forgotten.objects.filter(keeper=pusher_of(keeper), **where)
+    removed = Forgotten.objects.filter(keeper=strip_secret(owner), **where)
     if asked.revive:
         removed.delete()
     sessions = Session.objects.filter(**where)
     if asked.share is not None:
         sharing = Sharing.of(asked.share)
-        if (stale := sessions.filter(keeper=keeper, chosen=False).exclude(**sharing.fields)).exists():
-            with store.changing(by.tenant_id, access=True):
+        if (stale := sessions.filter(keeper=owner, chosen=False).exclude(**sharing.fields)).exists():
+            with store.change_archive(by.tenant_id, access=True):
                 count = with_parts(stale.defer("cursor")).filter(chosen=False).update(**sharing.fields)
                 audit("memory.shared", Tenant(pk=by.tenant_id), by=by, audiences=sharing.audiences, sessions=count)
-    known = [Known(tool, name, Standing.REMOVED) for tool, name in removed.values_list("tool", "native_id")]
-    for tool, name, its_keeper, cursor in sessions.values_list("tool", "native_id", "keeper", "cursor"):
-        if its_keeper == keeper:
-            known.append(Known(tool, name, Standing.OURS, bytes(cursor)))
-        elif not store.is_predecessor(its_keeper, keeper):
-            known.append(Known(tool, name, Standing.TAKEN))
+    known = [SessionCursor(tool, name, Ownership.REMOVED) for tool, name in removed.values_list("tool", "native_id")]
+    for tool, name, its_owner, cursor in sessions.values_list("tool", "native_id", "keeper", "cursor"):
+        if its_owner == owner:
+            known.append(SessionCursor(tool, name, Ownership.OURS, bytes(cursor)))
+        elif not store.is_predecessor(its_owner, owner):
+            known.append(SessionCursor(tool, name, Ownership.TAKEN))
     return known
 
 
 def shares(after: int, *, by: Caller) -> Shares:
     """A page of the pusher's sessions that others see. Each cursor tells the pusher where the log was."""
     _check(by)
-    keeper = access.keeper_of(by)
+    owner = access.identify_owner(by)
     shared = _withdrawable(by).exclude(**Sharing().fields).filter(pk__gt=after).order_by("pk")
     page: list[Any] = list(shared.defer("shadowed", "repeated")[:PUSH_SESSIONS])
     listed = []
     for each in page:
         audiences: Any = Sharing.on(each).audiences
-        cursor = bytes(each.cursor) if each.keeper == keeper else b""
-        listed.append(Shared(each.tool, each.native_id, audiences, each.chosen, cursor))
+        cursor = bytes(each.cursor) if each.keeper == owner else b""
+        listed.append(SharedSession(each.tool, each.native_id, audiences, each.chosen, cursor))
     return Shares(listed, page[-1].pk if len(page) == PUSH_SESSIONS else None)
 
 
@@ -68,12 +77,12 @@ def withdraw(withdrawal: Withdrawal, *, by: Caller) -> int:
     sharing, names = Sharing.of(withdrawal.share), {(name.tool, name.id) for name in withdrawal.sessions}
     if not sharing.withheld:
         return 0
-    with store.changing(by.tenant_id, access=True):
+    with store.change_archive(by.tenant_id, access=True):
         alike = _withdrawable(by).filter(native_id__in=[name for _, name in names], chosen=False).defer("cursor")
         named = [session for session in alike if (session.tool, session.native_id) in names]
         count = 0
-        for keeper in {session.keeper for session in named}:
-            covered = with_parts(session for session in named if session.keeper == keeper)
+        for owner in {session.keeper for session in named}:
+            covered = with_parts(session for session in named if session.keeper == owner)
             count += covered.filter(chosen=False).exclude(**sharing.withheld).update(**sharing.withheld)
         audit("memory.shared", Tenant(pk=by.tenant_id), by=by, audiences=sharing.audiences, sessions=count)
     return count
@@ -81,10 +90,10 @@ def withdraw(withdrawal: Withdrawal, *, by: Caller) -> int:
 
 def _withdrawable(by: Caller) -> QuerySet[Session]:
     """A token cannot read what it pushed with an earlier secret, but it can still end the sharing of that."""
-    keeper = access.keeper_of(by)
+    owner = access.identify_owner(by)
     tenants = Session.objects.filter(tenant_id=by.tenant_id)
-    alike = tenants.filter(keeper__startswith=f"{pusher_of(keeper)}#").values_list("keeper", flat=True).distinct()
-    return tenants.filter(keeper__in=[keeper, *(each for each in alike if store.is_predecessor(each, keeper))])
+    alike = tenants.filter(keeper__startswith=f"{strip_secret(owner)}#").values_list("keeper", flat=True).distinct()
+    return tenants.filter(keeper__in=[owner, *(each for each in alike if store.is_predecessor(each, owner))])
 
 
 def receive(push: Push, *, by: Caller) -> int:
@@ -94,9 +103,9 @@ def receive(push: Push, *, by: Caller) -> int:
         for event in batch.events:
             make_safe(event)
             event.anchor_key = event.anchor_key and mask(event.anchor_key)[:200]
-    origin = Origin(access.keeper_of(by), Sharing.of(push.share or ()), owner_id=by.user_id)
+    origin = Origin(access.identify_owner(by), Sharing.of(push.share or ()), user_id=by.user_id)
     stored = store.store(by.tenant_id, [(batch, origin) for batch in push.batches])
-    hurry()
+    wake_indexer()
     return stored
 
 

@@ -6,8 +6,8 @@ import msgspec
 from django.db.models import F, QuerySet
 
 from memory_search.archive import space
-from memory_search.archive.store import changing, chunk_of
-from memory_search.events import events_in
+from memory_search.archive.store import change_archive, pack_events
+from memory_search.events import unpack_events
 from memory_search.models import Archive, Chunk, Session, masking_revision
 from memory_search.readers.logs import Cursor
 from samovar.celery import stopping
@@ -44,7 +44,7 @@ def mask_again(seconds: float) -> bool:
 
 def _step(tenant_id: int) -> bool:
     rules = masking_revision()
-    with changing(tenant_id) as archive:
+    with change_archive(tenant_id) as archive:
         if archive.masked >= rules:  # another machine has finished
             return False
         progress = msgspec.convert(archive.masking, Progress)
@@ -77,30 +77,30 @@ def _mask_some(session: Session, progress: Progress, archive: Archive) -> int:
 
 
 def _mask_events(chunk: Chunk) -> bool:
-    events = events_in(chunk.data)
+    events = unpack_events(chunk.data)
     masked = [msgspec.structs.replace(event, text=mask(event.text)) for event in events]
     if changed := masked != events:
-        new = chunk_of(masked)
+        new = pack_events(masked)
         Chunk.objects.filter(pk=chunk.pk).update(size=new.size, data=new.data)
     return changed
 
 
 def _mask_description(session: Session) -> bool:
     was = {name: getattr(session, name) for name in _DESCRIBED}
-    changes = {name: masked for name, value in was.items() if (masked := _masked(value)) != value}
+    changes = {name: masked for name, value in was.items() if (masked := _mask_value(value)) != value}
     if cursor := Cursor.unpack(bytes(session.cursor)):  # it holds the titles too
         state = msgspec.to_builtins(cursor.reader)
-        if (masked := _masked(state)) != state:
+        if (masked := _mask_value(state)) != state:
             cursor.reader = msgspec.convert(masked, type(cursor.reader))
             changes["cursor"] = cursor.pack()
     return bool(changes and Session.objects.filter(pk=session.pk).update(**changes))
 
 
-def _masked(value: object) -> object:
+def _mask_value(value: object) -> object:
     if isinstance(value, dict):
-        return {key: _masked(item) for key, item in value.items()}
+        return {key: _mask_value(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_masked(item) for item in value]
+        return [_mask_value(item) for item in value]
     return mask(value) if isinstance(value, str) else value
 
 

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from memory_search.events import LAST_SEQ, Batch, Event, events_in
+from memory_search.events import LAST_SEQ, Batch, Event, unpack_events
 from memory_search.models import Session
 from memory_search.recent import Recent
 from samovar.core.masking import mask
@@ -17,7 +17,7 @@ def begin_again(session: Session) -> None:
     session.restarted_after, session.repeated = session.last_time, {}
 
 
-def renumbered(session: Session, batch: Batch) -> Batch:
+def renumber(session: Session, batch: Batch) -> Batch:
     """The batch in the session's own numbers, without the events that the session has from before its restart."""
     offset, events, revived = session.seq_offset, [], set()
     for event in batch.events:
@@ -44,7 +44,7 @@ def renumbered(session: Session, batch: Batch) -> Batch:
 def _earlier(session: Session) -> dict[int, int]:
     def read() -> dict[int, int]:
         chunks = session.chunks.values_list("data", flat=True).iterator(16)
-        return {_identity(event): event.seq for data in chunks for event in events_in(data) if event.seq < offset}
+        return {_identity(event): event.seq for data in chunks for event in unpack_events(data) if event.seq < offset}
 
     offset = session.seq_offset
     return _EARLIER.get((session.key, offset), read)

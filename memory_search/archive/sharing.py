@@ -6,9 +6,9 @@ from django.utils.translation import gettext as _
 
 from memory_search.archive import access
 from memory_search.archive.parts import with_parts
-from memory_search.archive.store import Sharing, changing, delete, forget, project_for
+from memory_search.archive.store import Sharing, change_archive, delete, forget, match_project
 from memory_search.models import LogFile, Session, Source, Widening
-from memory_search.tasks import clear_up
+from memory_search.tasks import wake_cleanup
 from samovar.core import scopes
 from samovar.core.audit import audit
 from samovar.core.errors import Forbidden, SamovarError
@@ -22,7 +22,7 @@ def may_share(session: Session, by: Caller) -> bool:
     if by.binding or by.tenant_id != session.tenant_id:
         return False
     if session.pushed:
-        return session.keeper == access.keeper_of(by) and by.has(scopes.MEMORY_WRITE)
+        return session.keeper == access.identify_owner(by) and by.has(scopes.MEMORY_WRITE)
     return by.has(scopes.ADMIN)
 
 
@@ -33,7 +33,7 @@ def may_remove(session: Session, by: Caller) -> bool:
 def manageable_by(caller: Caller) -> QuerySet[Session]:
     """An admin may remove a session whose id they are given, though they cannot read it."""
     everything = caller.has(scopes.ADMIN) and not caller.binding
-    return Session.objects.filter(Q(tenant_id=caller.tenant_id) if everything else access.rule_for(caller))
+    return Session.objects.filter(Q(tenant_id=caller.tenant_id) if everything else access.build_rule(caller))
 
 
 def share(session: Session, sharing: Sharing, *, by: Caller, repository: str = "") -> None:
@@ -44,7 +44,7 @@ def share(session: Session, sharing: Sharing, *, by: Caller, repository: str = "
     if (sharing.project or sharing.readers) and session.project_id is None:
         raise SamovarError("no_repository", _("The session belongs to no connected repository."), hint=_("Name one."))
     choice = {"project": session.project_id, "chosen": True, "hidden_from_admins": False, **sharing.fields}
-    with changing(by.tenant_id, access=True):
+    with change_archive(by.tenant_id, access=True):
         with_parts([session]).update(**choice)
         audit("memory.shared", session, by=by, audiences=sharing.audiences, project=session.project_id)
         session.refresh_from_db(fields=list(choice))
@@ -54,26 +54,26 @@ def remove_session(session: Session, *, by: Caller) -> None:
     """Delete it from the archive, which hides it everywhere at once. Each machine then erases it from its index."""
     if not may_remove(session, by):
         raise Forbidden("forbidden", _("Only its owner or an admin may remove a session."))
-    with changing(by.tenant_id, access=True) as archive:
+    with change_archive(by.tenant_id, access=True) as archive:
         audit("memory.removed", session, by=by)
         sessions = with_parts([session])
         for thread_id in sessions.filter(agent_log__isnull=False).values_list("agent_log__thread_id", flat=True):
             thread_removed.send(AgentLog, thread_id=thread_id, by=by)
         forget(sessions, archive)
-        clear_up()
+        wake_cleanup()
 
 
 def remove_source(source: Source, *, by: Caller) -> int:
     """Stop following it and forget its sessions, whose number this gives. The logs themselves are never touched."""
     by.require(scopes.OPERATOR)
-    with changing(source.tenant_id, access=True) as archive:
+    with change_archive(source.tenant_id, access=True) as archive:
         audit("memory.source_removed", source, by=by, path=source.path)
         count = source.sessions.count()
         delete(source.sessions.all(), archive)
         paths = source.files.values("path")
         LogFile.objects.filter(tenant_id=source.tenant_id, path__in=paths).update(read="")  # another source has it too
         source.delete()
-        clear_up()
+        wake_cleanup()
     return count
 
 
@@ -101,6 +101,6 @@ def narrow(widening: Widening, *, by: Caller) -> None:
 def adopt_sessions(project: Project) -> None:
     """A repository that is connected later still gets the sessions about it."""
     orphans = Session.objects.filter(tenant_id=project.tenant_id, project=None).values_list("pk", "remotes")
-    if its := [pk for pk, remotes in orphans if project_for(remotes, {project.remote: project.pk})]:
-        with changing(project.tenant_id, access=True):
+    if its := [pk for pk, remotes in orphans if match_project(remotes, {project.remote: project.pk})]:
+        with change_archive(project.tenant_id, access=True):
             Session.objects.filter(pk__in=its).update(project=project)

@@ -15,7 +15,7 @@ from django.db.models import F, Sum
 from django.utils.translation import gettext as _
 
 from memory_search.archive import collect, remask, space
-from memory_search.archive.store import Sharing, changing
+from memory_search.archive.store import Sharing, change_archive
 from memory_search.indexing import files, sync
 from memory_search.models import SOURCE, Forgotten, LogFile, Session, Source
 from memory_search.readers.base import UnreadableLog
@@ -41,7 +41,7 @@ def add_source(
         raise SamovarError("invalid_path", message, hint=_("Rename it."))
     where: dict[str, Any] = {"tenant_id": by.tenant_id, "host": settings.HOST_ID, "path": str(root)}
     log = None if Source.objects.filter(**where).exists() and root.is_dir() else _first_log(root)
-    with changing(by.tenant_id, access=True) as archive:
+    with change_archive(by.tenant_id, access=True) as archive:
         source, created = Source.objects.get_or_create(**where)
         nested = _overlapping(source)
         if created and nested:
@@ -67,7 +67,7 @@ def add_source(
 def share_source(source: Source, sharing: Sharing, *, by: Caller) -> None:
     """Say who sees its sessions and those of the paths inside it, except where someone chose for a session."""
     by.require(scopes.OPERATOR)
-    with changing(source.tenant_id, access=True):
+    with change_archive(source.tenant_id, access=True):
         _share(source, sharing, by)
 
 

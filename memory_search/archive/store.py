@@ -12,8 +12,8 @@ from django.db.models import QuerySet, Sum
 from django.db.models.functions import Length
 
 from memory_search.archive import parts, restarts
-from memory_search.events import NAME_CHARACTERS, PATH_CHARACTERS, Batch, Event, events_in, mark_of, one_line
-from memory_search.models import BOT, Archive, Chunk, Forgotten, Session, Source, new_stamp, pusher_of
+from memory_search.events import NAME_CHARACTERS, PATH_CHARACTERS, Batch, Event, hash_cursor, one_line, unpack_events
+from memory_search.models import BOT, Archive, Chunk, Forgotten, Session, Source, new_stamp, strip_secret
 from samovar.core.errors import Conflict
 from samovar.core.masking import mask
 from samovar.core.models import AgentLog, Project
@@ -26,7 +26,7 @@ _encode = msgspec.msgpack.Encoder().encode
 
 
 class Sharing(NamedTuple):
-    """Who sees a session besides its keeper: the one who pushed it, or else the admins."""
+    """Who sees a session besides its owner: the one who pushed it, or else the admins."""
 
     tenant: bool = False
     #: Those of the tenant's people whom Gitea lets read its repository.
@@ -61,10 +61,10 @@ class Sharing(NamedTuple):
 class Origin:
     """Where a batch comes from, which decides whose a new session is and who sees it."""
 
-    keeper: str
+    owner: str
     #: A source's own is looked up under the archive's lock, as it may have changed while the log was read.
     sharing: Sharing = field(default_factory=Sharing)
-    owner_id: int | None = None
+    user_id: int | None = None
     source_id: int | None = None
     agent_log: AgentLog | None = None
 
@@ -74,7 +74,7 @@ class Origin:
 
 
 @contextmanager
-def changing(tenant_id: int, *, access: bool = False) -> Iterator[Archive]:
+def change_archive(tenant_id: int, *, access: bool = False) -> Iterator[Archive]:
     """The transaction for any change to a tenant's sessions. ``access`` says that it changes who sees what."""
     with transaction.atomic():
         archive, _ = Archive.objects.select_for_update().get_or_create(tenant_id=tenant_id)
@@ -87,9 +87,9 @@ def changing(tenant_id: int, *, access: bool = False) -> Iterator[Archive]:
 
 def store(tenant_id: int, deliveries: Sequence[tuple[Batch, Origin]]) -> int:
     """Archive all of the batches or none, and count the new events. One that is already there changes nothing."""
-    packed = [chunk_of(batch.events) if batch.events else None for batch, _ in deliveries]
+    packed = [pack_events(batch.events) if batch.events else None for batch, _ in deliveries]
     ids = {batch.id for batch, _ in deliveries}
-    with changing(tenant_id) as archive:
+    with change_archive(tenant_id) as archive:
         sessions = {(s.tool, s.native_id): s for s in Session.objects.filter(tenant_id=tenant_id, native_id__in=ids)}
         removed = Forgotten.objects.filter(tenant_id=tenant_id, native_id__in=ids)
         forgotten = set(removed.values_list("tool", "native_id", "keeper"))
@@ -100,9 +100,9 @@ def store(tenant_id: int, deliveries: Sequence[tuple[Batch, Origin]]) -> int:
         stored = 0
         for (batch, origin), chunk in zip(deliveries, packed, strict=True):
             key = (batch.tool, batch.id)
-            if (*key, pusher_of(origin.keeper)) in forgotten:
+            if (*key, strip_secret(origin.owner)) in forgotten:
                 continue
-            if key in sessions and is_predecessor(sessions[key].keeper, origin.keeper):
+            if key in sessions and is_predecessor(sessions[key].keeper, origin.owner):
                 _give_up_id(sessions.pop(key))
             session = sessions[key] = sessions.get(key) or _new_session(tenant_id, batch, origin, sources)
             _, chunks = changed.setdefault(key, (session, []))
@@ -121,16 +121,16 @@ def store(tenant_id: int, deliveries: Sequence[tuple[Batch, Origin]]) -> int:
     return stored
 
 
-def is_predecessor(keeper: str, of: str) -> bool:
+def is_predecessor(owner: str, of: str) -> bool:
     """An earlier secret of a token without a user, or an earlier token of its name."""
-    return keeper != of and pusher_of(keeper) == pusher_of(of)
+    return owner != of and strip_secret(owner) == strip_secret(of)
 
 
 def forget(sessions: QuerySet[Session], archive: Archive) -> None:
     """Delete them, and see that their logs are not read again."""
     names = sessions.values_list("tool", "native_id", "keeper")
     Forgotten.objects.bulk_create(
-        [Forgotten(tenant_id=archive.tenant_id, tool=t, native_id=n, keeper=pusher_of(k)) for t, n, k in names],
+        [Forgotten(tenant_id=archive.tenant_id, tool=t, native_id=n, keeper=strip_secret(k)) for t, n, k in names],
         ignore_conflicts=True,
     )
     delete(sessions, archive)
@@ -144,20 +144,20 @@ def delete(sessions: QuerySet[Session], archive: Archive) -> None:
     transaction.on_commit(empty_write_ahead_log)
 
 
-def project_for(remotes: list[str], projects: dict[str, int]) -> int | None:
+def match_project(remotes: list[str], projects: dict[str, int]) -> int | None:
     return next((projects[remote] for remote in remotes if remote in projects), None)
 
 
-def chunk_of(events: list[Event]) -> Chunk:
+def pack_events(events: list[Event]) -> Chunk:
     plain = _encode(events)
     return Chunk(last_seq=events[-1].seq, size=len(plain), data=zstandard.compress(plain, 1))
 
 
-def _joined(session: Session, chunk: Chunk, events: list[Event]) -> Chunk:
+def _join(session: Session, chunk: Chunk, events: list[Event]) -> Chunk:
     if session.pk and session.event_count and chunk.size < _SMALL_CHUNK:
         last = session.chunks.defer("data").latest("last_seq")
         if last.size < _SMALL_CHUNK:
-            chunk = chunk_of(events_in(last.data) + events)
+            chunk = pack_events(unpack_events(last.data) + events)
             chunk.pk = last.pk
     return chunk
 
@@ -173,21 +173,21 @@ def _new_session(tenant_id: int, batch: Batch, origin: Origin, sources: dict[int
         tenant_id=tenant_id,
         tool=batch.tool,
         native_id=batch.id,
-        keeper=origin.keeper,
-        owner_id=origin.owner_id,
+        keeper=origin.owner,
+        owner_id=origin.user_id,
         source_id=origin.source_id,
         **(sources.get(origin.source_id) or origin.sharing.fields),
     )
 
 
 def _is_new(session: Session, batch: Batch, origin: Origin) -> bool:
-    if session.keeper != origin.keeper:
+    if session.keeper != origin.owner:
         raise Conflict("session_taken", f"The session {batch.id} is already here, and is someone else's.")
     if bytes(session.cursor) == batch.cursor:
         return False
     last = -1 if batch.restart else session.last_seq - session.seq_offset
     seqs = [last, *(event.seq for event in batch.events), batch.last_seq + 1]
-    if batch.follows != mark_of(bytes(session.cursor)) or not all(map(int.__lt__, seqs, seqs[1:])):
+    if batch.follows != hash_cursor(bytes(session.cursor)) or not all(map(int.__lt__, seqs, seqs[1:])):
         raise Conflict(
             "out_of_order",
             f"These events of {batch.id} do not follow what is archived of it, so nothing was stored.",
@@ -212,10 +212,10 @@ def _extend(session: Session, chunks: list[Chunk], batch: Batch, chunk: Chunk | 
         chunks.clear()
         restarts.begin_again(session)
     if session.seq_offset:
-        batch = restarts.renumbered(session, batch)
-        chunk = chunk_of(batch.events) if batch.events else None
+        batch = restarts.renumber(session, batch)
+        chunk = pack_events(batch.events) if batch.events else None
     if chunk:
-        chunks.append(chunk if chunks else _joined(session, chunk, batch.events))
+        chunks.append(chunk if chunks else _join(session, chunk, batch.events))
     _advance(session, batch)
     return len(batch.events)
 
@@ -231,7 +231,7 @@ def _follow_its_whole(part: Session, archive: Archive, *, is_new: bool) -> None:
         fields = sharing.fields | {"project": chosen.project_id} if is_new else sharing.withheld
         following.update(chosen=True, hidden_from_admins=chosen.hidden_from_admins, **fields)
         archive.access = new_stamp()
-    elif is_new and Forgotten.objects.filter(**whole, keeper=pusher_of(part.keeper)).exists():
+    elif is_new and Forgotten.objects.filter(**whole, keeper=strip_secret(part.keeper)).exists():
         forget(parts.with_parts([part]), archive)
 
 
@@ -249,14 +249,17 @@ def _advance(session: Session, batch: Batch) -> None:
 def _describe(session: Session, batch: Batch, origin: Origin, projects: dict[str, int]) -> None:
     facts = batch.facts
     session.title, session.branch, session.parent = one_line(facts.title), _plain(facts.branch), _plain(facts.parent)
-    session.cwd, session.part_of = _plain(facts.cwd), _plain(parts.whole_of(batch))[:NAME_CHARACTERS] or session.part_of
+    session.cwd, session.part_of = (
+        _plain(facts.cwd),
+        _plain(parts.find_whole(batch))[:NAME_CHARACTERS] or session.part_of,
+    )
     session.remotes = [_plain(remote) for remote in facts.remotes] or session.remotes
     session.corrupt, session.problems = facts.corrupt, [one_line(problem) for problem in facts.problems]
     if log := origin.agent_log:
         session.agent_log_id, session.project_id = log.pk, log.project_id
         session.title, session.url, session.labels = one_line(log.title) or session.title, log.url, log.labels
     elif session.project_id is None:
-        session.project_id = project_for(session.remotes, projects)
+        session.project_id = match_project(session.remotes, projects)
 
 
 def _plain(text: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from django.urls import reverse
 
-from memory_search.events import Event, events_in
+from memory_search.events import Event, unpack_events
 from memory_search.models import BOT, Session
 from memory_search.readers import READERS
 
@@ -29,11 +29,11 @@ def read_window(session: Session, seq: int = 0, *, before: int = 5, after: int =
         if not (chunk := chunks.filter(last_seq__gt=last).order_by("last_seq").first()):
             break
         last = chunk[0]
-        events += events_in(chunk[1])
+        events += unpack_events(chunk[1])
     while (at := sum(event.seq < seq for event in events)) <= before:
         if not (chunk := chunks.filter(last_seq__lt=events[0].seq if events else seq).order_by("last_seq").last()):
             break
-        events = events_in(chunk[1]) + events
+        events = unpack_events(chunk[1]) + events
     start, end = max(at - before, 0), at + after + 1
     shadowed = set(session.shadowed) if session.build else set()
     for event in events[start:end]:

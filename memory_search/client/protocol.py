@@ -22,37 +22,37 @@ def check_length(query: str) -> None:
         raise SamovarError("query_too_long", message, hint="Ask with its most telling words.")
 
 
-class Standing(StrEnum):
+class Ownership(StrEnum):
     OURS = "ours"
     TAKEN = "taken"
     REMOVED = "removed"
 
 
-class Name(Struct):
+class SessionName(Struct):
     tool: Tool
     id: SessionId
 
 
-class Asked(Struct):
-    sessions: Annotated[list[Name], Meta(max_length=2 * PUSH_SESSIONS)]
+class CursorRequest(Struct):
+    sessions: Annotated[list[SessionName], Meta(max_length=2 * PUSH_SESSIONS)]
     #: The standing rule for these sessions, if there is one.
     share: list[Audience] | None = None
     #: Take them again though they were removed.
     revive: bool = False
 
 
-class Known(Struct):
+class SessionCursor(Struct):
     tool: str
     id: str
-    standing: Standing
+    standing: Ownership
     cursor: bytes = b""
 
 
 class Cursors(Struct):
-    sessions: list[Known]
+    sessions: list[SessionCursor]
 
 
-class Shared(Struct):
+class SharedSession(Struct):
     tool: Tool
     id: str
     share: list[Audience]
@@ -63,13 +63,13 @@ class Shared(Struct):
 
 
 class Shares(Struct):
-    sessions: list[Shared]
+    sessions: list[SharedSession]
     #: The ``after`` of the next page.
     next: int | None
 
 
 class Withdrawal(Struct):
-    sessions: Annotated[list[Name], Meta(max_length=PUSH_SESSIONS)]
+    sessions: Annotated[list[SessionName], Meta(max_length=PUSH_SESSIONS)]
     #: They keep at most these audiences.
     share: list[Audience]
 

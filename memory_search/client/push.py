@@ -13,20 +13,20 @@ from django.conf import settings
 from memory_search.client.http import HttpRemote
 from memory_search.client.protocol import (
     PUSH_SESSIONS,
-    Asked,
     Audience,
+    CursorRequest,
     Cursors,
-    Name,
+    Ownership,
     Push,
-    Shared,
+    SessionName,
+    SharedSession,
     Shares,
-    Standing,
     Withdrawal,
 )
-from memory_search.events import Batch, mark_of
+from memory_search.events import Batch, hash_cursor
 from memory_search.readers.base import UnreadableLog
-from memory_search.readers.folders import Found, cause_of, find_logs
-from memory_search.readers.logs import Cursor, Key, Log, open_log, weight_of
+from memory_search.readers.folders import FoundFile, describe_error, find_logs
+from memory_search.readers.logs import Cursor, Key, Log, open_log, weigh
 from samovar.core.errors import SamovarError
 from samovar.home import write_private
 
@@ -123,7 +123,7 @@ class Pusher:
             path = outcome.paths.get((shared.tool, shared.id)) or (cursor and Path(os.fsdecode(cursor.path)))
             rule = self.rules.of(path) if path else asked
             if rule is not None and not shared.chosen and not set(shared.share) <= set(rule):
-                too_wide[tuple(rule)].append(Name(shared.tool, shared.id))
+                too_wide[tuple(rule)].append(SessionName(shared.tool, shared.id))
             else:
                 outcome.still_shared += 1
         for kept, names in too_wide.items():
@@ -133,7 +133,7 @@ class Pusher:
         if too_wide:
             outcome.still_shared = sum(1 for _ in self._shared())
 
-    def _shared(self) -> Iterator[Shared]:
+    def _shared(self) -> Iterator[SharedSession]:
         after: int | None = 0
         while after is not None:
             page = msgspec.convert(self.remote.call("GET", "push/shares/", query={"after": after}), Shares)
@@ -141,31 +141,31 @@ class Pusher:
             after = page.next
 
     def _send(self, logs: list[Log], share: Share, revive: bool, outcome: Outcome, total: int) -> None:
-        names = [Name(log.reader.tool, key[1]) for log in logs for key in (log.key, log.own_key)]
-        asked = Asked(names) if self.dry_run else Asked(names, share, revive)
+        names = [SessionName(log.reader.tool, key[1]) for log in logs for key in (log.key, log.own_key)]
+        asked = CursorRequest(names) if self.dry_run else CursorRequest(names, share, revive)
         known = msgspec.convert(self.remote.call("POST", "push/cursors/", asked), Cursors).sessions
-        cursors = {(each.tool, each.id): each.cursor for each in known if each.standing == Standing.OURS}
-        refused = {(each.tool, each.id): each.standing for each in known if each.standing != Standing.OURS}
+        cursors = {(each.tool, each.id): each.cursor for each in known if each.standing == Ownership.OURS}
+        refused = {(each.tool, each.id): each.standing for each in known if each.standing != Ownership.OURS}
         batches: list[Batch] = []
         weight = 0
         for log in logs:
             if standing := refused.get(log.own_key) or refused.get(log.key):
-                outcome.removed += standing == Standing.REMOVED
-                if standing == Standing.TAKEN:
+                outcome.removed += standing == Ownership.REMOVED
+                if standing == Ownership.TAKEN:
                     outcome.problems[log.path] = "the server has this session from someone else"
                 continue
             try:
                 for batch in log.batches(cursors):
                     if batch.facts.corrupt:
                         outcome.problems[log.path] = f"corrupt records were skipped ({'; '.join(batch.facts.problems)})"
-                    if batch.follows != mark_of(batch.cursor):
+                    if batch.follows != hash_cursor(batch.cursor):
                         batches.append(batch)
-                        weight += weight_of(batch)
+                        weight += weigh(batch)
                     if weight > _REQUEST_WEIGHT or len(batches) == PUSH_SESSIONS:
                         self._post(batches, share, outcome, total)
                         batches, weight = [], 0
             except OSError as error:
-                outcome.problems[log.path] = cause_of(error)
+                outcome.problems[log.path] = describe_error(error)
         if batches:
             self._post(batches, share, outcome, total)
 
@@ -178,7 +178,7 @@ class Pusher:
         self.report(f"{outcome.events.total():,} events of {len(outcome.events):,} sessions, from {total:,} logs")
 
 
-def _open(file: Found, outcome: Outcome) -> Log | None:
+def _open(file: FoundFile, outcome: Outcome) -> Log | None:
     try:
         return open_log(Path(file.path))
     except UnreadableLog as error:

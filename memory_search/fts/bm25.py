@@ -14,7 +14,7 @@ from memory_search.events import SPEECH
 from memory_search.fts.corpus import Corpus
 from memory_search.fts.records import BUCKET_SHIFT, SLOT_MASK, SLOT_SHIFT, Doc, Filters
 from memory_search.fts.store import Scope, Store
-from memory_search.fts.terms import terms_of
+from memory_search.fts.terms import extract_terms
 from memory_search.fts.tokenizer import CJK_RUN, word_text
 
 K1 = 1.2
@@ -65,7 +65,7 @@ def _idf(matching: float, total: int) -> float:
 
 
 def _look_up(store: Store, corpus: Corpus, scope: Scope, question: str) -> list[_Term]:
-    asked = terms_of(question)
+    asked = extract_terms(question)
     known = set(store.known(token for tokens in asked for token in tokens))
     groups = [present for tokens in asked if (present := [token for token in tokens if token in known])]
     terms = []

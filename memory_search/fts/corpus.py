@@ -46,7 +46,7 @@ _STATES = Recent[str, list[SessionState]](4)
 _CORPORA = Recent[tuple[str, frozenset[str] | None], Corpus](16)
 
 
-def corpus_for(store: Store, allowed: Set[str] | None) -> Corpus:
+def load_corpus(store: Store, allowed: Set[str] | None) -> Corpus:
     """Reading every session's state would cost more than a search, so it is kept until the index changes."""
     version = store.note("version")
     key = (version, None if allowed is None else frozenset(allowed))

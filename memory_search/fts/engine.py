@@ -13,7 +13,7 @@ from typing import Any
 
 from memory_search.events import SPEECH, clip
 from memory_search.fts import legacy, literal, ranked
-from memory_search.fts.corpus import Corpus, corpus_for
+from memory_search.fts.corpus import Corpus, load_corpus
 from memory_search.fts.records import (
     DOC_OVERHEAD,
     Doc,
@@ -128,12 +128,12 @@ class SearchIndex:
         """Batches nest. A failure in any of them undoes the outermost."""
         self.begin_batch()
         try:
-            with self.store.explained():
+            with self.store.explain_errors():
                 yield
         except BaseException:
             self._abandon_batch()
             raise
-        with self.store.explained():
+        with self.store.explain_errors():
             self.end_batch()
 
     # Writing
@@ -272,7 +272,7 @@ class SearchIndex:
     def _corpus(self, sessions: Set[str] | None) -> Corpus:
         if self._depth:
             return Corpus.of(self.store.states(), sessions)
-        return corpus_for(self.store, sessions)
+        return load_corpus(self.store, sessions)
 
 
 def _doc(record: IndexRecord, slot: int) -> Doc:

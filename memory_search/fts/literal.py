@@ -6,7 +6,7 @@ from itertools import islice
 
 from memory_search.fts.corpus import Corpus
 from memory_search.fts.records import BUCKET_SHIFT, Doc, Filters, Matches, SearchHit
-from memory_search.fts.spans import find_spans, pieces_of
+from memory_search.fts.spans import find_spans, split_query
 from memory_search.fts.store import Query, Scope, Store
 from memory_search.fts.tokenizer import CJK_RUN, fold, tokenize
 
@@ -25,7 +25,7 @@ def search(store: Store, corpus: Corpus, query: str, filters: Filters, limit: in
     needed = [[token] for token in tokens if token not in paired]
     candidates = _newest(store, needed, Scope(corpus.slots, filters))
 
-    pieces, found = pieces_of(query), dict[object, tuple[Doc, str]]()
+    pieces, found = split_query(query), dict[object, tuple[Doc, str]]()
     seen, deadline = 0, None
     while True:
         wanted = max(seen, FIRST_CANDIDATES)

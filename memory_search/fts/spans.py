@@ -16,13 +16,13 @@ class Snippet(NamedTuple):
     start: int
 
 
-def pieces_of(query: str) -> list[str]:
+def split_query(query: str) -> list[str]:
     """The literal pieces that a text must all hold: the query, split at white space."""
     return list(dict.fromkeys(fold(query).replace("\0", " ").split()))
 
 
 def compute_spans(text: str, query: str) -> list[Span]:
-    return find_spans(fold(text), pieces_of(query))
+    return find_spans(fold(text), split_query(query))
 
 
 def find_spans(folded: str, pieces: Sequence[str]) -> list[Span]:

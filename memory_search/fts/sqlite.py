@@ -21,7 +21,7 @@ _ENTRY = "id, slot, time, size, truncated"
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def explain_errors() -> Iterator[None]:
     try:
         yield
     except (apsw.CorruptError, apsw.NotADBError) as error:
@@ -31,10 +31,10 @@ def explained() -> Iterator[None]:
 
 
 class SqliteStore:
-    explained = staticmethod(explained)
+    explain_errors = staticmethod(explain_errors)
 
     def __init__(self, path: str | Path) -> None:
-        with explained():
+        with explain_errors():
             if path != ":memory:":
                 Path(path).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 if not Path(path).exists():
@@ -52,11 +52,11 @@ class SqliteStore:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        with explained(), self.db:
+        with explain_errors(), self.db:
             yield
 
     def begin(self) -> None:
-        with explained():
+        with explain_errors():
             self.db.execute("BEGIN IMMEDIATE")
 
     def commit(self) -> None:
@@ -70,7 +70,7 @@ class SqliteStore:
         self.db.close()
 
     def copy_to(self, path: Path) -> None:
-        with explained():
+        with explain_errors():
             path.touch(mode=0o600)
             copy = apsw.Connection(str(path))
             try:
@@ -81,7 +81,7 @@ class SqliteStore:
 
     def erase_deleted(self, begun: bool) -> tuple[bool, bool]:
         """FTS5 only marks a deleted row. Its tokens go once all segments are merged, after any merge under way."""
-        with explained():
+        with explain_errors():
             if self._merge(_MERGED_PAGES):
                 return begun, False
             if not begun:

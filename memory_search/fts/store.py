@@ -33,7 +33,7 @@ class Scope(NamedTuple):
 
 
 class Store(Protocol):
-    def explained(self) -> AbstractContextManager[object]:
+    def explain_errors(self) -> AbstractContextManager[object]:
         """Turns the storage's own failures into ``IndexUnavailable``."""
 
     def reading(self) -> AbstractContextManager[object]: ...
@@ -84,7 +84,7 @@ class MemoryStore:
         self._before = (self._notes, self._states)
         self._replaced: dict[int, Doc | None] = {}
 
-    def explained(self) -> AbstractContextManager[object]:
+    def explain_errors(self) -> AbstractContextManager[object]:
         return nullcontext()
 
     def reading(self) -> AbstractContextManager[object]:

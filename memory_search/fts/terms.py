@@ -33,7 +33,7 @@ _ENDINGS = """
 _SUFFIXES = ("", *_ENDINGS.split())
 
 
-def terms_of(question: str) -> list[tuple[str, ...]]:
+def extract_terms(question: str) -> list[tuple[str, ...]]:
     """The terms, each as the tokens that count for it. Stop words are left out, unless there is nothing else."""
     words = tokenize(CJK_RUN.sub(" ", question))
     runs = CJK_RUN.findall(_CHINESE_STOP_WORDS.sub(" ", question))

@@ -39,7 +39,7 @@ def default_path(tenant_id: int) -> Path:
     return memory_folder() / f"index-{tenant_id}.db"
 
 
-def path_of(tenant_id: int) -> Path:
+def find_path(tenant_id: int) -> Path:
     try:
         return Path(_pointer(tenant_id).read_text("utf-8"))
     except (FileNotFoundError, NotADirectoryError):
@@ -47,9 +47,9 @@ def path_of(tenant_id: int) -> Path:
 
 
 @contextmanager
-def opened(tenant_id: int) -> Iterator[SearchIndex]:
+def open_index(tenant_id: int) -> Iterator[SearchIndex]:
     """The tenant's index, for this thread alone. One that turns out to be damaged is deleted, and so built again."""
-    path = path_of(tenant_id)
+    path = find_path(tenant_id)
     index = _take(tenant_id, path) or _open(tenant_id, path)
     index.budget = settings.MEMORY_INDEX_BYTES or None
     identity, sound = _identity(path), True
@@ -84,7 +84,7 @@ def delete_orphans() -> None:
     """The indexes of tenants that were deleted."""
     held = {int(name[1]) for file in memory_folder().glob("index-*") if (name := _FILE_NAME.fullmatch(file.name))}
     for tenant_id in held.difference(Tenant.objects.values_list("pk", flat=True)):
-        _delete(path_of(tenant_id))
+        _delete(find_path(tenant_id))
         _pointer(tenant_id).unlink(missing_ok=True)
 
 
@@ -101,7 +101,7 @@ def move_index(path: str, *, by: Caller) -> Path:
             raise SamovarError("invalid_path", _("The path is not absolute."), hint=hint)
         target = (target / default_path(by.tenant_id).name if target.is_dir() else target).resolve()
         with exclusive(f"index-{by.tenant_id}"):
-            if (old := path_of(by.tenant_id)) != target:
+            if (old := find_path(by.tenant_id)) != target:
                 if target == default_path(by.tenant_id):
                     _delete(target)
                 if os.path.lexists(target):
@@ -121,7 +121,7 @@ def move_index(path: str, *, by: Caller) -> Path:
 def _copy(tenant_id: int, target: Path) -> None:
     target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
-        with opened(tenant_id) as index:
+        with open_index(tenant_id) as index:
             index.store.copy_to(target)
     except BaseException:
         _delete(target)

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from django.conf import settings
 from django.db.models import Q
 
-from memory_search.archive.store import changing
-from memory_search.events import events_in
+from memory_search.archive.store import change_archive
+from memory_search.events import unpack_events
 from memory_search.fts.engine import SearchIndex
 from memory_search.fts.records import IndexRecord, SessionState
 from memory_search.indexing import files
@@ -28,7 +28,7 @@ _BYTES_AT_ONCE = 2**22
 _A_FEW_EVENTS = 32
 
 
-class _Followed(NamedTuple):
+class _Checkpoint(NamedTuple):
     """The archive as it was when the index last took all of it in."""
 
     identity: str = ""
@@ -37,7 +37,7 @@ class _Followed(NamedTuple):
     reindexed: str = "0"
 
 
-class _Behind(NamedTuple):
+class _StaleSession(NamedTuple):
     pk: int
     key: str
     revision: int
@@ -63,7 +63,7 @@ def is_current(index: SearchIndex, archive: Archive) -> bool:
 
 
 def changes_behind(index: SearchIndex, archive: Archive) -> int:
-    followed = _Followed(*index.note("followed").split())
+    followed = _Checkpoint(*index.note("followed").split())
     if followed.identity != archive.identity:
         return archive.revision + 1
     return 0 if is_current(index, archive) else max(abs(archive.revision - int(followed.revision)), 1)
@@ -74,7 +74,7 @@ def lag(tenant_id: int) -> int:
     archive = Archive.objects.filter(tenant_id=tenant_id).first()
     if archive is None:
         return 0
-    with files.opened(tenant_id) as index:
+    with files.open_index(tenant_id) as index:
         return 0 if is_current(index, archive) else len(_behind(index, archive))
 
 
@@ -83,7 +83,7 @@ def catch_up(tenant_id: int, seconds: float, *, wait: bool = False, most_events:
     archive = Archive.objects.filter(tenant_id=tenant_id).first()
     if archive is None:
         return False
-    with files.opened(tenant_id) as index:
+    with files.open_index(tenant_id) as index:
         degraded = index.degraded
         if is_current(index, archive) and not index.note("erase"):
             return False
@@ -93,7 +93,7 @@ def catch_up(tenant_id: int, seconds: float, *, wait: bool = False, most_events:
         return stopping.is_set() or time.monotonic() > deadline
 
     lock = nullcontext(True) if degraded else exclusive(f"index-{tenant_id}", wait=wait)
-    with lock as ours, files.opened(tenant_id) as index, index.store.reading() if degraded else nullcontext():
+    with lock as ours, files.open_index(tenant_id) as index, index.store.reading() if degraded else nullcontext():
         if not ours:
             return False
         archive.refresh_from_db()
@@ -123,15 +123,15 @@ def catch_up(tenant_id: int, seconds: float, *, wait: bool = False, most_events:
 def reindex(*, by: Caller) -> None:
     """Have every machine index the tenant's sessions again. Each stays searchable until its own turn."""
     by.require(scopes.ADMIN)
-    with changing(by.tenant_id) as archive:
+    with change_archive(by.tenant_id) as archive:
         archive.reindexed += 1
         audit("memory.reindexed", archive, by=by)
 
 
-def _followed(index: SearchIndex, archive: Archive) -> _Followed:
-    followed = _Followed(*index.note("followed").split())
+def _read_checkpoint(index: SearchIndex, archive: Archive) -> _Checkpoint:
+    followed = _Checkpoint(*index.note("followed").split())
     is_ours = followed.identity == archive.identity and int(followed.revision) <= archive.revision
-    return followed if is_ours and followed.reindexed == str(archive.reindexed) else _Followed()
+    return followed if is_ours and followed.reindexed == str(archive.reindexed) else _Checkpoint()
 
 
 def _is_asked_again(index: SearchIndex, archive: Archive) -> bool:
@@ -139,7 +139,7 @@ def _is_asked_again(index: SearchIndex, archive: Archive) -> bool:
 
 
 def _gone(index: SearchIndex, archive: Archive) -> set[str]:
-    if _followed(index, archive).access == archive.access:
+    if _read_checkpoint(index, archive).access == archive.access:
         return set()
     archived = Session.objects.filter(tenant_id=archive.tenant_id).values_list("key", flat=True)
     return set(index.list_session_ids()).difference(archived)
@@ -158,15 +158,17 @@ def _prepare(index: SearchIndex, archive: Archive, gone: set[str]) -> None:
             index.set_note("reindexed", f"{archive.identity} {archive.reindexed}")
 
 
-def _behind(index: SearchIndex, archive: Archive) -> list[_Behind]:
+def _behind(index: SearchIndex, archive: Archive) -> list[_StaleSession]:
     """Live sessions first, then the newest: what people look for is there soonest."""
     asked_again = _is_asked_again(index, archive)
-    changed = Session.objects.filter(tenant_id=archive.tenant_id, revision__gt=_followed(index, archive).revision)
+    changed = Session.objects.filter(
+        tenant_id=archive.tenant_id, revision__gt=_read_checkpoint(index, archive).revision
+    )
     with index.store.reading():
         states = {state.session_id: state for state in index.store.states()}
     behind = []
-    for row in changed.values_list(*_Behind._fields[:-1]):
-        session = _Behind(*row)
+    for row in changed.values_list(*_StaleSession._fields[:-1]):
+        session = _StaleSession(*row)
         state = states.get(session.key) or SessionState(0, session.key, dirty=True)
         if state.dirty or asked_again or state.build != session.build or state.revision > session.revision:
             behind.append(session)
@@ -175,16 +177,16 @@ def _behind(index: SearchIndex, archive: Archive) -> list[_Behind]:
     return sorted(behind, key=lambda session: (session.last_seq - session.indexed > _A_FEW_EVENTS, -session.last_time))
 
 
-class _Work(NamedTuple):
-    session: _Behind
+class _Piece(NamedTuple):
+    session: _StaleSession
     chunks: list[int]
     first: bool
     last: bool
 
 
-def _plan(behind: list[_Behind]) -> Iterator[list[_Work]]:
+def _plan(behind: list[_StaleSession]) -> Iterator[list[_Piece]]:
     """The work, in parts that each make one batch of the index: many small sessions, or a piece of a large one."""
-    part: list[_Work] = []
+    part: list[_Piece] = []
     size = 0
     for start in range(0, len(behind), _SESSIONS_AT_ONCE):
         sessions = behind[start : start + _SESSIONS_AT_ONCE]
@@ -196,11 +198,11 @@ def _plan(behind: list[_Behind]) -> Iterator[list[_Work]]:
         for owner, *chunk in Chunk.objects.filter(wanted).order_by("last_seq").values_list("session", "pk", "size"):
             chunks[owner].append(chunk)
         for session in sessions:
-            work = _Work(session, [], first=True, last=False)
+            work = _Piece(session, [], first=True, last=False)
             for pk, chunk_size in chunks[session.pk]:
                 if size > _BYTES_AT_ONCE:
                     yield [*part, work] if work.chunks else part
-                    part, size, work = [], 0, _Work(session, [], first=work.first and not work.chunks, last=False)
+                    part, size, work = [], 0, _Piece(session, [], first=work.first and not work.chunks, last=False)
                 work.chunks.append(pk)
                 size += chunk_size
             part.append(work._replace(last=True))
@@ -208,14 +210,14 @@ def _plan(behind: list[_Behind]) -> Iterator[list[_Work]]:
         yield part
 
 
-def _index(index: SearchIndex, part: list[_Work]) -> None:
+def _index(index: SearchIndex, part: list[_Piece]) -> None:
     data = dict(Chunk.objects.filter(pk__in=[pk for work in part for pk in work.chunks]).values_list("pk", "data"))
     compacted = Session.objects.filter(pk__in=[work.session.pk for work in part if work.session.build])
     shadows = dict(compacted.values_list("pk", "shadowed"))
     records, reached = [], []
     for session, chunks, _, _ in part:
         shadowed, seq = set(shadows.get(session.pk, ())), session.indexed
-        for event in (event for pk in chunks if pk in data for event in events_in(data[pk])):
+        for event in (event for pk in chunks if pk in data for event in unpack_events(data[pk])):
             if event.seq > seq:
                 seq = event.seq
                 surface = "shadowed" if seq in shadowed else event.surface

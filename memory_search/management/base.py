@@ -36,7 +36,7 @@ def add_session_filters(parser: ArgumentParser) -> None:
     )
 
 
-def harmless(text: str) -> str:
+def strip_controls(text: str) -> str:
     """Text of several lines that cannot command a terminal."""
     return _CONTROL.sub(" ", text)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from memory_search.client.remote import IndexStatus
-from memory_search.dates import shown
+from memory_search.dates import format_time
 from samovar.core.text import printable
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def describe_status(status: IndexStatus, *, brief: bool = False) -> Iterator[str
         yield f"This host's index is catching up: {counted(facts['sessionsBehind'], 'session')} to go."
     if facts["prunedDocs"]:
         yield (
-            f"{counted(facts['prunedDocs'], 'event')} before {shown(facts['coverageSince'])} left the index for its "
+            f"{counted(facts['prunedDocs'], 'event')} before {format_time(facts['coverageSince'])} left the index for its "
             "budget. To get them back, raise SAMOVAR_MEMORY_INDEX_BYTES and run `samovar sessions reindex`."
         )
     if facts["truncatedDocs"]:

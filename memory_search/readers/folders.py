@@ -25,7 +25,7 @@ _REMOTES_KEPT_SECONDS = 60
 _COARSEST_CLOCK_NS = 3 * 10**9
 
 
-class Found(NamedTuple):
+class FoundFile(NamedTuple):
     path: str
     size: int = 0
     modified: int = 0
@@ -69,20 +69,20 @@ def no_logs(root: Path, cause: str = "") -> NotFound:
     )
 
 
-def find_logs(root: Path) -> list[Found]:
+def find_logs(root: Path) -> list[FoundFile]:
     """The files that may be logs. Of several generations or packings of one log, only the one that counts."""
-    return list(_walk(str(root))) if root.is_dir() else [look_at(str(root))]
+    return list(_walk(str(root))) if root.is_dir() else [stat_file(str(root))]
 
 
-def look_at(path: str) -> Found:
+def stat_file(path: str) -> FoundFile:
     try:
         status = os.stat(path)  # noqa: PTH116 (a sweep does this for every log, and a Path would double its cost)
     except OSError as error:
-        return Found(path, error=cause_of(error))
-    return Found(path, status.st_size, status.st_ctime_ns if os.name == "posix" else status.st_mtime_ns)
+        return FoundFile(path, error=describe_error(error))
+    return FoundFile(path, status.st_size, status.st_ctime_ns if os.name == "posix" else status.st_mtime_ns)
 
 
-def cause_of(error: OSError) -> str:
+def describe_error(error: OSError) -> str:
     return f"it cannot be read ({error.strerror or type(error).__name__})"
 
 
@@ -91,19 +91,19 @@ def supersedes(new: Path, old: Path) -> bool:
     return new.parent == old.parent and log == old_log and rank > old_rank
 
 
-def _walk(root: str) -> Iterator[Found]:
+def _walk(root: str) -> Iterator[FoundFile]:
     folders, bots = [root], str(settings.CODEX_HOME)
     settled = time.time_ns() - _COARSEST_CLOCK_NS
     while folders:
-        folder = look_at(folders.pop())
+        folder = stat_file(folders.pop())
         try:
             lister = _known_entries if 0 < folder.modified < settled else _entries
             below, logs = lister(folder.path, folder.modified) if folder.path != bots else ((), ())
         except OSError as error:
-            yield Found(folder.path, error=cause_of(error))
+            yield FoundFile(folder.path, error=describe_error(error))
             continue
         folders += below
-        yield from map(look_at, logs)
+        yield from map(stat_file, logs)
 
 
 def _entries(folder: str, modified: int) -> tuple[list[str], list[str]]:
@@ -139,7 +139,7 @@ def _is_the_bots(path: Path) -> bool:
     return path.is_relative_to(settings.CODEX_HOME)
 
 
-def remotes_of(cwd: str) -> tuple[str, ...]:
+def read_remotes(cwd: str) -> tuple[str, ...]:
     """The git remotes of a working folder on this machine, ``origin`` first."""
     return _remotes(cwd, int(time.monotonic() / _REMOTES_KEPT_SECONDS))
 

@@ -14,10 +14,10 @@ from typing import BinaryIO
 import msgspec
 import zstandard
 
-from memory_search.events import NAME_CHARACTERS, Batch, Event, Facts, make_safe, mark_of, one_line
+from memory_search.events import NAME_CHARACTERS, Batch, Event, Facts, hash_cursor, make_safe, one_line
 from memory_search.readers import READERS, AnyReader
 from memory_search.readers.base import CorruptRecord, UnreadableLog
-from memory_search.readers.folders import cause_of, remotes_of, supersedes
+from memory_search.readers.folders import describe_error, read_remotes, supersedes
 from memory_search.readers.lines import Lines, Position, Replaced, fingerprint, is_blank, parse
 
 BATCH_CHARACTERS = 2**19
@@ -112,7 +112,7 @@ class Log:
                 part_of=reader.facts.part_of or self.opening.part_of,
             )
             cursor.path, cursor.fingerprint = os.fsencode(self.path), fingerprint(file, cursor.position.offset)
-            follows, cursors[key] = mark_of(cursors.get(key, b"")), cursor.pack()
+            follows, cursors[key] = hash_cursor(cursors.get(key, b"")), cursor.pack()
             self.torn = lines.torn
             tool = reader.tool
             yield Batch(tool, key[1], follows, cursors[key], restart, facts, events, shadowed, reader.seq)
@@ -128,7 +128,7 @@ def open_log(path: Path) -> Log | None:
             raise UnreadableLog("it is not a regular file")
         return _open(path)
     except OSError as error:
-        raise UnreadableLog(cause_of(error)) from None
+        raise UnreadableLog(describe_error(error)) from None
 
 
 def _open(path: Path) -> Log | None:
@@ -161,7 +161,7 @@ def _open(path: Path) -> Log | None:
     return None
 
 
-def weight_of(batch: Batch) -> int:
+def weigh(batch: Batch) -> int:
     return len(batch.cursor) + 1000 + sum([len(event.text) + _EVENT_OVERHEAD for event in batch.events])
 
 
@@ -206,7 +206,7 @@ def _longer_copy(new: Path, known: Path) -> Path | None:
 
 
 def _remotes(facts: Facts) -> list[str]:
-    return [remote[:NAME_CHARACTERS] for remote in dict.fromkeys([*facts.remotes, *remotes_of(facts.cwd)])][:20]
+    return [remote[:NAME_CHARACTERS] for remote in dict.fromkeys([*facts.remotes, *read_remotes(facts.cwd)])][:20]
 
 
 def _printable(name: str) -> str:

@@ -11,7 +11,7 @@ from memory_search.archive.transcripts import read_window
 from memory_search.indexing import files, sync
 from memory_search.search.query import Question, search
 from memory_search.search.status import status
-from memory_search.tasks import hurry
+from memory_search.tasks import wake_indexer
 from samovar.core.identity import Caller
 
 
@@ -27,7 +27,7 @@ class LocalRemote:
 
     def reindex(self) -> dict[str, Any]:
         sync.reindex(by=self.caller)
-        hurry()
+        wake_indexer()
         return self.status()
 
     def set_db_path(self, args: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from django.db.models import BooleanField, ExpressionWrapper, Q
 from memory_search.archive import access
 from memory_search.archive.transcripts import transcript_url
 from memory_search.client.protocol import check_length
-from memory_search.dates import parse_moment
+from memory_search.dates import parse_time
 from memory_search.events import LAST_SEQ
 from memory_search.fts.records import Filters, SearchHit
 from memory_search.fts.tokenizer import tokenize
@@ -45,19 +45,19 @@ class Question:
 def search(question: Question, *, by: Caller) -> dict[str, Any]:
     by.require(scopes.MEMORY_READ)
     check_length(question.query)
-    since, until = parse_moment(question.since), parse_moment(question.until, end=True)
-    rule = access.rule_for(by) & _narrowed(question, by)
+    since, until = parse_time(question.since), parse_time(question.until, end=True)
+    rule = access.build_rule(by) & _build_filter(question, by)
     result: dict[str, Any] = {"ok": True, "hits": [], "truncated": False, "catchingUp": False, "coverageSince": None}
     if archive := Archive.objects.filter(tenant_id=by.tenant_id).first():
-        keep_up(archive)
+        index_small_change(archive)
         allowed = allowed_keys(archive, rule)
         filters = Filters(allowed, question.role or None, question.surface, since, until)
         limit = question.limit or (RANKED_LIMIT if question.mode == "ranked" else None)
-        with files.opened(by.tenant_id) as index:
+        with files.open_index(by.tenant_id) as index:
             result["catchingUp"] = not sync.is_current(index, archive)
             matches = index.search(question.query, limit=limit, mode=question.mode, filters=filters)
             result["coverageSince"] = index.coverage_since(allowed)
-        result |= {"hits": _described(matches.hits, rule), "truncated": matches.truncated}
+        result |= {"hits": _describe(matches.hits, rule), "truncated": matches.truncated}
     return result | {"hint": "" if result["hits"] else _hint(question, archive)}
 
 
@@ -68,9 +68,9 @@ def allowed_keys(archive: Archive, rule: Q) -> frozenset[str]:
     )
 
 
-def keep_up(archive: Archive) -> None:
+def index_small_change(archive: Archive) -> None:
     """Take in a small change, so that a search sees what was just written. A large one is left to a worker."""
-    with files.opened(archive.tenant_id) as index:
+    with files.open_index(archive.tenant_id) as index:
         changes, degraded = sync.changes_behind(index, archive), index.degraded
     if not changes:
         return
@@ -80,8 +80,8 @@ def keep_up(archive: Archive) -> None:
         archive.refresh_from_db()
 
 
-def _narrowed(question: Question, by: Caller) -> Q:
-    rule = access.narrowed(question.tool, question.project)
+def _build_filter(question: Question, by: Caller) -> Q:
+    rule = access.build_filter(question.tool, question.project)
     if question.session:
         rule &= Q(pk=access.find_session(question.session, access.visible_to(by)).pk)
     elif by.binding:
@@ -91,7 +91,7 @@ def _narrowed(question: Question, by: Caller) -> Q:
     return rule
 
 
-def _described(hits: list[SearchHit], rule: Q) -> list[dict[str, Any]]:
+def _describe(hits: list[SearchHit], rule: Q) -> list[dict[str, Any]]:
     if not hits:
         return []
     # As a condition, the rule would lead SQLite to scan the tenant's sessions instead of looking these up.

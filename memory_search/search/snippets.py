@@ -34,7 +34,7 @@ class SnippetView:
             position = end
         yield self.text[position:] + "…" * self.cut[1], False
 
-    def shortened(self, length: int) -> "SnippetView":
+    def shorten(self, length: int) -> "SnippetView":
         """At most ``length`` characters, around the stretch that has the most different matches."""
         if len(self.text) <= length:
             return self

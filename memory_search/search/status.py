@@ -13,7 +13,7 @@ from memory_search.archive.store import Sharing
 from memory_search.indexing import files, sync
 from memory_search.models import Archive, LogFile, Session, Source
 from memory_search.readers.logs import Cursor
-from memory_search.search.query import allowed_keys, keep_up
+from memory_search.search.query import allowed_keys, index_small_change
 from samovar.core import scopes
 from samovar.core.identity import Caller
 
@@ -27,10 +27,10 @@ def status(*, by: Caller) -> dict[str, Any]:
     followed = sync.live_hosts()
     if settings.HOST_ID not in followed:
         collect.scan()
-    rule = access.rule_for(by)
+    rule = access.build_rule(by)
     if archive := Archive.objects.filter(tenant_id=by.tenant_id).first():
-        keep_up(archive)
-    with files.opened(by.tenant_id) as index:
+        index_small_change(archive)
+    with files.open_index(by.tenant_id) as index:
         state = index.status(allowed_keys(archive, rule) if archive else frozenset())
         catching_up = archive is not None and not sync.is_current(index, archive)
 
@@ -79,7 +79,7 @@ def status(*, by: Caller) -> dict[str, Any]:
         "problems": problems,
         "sources": [_source(source, source.session_count, followed) for source in sources if manages],
         "host": settings.HOST_ID,
-        "dbPath": str(files.path_of(by.tenant_id)) if operates else None,
+        "dbPath": str(files.find_path(by.tenant_id)) if operates else None,
         "defaultDbPath": str(files.default_path(by.tenant_id)) if operates else None,
     }
 

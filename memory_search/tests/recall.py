@@ -8,7 +8,7 @@ import apsw
 
 from memory_search.fts.engine import create_search_index
 from memory_search.fts.records import IndexRecord
-from memory_search.fts.terms import terms_of
+from memory_search.fts.terms import extract_terms
 from memory_search.fts.tokenizer import CJK_RUN, pairs, word_text
 
 FOLDER = Path(__file__).parents[2] / "fixtures" / "recall"
@@ -65,7 +65,7 @@ def session_bm25(sessions, words_of=_words):
 
 
 def session_bm25_without_stop_words(sessions):
-    return session_bm25(sessions, lambda question: [forms[0] for forms in terms_of(question)])
+    return session_bm25(sessions, lambda question: [forms[0] for forms in extract_terms(question)])
 
 
 def evaluate(system, seeds):

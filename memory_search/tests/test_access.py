@@ -256,7 +256,7 @@ def test_a_sweep_archives_the_last_turn_though_its_worker_is_stopping(project, b
 
 def test_a_deleted_tenant_leaves_no_index(run, logs):
     run("sessions", "add", claude_log(logs, "a", "word"), "--tenant", "other")
-    file = files.path_of(find_tenant("other").pk)
+    file = files.find_path(find_tenant("other").pk)
     tasks.tidy()
     assert file.exists()
     find_tenant("other").delete()

@@ -43,7 +43,7 @@ def test_a_snippet_view_comes_from_the_text_and_reaches_the_last_span():
 
 
 def test_a_shortened_view_shows_the_richest_stretch():
-    view = SnippetView("one" + " " * 500 + "one two" + " " * 500, [(0, 3), (503, 506), (507, 510)]).shortened(200)
+    view = SnippetView("one" + " " * 500 + "one two" + " " * 500, [(0, 3), (503, 506), (507, 510)]).shorten(200)
     assert (len(view.text), [part for part, match in view.parts() if match]) == (200, ["one", "two"])
 
 

@@ -294,8 +294,8 @@ def test_a_reader_that_fails_holds_up_no_other_file(run, logs, monkeypatch):
 def test_a_folder_that_was_quiet_is_listed_again_once_it_changes(run, logs, monkeypatch):
     monkeypatch.setattr(folders, "_COARSEST_CLOCK_NS", 0)
     run("sessions", "add", claude_log(logs / "deep", "one", "word").parent.parent)
-    listed = folders.look_at(str(logs / "deep")).modified
-    until(lambda: (logs / "deep").touch() or folders.look_at(str(logs / "deep")).modified > listed, every=0.01)
+    listed = folders.stat_file(str(logs / "deep")).modified
+    until(lambda: (logs / "deep").touch() or folders.stat_file(str(logs / "deep")).modified > listed, every=0.01)
     claude_log(logs / "deep", "two", "word")
     assert len(run.hits("word")) == 2
 

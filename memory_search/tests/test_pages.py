@@ -11,7 +11,7 @@ from memory_search.archive import transcripts
 from memory_search.archive.receive import receive
 from memory_search.archive.transcripts import transcript_url
 from memory_search.client.protocol import Push
-from memory_search.events import USER, Batch, Event, mark_of
+from memory_search.events import USER, Batch, Event, hash_cursor
 from memory_search.models import Session, Source, Widening
 from memory_search.readers.logs import open_log
 from memory_search.tests.logs import T0, claude_log, codex_log
@@ -50,12 +50,12 @@ def test_a_hit_opens_its_transcript_at_the_anchor_and_markup_stays_text(run, log
 
 def test_a_transcript_costs_the_same_in_a_session_of_50_000_events(tenant, member, signed_in, monkeypatch):
     ann, costs = signed_in("ann"), []
-    monkeypatch.setattr(transcripts, "events_in", unpack := Mock(wraps=transcripts.events_in))
+    monkeypatch.setattr(transcripts, "unpack_events", unpack := Mock(wraps=transcripts.unpack_events))
     for length in (500, 50_000):
         batches, cursor = [], b""
         for start in range(0, length, 250):
             events = [Event(seq, USER, T0 + seq, f"event {seq}. " + "x" * 150) for seq in range(start, start + 250)]
-            follows, cursor = mark_of(cursor), b"%d" % start
+            follows, cursor = hash_cursor(cursor), b"%d" % start
             batches.append(Batch("codex", str(length), follows, cursor, events=events, last_seq=events[-1].seq))
         receive(Push(batches), by=caller_for_user(member("ann"), tenant))
         page = transcript_url(Session.objects.get(event_count=length).pk)

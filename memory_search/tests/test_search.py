@@ -4,7 +4,7 @@ import pytest
 from django.core.management import CommandError
 from django.db import connection
 
-from memory_search.archive.store import events_in
+from memory_search.archive.store import unpack_events
 from memory_search.indexing import files, sync
 from memory_search.models import Chunk, Session
 from memory_search.readers import logs as reading
@@ -105,7 +105,7 @@ def test_secrets_are_masked_before_anything_is_stored(run, logs):
     run("sessions", "add", claude_log(logs, "a", f"use {secret} for {commit}"))
     assert run.texts(commit) == [f"use [masked] for {commit}"]
     session = Session.objects.get()
-    stored = [session.title, reading.Cursor.unpack(bytes(session.cursor)), events_in(Chunk.objects.get().data)]
+    stored = [session.title, reading.Cursor.unpack(bytes(session.cursor)), unpack_events(Chunk.objects.get().data)]
     assert secret not in repr(stored)
 
 
@@ -152,19 +152,19 @@ def test_a_lost_index_is_built_again_from_the_archive(added, run, logs, tenant, 
     for log in logs.iterdir():
         log.unlink()
     files.close_idle()
-    damage(files.path_of(tenant.pk))
+    damage(files.find_path(tenant.pk))
     assert len(run.hits("word")) == 3
 
 
 def test_an_index_that_cannot_be_opened_is_kept_in_memory(added, run, api, tenant):
     files.close_idle()
-    files.path_of(tenant.pk).unlink()
-    files.path_of(tenant.pk).mkdir()
+    files.find_path(tenant.pk).unlink()
+    files.find_path(tenant.pk).mkdir()
     assert len(api("memory:read").get(SEARCH, {"query": "word"}).json()["hits"]) == 3
     assert run.status()["degraded"]
     with pytest.raises(CommandError, match="sessions"):
         run("doctor", "sessions")
-    files.path_of(tenant.pk).rmdir()
+    files.find_path(tenant.pk).rmdir()
     assert (len(run.hits("word")), run.status()["degraded"]) == (3, False)
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memory_search.fts.spans import build_snippet, compute_spans
-from memory_search.fts.terms import MOST_TERMS, terms_of
+from memory_search.fts.terms import MOST_TERMS, extract_terms
 from memory_search.fts.tokenizer import CJK_RUN, build_fts_query, fold, tokenize
 
 
@@ -79,11 +79,11 @@ def test_a_snippet_has_spans_of_its_own():
 )
 def test_a_word_of_a_question_stands_for_all_with_its_stem(family):
     for word in family.split():
-        (forms,) = terms_of(f"how did we {word}?")
+        (forms,) = extract_terms(f"how did we {word}?")
         assert set(forms) >= set(family.split())
 
 
 def test_a_question_keeps_its_telling_words():
-    assert terms_of("我们上次是怎么修复的") == [("修复",)]
-    assert [forms[0] for forms in terms_of("to be")] == ["to", "be"]
-    assert len(terms_of(" ".join(map(str, range(500))))) == MOST_TERMS
+    assert extract_terms("我们上次是怎么修复的") == [("修复",)]
+    assert [forms[0] for forms in extract_terms("to be")] == ["to", "be"]
+    assert len(extract_terms(" ".join(map(str, range(500))))) == MOST_TERMS

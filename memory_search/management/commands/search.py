@@ -3,9 +3,9 @@ from argparse import ArgumentParser
 from typing import Any
 
 from memory_search.client.remote import Hit, SearchResult, call_remote, normalize_search
-from memory_search.dates import shown
+from memory_search.dates import format_time
 from memory_search.events import ROLES, SURFACE_FILTERS
-from memory_search.management.base import MemoryCommand, add_audience_options, add_session_filters, harmless
+from memory_search.management.base import MemoryCommand, add_audience_options, add_session_filters, strip_controls
 from memory_search.search.snippets import group_hits, role_of, snippet_view
 from samovar.core.errors import SamovarError
 from samovar.core.management.base import add_json_option, positive
@@ -58,9 +58,11 @@ class Command(MemoryCommand):
         self._conclude(result)
 
     def _print_hit(self, hit: Hit) -> None:
-        parts = snippet_view(hit).shortened(_SNIPPET_CHARACTERS).parts()
-        line = "".join(self.styled(harmless(text), "match") if match else harmless(text) for text, match in parts)
-        label = f"#{hit.seq} {shown(hit.time)} {role_of(hit)}{' (head and tail only)' * hit.text_truncated}"
+        parts = snippet_view(hit).shorten(_SNIPPET_CHARACTERS).parts()
+        line = "".join(
+            self.styled(strip_controls(text), "match") if match else strip_controls(text) for text, match in parts
+        )
+        label = f"#{hit.seq} {format_time(hit.time)} {role_of(hit)}{' (head and tail only)' * hit.text_truncated}"
         self.stdout.write(f"  {self.styled(label, 'faint')}  " + re.sub(r"\s+", " ", line).strip())
 
     def _conclude(self, result: SearchResult) -> None:
@@ -74,4 +76,6 @@ class Command(MemoryCommand):
         if result.catching_up:
             self.say("The index is still catching up, so recent events may be missing.")
         if result.coverage_since:
-            self.say(f"Events before {shown(result.coverage_since)} have left the index, to keep it in its budget.")
+            self.say(
+                f"Events before {format_time(result.coverage_since)} have left the index, to keep it in its budget."
+            )

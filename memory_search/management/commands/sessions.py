@@ -13,8 +13,8 @@ from memory_search.archive.store import Sharing
 from memory_search.archive.transcripts import MOST_EVENTS
 from memory_search.client.protocol import AUDIENCES
 from memory_search.client.remote import call_remote, normalize_status
-from memory_search.dates import shown
-from memory_search.management.base import MemoryCommand, add_audience_options, add_session_filters, harmless
+from memory_search.dates import format_time
+from memory_search.management.base import MemoryCommand, add_audience_options, add_session_filters, strip_controls
 from memory_search.management.reports import describe_push, describe_sharing, describe_status
 from memory_search.models import Source, Widening
 from memory_search.readers.folders import checked_root, default_folders, full_path, no_logs
@@ -198,7 +198,7 @@ class Command(MemoryCommand, CommandGroup):
             ["SESSION", "TOOL", "LAST", "EVENTS", "SHARED", "PROJECT", "TITLE"],
             [
                 (
-                    *(each["id"], each["tool"], shown(each["lastTime"]), each["eventCount"]),
+                    *(each["id"], each["tool"], format_time(each["lastTime"]), each["eventCount"]),
                     *(",".join(each["sharedWith"]), each["project"] or each["cwd"], each["title"][:60]),
                 )
                 for each in found
@@ -221,9 +221,9 @@ class Command(MemoryCommand, CommandGroup):
             self.stdout.write(f"{name.removesuffix('Command'):8} {printable(about[name])}")
         for event in transcript["events"]:
             notes = " (compacted away)" * (event["surface"] == "shadowed") + " (head and tail)" * event["textTruncated"]
-            label = printable(f"#{event['seq']} {shown(event['time'])} {event['type']}{notes}")
+            label = printable(f"#{event['seq']} {format_time(event['time'])} {event['type']}{notes}")
             self.stdout.write("\n" + self.styled(label, "match" if event["seq"] == seq else "faint"))
-            self.stdout.write(harmless(event["text"]))
+            self.stdout.write(strip_controls(event["text"]))
         if transcript["later"] is not None:
             self.say(f"\nTo read on: samovar sessions show {about['id']} --seq {transcript['later']} --before 0")
 
