@@ -6,12 +6,13 @@ def storable(text: str) -> str:
     return text.replace("\0", "").encode(errors="replace").decode()
 
 
-def shorten(text: str, limit: int) -> str:
-    """The start and the end of a long text, with a line that says how much is missing between them."""
+def shorten(text: str, limit: int, gap: str = "") -> str:
+    """The start and the end of a long text. Between them is ``gap``, within the limit, or else how much is missing."""
     if len(text) <= limit:
         return text
-    half = limit // 2
-    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out …]\n{text[-half:]}"
+    tail = (limit - len(gap)) // 2
+    head = limit - len(gap) - tail
+    return text[:head] + (gap or f"\n[… {len(text) - limit:,} characters left out …]\n") + text[-tail:]
 
 
 def printable(text: str) -> str:
