@@ -3,11 +3,17 @@
 from typing import Annotated, Literal
 
 from capabilities import Behavior, Param, Refusal, Shape, capability
+from memory_search.archive import access
+from memory_search.archive.transcripts import read_transcript, transcript_url
 from memory_search.client.protocol import LONGEST_QUERY
-from memory_search.events import UNTRUSTED, Role, Tool, clip
+from memory_search.dates import format_time
+from memory_search.events import GAP, UNTRUSTED, Role, Tool
+from memory_search.fts.spans import Snippet
 from samovar.core import scopes
 from samovar.core.errors import SamovarError
 from samovar.core.identity import Caller
+from samovar.core.text import shorten
+from samovar.core.web.address import public_url
 
 #: The most characters of recalled text in one result.
 OUTPUT_BUDGET = 12_000
@@ -56,7 +62,7 @@ class Excerpt(Shape):
 
 
 @capability("memory.search", behavior=Behavior.READ_ONLY, scopes=[scopes.MEMORY_READ])
-def search(
+def search_sessions(
     caller: Caller,
     query: Annotated[str, Param(min_length=1, max_length=LONGEST_QUERY, description="In English or Chinese.")],
     mode: Annotated[
@@ -73,36 +79,35 @@ def search(
     """Search earlier agent sessions for how something was done or decided. Ask a question, or give an error message.
     The best sessions come first, with up to three hits each. Read around a hit with memory.read, and link to its url.
     """
-    from memory_search.search import query as searching
-    from memory_search.search.snippets import SnippetView
+    from memory_search.search.query import Question, search  # heavy: the index, which most processes never need
 
-    question = searching.Question(query, mode, limit, tool or "", project, role or "", session_id, since, until)
+    question = Question(query, mode, limit, tool or "", project, role or "", session_id, since, until)
     try:
-        found = searching.search(question, by=caller)
+        found = search(question, by=caller)
     except SamovarError as error:
         raise Refusal(str(error)) from None
-    length = min(SNIPPET_CHARACTERS, OUTPUT_BUDGET // max(len(found["hits"]), 1) - 120)
+    length = min(SNIPPET_CHARACTERS, OUTPUT_BUDGET // max(len(found.hits), 1) - 120)
     hits = [
         Recollection(
-            session_id=hit["sessionId"],
-            seq=hit["seq"],
-            title=hit["sessionTitle"],
-            snippet=SnippetView(hit["text"], hit["spans"]).shorten(length).text,
-            url=hit["url"] or hit["transcriptUrl"],
-            pull_request_url=hit["pullRequestUrl"],
-            project=hit["project"],
-            role=hit["role"],
-            time=format_time(hit["time"]),
-            text_truncated=hit["textTruncated"],
+            session_id=hit.session_id,
+            seq=hit.seq,
+            title=hit.session_title,
+            snippet=Snippet(hit.text, hit.spans).shorten(length).text,
+            url=hit.url or hit.transcript_url,
+            pull_request_url=hit.pull_request_url,
+            project=hit.project,
+            role=hit.role,
+            time=format_time(hit.time),
+            text_truncated=hit.text_truncated,
         )
-        for hit in found["hits"]
+        for hit in found.hits
     ]
     hints = [
         "Nothing has all of these words. Try mode=ranked." * (not hits and mode == "literal"),
-        "The index is catching up, so recent work may be missing." * found["catchingUp"],
-        f"Work before {format_time(found['coverageSince'])} is not indexed." * bool(found["coverageSince"]),
+        "The index is catching up, so recent work may be missing." * found.catching_up,
+        f"Work before {format_time(found.coverage_since)} is not indexed." * bool(found.coverage_since),
     ]
-    return Recalled(notice=UNTRUSTED, hits=hits, truncated=found["truncated"], hint=" ".join(filter(None, hints)))
+    return Recalled(notice=UNTRUSTED, hits=hits, truncated=found.truncated, hint=" ".join(filter(None, hints)))
 
 
 @capability("memory.read", behavior=Behavior.READ_ONLY, scopes=[scopes.MEMORY_READ])
@@ -116,16 +121,12 @@ def read(
     """Read the conversation around a hit of memory.search. The result holds at most 12,000 characters, so long events
     are cut to their head and tail: ask with before=0 and after=0 to see more of one.
     """
-    from memory_search.archive import access
-    from memory_search.archive.transcripts import read_window, transcript_url
-    from samovar.core.web.address import public_url
-
     try:
-        session = access.find_session(session_id, access.visible_to(caller))
+        session = access.find_session(session_id, access.listed_for(caller))
     except SamovarError as error:
         raise Refusal(str(error)) from None
-    window = read_window(session, seq, before=before, after=after)
-    longest = _fair_length([len(event.text) for event in window.events])
+    transcript = read_transcript(session, seq, before=before, after=after)
+    longest = _fair_length([len(event.text) for event in transcript.events])
     return Excerpt(
         notice=UNTRUSTED,
         session_id=session.native_id,
@@ -137,13 +138,13 @@ def read(
                 seq=event.seq,
                 role=event.role,
                 time=format_time(event.time),
-                text=clip(event.text, longest),
-                text_truncated=event.clipped or len(event.text) > longest,
+                text=shorten(event.text, longest, GAP),
+                text_truncated=event.text_truncated or len(event.text) > longest,
             )
-            for event in window.events
+            for event in transcript.events
         ],
-        earlier=window.earlier,
-        later=window.later,
+        earlier=transcript.earlier,
+        later=transcript.later,
     )
 
 

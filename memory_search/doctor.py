@@ -4,7 +4,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from memory_search.models import Session, Source
-from memory_search.search.status import status
+from memory_search.search.status import read_status
 from samovar.core.checkup import Finding, Level, check
 from samovar.core.identity import caller_for_operator
 from samovar.core.models import Tenant
@@ -24,17 +24,17 @@ def sessions() -> Iterator[Finding]:
 
 
 def _finding(tenant: Tenant) -> Finding:
-    facts = status(by=caller_for_operator(tenant))
+    status = read_status(by=caller_for_operator(tenant))
 
     def finding(level: Level, message: str, hint: str = "", count: int = 0) -> Finding:
-        values = {"tenant": tenant, "path": facts["dbPath"], "count": f"{count:,}"}
+        values = {"tenant": tenant, "path": status.db_path, "count": f"{count:,}"}
         return Finding(level, f"{tenant}: {message % values}", hint % values)
 
-    if facts["degraded"]:
+    if status.degraded:
         message = _("%(path)s cannot be used, so the index is kept in memory.")
         hint = _("Check that disk and that apsw is installed, or `sessions move-index`.")
         return finding(Level.FAILED, message, hint)
-    if count := facts["prunedDocs"]:
+    if count := status.pruned_docs:
         message = ngettext(
             "%(count)s old event left the index, which is at its budget.",
             "%(count)s old events left the index, which is at its budget.",
@@ -42,11 +42,11 @@ def _finding(tenant: Tenant) -> Finding:
         )
         hint = _("Raise SAMOVAR_MEMORY_INDEX_BYTES, then `samovar sessions reindex`.")
         return finding(Level.WARNING, message, hint, count)
-    if count := sum(problem["kind"] != "torn" for problem in facts["problems"]):
+    if count := sum(problem.kind != "torn" for problem in status.problems):
         message = ngettext("%(count)s log cannot be read in full.", "%(count)s logs cannot be read in full.", count)
         return finding(Level.WARNING, message, _("`samovar sessions status --tenant %(tenant)s` says more."), count)
     count = Session.objects.filter(tenant=tenant).count()
-    if facts["building"]:
+    if status.building:
         message = ngettext("%(count)s session, being indexed.", "%(count)s sessions, being indexed.", count)
     else:
         message = ngettext("%(count)s session, indexed.", "%(count)s sessions, indexed.", count)

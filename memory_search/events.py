@@ -7,9 +7,11 @@ import zstandard
 from msgspec import Meta, Struct, field, msgpack
 
 from samovar.core.masking import mask
+from samovar.core.text import shorten
 
 Tool = Literal["dsh", "claude-code", "codex"]
 Role = Literal["user", "assistant", "tool", "other"]
+Audience = Literal["tenant", "readers", "repository"]
 Surface = Literal["current", "shadowed", "log-only"]
 
 USER = "user/message"
@@ -20,6 +22,7 @@ TURN_END = "turn/end"
 SUMMARY = "compaction/summary"
 SPEECH = (USER, ASSISTANT, SUMMARY)
 ROLES: tuple[Role, ...] = get_args(Role)
+AUDIENCES = get_args(Audience)
 SURFACE_FILTERS = ("all", *get_args(Surface))
 ROLE_BY_TYPE: dict[str, Role] = {USER: "user", ASSISTANT: "assistant", TOOL_CALL: "tool", TOOL_RESULT: "tool"}
 
@@ -100,19 +103,11 @@ def hash_cursor(cursor: bytes) -> str:
     return hashlib.blake2b(cursor, digest_size=16).hexdigest() if cursor else ""
 
 
-def clip(text: str, limit: int) -> str:
-    """At most ``limit`` characters: the head and the tail, where commands and verdicts are."""
-    if len(text) <= limit:
-        return text
-    tail = (limit - len(GAP)) // 2
-    return text[: limit - len(GAP) - tail] + GAP + text[-tail:]
-
-
 def make_safe(event: Event) -> None:
     """Mask, then clip: the other order could leave half of a secret."""
     event.text = mask(event.text)
     if len(event.text) > ARCHIVED_CHARACTERS:
-        event.text, event.clipped = clip(event.text, ARCHIVED_CHARACTERS), True
+        event.text, event.clipped = shorten(event.text, ARCHIVED_CHARACTERS, GAP), True
 
 
 def one_line(text: str, limit: int = TITLE_CHARACTERS) -> str:

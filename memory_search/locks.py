@@ -1,27 +1,16 @@
 """One worker or command at a time, among the threads and processes of this machine."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from django.conf import settings
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 
 def memory_folder() -> Path:
     return settings.HOME / "memory"
 
 
-@contextmanager
-def exclusive(name: str, *, wait: bool = True) -> Iterator[bool]:
-    """Whether the lock is ours, which it always is after a ``wait``. A killed process leaves none behind."""
-    lock = FileLock(memory_folder() / f"{name}.lock")
-    try:
-        lock.acquire(blocking=wait, poll_interval=0.01)
-    except Timeout:
-        yield False
-        return
-    try:
-        yield True
-    finally:
-        lock.release()
+def exclusive(name: str, *, wait: bool = True) -> AbstractContextManager[object]:
+    """Without ``wait``, a lock that is taken raises ``filelock.Timeout``. A killed process leaves none behind."""
+    return FileLock(memory_folder() / f"{name}.lock").acquire(blocking=wait, poll_interval=0.01)

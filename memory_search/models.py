@@ -8,7 +8,7 @@ from django.utils.translation import gettext_lazy as _
 from samovar.core import masking
 from samovar.core.models import AgentLog, Project, Tenant, User
 
-#: ``Session.keeper`` of what the server reads itself. That of a pushed session names who pushed it.
+#: The owner (``Session.keeper``) of what the server reads itself. That of a pushed session names who pushed it.
 SOURCE = "source"
 BOT = "bot"
 

@@ -4,6 +4,7 @@ from django.db.models import F
 from django.db.models.signals import post_save, pre_delete
 from django.dispatch import receiver
 
+from memory_search.archive.store import adopt_sessions
 from memory_search.models import Archive, new_stamp
 from samovar.core.models import Project, User
 
@@ -11,8 +12,6 @@ from samovar.core.models import Project, User
 @receiver(post_save, sender=Project)
 def _project_saved(instance: Project, created: bool, raw: bool, **signal: object) -> None:
     if not raw:
-        from memory_search.archive.sharing import adopt_sessions
-
         adopt_sessions(instance)
         if not created:
             _sessions_change()

@@ -1,14 +1,16 @@
 """Archiving and indexing in the background. A job works for a short while and then asks for another turn."""
 
 import logging
+from contextlib import suppress
 
-from django.conf import settings
+from filelock import Timeout
 
-from memory_search.archive import collect, remask, space
+from memory_search.archive import collect, upkeep
+from memory_search.archive.wake import wake_cleanup, wake_indexer
 from memory_search.indexing import files, sync
 from memory_search.locks import exclusive
 from memory_search.models import Archive
-from samovar.celery import app, periodic, stopping, wake
+from samovar.celery import app, periodic, stopping
 from samovar.core.errors import SamovarError
 
 logger = logging.getLogger(__name__)
@@ -20,9 +22,8 @@ LAST_ROUND_SECONDS = 5
 
 @periodic(SWEEP_SECONDS, every_host=True, last_round=True)
 def sweep() -> None:
-    with exclusive("scan", wait=False) as ours:
-        if ours:
-            collect.scan()
+    with suppress(Timeout), exclusive("scan", wait=False):
+        collect.scan()
     if stopping.is_set():  # its machine may never be back
         collect.collect_bot_logs(LAST_ROUND_SECONDS)
     advance()
@@ -32,22 +33,22 @@ def sweep() -> None:
 def tidy() -> None:
     collect.scan_missed_agent_logs()
     files.delete_orphans()
-    space.reclaim()
+    upkeep.reclaim()
 
 
 @app.task
 def reclaim() -> None:
-    space.reclaim()
+    upkeep.reclaim()
 
 
 @app.task
 def advance() -> None:
-    more = collect.collect(TURN_SECONDS)
-    if remask.due().exists():
-        with exclusive("mask", wait=False) as ours:
-            if ours and remask.mask_again(TURN_SECONDS):
+    more = collect.read_logs(TURN_SECONDS)
+    if upkeep.find_unmasked().exists():
+        with suppress(Timeout), exclusive("mask", wait=False):
+            if upkeep.mask_again(TURN_SECONDS):
                 more = True
-            elif ours:
+            else:
                 wake_cleanup()
     for tenant_id in Archive.objects.values_list("tenant", flat=True):
         try:
@@ -56,13 +57,3 @@ def advance() -> None:
             logger.error("tenant %s: %s", tenant_id, error.message)
     if more and not stopping.is_set():
         wake_indexer()
-
-
-def wake_indexer() -> None:
-    wake(advance, host=settings.HOST_ID)
-
-
-def wake_cleanup() -> None:
-    """After text was deleted or rewritten."""
-    wake_indexer()
-    wake(reclaim, host=settings.HOST_ID)

@@ -7,12 +7,11 @@ from unfold.widgets import UnfoldAdminTextInputWidget
 
 from memory_search.client.protocol import LONGEST_QUERY
 from memory_search.dates import parse_time
-from memory_search.events import Role
 from memory_search.models import ToolName
 from samovar.core.admin.pages import ConsoleForm
 from samovar.core.errors import SamovarError
 
-ROLE_LABELS: dict[Role, Any] = {"user": _("User"), "assistant": _("Agent"), "tool": _("Tool"), "other": _("Other")}
+ROLE_LABELS: dict[str, Any] = {"user": _("User"), "assistant": _("Agent"), "tool": _("Tool"), "other": _("Other")}
 AUDIENCES = [
     ("tenant", _("The tenant's people")),
     ("readers", _("Those of them who can read its repository on Gitea")),

@@ -14,15 +14,15 @@ from django.views.decorators.http import require_GET, require_http_methods
 
 from memory_search.admin.forms import ROLE_LABELS, MoveForm, SearchForm, SourceForm
 from memory_search.archive import access, sharing
+from memory_search.archive.paths import default_folders
 from memory_search.archive.sources import add_source, share_source
 from memory_search.archive.store import Sharing
-from memory_search.client.remote import Hit, SearchResult, call_remote, normalize_search, normalize_status
+from memory_search.archive.wake import wake_indexer
 from memory_search.dates import to_datetime
 from memory_search.models import Source, ToolName
-from memory_search.readers.folders import default_folders
+from memory_search.results import SearchHit, SearchResult
 from memory_search.search.local import LocalRemote
-from memory_search.search.snippets import group_hits, role_of, snippet_view
-from memory_search.tasks import wake_indexer
+from memory_search.search.snippets import group_hits, snippet_view
 from samovar.core import scopes
 from samovar.core.admin.pages import page, reporting_refusal
 from samovar.core.errors import SamovarError
@@ -41,17 +41,18 @@ def search(request: HttpRequest) -> HttpResponse:
     context: dict[str, Any] = {"form": form}
     if form.is_valid() and form.cleaned_data["query"].strip():
         asked = {name: value for name, value in form.cleaned_data.items() if value}
-        try:
-            result = normalize_search(call_remote(LocalRemote(caller), "search", asked))
-        except SamovarError as error:
-            result = SearchResult(error=str(error))
         ranked = asked.get("mode") == "ranked"
-        context |= {
-            "result": result,
-            "groups": list(_groups(result, ranked)),
-            "coverage_since": result.coverage_since and to_datetime(result.coverage_since),
-            "as_ranked": "" if ranked else urlencode(asked | {"mode": "ranked"}),
-        }
+        try:
+            result = LocalRemote(caller).search(asked)
+        except SamovarError as error:
+            context["error"] = str(error)
+        else:
+            context |= {
+                "result": result,
+                "groups": list(_groups(result, ranked)),
+                "coverage_since": result.coverage_since and to_datetime(result.coverage_since),
+                "as_ranked": "" if ranked else urlencode(asked | {"mode": "ranked"}),
+            }
     if request.headers.get("X-Results-Only"):
         return TemplateResponse(request, "memory_search/results.html", context)
     sessions = access.visible_to(caller)
@@ -75,13 +76,13 @@ def _groups(result: SearchResult, ranked: bool) -> Iterator[dict[str, Any]]:
         }
 
 
-def _hit(hit: Hit) -> dict[str, Any]:
+def _hit(hit: SearchHit) -> dict[str, Any]:
     marked = list(dict.fromkeys(hit.text[start:end].lower() for start, end in hit.spans))[:_MARKED_WORDS]
     query = urlencode({"seq": hit.seq, "mark": " ".join(marked)[:200]})
     return {
         "link": f"{urlsplit(hit.transcript_url).path}?{query}#e{hit.seq}",
-        "role": role_of(hit),
-        "role_label": ROLE_LABELS[role_of(hit)],
+        "role": hit.role,
+        "role_label": ROLE_LABELS[hit.role],
         "time": to_datetime(hit.time) if hit.time else None,
         "parts": list(snippet_view(hit).shorten(_SNIPPET_CHARACTERS).parts()),
         "truncated": hit.text_truncated,
@@ -101,15 +102,13 @@ def index_state(request: HttpRequest) -> HttpResponse:
             with form.showing_refusal() if form else reporting_refusal(request):
                 messages.success(request, _act(request, caller, form.cleaned_data if form else {}))
                 return redirect(request.path)
-    state = normalize_status(call_remote(LocalRemote(caller), "status"))
-    facts, operates = state.details, caller.has(scopes.OPERATOR)
-    followed = {source["path"] for source in facts["sources"]}
+    status, operates = LocalRemote(caller).status(), caller.has(scopes.OPERATOR)
+    followed = {source.path for source in status.sources}
     context = {
-        "state": state,
-        "facts": facts,
+        "status": status,
         "forms": forms,
-        "sessions_done": max(facts["archivedSessions"] - facts["sessionsBehind"], 0),
-        "coverage_since": facts["coverageSince"] and to_datetime(facts["coverageSince"]),
+        "sessions_done": max(status.archived_sessions - status.sessions_behind, 0),
+        "coverage_since": status.coverage_since and to_datetime(status.coverage_since),
         "manages": caller.has(scopes.ADMIN),
         "operates": operates,
         "push_command": f"SAMOVAR_URL={shlex.quote(public_url())} SAMOVAR_TOKEN=… samovar sessions push --watch",
@@ -129,7 +128,7 @@ def _act(request: HttpRequest, caller: Caller, entered: dict[str, Any]) -> str:
             wake_indexer()
             return _("The folder was added, and is being read.")
         case "move":
-            call_remote(LocalRemote(caller), "setDbPath", entered)
+            LocalRemote(caller).set_db_path(entered)
             return _("The index was moved.")
         case "share" | "withdraw" as action if request.POST.get("source", "").isdecimal():
             source = _source(request, caller)
@@ -141,6 +140,6 @@ def _act(request: HttpRequest, caller: Caller, entered: dict[str, Any]) -> str:
             sharing.remove_source(_source(request, caller), by=caller)
             return _("The folder and its sessions were forgotten. Its files were not touched.")
         case "reindex":
-            call_remote(LocalRemote(caller), "reindex")
+            LocalRemote(caller).reindex()
             return _("The index is being built again. Search goes on meanwhile.")
     raise SamovarError("invalid_argument", _("That is not something that this page does."))

@@ -8,6 +8,8 @@ from django.urls import URLPattern, path
 from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
 
+from memory_search.admin import pages
+from memory_search.admin.transcript import show_transcript
 from memory_search.archive import access
 from memory_search.archive.store import Sharing
 from memory_search.dates import to_datetime
@@ -34,8 +36,6 @@ class SessionAdmin(ReadOnlyTenantAdmin):
         return access.listed_for(caller_for_session(request))
 
     def get_urls(self) -> list[URLPattern]:
-        from memory_search.admin import pages
-
         guarded = self.admin_site.admin_view
         return [
             path("", guarded(self.changelist_view), name="memory_search_session_changelist"),
@@ -46,15 +46,13 @@ class SessionAdmin(ReadOnlyTenantAdmin):
 
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
         """A link to a session opens in whichever of the user's tenants it is, and chooses that one."""
-        from memory_search.admin.transcript import transcript
-
         if not object_id.isdecimal() or len(object_id) > 18:
             raise Http404
         found = restrict(Session.objects.filter(pk=object_id), "tenant", request, self.view_role).only("tenant")
         caller = self.caller(request, get_object_or_404(found))
         session = get_object_or_404(access.listed_for(caller), pk=object_id)
         choose_tenant(request, session.tenant_id)
-        return transcript(request, session, caller)
+        return show_transcript(request, session, caller)
 
     @admin.display(description=_("title"))
     def name(self, session: Session) -> str:

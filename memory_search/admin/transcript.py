@@ -11,16 +11,17 @@ from django.utils.translation import gettext as _
 from memory_search.admin.forms import ROLE_LABELS, ShareForm
 from memory_search.archive import access, sharing
 from memory_search.archive.store import Sharing
-from memory_search.archive.transcripts import read_window, resume_command, transcript_url
+from memory_search.archive.transcripts import read_transcript, transcript_url
 from memory_search.dates import to_datetime
-from memory_search.events import LAST_SEQ, SUMMARY, TOOL_CALL, TOOL_RESULT, Event, clip
-from memory_search.fts.spans import compute_spans
+from memory_search.events import GAP, LAST_SEQ, SUMMARY, TOOL_CALL, TOOL_RESULT
+from memory_search.fts.spans import Snippet, compute_spans
 from memory_search.models import Session
-from memory_search.search.snippets import SnippetView
+from memory_search.results import SessionEvent
 from samovar.core.admin.pages import page
 from samovar.core.crosslinks import links_for
 from samovar.core.identity import Caller
 from samovar.core.models import Project
+from samovar.core.text import shorten
 
 BEFORE, AFTER = 40, 60
 #: Of an event other than the one that was asked for, which is shown whole.
@@ -28,7 +29,7 @@ _SHOWN_CHARACTERS = 6000
 _FOLDED_LINES = 8
 
 
-def transcript(request: HttpRequest, session: Session, caller: Caller) -> HttpResponse:
+def show_transcript(request: HttpRequest, session: Session, caller: Caller) -> HttpResponse:
     if request.POST.get("action") == "remove":
         sharing.remove_session(session, by=caller)
         messages.success(request, _("The session was forgotten. Its log was not touched."))
@@ -45,18 +46,17 @@ def transcript(request: HttpRequest, session: Session, caller: Caller) -> HttpRe
 
     asked = request.GET.get("seq", "")[:10]
     seq = min(int(asked), LAST_SEQ) if asked.isdecimal() else None
-    window = read_window(session, seq or 0, before=BEFORE, after=AFTER)
+    transcript = read_transcript(session, seq or 0, before=BEFORE, after=AFTER)
     mark = request.GET.get("mark", "")[:200]
     parent = access.visible_to(caller).filter(tool=session.tool, native_id=session.parent).first()
     context = {
         "session": session,
-        "events": [_event(event, mark, asked=event.seq == seq) for event in window.events],
-        "window": window,
+        "events": [_event(event, mark, asked=event.seq == seq) for event in transcript.events],
+        "transcript": transcript,
         "mark": mark,
         "started": session.first_time and to_datetime(session.first_time),
         "parent_link": parent and transcript_url(parent.pk),
         "links": _links(session, caller),
-        "resume": resume_command(session),
         "form": form,
         "may_share": may_share,
         "may_remove": sharing.may_remove(session, caller),
@@ -84,8 +84,8 @@ def _links(session: Session, caller: Caller) -> list[tuple[str, str]]:
     ]
 
 
-def _event(event: Event, mark: str, *, asked: bool) -> dict[str, Any]:
-    text = event.text if asked else clip(event.text, _SHOWN_CHARACTERS)
+def _event(event: SessionEvent, mark: str, *, asked: bool) -> dict[str, Any]:
+    text = event.text if asked else shorten(event.text, _SHOWN_CHARACTERS, GAP)
     labels = {TOOL_CALL: _("Tool call"), TOOL_RESULT: _("Tool output"), SUMMARY: _("Summary")}
     long = event.role == "tool" and (text.count("\n") >= _FOLDED_LINES or len(text) > 120 * _FOLDED_LINES)
     return {
@@ -93,10 +93,10 @@ def _event(event: Event, mark: str, *, asked: bool) -> dict[str, Any]:
         "role": event.role,
         "label": labels.get(event.type) or ROLE_LABELS[event.role],
         "time": to_datetime(event.time) if event.time else None,
-        "parts": list(SnippetView(text, compute_spans(text, mark)[:500]).parts()),
+        "parts": list(Snippet(text, compute_spans(text, mark)[:500]).parts()),
         "opening": text[:160] if long and not asked else "",
         "asked": asked,
         "shortened": text is not event.text,
-        "clipped": event.clipped,
+        "clipped": event.text_truncated,
         "shadowed": event.surface == "shadowed",
     }

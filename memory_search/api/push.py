@@ -1,6 +1,6 @@
 """The routes of a push. Bodies are decoded straight into typed values: they are large, and checked in C."""
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 from drf_spectacular.utils import extend_schema, inline_serializer
@@ -9,9 +9,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from memory_search.api.schema import StructRenderer, build_schema
 from memory_search.archive import receive
 from memory_search.client.protocol import PUSH_BYTES, CursorRequest, Cursors, Push, Shares, Withdrawal
-from memory_search.events import Event
 from samovar.core import scopes
 from samovar.core.api.base import CallerMixin, validated
 from samovar.core.errors import SamovarError
@@ -20,30 +20,9 @@ from samovar.core.web.bodies import read_body
 T = TypeVar("T")
 
 
-def _schema(kind: type) -> dict[str, Any]:
-    """The JSON Schema of a wire type, in one piece and in the dialect of OpenAPI 3.0."""
-    (top,), parts = msgspec.json.schema_components([kind], ref_template="{name}")
-
-    def inlined(node: Any) -> Any:
-        if isinstance(node, list):
-            return [inlined(item) for item in node]
-        if not isinstance(node, dict):
-            return node
-        if "$ref" in node:
-            return inlined(parts[node["$ref"]])
-        if "prefixItems" in node:
-            return {"type": "array", "items": {}, "description": f"[{', '.join(Event.__struct_encode_fields__)}]"}
-        if {"type": "null"} in node.get("anyOf", ()):
-            return {**inlined(node["anyOf"][0]), "nullable": True}
-        if "contentEncoding" in node:
-            return {"type": "string", "format": "byte"}
-        return {key: inlined(value) for key, value in node.items() if key not in ("pattern", "default") and value != []}
-
-    return inlined(top)
-
-
 class PushingView(CallerMixin, APIView):
     read_scope = write_scope = scopes.MEMORY_WRITE
+    renderer_classes = [StructRenderer]
 
     def body(self, kind: type[T]) -> T:
         try:
@@ -64,7 +43,7 @@ class PushView(PushingView):
         return Response({"repositories": receive.repositories(by=self.caller)})
 
     @extend_schema(
-        request={"application/json": _schema(Push)},
+        request={"application/json": build_schema(Push)},
         responses=inline_serializer("Pushed", {"ok": serializers.BooleanField(), "stored": serializers.IntegerField()}),
     )
     def post(self, request: Request) -> Response:
@@ -77,14 +56,14 @@ class PageSerializer(serializers.Serializer):
 
 
 class SharesView(PushingView):
-    @extend_schema(parameters=[PageSerializer], responses={200: _schema(Shares)})
+    @extend_schema(parameters=[PageSerializer], responses={200: build_schema(Shares)})
     def get(self, request: Request) -> Response:
         """The caller's pushed sessions that others see."""
         after = validated(PageSerializer, request.query_params)["after"]
-        return Response(msgspec.to_builtins(receive.shares(after, by=self.caller)))
+        return Response(receive.shares(after, by=self.caller))
 
     @extend_schema(
-        request={"application/json": _schema(Withdrawal)},
+        request={"application/json": build_schema(Withdrawal)},
         responses=inline_serializer(
             "Withdrawn", {"ok": serializers.BooleanField(), "withdrawn": serializers.IntegerField()}
         ),
@@ -95,7 +74,7 @@ class SharesView(PushingView):
 
 
 class CursorsView(PushingView):
-    @extend_schema(request={"application/json": _schema(CursorRequest)}, responses={200: _schema(Cursors)})
+    @extend_schema(request={"application/json": build_schema(CursorRequest)}, responses={200: build_schema(Cursors)})
     def post(self, request: Request) -> Response:
         """Where the archive is in each of these sessions."""
-        return Response(msgspec.to_builtins(Cursors(receive.negotiate(self.body(CursorRequest), by=self.caller))))
+        return Response(receive.negotiate(self.body(CursorRequest), by=self.caller))

@@ -7,6 +7,7 @@ import time
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -14,12 +15,13 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
+from filelock import Timeout
 
 from memory_search.archive import store
-from memory_search.archive.store import Origin
+from memory_search.archive.store import Origin, Sharing
 from memory_search.events import Batch
 from memory_search.locks import exclusive
-from memory_search.models import SOURCE, Forgotten, LogFile, Session, Source
+from memory_search.models import BOT, SOURCE, Forgotten, LogFile, Session, Source
 from memory_search.readers.base import UnreadableLog
 from memory_search.readers.folders import FoundFile, describe_error, find_logs, stat_file
 from memory_search.readers.logs import Key, Log, open_log, weigh
@@ -49,13 +51,14 @@ def scan_missed_agent_logs() -> None:
 
 
 def scan_source(source: Source) -> None:
-    files = find_logs(Path(source.path))
+    files = find_logs(Path(source.path), settings.CODEX_HOME)
     if (listing := _digest(files)) == source.listing:
         return
     found = {_storable(file.path): file for file in files}
     rows = {path: (pk, seen) for pk, path, seen in source.files.values_list("pk", "path", "seen")}
+    where = {"tenant_id": source.tenant_id, "host": source.host, "source": source}
     changed = [
-        LogFile(tenant_id=source.tenant_id, host=source.host, source=source, path=path, **_describe_file(file))
+        LogFile(**where, path=path, seen=file.signature, size=file.size)
         for path, file in found.items()
         if path not in rows or rows[path][1] != file.signature
     ]
@@ -85,10 +88,6 @@ def _digest(files: list[FoundFile]) -> str:
     return hashlib.blake2b(names + array("q", sizes + times).tobytes(), digest_size=16).hexdigest()
 
 
-def _describe_file(file: FoundFile) -> dict[str, object]:
-    return {"seen": file.signature, "size": file.size}
-
-
 def _storable(path: str) -> str:
     return os.fsencode(path).decode(errors="replace")
 
@@ -97,7 +96,7 @@ def unread() -> QuerySet[LogFile]:
     return LogFile.objects.filter(~Q(read=F("seen")))
 
 
-def collect(seconds: float, *, wait: bool = False, only: Q | None = None) -> bool:
+def read_logs(seconds: float, *, wait: bool = False, only: Q | None = None) -> bool:
     """Read changed logs for about ``seconds``, and say whether more is left.
 
     The least behind go first, so that a line of a live session does not wait for a large import.
@@ -106,9 +105,7 @@ def collect(seconds: float, *, wait: bool = False, only: Q | None = None) -> boo
     if not waiting.exists():
         return False
     deadline = time.monotonic() + seconds
-    with exclusive("collect", wait=wait) as ours:
-        if not ours:
-            return False
+    with suppress(Timeout), exclusive("collect", wait=wait):
         rows = waiting.prefetch_related("source", "agent_log").order_by(F("size") - F("offset"), "pk")
         while files := list(rows[:_FILES_AT_ONCE]):
             tenants = defaultdict(list)
@@ -124,7 +121,7 @@ def collect(seconds: float, *, wait: bool = False, only: Q | None = None) -> boo
 def collect_bot_logs(seconds: float) -> None:
     """The logs of its turns, even in a process that is stopping."""
     deadline = time.monotonic() + seconds
-    while (left := deadline - time.monotonic()) > 0 and collect(left, wait=True, only=Q(agent_log__isnull=False)):
+    while (left := deadline - time.monotonic()) > 0 and read_logs(left, wait=True, only=Q(agent_log__isnull=False)):
         pass
 
 
@@ -200,7 +197,7 @@ class _Collector:
 
     def _store(self) -> None:
         if self.deliveries:
-            store.store(self.tenant_id, self.deliveries)
+            store.add_batches(self.tenant_id, self.deliveries)
         # A crash just here only means that these files are looked at again, and nothing new is found in them.
         with transaction.atomic():
             kept = set(LogFile.objects.filter(pk__in=[file.pk for file in self.files]).values_list("pk", flat=True))
@@ -232,7 +229,5 @@ def _fault(file: LogFile, error: Exception) -> str:
 
 def _origin(file: LogFile) -> Origin:
     if file.agent_log:
-        return Origin.of_bot(file.agent_log)
-    source = file.source
-    assert source is not None
-    return Origin(SOURCE, source_id=source.pk)
+        return Origin(BOT, Sharing(readers=True, project=True), agent_log=file.agent_log)
+    return Origin(SOURCE, source_id=file.source_id)

@@ -5,21 +5,12 @@ from typing import Any
 from django.db.models import QuerySet
 
 from memory_search.archive import access, store
-from memory_search.archive.parts import with_parts
-from memory_search.archive.store import Origin, Sharing
-from memory_search.client.protocol import (
-    PUSH_SESSIONS,
-    CursorRequest,
-    Ownership,
-    Push,
-    SessionCursor,
-    SharedSession,
-    Shares,
-    Withdrawal,
-)
+from memory_search.archive.store import Origin, Sharing, with_parts
+from memory_search.archive.wake import wake_indexer
+from memory_search.client import protocol
+from memory_search.client.protocol import PUSH_SESSIONS, Ownership, SessionCursor
 from memory_search.events import make_safe
 from memory_search.models import Forgotten, Session, strip_secret
-from memory_search.tasks import wake_indexer
 from samovar.core import scopes
 from samovar.core.audit import audit
 from samovar.core.errors import Forbidden
@@ -33,7 +24,7 @@ def repositories(*, by: Caller) -> list[str]:
     return list(Project.objects.filter(tenant_id=by.tenant_id).values_list("remote", flat=True))
 
 
-def negotiate(asked: CursorRequest, *, by: Caller) -> list[SessionCursor]:
+def negotiate(asked: protocol.CursorRequest, *, by: Caller) -> protocol.Cursors:
     """Where the archive is in each session. The pusher's standing rule is applied to those that it already has."""
     _check(by)
     owner, ids = access.identify_owner(by), [name.id for name in asked.sessions]
@@ -54,10 +45,10 @@ def negotiate(asked: CursorRequest, *, by: Caller) -> list[SessionCursor]:
             known.append(SessionCursor(tool, name, Ownership.OURS, bytes(cursor)))
         elif not store.is_predecessor(its_owner, owner):
             known.append(SessionCursor(tool, name, Ownership.TAKEN))
-    return known
+    return protocol.Cursors(known)
 
 
-def shares(after: int, *, by: Caller) -> Shares:
+def shares(after: int, *, by: Caller) -> protocol.Shares:
     """A page of the pusher's sessions that others see. Each cursor tells the pusher where the log was."""
     _check(by)
     owner = access.identify_owner(by)
@@ -67,11 +58,11 @@ def shares(after: int, *, by: Caller) -> Shares:
     for each in page:
         audiences: Any = Sharing.on(each).audiences
         cursor = bytes(each.cursor) if each.keeper == owner else b""
-        listed.append(SharedSession(each.tool, each.native_id, audiences, each.chosen, cursor))
-    return Shares(listed, page[-1].pk if len(page) == PUSH_SESSIONS else None)
+        listed.append(protocol.SharedSession(each.tool, each.native_id, audiences, each.chosen, cursor))
+    return protocol.Shares(listed, page[-1].pk if len(page) == PUSH_SESSIONS else None)
 
 
-def withdraw(withdrawal: Withdrawal, *, by: Caller) -> int:
+def withdraw(withdrawal: protocol.Withdrawal, *, by: Caller) -> int:
     """Narrow what a standing rule shared, and count the sessions. It shows nothing to anyone new."""
     _check(by)
     sharing, names = Sharing.of(withdrawal.share), {(name.tool, name.id) for name in withdrawal.sessions}
@@ -96,7 +87,7 @@ def _withdrawable(by: Caller) -> QuerySet[Session]:
     return tenants.filter(keeper__in=[owner, *(each for each in alike if store.is_predecessor(each, owner))])
 
 
-def receive(push: Push, *, by: Caller) -> int:
+def receive(push: protocol.Push, *, by: Caller) -> int:
     """Archive all of a push or none of it. It is masked again here: the client may be older than the server."""
     _check(by)
     for batch in push.batches:
@@ -104,7 +95,7 @@ def receive(push: Push, *, by: Caller) -> int:
             make_safe(event)
             event.anchor_key = event.anchor_key and mask(event.anchor_key)[:200]
     origin = Origin(access.identify_owner(by), Sharing.of(push.share or ()), user_id=by.user_id)
-    stored = store.store(by.tenant_id, [(batch, origin) for batch in push.batches])
+    stored = store.add_batches(by.tenant_id, [(batch, origin) for batch in push.batches])
     wake_indexer()
     return stored
 

@@ -1,15 +1,14 @@
 """A log that begins again goes on its session. What is archived stays, and what the log repeats is not added twice."""
 
+from functools import lru_cache
+
 from msgspec.structs import replace
 
 from memory_search.events import LAST_SEQ, Batch, Event, unpack_events
-from memory_search.models import Session
-from memory_search.recent import Recent
+from memory_search.models import Chunk, Session
 from samovar.core.masking import mask
 
 _LAST = LAST_SEQ - 1
-#: A long log comes in many batches, each of which is compared with all that came before the restart.
-_EARLIER = Recent[tuple[str, int], dict[int, int]](4)
 
 
 def begin_again(session: Session) -> None:
@@ -21,7 +20,7 @@ def renumber(session: Session, batch: Batch) -> Batch:
     """The batch in the session's own numbers, without the events that the session has from before its restart."""
     offset, events, revived = session.seq_offset, [], set()
     for event in batch.events:
-        seq = _earlier(session).get(_identity(event)) if event.time <= session.restarted_after else None
+        seq = _earlier(session.key, offset).get(_identity(event)) if event.time <= session.restarted_after else None
         if seq is None:
             events.append(replace(event, seq=event.seq + offset))
         elif batch.tool == "dsh":  # whose compactions name the events that they replace
@@ -41,13 +40,11 @@ def renumber(session: Session, batch: Batch) -> Batch:
     )
 
 
-def _earlier(session: Session) -> dict[int, int]:
-    def read() -> dict[int, int]:
-        chunks = session.chunks.values_list("data", flat=True).iterator(16)
-        return {_identity(event): event.seq for data in chunks for event in unpack_events(data) if event.seq < offset}
-
-    offset = session.seq_offset
-    return _EARLIER.get((session.key, offset), read)
+@lru_cache(maxsize=4)
+def _earlier(key: str, offset: int) -> dict[int, int]:
+    """A long log comes in many batches, each of which is compared with all that came before the restart."""
+    chunks = Chunk.objects.filter(session__key=key).values_list("data", flat=True).iterator(16)
+    return {_identity(event): event.seq for data in chunks for event in unpack_events(data) if event.seq < offset}
 
 
 def _identity(event: Event) -> int:

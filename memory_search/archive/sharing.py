@@ -5,10 +5,9 @@ from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
 
 from memory_search.archive import access
-from memory_search.archive.parts import with_parts
-from memory_search.archive.store import Sharing, change_archive, delete, forget, match_project
+from memory_search.archive.store import Sharing, change_archive, delete, forget, with_parts
+from memory_search.archive.wake import wake_cleanup
 from memory_search.models import LogFile, Session, Source, Widening
-from memory_search.tasks import wake_cleanup
 from samovar.core import scopes
 from samovar.core.audit import audit
 from samovar.core.errors import Forbidden, SamovarError
@@ -96,11 +95,3 @@ def narrow(widening: Widening, *, by: Caller) -> None:
     by.require(scopes.ADMIN)
     audit("memory.narrowed", widening, by=by, project=widening.project.name)
     widening.delete()
-
-
-def adopt_sessions(project: Project) -> None:
-    """A repository that is connected later still gets the sessions about it."""
-    orphans = Session.objects.filter(tenant_id=project.tenant_id, project=None).values_list("pk", "remotes")
-    if its := [pk for pk, remotes in orphans if match_project(remotes, {project.remote: project.pk})]:
-        with change_archive(project.tenant_id, access=True):
-            Session.objects.filter(pk__in=its).update(project=project)

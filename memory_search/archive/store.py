@@ -11,9 +11,9 @@ from django.db import transaction
 from django.db.models import QuerySet, Sum
 from django.db.models.functions import Length
 
-from memory_search.archive import parts, restarts
+from memory_search.archive import restarts
 from memory_search.events import NAME_CHARACTERS, PATH_CHARACTERS, Batch, Event, hash_cursor, one_line, unpack_events
-from memory_search.models import BOT, Archive, Chunk, Forgotten, Session, Source, new_stamp, strip_secret
+from memory_search.models import Archive, Chunk, Forgotten, Session, Source, new_stamp, strip_secret
 from samovar.core.errors import Conflict
 from samovar.core.masking import mask
 from samovar.core.models import AgentLog, Project
@@ -68,10 +68,6 @@ class Origin:
     source_id: int | None = None
     agent_log: AgentLog | None = None
 
-    @classmethod
-    def of_bot(cls, log: AgentLog) -> "Origin":
-        return cls(BOT, Sharing(readers=True, project=True), agent_log=log)
-
 
 @contextmanager
 def change_archive(tenant_id: int, *, access: bool = False) -> Iterator[Archive]:
@@ -85,7 +81,7 @@ def change_archive(tenant_id: int, *, access: bool = False) -> Iterator[Archive]
         archive.save()
 
 
-def store(tenant_id: int, deliveries: Sequence[tuple[Batch, Origin]]) -> int:
+def add_batches(tenant_id: int, deliveries: Sequence[tuple[Batch, Origin]]) -> int:
     """Archive all of the batches or none, and count the new events. One that is already there changes nothing."""
     packed = [pack_events(batch.events) if batch.events else None for batch, _ in deliveries]
     ids = {batch.id for batch, _ in deliveries}
@@ -126,6 +122,22 @@ def is_predecessor(owner: str, of: str) -> bool:
     return owner != of and strip_secret(owner) == strip_secret(of)
 
 
+def with_parts(sessions: Iterable[Session]) -> QuerySet[Session]:
+    """With their subagents, theirs, and Codex's reverted rollouts, which are shared and removed with them.
+
+    ``sessions`` are of one tenant and one owner.
+    """
+    level = list(sessions)
+    found = {session.pk for session in level}
+    while level:
+        names = {(session.tool, session.native_id) for session in level}
+        alike = Session.objects.filter(tenant_id=level[0].tenant_id, keeper=level[0].keeper).exclude(part_of="")
+        below = alike.filter(part_of__in={name for _, name in names}).defer("cursor", "shadowed", "repeated")
+        level = [part for part in below if (part.tool, part.part_of) in names and part.pk not in found]
+        found |= {part.pk for part in level}
+    return Session.objects.filter(pk__in=found)
+
+
 def forget(sessions: QuerySet[Session], archive: Archive) -> None:
     """Delete them, and see that their logs are not read again."""
     names = sessions.values_list("tool", "native_id", "keeper")
@@ -142,6 +154,14 @@ def delete(sessions: QuerySet[Session], archive: Archive) -> None:
     chunks.delete()
     sessions.only("pk").delete()
     transaction.on_commit(empty_write_ahead_log)
+
+
+def adopt_sessions(project: Project) -> None:
+    """A repository that is connected later still gets the sessions about it."""
+    orphans = Session.objects.filter(tenant_id=project.tenant_id, project=None).values_list("pk", "remotes")
+    if its := [pk for pk, remotes in orphans if match_project(remotes, {project.remote: project.pk})]:
+        with change_archive(project.tenant_id, access=True):
+            Session.objects.filter(pk__in=its).update(project=project)
 
 
 def match_project(remotes: list[str], projects: dict[str, int]) -> int | None:
@@ -227,12 +247,12 @@ def _follow_its_whole(part: Session, archive: Archive, *, is_new: bool) -> None:
     """
     whole = {"tenant_id": part.tenant_id, "tool": part.tool, "native_id": part.part_of}
     if chosen := Session.objects.filter(**whole, keeper=part.keeper, chosen=True).first():
-        sharing, following = Sharing.on(chosen), parts.with_parts([part]).filter(chosen=False)
+        sharing, following = Sharing.on(chosen), with_parts([part]).filter(chosen=False)
         fields = sharing.fields | {"project": chosen.project_id} if is_new else sharing.withheld
         following.update(chosen=True, hidden_from_admins=chosen.hidden_from_admins, **fields)
         archive.access = new_stamp()
     elif is_new and Forgotten.objects.filter(**whole, keeper=strip_secret(part.keeper)).exists():
-        forget(parts.with_parts([part]), archive)
+        forget(with_parts([part]), archive)
 
 
 def _advance(session: Session, batch: Batch) -> None:
@@ -251,7 +271,7 @@ def _describe(session: Session, batch: Batch, origin: Origin, projects: dict[str
     session.title, session.branch, session.parent = one_line(facts.title), _plain(facts.branch), _plain(facts.parent)
     session.cwd, session.part_of = (
         _plain(facts.cwd),
-        _plain(parts.find_whole(batch))[:NAME_CHARACTERS] or session.part_of,
+        _plain(_find_whole(batch))[:NAME_CHARACTERS] or session.part_of,
     )
     session.remotes = [_plain(remote) for remote in facts.remotes] or session.remotes
     session.corrupt, session.problems = facts.corrupt, [one_line(problem) for problem in facts.problems]
@@ -260,6 +280,13 @@ def _describe(session: Session, batch: Batch, origin: Origin, projects: dict[str
         session.title, session.url, session.labels = one_line(log.title) or session.title, log.url, log.labels
     elif session.project_id is None:
         session.project_id = match_project(session.remotes, projects)
+
+
+def _find_whole(batch: Batch) -> str:
+    """The id of the session that this one is a part of. A fork has a parent, but is no part of it."""
+    parent = batch.facts.parent
+    named_as_one = batch.id.startswith(("agent-", f"{parent}_"))
+    return batch.facts.part_of or (parent if named_as_one else "")
 
 
 def _plain(text: str) -> str:

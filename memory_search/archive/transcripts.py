@@ -1,26 +1,17 @@
 """Reading a session from the archive, a window at a time, at the same cost in any size of session."""
 
 import shlex
-from dataclasses import dataclass
 
 from django.urls import reverse
 
+from memory_search.archive.store import Sharing
 from memory_search.events import Event, unpack_events
 from memory_search.models import BOT, Session
 from memory_search.readers import READERS
-
-MOST_EVENTS = 200
-
-
-@dataclass(frozen=True)
-class Window:
-    events: list[Event]
-    #: The seq of the event just before these, and just after; None at the session's ends.
-    earlier: int | None
-    later: int | None
+from memory_search.results import SessionEvent, SessionInfo, Transcript
 
 
-def read_window(session: Session, seq: int = 0, *, before: int = 5, after: int = 20) -> Window:
+def read_transcript(session: Session, seq: int = 0, *, before: int = 5, after: int = 20) -> Transcript:
     """The event at ``seq``, or the next one that has text, with its neighbours."""
     chunks = session.chunks.values_list("last_seq", "data")
     events: list[Event] = []
@@ -36,11 +27,24 @@ def read_window(session: Session, seq: int = 0, *, before: int = 5, after: int =
         events = unpack_events(chunk[1]) + events
     start, end = max(at - before, 0), at + after + 1
     shadowed = set(session.shadowed) if session.build else set()
-    for event in events[start:end]:
-        if event.seq in shadowed:
-            event.surface = "shadowed"
-    return Window(
-        events[start:end], events[start - 1].seq if start else None, events[end].seq if end < len(events) else None
+    return Transcript(
+        describe_session(session),
+        [_describe_event(event, event.seq in shadowed) for event in events[start:end]],
+        earlier=events[start - 1].seq if start else None,
+        later=events[end].seq if end < len(events) else None,
+    )
+
+
+def describe_session(session: Session) -> SessionInfo:
+    columns = ("tool", "cwd", "branch", "parent", "url", "labels", "event_count", "first_time", "last_time")
+    return SessionInfo(
+        id=session.native_id,
+        title=str(session),
+        project=session.project.name if session.project else "",
+        owner=session.owner.username if session.owner else "",
+        shared_with=Sharing.on(session).audiences,
+        resume_command=_resume_command(session),
+        **{name: getattr(session, name) for name in columns},
     )
 
 
@@ -48,7 +52,12 @@ def transcript_url(session_pk: int) -> str:
     return reverse("admin:memory_search_session_change", args=[session_pk])
 
 
-def resume_command(session: Session) -> str:
+def _describe_event(event: Event, shadowed: bool) -> SessionEvent:
+    kind, surface = event.type, "shadowed" if shadowed else event.surface
+    return SessionEvent(event.seq, kind, event.role, event.time, event.anchor_key, surface, event.text, event.clipped)
+
+
+def _resume_command(session: Session) -> str:
     """For a POSIX shell on the machine that has the log. The bot's threads go on through a mention instead."""
     name = session.native_id.partition("~")[0]
     if session.keeper == BOT or name.startswith("-") or session.parent.startswith("-"):

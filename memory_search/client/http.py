@@ -1,6 +1,8 @@
 """Session search on a server."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from ssl import SSLContext
 from typing import Any
 from urllib.parse import quote
 
@@ -8,12 +10,12 @@ import httpx2
 import msgspec
 
 from memory_search.client.protocol import check_length
+from memory_search.results import IndexStatus, SearchResult, SessionInfo, Transcript
 from samovar.core.errors import SamovarError
-from samovar.core.outbound import tls_context
 
 
 class HttpRemote:
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str, token: str, tls: SSLContext) -> None:
         if not token or not token.isascii() or not token.isprintable():
             hint = "Put a token in SAMOVAR_TOKEN, with the scope memory:read to search and memory:write to push."
             raise SamovarError("no_token", f"There is no usable token for {url}.", hint=hint)
@@ -21,12 +23,12 @@ class HttpRemote:
         self._client = httpx2.Client(
             base_url=f"{url}/api/v1/memory/",
             headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
-            verify=tls_context(),
+            verify=tls,
             timeout=httpx2.Timeout(120, connect=10),
         )
 
-    def call(self, method: str, route: str, body: Any = None, query: Mapping[str, Any] | None = None) -> Any:
-        """The answer's JSON. A refusal is raised with the server's own code, sentence and hint."""
+    def call(self, method: str, route: str, body: Any = None, *, query: Any = None, kind: Any = dict) -> Any:
+        """The answer, as a ``kind``. A refusal is raised with the server's own code, sentence and hint."""
         content = None if body is None else msgspec.json.encode(body)
         try:
             response = self._client.request(method, route, content=content, params=query)
@@ -36,12 +38,11 @@ class HttpRemote:
             raise SamovarError("unreachable", message, hint=hint, retryable=True) from None
         if response.status_code == 204:
             return None
-        try:
+        answer = None
+        with suppress(ValueError, msgspec.DecodeError):
             answer = msgspec.json.decode(response.content)
-        except ValueError:
-            answer = None
-        if response.is_success and isinstance(answer, dict):
-            return answer
+            if response.is_success:
+                return msgspec.convert(answer, kind)
         raise self._refusal(response.status_code, answer)
 
     def _refusal(self, status: int, answer: Any) -> SamovarError:
@@ -55,34 +56,35 @@ class HttpRemote:
         message = f"{self.url} answered with status {status}, and not as Samovar does."
         return SamovarError("not_samovar", message, hint="Check SAMOVAR_URL.", retryable=retryable)
 
-    def search(self, args: Mapping[str, Any]) -> Any:
+    def search(self, args: Mapping[str, Any]) -> SearchResult:
         check_length(args["query"])  # or the web server could refuse the address before Samovar says why
-        return self.call("GET", "search/", query=args)
+        return self.call("GET", "search/", query=args, kind=SearchResult)
 
-    def status(self) -> Any:
-        return self.call("GET", "status/")
+    def status(self) -> IndexStatus:
+        return self.call("GET", "status/", kind=IndexStatus)
 
-    def reindex(self) -> Any:
-        return self.call("POST", "reindex/")
+    def reindex(self) -> IndexStatus:
+        return self.call("POST", "reindex/", kind=IndexStatus)
 
-    def set_db_path(self, args: Mapping[str, Any]) -> Any:
-        return self.call("POST", "db-path/", args)
+    def set_db_path(self, args: Mapping[str, Any]) -> IndexStatus:
+        return self.call("POST", "db-path/", args, kind=IndexStatus)
 
-    def sessions(self, args: Mapping[str, Any]) -> list[dict[str, Any]]:
-        found: list[dict[str, Any]] = []
+    def sessions(self, args: Mapping[str, Any]) -> list[SessionInfo]:
+        found: list[SessionInfo] = []
         query = dict(args)
         while True:
             page = self.call("GET", "sessions/", query=query)
-            found += page["results"]
+            found += msgspec.convert(page["results"], list[SessionInfo])
             if not page["next"] or len(found) >= args["limit"]:
                 return found[: args["limit"]]
             query["cursor"] = httpx2.URL(page["next"]).params["cursor"]
 
-    def transcript(self, reference: str, window: Mapping[str, int]) -> dict[str, Any]:
-        return self.call("GET", _session(reference), query=window)
+    def transcript(self, reference: str, window: Mapping[str, int]) -> Transcript:
+        return self.call("GET", _session(reference), query=window, kind=Transcript)
 
-    def share(self, reference: str, audiences: list[str], repository: str) -> dict[str, Any]:
-        return self.call("POST", f"{_session(reference)}share/", {"sharedWith": audiences, "repository": repository})
+    def share(self, reference: str, audiences: list[str], repository: str) -> SessionInfo:
+        body = {"sharedWith": audiences, "repository": repository}
+        return self.call("POST", f"{_session(reference)}share/", body, kind=SessionInfo)
 
     def remove(self, reference: str) -> None:
         self.call("DELETE", _session(reference))

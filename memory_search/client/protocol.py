@@ -1,19 +1,32 @@
-"""What a client and the server both know: the limits, and what a push sends and is told."""
+"""What a client and the server both know: the limits, the calls, and what a push sends and is told."""
 
+from collections.abc import Mapping
 from enum import StrEnum
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Protocol
 
 from msgspec import Meta, Struct
 
-from memory_search.events import Batch, SessionId, Tool
+from memory_search.events import Audience, Batch, SessionId, Tool
+from memory_search.results import IndexStatus, SearchResult, SessionInfo, Transcript
 from samovar.core.errors import SamovarError
 
 LONGEST_QUERY = 2000
 PUSH_BYTES = 16 * 2**20
 PUSH_SESSIONS = 200
+MOST_EVENTS = 200
 
-Audience = Literal["tenant", "readers", "repository"]
-AUDIENCES = get_args(Audience)
+
+class Remote(Protocol):
+    """Session search, on a server or in this process."""
+
+    def search(self, args: Mapping[str, Any]) -> SearchResult: ...
+    def status(self) -> IndexStatus: ...
+    def reindex(self) -> IndexStatus: ...
+    def set_db_path(self, args: Mapping[str, Any]) -> IndexStatus: ...
+    def sessions(self, args: Mapping[str, Any]) -> list[SessionInfo]: ...
+    def transcript(self, reference: str, window: Mapping[str, int]) -> Transcript: ...
+    def share(self, reference: str, audiences: list[str], repository: str) -> SessionInfo: ...
+    def remove(self, reference: str) -> None: ...
 
 
 def check_length(query: str) -> None:

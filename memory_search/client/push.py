@@ -8,27 +8,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
-from django.conf import settings
 
+from memory_search.client import protocol
 from memory_search.client.http import HttpRemote
-from memory_search.client.protocol import (
-    PUSH_SESSIONS,
-    Audience,
-    CursorRequest,
-    Cursors,
-    Ownership,
-    Push,
-    SessionName,
-    SharedSession,
-    Shares,
-    Withdrawal,
-)
-from memory_search.events import Batch, hash_cursor
+from memory_search.client.protocol import PUSH_SESSIONS, CursorRequest, Ownership, SessionName
+from memory_search.events import Audience, Batch, hash_cursor
 from memory_search.readers.base import UnreadableLog
 from memory_search.readers.folders import FoundFile, describe_error, find_logs
 from memory_search.readers.logs import Cursor, Key, Log, open_log, weigh
 from samovar.core.errors import SamovarError
-from samovar.home import write_private
 
 #: In characters. JSON takes at most six bytes for one, which keeps a request well inside the server's limit.
 _REQUEST_WEIGHT = 2**19
@@ -39,14 +27,14 @@ Share = list[Audience] | None
 class ShareRules:
     """What ``--share`` said of each folder, for one server. The rule of the nearest folder holds."""
 
-    def __init__(self, server: str) -> None:
-        self._file = settings.HOME / "push-rules.json"
+    def __init__(self, home: Path, server: str) -> None:
+        self.file = home / "push-rules.json"
         try:
-            saved = self._file.read_bytes() if self._file.exists() else b"{}"
+            saved = self.file.read_bytes() if self.file.exists() else b"{}"
             self._servers = msgspec.json.decode(saved, type=dict[str, dict[str, list[Audience]]])
         except (OSError, ValueError) as error:
             hint = "Delete it, and give --share again."
-            raise SamovarError("invalid_rules", f"{self._file} cannot be read: {error}.", hint=hint) from None
+            raise SamovarError("invalid_rules", f"{self.file} cannot be read: {error}.", hint=hint) from None
         self._rules = self._servers.setdefault(server, {})
 
     def set(self, root: Path, share: list[Audience]) -> None:
@@ -58,8 +46,8 @@ class ShareRules:
     def folders(self) -> list[Path]:
         return list(map(Path, self._rules))
 
-    def save(self) -> None:
-        write_private(self._file, json.dumps(self._servers, indent=2))
+    def to_json(self) -> str:
+        return json.dumps(self._servers, indent=2)
 
     def of(self, path: Path) -> Share:
         return next((self._rules[str(folder)] for folder in (path, *path.parents) if str(folder) in self._rules), None)
@@ -84,6 +72,7 @@ class Outcome:
 class Pusher:
     remote: HttpRemote
     rules: ShareRules
+    bot_home: Path
     everything: bool = False
     dry_run: bool = False
     report: Callable[[str], None] = lambda progress: None
@@ -92,7 +81,8 @@ class Pusher:
     def push(self, roots: Iterable[Path], *, revive: bool = False) -> Outcome:
         """Send what has changed since this pusher last looked."""
         outcome = Outcome()
-        files = [file for root in roots for file in find_logs(root) if self._done.get(file.path) != file.signature]
+        found = (file for root in roots for file in find_logs(root, self.bot_home))
+        files = [file for file in found if self._done.get(file.path) != file.signature]
         if not files:
             return outcome
         repositories = set(self.remote.call("GET", "push/")["repositories"])
@@ -128,22 +118,22 @@ class Pusher:
                 outcome.still_shared += 1
         for kept, names in too_wide.items():
             for start in range(0, len(names), PUSH_SESSIONS):
-                withdrawal = Withdrawal(names[start : start + PUSH_SESSIONS], list(kept))
+                withdrawal = protocol.Withdrawal(names[start : start + PUSH_SESSIONS], list(kept))
                 outcome.withdrawn += self.remote.call("POST", "push/shares/", withdrawal)["withdrawn"]
         if too_wide:
             outcome.still_shared = sum(1 for _ in self._shared())
 
-    def _shared(self) -> Iterator[SharedSession]:
+    def _shared(self) -> Iterator[protocol.SharedSession]:
         after: int | None = 0
         while after is not None:
-            page = msgspec.convert(self.remote.call("GET", "push/shares/", query={"after": after}), Shares)
+            page = self.remote.call("GET", "push/shares/", query={"after": after}, kind=protocol.Shares)
             yield from page.sessions
             after = page.next
 
     def _send(self, logs: list[Log], share: Share, revive: bool, outcome: Outcome, total: int) -> None:
         names = [SessionName(log.reader.tool, key[1]) for log in logs for key in (log.key, log.own_key)]
         asked = CursorRequest(names) if self.dry_run else CursorRequest(names, share, revive)
-        known = msgspec.convert(self.remote.call("POST", "push/cursors/", asked), Cursors).sessions
+        known = self.remote.call("POST", "push/cursors/", asked, kind=protocol.Cursors).sessions
         cursors = {(each.tool, each.id): each.cursor for each in known if each.standing == Ownership.OURS}
         refused = {(each.tool, each.id): each.standing for each in known if each.standing != Ownership.OURS}
         batches: list[Batch] = []
@@ -171,7 +161,7 @@ class Pusher:
 
     def _post(self, batches: list[Batch], share: Share, outcome: Outcome, total: int) -> None:
         if not self.dry_run:
-            self.remote.call("POST", "push/", Push(batches, share))
+            self.remote.call("POST", "push/", protocol.Push(batches, share))
         for batch in batches:
             outcome.events[batch.tool, batch.id] += len(batch.events)
             outcome.titles[batch.tool, batch.id] = batch.facts.title

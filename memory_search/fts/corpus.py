@@ -3,12 +3,10 @@
 from bisect import bisect_left
 from collections.abc import Set
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate
 
-from memory_search.fts.records import BUCKET_MS_BITS, SessionState
-from memory_search.fts.store import Store
-from memory_search.recent import Recent
+from memory_search.fts.store import BUCKET_MS_BITS, SessionState, Store
 
 
 @dataclass(frozen=True)
@@ -42,12 +40,16 @@ class Corpus:
         return [state.last_time for state in states], [0, *accumulate(state.docs for state in states)]
 
 
-_STATES = Recent[str, list[SessionState]](4)
-_CORPORA = Recent[tuple[str, frozenset[str] | None], Corpus](16)
-
-
 def load_corpus(store: Store, allowed: Set[str] | None) -> Corpus:
     """Reading every session's state would cost more than a search, so it is kept until the index changes."""
-    version = store.note("version")
-    key = (version, None if allowed is None else frozenset(allowed))
-    return _CORPORA.get(key, lambda: Corpus.of(_STATES.get(version, store.states), allowed))
+    return _corpus(store, store.note("version"), None if allowed is None else frozenset(allowed))
+
+
+@lru_cache(maxsize=16)
+def _corpus(store: Store, version: str, allowed: frozenset[str] | None) -> Corpus:
+    return Corpus.of(_states(store, version), allowed)
+
+
+@lru_cache(maxsize=4)
+def _states(store: Store, version: str) -> list[SessionState]:
+    return store.states()

@@ -1,6 +1,5 @@
 """The index: upserts, watermarks, rebuilds and the budget, over a file or, degraded, over memory."""
 
-import importlib
 import secrets
 import time
 from collections import defaultdict
@@ -8,24 +7,14 @@ from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from types import ModuleType
-from typing import Any
 
-from memory_search.events import SPEECH, clip
-from memory_search.fts import legacy, literal, ranked
+from memory_search.events import GAP, SPEECH
+from memory_search.fts import literal, ranked
 from memory_search.fts.corpus import Corpus, load_corpus
-from memory_search.fts.records import (
-    DOC_OVERHEAD,
-    Doc,
-    Entry,
-    Filters,
-    IndexRecord,
-    Matches,
-    SessionState,
-    Status,
-    doc_id,
-)
-from memory_search.fts.store import MemoryStore, Store
+from memory_search.fts.memory import MemoryStore
+from memory_search.fts.store import DOC_OVERHEAD, Doc, Entry, Filters, IndexRecord, SessionState, Store, doc_id
+from memory_search.results import IndexStatus, SearchResult
+from samovar.core.text import shorten
 
 DEFAULT_BUDGET = 2**30
 SPEECH_CHARACTERS = 8192
@@ -35,35 +24,30 @@ MOST_HITS = 200
 MODES = {"literal": literal.search, "ranked": ranked.search}
 
 _PRUNED_AT_ONCE = 4096
-_IMPORT: Any = object()
 
 
 def create_search_index(
-    db_path: str | Path, *, sqlite_module: ModuleType | None = _IMPORT, max_index_bytes: int | None = DEFAULT_BUDGET
+    db_path: str | Path, *, sqlite_module: object = "apsw", max_index_bytes: int | None = DEFAULT_BUDGET
 ) -> "SearchIndex":
     """The index at ``db_path``, which may be ":memory:". Without apsw it is degraded: whole, but not kept."""
-    if sqlite_module is _IMPORT:
-        try:
-            sqlite_module = importlib.import_module("apsw")
-        except ImportError:
-            sqlite_module = None
+    try:
+        from memory_search.fts import legacy, sqlite  # these need apsw
+    except ImportError:
+        sqlite_module = None
     if sqlite_module is None:
         return SearchIndex(MemoryStore(), max_index_bytes)
 
-    from memory_search.fts.sqlite import SqliteStore
-
-    store = SqliteStore(db_path)
+    store = sqlite.SqliteStore(db_path)
     index = SearchIndex(store, max_index_bytes)
     with store.reading():
-        if legacy.is_current(store.db):
+        if store.is_current():
             return index
     with index.batch():
-        if not legacy.is_current(store.db):  # another process may have come first
-            legacy.start_anew(store.db)
-            upsert_records_cooperatively(index, legacy.old_records(store.db))
-            for session_id, max_seq in legacy.old_watermarks(store.db):
-                index.advance_session_watermark(session_id, max_seq)
-            legacy.drop_old(store.db)
+        if not store.is_current():  # another process may have come first
+            with legacy.start_anew(store.db) as (records, watermarks):
+                upsert_records_cooperatively(index, records)
+                for session_id, max_seq in watermarks:
+                    index.advance_session_watermark(session_id, max_seq)
     return index
 
 
@@ -236,11 +220,12 @@ class SearchIndex:
         with self.store.reading():
             return [state.session_id for state in self.store.states()]
 
-    def status(self, sessions: Set[str] | None = None) -> Status:
+    def status(self, sessions: Set[str] | None = None) -> IndexStatus:
         """The counts are of ``sessions``. The storage is the whole index's, as the budget is."""
         with self.store.reading():
             states = self._corpus(sessions).sessions.values()
-            return Status(
+            return IndexStatus(
+                ok=True,
                 ready=self.ready,
                 indexed_sessions=len(states),
                 indexed_docs=sum(state.docs for state in states),
@@ -260,13 +245,13 @@ class SearchIndex:
 
     def search(
         self, query: str, *, limit: int | None = None, mode: str = "literal", filters: Filters | None = None
-    ) -> Matches:
+    ) -> SearchResult:
         filters = filters or Filters()
         limit = max(1, min(MOST_HITS, DEFAULT_LIMIT if limit is None else limit))
         with self.store.reading():
             corpus = self._corpus(filters.sessions)
             if not corpus.docs:
-                return Matches([], False)
+                return SearchResult()
             return MODES[mode](self.store, corpus, query, filters, limit)
 
     def _corpus(self, sessions: Set[str] | None) -> Corpus:
@@ -278,7 +263,7 @@ class SearchIndex:
 def _doc(record: IndexRecord, slot: int) -> Doc:
     text = record.text
     if len(text) > TOOL_CHARACTERS:
-        text = clip(text, SPEECH_CHARACTERS if record.type in SPEECH else TOOL_CHARACTERS)
+        text = shorten(text, SPEECH_CHARACTERS if record.type in SPEECH else TOOL_CHARACTERS, GAP)
     size = DOC_OVERHEAD + (len(text) if text.isascii() else len(text.encode()))
     seq, moment, cut = record.seq, record.time, text is not record.text
     key = doc_id(moment, slot, seq)

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from itertools import islice
 
 from memory_search.fts.corpus import Corpus
-from memory_search.fts.records import BUCKET_SHIFT, Doc, Filters, Matches, SearchHit
 from memory_search.fts.spans import find_spans, split_query
-from memory_search.fts.store import Query, Scope, Store
+from memory_search.fts.store import BUCKET_SHIFT, Doc, Filters, Query, Scope, Store
 from memory_search.fts.tokenizer import CJK_RUN, fold, tokenize
+from memory_search.results import SearchResult
 
 FIRST_CANDIDATES = 128
 MOST_CANDIDATES = 2048
@@ -16,10 +16,10 @@ BUDGET_SECONDS = 0.1
 _MOST_SORTED = 16_384
 
 
-def search(store: Store, corpus: Corpus, query: str, filters: Filters, limit: int) -> Matches:
+def search(store: Store, corpus: Corpus, query: str, filters: Filters, limit: int) -> SearchResult:
     tokens = tokenize(query)
     if not tokens:
-        return Matches([], False)
+        return SearchResult()
     # A character that is in one of the pairs adds nothing, and its list of documents is the longest.
     paired = set("".join(run for run in CJK_RUN.findall(query) if len(run) > 1))
     needed = [[token] for token in tokens if token not in paired]
@@ -42,8 +42,8 @@ def search(store: Store, corpus: Corpus, query: str, filters: Filters, limit: in
             break
 
     newest = sorted(found.values(), key=lambda pair: (-pair[0].time, -pair[0].seq, pair[0].id))[:limit]
-    hits = [SearchHit.of(doc, corpus.sessions[doc.slot].session_id, find_spans(text, pieces)) for doc, text in newest]
-    return Matches(hits, len(found) > limit or next(candidates, None) is not None)
+    hits = [doc.to_hit(corpus.sessions[doc.slot].session_id, find_spans(text, pieces)) for doc, text in newest]
+    return SearchResult(hits=hits, truncated=len(found) > limit or next(candidates, None) is not None)
 
 
 def _age(doc: Doc, corpus: Corpus) -> tuple[int, int, int]:

@@ -1,41 +1,62 @@
 """Ranked search: the best sessions first, each with its best few messages.
 
-A session's rank is its own score plus its best message's, each scaled to the top result. Any retriever that gives
-both kinds of score can join ``RETRIEVERS``, and is scaled and added in the same way.
+A session's rank is its own BM25 score plus its best message's, each scaled to the top result. The index records only
+which documents have a token.
+
+A session's term frequency is the number of its messages with the term, which the ids alone tell. Only a shortlist of
+messages is read, for their true frequencies. The ids read for each term are capped, so a question costs about the
+same in any size of index.
 """
 
+import heapq
+import math
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from dataclasses import dataclass
 
-from memory_search.fts import bm25
-from memory_search.fts.bm25 import Evidence
+from memory_search.events import SPEECH
 from memory_search.fts.corpus import Corpus
-from memory_search.fts.records import Doc, Filters, Matches, SearchHit
-from memory_search.fts.spans import Span, merge_ranges
-from memory_search.fts.store import Store
-from memory_search.fts.tokenizer import fold
+from memory_search.fts.spans import merge_ranges
+from memory_search.fts.store import BUCKET_SHIFT, SLOT_MASK, SLOT_SHIFT, Doc, Filters, Scope, Store
+from memory_search.fts.terms import extract_terms
+from memory_search.fts.tokenizer import CJK_RUN, fold, word_text
+from memory_search.results import SearchHit, SearchResult, Span
 
 HITS_PER_SESSION = 3
+K1 = 1.2
+SESSION_B = 0.75
+MESSAGE_B = 0.4
+#: What people and agents said tells more than a log or a file that happens to hold the words.
+TOOL_WEIGHT = 0.7
 
-Retriever = Callable[[Store, Corpus, str, Filters, int], Evidence]
-RETRIEVERS: list[Retriever] = [bm25.retrieve]
+IDS_PER_QUESTION = 12_288
+LEAST_IDS_PER_TERM = 1024
+_TOGETHER = 256
+_LEAST_SESSIONS = 20
+_READ_PER_SESSION = 4
 
 
-def search(store: Store, corpus: Corpus, question: str, filters: Filters, limit: int) -> Matches:
-    found = [retrieve(store, corpus, question, filters, limit) for retrieve in RETRIEVERS]
-    sessions, messages = defaultdict[int, float](float), defaultdict[Doc, float](float)
-    for evidence in found:
-        top = max(evidence.sessions.values(), default=0) or 1
-        for slot, score in evidence.sessions.items():
-            sessions[slot] += score / top
-        top = max(evidence.messages.values(), default=0) or 1
-        for doc, score in evidence.messages.items():
-            messages[doc] += score / top
+@dataclass
+class _Term:
+    tokens: list[str]
+    ids: list[int]
+    #: It has more matches than ``ids``, which are the newest.
+    common: bool
+    weight: float
+
+
+def search(store: Store, corpus: Corpus, question: str, filters: Filters, limit: int) -> SearchResult:
+    scope = Scope(corpus.slots, filters)
+    terms = _look_up(store, corpus, scope, question)
+    sessions = _score_sessions(corpus, terms)
+    guesses = _guess_messages(store, scope, terms)
+    shortlist, left_out = _shortlist(sessions, guesses, limit)
+    messages, words = _score_messages(store.docs(shortlist), corpus, terms)
 
     best: dict[int, list[Doc]] = defaultdict(list)
     for doc in sorted(messages, key=lambda doc: (-messages[doc], -doc.time, doc.id)):
         best[doc.slot].append(doc)
-    rank = {slot: sessions[slot] + messages[docs[0]] for slot, docs in best.items()}
+    top_session, top_message = (max(scores.values(), default=0) or 1 for scores in (sessions, messages))
+    rank = {slot: sessions.get(slot, 0) / top_session + messages[docs[0]] / top_message for slot, docs in best.items()}
 
     hits: list[SearchHit] = []
     shown, counts = set[object](), Counter[int]()
@@ -45,12 +66,114 @@ def search(store: Store, corpus: Corpus, question: str, filters: Filters, limit:
             if copy in shown or counts[slot] == HITS_PER_SESSION:
                 continue
             if len(hits) == limit:
-                return Matches(hits, True)
+                return SearchResult(hits=hits, truncated=True)
             shown.add(copy)
             counts[slot] += 1
-            spans = _spans(doc.text, {word for evidence in found for word in evidence.words.get(doc.id, ())})
-            hits.append(SearchHit.of(doc, corpus.sessions[slot].session_id, spans, round(rank[slot], 4)))
-    return Matches(hits, any(evidence.partial for evidence in found))
+            hits.append(
+                doc.to_hit(corpus.sessions[slot].session_id, _spans(doc.text, words[doc]), round(rank[slot], 4))
+            )
+    return SearchResult(hits=hits, truncated=left_out or any(term.common for term in terms))
+
+
+def _idf(matching: float, total: int) -> float:
+    return math.log(1 + (max(total - matching, 0) + 0.5) / (matching + 0.5))
+
+
+def _look_up(store: Store, corpus: Corpus, scope: Scope, question: str) -> list[_Term]:
+    asked = extract_terms(question)
+    known = set(store.known(token for tokens in asked for token in tokens))
+    groups = [present for tokens in asked if (present := [token for token in tokens if token in known])]
+    terms = []
+    for tokens in groups:
+        cap = max(LEAST_IDS_PER_TERM, IDS_PER_QUESTION // len(groups))
+        if ids := store.matching([tokens], scope, cap):
+            matching = _estimate(ids, corpus) if len(ids) == cap else len(ids)
+            terms.append(_Term(tokens, ids, len(ids) == cap, _idf(matching, corpus.docs)))
+    return terms
+
+
+def _estimate(newest: list[int], corpus: Corpus) -> float:
+    """How many documents have a term, judged by how far back its newest matches reach."""
+    reached = newest[-1] >> BUCKET_SHIFT
+    return len(newest) * corpus.docs / max(corpus.docs_since(reached), len(newest))
+
+
+def _score_sessions(corpus: Corpus, terms: list[_Term]) -> dict[int, float]:
+    """A common term is left out: its older matches are unknown, and it is in most sessions anyway."""
+    scores: dict[int, float] = defaultdict(float)
+    states = corpus.sessions
+    base, per_byte = K1 * (1 - SESSION_B), K1 * SESSION_B * len(states) / (corpus.size or 1)
+    for term in terms:
+        if not term.common:
+            counts = Counter([doc >> SLOT_SHIFT & SLOT_MASK for doc in term.ids])
+            weight = _idf(len(counts), len(states))
+            for slot, count in counts.items():
+                scores[slot] += weight * count / (count + base + per_byte * states[slot].size)
+    return scores
+
+
+def _guess_messages(store: Store, scope: Scope, terms: list[_Term]) -> dict[int, float]:
+    """The weight of the terms that each message is known to have."""
+    common = sorted((term for term in terms if term.common), key=lambda term: -term.weight)
+    having = {id(term): set(term.ids[:_TOGETHER]) for term in common}
+    # However old it is, a message that has several common terms together may be the one that is meant.
+    for count in range(2, min(len(common), 4) + 1):
+        ids = store.matching([term.tokens for term in common[:count]], scope, _TOGETHER)
+        for term in common[:count]:
+            having[id(term)].update(ids)
+        if len(ids) < _TOGETHER:
+            break
+    guesses: dict[int, float] = {}
+    for term in terms:
+        ids, weight = list(having.get(id(term), term.ids)), term.weight
+        again = {doc: guesses[doc] + weight for doc in guesses.keys() & ids}
+        guesses |= dict.fromkeys(ids, weight)
+        guesses |= again
+    return guesses
+
+
+def _shortlist(sessions: dict[int, float], guesses: dict[int, float], limit: int) -> tuple[list[int], bool]:
+    """The messages that are worth reading, and whether any session was left out."""
+    by_promise = sorted(guesses, key=guesses.__getitem__)
+    slots = [doc >> SLOT_SHIFT & SLOT_MASK for doc in by_promise]
+    best = dict(zip(slots, by_promise, strict=True))
+    top_session = max(sessions.values(), default=0) or 1
+    top_message = max(guesses.values(), default=0) or 1
+    promise = {slot: sessions.get(slot, 0) / top_session + guesses[doc] / top_message for slot, doc in best.items()}
+    order = heapq.nlargest(max(_LEAST_SESSIONS, limit), promise, key=promise.__getitem__)
+    chosen: dict[int, list[int]] = {slot: [] for slot in order}
+    for slot, doc in zip(reversed(slots), reversed(by_promise), strict=True):
+        if slot in chosen:
+            chosen[slot].append(doc)
+    shortlist: list[int] = []
+    for place, docs in enumerate(chosen.values()):
+        if place >= _LEAST_SESSIONS and len(shortlist) > 2 * limit:
+            return shortlist, True
+        shortlist += docs[:_READ_PER_SESSION]
+    return shortlist, len(chosen) < len(best)
+
+
+def _score_messages(
+    docs: list[Doc], corpus: Corpus, terms: list[_Term]
+) -> tuple[dict[Doc, float], dict[Doc, set[str]]]:
+    """Each message's score, and its words to highlight."""
+    scores, found = {}, {}
+    tokens = {token for term in terms for token in term.tokens}
+    grams = set(filter(CJK_RUN.match, tokens))
+    words = tokens - grams
+    usual = corpus.size / (corpus.docs or 1)
+    for doc in docs:
+        counts = {gram: count for gram in grams if (count := doc.text.count(gram))}
+        for word in filter(words.__contains__, word_text(doc.text).split() if words else ()):
+            counts[word] = counts.get(word, 0) + 1
+        damping = K1 * (1 - MESSAGE_B + MESSAGE_B * doc.size / usual)
+        score = 0.0
+        for term in terms:
+            if count := sum([counts[token] for token in term.tokens if token in counts]):
+                score += term.weight * count / (count + damping)
+        scores[doc] = score * (1 if doc.type in SPEECH else TOOL_WEIGHT)
+        found[doc] = set(counts)
+    return scores, found
 
 
 def _spans(text: str, words: set[str]) -> list[Span]:

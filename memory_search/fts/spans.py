@@ -1,19 +1,46 @@
-"""Where a query matches in a text. Offsets count Unicode code points."""
+"""Where a query matches in a text, and the stretch around that. Offsets count Unicode code points."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from memory_search.fts.tokenizer import fold
-
-Span = tuple[int, int]
+from memory_search.results import Span
 
 RADIUS = 120
 
 
 class Snippet(NamedTuple):
-    snippet: str
+    text: str
     spans: list[Span]
-    start: int
+    #: Where it starts in the whole text, and whether that goes on after it.
+    start: int = 0
+    more: bool = False
+
+    def cut(self, start: int, end: int) -> "Snippet":
+        spans = shift_spans(self.spans, start, end - start)
+        return Snippet(self.text[start:end], spans, self.start + start, self.more or end < len(self.text))
+
+    def shorten(self, length: int) -> "Snippet":
+        """At most ``length`` characters, around the stretch that has the most different matches."""
+        if len(self.text) <= length:
+            return self
+
+        def variety(start: int) -> int:
+            return len({self.text[s:e].lower() for s, e in self.spans if start <= s < start + length - RADIUS // 2})
+
+        start = max(0, max((s for s, _ in self.spans[:64]), key=variety, default=0) - min(RADIUS, length // 4))
+        return self.cut(start, start + length)
+
+    def parts(self) -> Iterator[tuple[str, bool]]:
+        """The text in order, each piece with whether it is a match."""
+        position = 0
+        if self.start:
+            yield "…", False
+        for start, end in self.spans:
+            yield self.text[position:start], False
+            yield self.text[start:end], True
+            position = end
+        yield self.text[position:] + "…" * self.more, False
 
 
 def split_query(query: str) -> list[str]:
@@ -32,15 +59,7 @@ def find_spans(folded: str, pieces: Sequence[str]) -> list[Span]:
         end, length = 0, len(piece)
         while (start := folded.find(piece, end)) >= 0:
             found.append((start, end := start + length))
-    if len(pieces) == 1:
-        return found
-    spans: list[Span] = []
-    for start, end in sorted(found):
-        if spans and start < spans[-1][1]:
-            spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
-        else:
-            spans.append((start, end))
-    return spans
+    return found if len(pieces) == 1 else merge_ranges(found, touching=False)
 
 
 def shift_spans(spans: Iterable[Span], base: int, length: int) -> list[Span]:
@@ -48,28 +67,21 @@ def shift_spans(spans: Iterable[Span], base: int, length: int) -> list[Span]:
     return [(start, end) for start, end in shifted if end > start]
 
 
-def merge_ranges(ranges: Iterable[Span]) -> list[Span]:
+def merge_ranges(ranges: Iterable[Span], *, touching: bool = True) -> list[Span]:
     merged: list[Span] = []
     for start, end in sorted((min(pair), max(pair)) for pair in ranges):
-        if merged and start <= merged[-1][1]:
+        if merged and start < merged[-1][1] + touching:
             merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
         else:
             merged.append((start, end))
     return merged
 
 
-def window(text: str, spans: Sequence[Span], radius: int = RADIUS) -> tuple[int, int]:
+def build_snippet(text: str, spans: list[Span], radius: int = RADIUS) -> Snippet:
     """``radius`` characters on each side of the first span, and the rest of a span that this would cut."""
-    if not spans:
-        return 0, min(len(text), 2 * radius)
-    start, end = max(0, spans[0][0] - radius), spans[0][1] + radius
+    start, end = (max(0, spans[0][0] - radius), spans[0][1] + radius) if spans else (0, 2 * radius)
     for span in spans:
         if span[0] >= end:
             break
         end = max(end, span[1])
-    return start, min(len(text), end)
-
-
-def build_snippet(text: str, spans: Sequence[Span], radius: int = RADIUS) -> Snippet:
-    start, end = window(text, spans, radius)
-    return Snippet(text[start:end], shift_spans(spans, start, end - start), start)
+    return Snippet(text, spans).cut(start, end)

@@ -11,9 +11,30 @@ import apsw
 import msgspec
 
 from memory_search.events import LAST_SEQ, ROLE_BY_TYPE
-from memory_search.fts.records import BUCKET_SHIFT, SEQ_MASK, SLOT_MASK, SLOT_SHIFT, Doc, Entry, SessionState, doc_id
-from memory_search.fts.store import IndexDamaged, IndexUnavailable, Query, Scope
+from memory_search.fts import store
+from memory_search.fts.store import SLOT_MASK, Doc, Entry, IndexDamaged, IndexUnavailable, SessionState, doc_id
 from memory_search.fts.tokenizer import token_text
+
+VERSION = 3
+
+# Tokens are made before they reach FTS5, so its tokenizer only has to split at spaces.
+TABLES = f"""
+CREATE TABLE notes (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE session_state (
+    slot INTEGER PRIMARY KEY, session_id TEXT NOT NULL UNIQUE, max_seq INTEGER NOT NULL, last_time INTEGER NOT NULL,
+    docs INTEGER NOT NULL, size INTEGER NOT NULL, truncated INTEGER NOT NULL, pruned INTEGER NOT NULL,
+    dirty INTEGER NOT NULL, revision INTEGER NOT NULL, build INTEGER NOT NULL
+);
+CREATE TABLE docs (
+    id INTEGER PRIMARY KEY, slot INTEGER NOT NULL, seq INTEGER NOT NULL, time INTEGER NOT NULL, type TEXT NOT NULL,
+    surface TEXT NOT NULL, size INTEGER NOT NULL, truncated INTEGER NOT NULL, anchor_key TEXT, origin TEXT,
+    text TEXT NOT NULL
+);
+CREATE UNIQUE INDEX docs_by_session ON docs (slot, seq);
+CREATE VIRTUAL TABLE ftsevents USING fts5(tokens, content='', contentless_delete=1, detail=none, tokenize='ascii');
+INSERT INTO ftsevents (ftsevents, rank) VALUES ('hashsize', 16777216), ('automerge', 8);
+PRAGMA user_version = {VERSION};
+"""
 
 _BUSY_MS = 60_000
 _MERGED_PAGES = 500
@@ -54,6 +75,9 @@ class SqliteStore:
     def reading(self) -> Iterator[None]:
         with explain_errors(), self.db:
             yield
+
+    def is_current(self) -> bool:
+        return self.db.pragma("user_version") == VERSION and "origin" in list_columns(self.db, "docs")
 
     def begin(self) -> None:
         with explain_errors():
@@ -164,20 +188,20 @@ class SqliteStore:
     def oldest(self, count: int) -> list[Entry]:
         last = self.db.execute("SELECT max(id) FROM (SELECT id FROM docs ORDER BY id LIMIT ?)", [count]).get or 0
         query = f"SELECT {_ENTRY} FROM docs WHERE id <= ? ORDER BY time, id LIMIT ?"
-        return [Entry(*row) for row in self.db.execute(query, [last | (1 << BUCKET_SHIFT) - 1, count])]
+        return [Entry(*row) for row in self.db.execute(query, [last | (1 << store.BUCKET_SHIFT) - 1, count])]
 
-    def matching(self, query: Query, scope: Scope, count: int, below: int | None = None) -> list[int]:
+    def matching(self, query: store.Query, scope: store.Scope, count: int, below: int | None = None) -> list[int]:
         slots, filters = scope
         words = " AND ".join(f"""("{'" OR "'.join(group)}")""" for group in query)
         by_id: dict[str, Any] = {"ftsevents MATCH ?": words}
         by_doc: dict[str, Any] = {}
         if slots is not None:
-            by_id[f"substr(?, (f.rowid >> {SLOT_SHIFT} & {SLOT_MASK}) + 1, 1) = x'01'"] = slots
+            by_id[f"substr(?, (f.rowid >> {store.SLOT_SHIFT} & {SLOT_MASK}) + 1, 1) = x'01'"] = slots
         if filters.since is not None:
             by_id["f.rowid >= ?"], by_doc["time >= ?"] = doc_id(filters.since, 0, 0), filters.since
         if filters.until is not None:
             by_doc["time < ?"] = filters.until
-            latest = doc_id(filters.until, SLOT_MASK, LAST_SEQ | SEQ_MASK)
+            latest = doc_id(filters.until, SLOT_MASK, LAST_SEQ | store.SEQ_MASK)
             below = latest if below is None else min(below, latest)
         if below is not None:
             by_id["f.rowid < ?"] = below
@@ -212,6 +236,10 @@ class SqliteStore:
     def docs(self, ids: list[int]) -> list[Doc]:
         rows = self.db.execute("SELECT docs.* FROM json_each(?) CROSS JOIN docs ON docs.id = value", [_json(ids)])
         return list(starmap(Doc, rows))
+
+
+def list_columns(db: apsw.Connection, table: str) -> set[str]:
+    return {str(name) for (name,) in db.execute("SELECT name FROM pragma_table_info(?)", [table])}
 
 
 def _json(values: list[Any]) -> str:

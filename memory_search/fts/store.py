@@ -1,17 +1,96 @@
-"""What the index needs of its storage, and the storage of the degraded mode, which is plain Python."""
+"""What goes into the index, what it keeps, and what it needs of its storage."""
 
-import copy
-import threading
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from itertools import islice
+from collections.abc import Hashable, Iterable, Sequence, Set
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from msgspec import Struct
+
 from memory_search.events import role_for
-from memory_search.fts.records import Doc, Entry, Filters, SessionState
-from memory_search.fts.tokenizer import tokenize
+from memory_search.fts.spans import build_snippet
+from memory_search.results import SearchHit, Span
+
+#: What a document counts towards the budget beside its text.
+DOC_OVERHEAD = 128
+
+# A document's id is 63 bits: a time bucket of nine minutes, its session's slot, and the low bits of its seq.
+# So FTS5 gives matches newest first, and who may see one is known without reading it.
+BUCKET_MS_BITS = 19
+SLOT_SHIFT = 20
+BUCKET_SHIFT = 40
+SLOT_MASK = SEQ_MASK = 2**20 - 1
+
+
+def doc_id(time: int, slot: int, seq: int) -> int:
+    bucket = (time >> BUCKET_MS_BITS) + (seq >> SLOT_SHIFT)
+    return bucket << BUCKET_SHIFT | slot << SLOT_SHIFT | seq & SEQ_MASK
+
+
+class IndexRecord(Struct, gc=False):
+    session_id: str
+    seq: int
+    type: str
+    time: int
+    surface: str
+    text: str
+    anchor_key: str | None = None
+    origin: str | None = None
+
+
+class Doc(Struct, frozen=True, gc=False):
+    id: int
+    slot: int
+    seq: int
+    time: int
+    type: str
+    surface: str
+    size: int
+    truncated: bool
+    anchor_key: str | None
+    origin: str | None
+    text: str
+
+    def to_hit(self, session_id: str, spans: list[Span], score: float | None = None) -> SearchHit:
+        event = (self.seq, self.type, role_for(self.type), self.time, self.anchor_key, self.text)
+        snippet = build_snippet(self.text, spans).text
+        return SearchHit(session_id, session_id[:8], *event, snippet, spans, len(spans), bool(self.truncated), score)
+
+
+class Entry(NamedTuple):
+    """What is needed to delete a document and to keep the counts right."""
+
+    id: int
+    slot: int
+    time: int
+    size: int
+    truncated: bool
+
+
+class SessionState(Struct, gc=False):
+    slot: int
+    session_id: str
+    max_seq: int = -1
+    last_time: int = 0
+    docs: int = 0
+    size: int = 0
+    truncated: int = 0
+    pruned: int = 0
+    dirty: bool = False
+    #: The caller's note of how far it has come.
+    revision: int = 0
+    build: int = 0
+
+
+class Filters(NamedTuple):
+    """Applied before any cap on candidates. Times are in milliseconds; ``until`` is exclusive."""
+
+    sessions: Set[str] | None = None
+    role: str | None = None
+    surface: str = "all"
+    since: int | None = None
+    until: int | None = None
+
 
 #: A document matches if it has one token of each group.
 Query = Sequence[Sequence[str]]
@@ -32,7 +111,7 @@ class Scope(NamedTuple):
     filters: Filters
 
 
-class Store(Protocol):
+class Store(Hashable, Protocol):
     def explain_errors(self) -> AbstractContextManager[object]:
         """Turns the storage's own failures into ``IndexUnavailable``."""
 
@@ -69,126 +148,3 @@ class Store(Protocol):
     def known(self, tokens: Iterable[str]) -> list[str]: ...
     def newest_first(self, ids: list[int]) -> list[int]: ...
     def docs(self, ids: list[int]) -> list[Doc]: ...
-
-
-class MemoryStore:
-    """A batch holds the lock, and keeps what it needs to undo itself."""
-
-    def __init__(self) -> None:
-        self._lock = threading.RLock()
-        self._notes: dict[str, str] = {}
-        self._states: dict[str, SessionState] = {}
-        self._docs: dict[int, Doc] = {}
-        self._sessions: dict[int, dict[int, int]] = defaultdict(dict)
-        self._postings: dict[str, set[int]] = defaultdict(set)
-        self._before = (self._notes, self._states)
-        self._replaced: dict[int, Doc | None] = {}
-
-    def explain_errors(self) -> AbstractContextManager[object]:
-        return nullcontext()
-
-    def reading(self) -> AbstractContextManager[object]:
-        return self._lock
-
-    def begin(self) -> None:
-        self._lock.acquire()
-        self._before, self._replaced = (dict(self._notes), dict(self._states)), {}
-
-    def commit(self) -> None:
-        self._lock.release()
-
-    def rollback(self) -> None:
-        replaced = dict(self._replaced)
-        self.delete([doc for doc in replaced if doc in self._docs])
-        self.insert([doc for doc in replaced.values() if doc])
-        self._notes, self._states = self._before
-        self._lock.release()
-
-    def close(self) -> None:
-        pass
-
-    def copy_to(self, path: Path) -> None:
-        """Nothing is kept, so the index there is built from the archive."""
-
-    def erase_deleted(self, begun: bool) -> tuple[bool, bool]:
-        self._postings = defaultdict(set, {token: ids for token, ids in self._postings.items() if ids})
-        return True, True
-
-    def note(self, key: str) -> str:
-        return self._notes.get(key, "")
-
-    def set_note(self, key: str, value: str) -> None:
-        self._notes[key] = value
-
-    def states(self) -> list[SessionState]:
-        return list(self._states.values())
-
-    def state(self, session_id: str) -> SessionState | None:
-        return copy.copy(self._states.get(session_id))
-
-    def state_in(self, slot: int) -> SessionState:
-        return copy.copy(next(state for state in self._states.values() if state.slot == slot))
-
-    def free_slot(self) -> int:
-        return max((state.slot for state in self._states.values()), default=0) + 1
-
-    def save_state(self, state: SessionState) -> None:
-        self._states[state.session_id] = copy.copy(state)
-
-    def delete_state(self, state: SessionState) -> None:
-        del self._states[state.session_id]
-
-    def size(self) -> int:
-        return sum(state.size for state in self._states.values())
-
-    def insert(self, docs: list[Doc]) -> None:
-        for doc in docs:
-            self._replaced.setdefault(doc.id, None)
-            self._docs[doc.id] = doc
-            self._sessions[doc.slot][doc.seq] = doc.id
-            for token in tokenize(doc.text):
-                self._postings[token].add(doc.id)
-
-    def delete(self, ids: list[int]) -> None:
-        for doc in map(self._docs.pop, ids):
-            self._replaced.setdefault(doc.id, doc)
-            del self._sessions[doc.slot][doc.seq]
-            for token in tokenize(doc.text):
-                self._postings[token].discard(doc.id)
-
-    def entries(self, slot: int, seqs: list[int] | None = None) -> list[Entry]:
-        held = self._sessions[slot]
-        return [self._entry(held[seq]) for seq in (held if seqs is None else seqs) if seq in held]
-
-    def oldest(self, count: int) -> list[Entry]:
-        return sorted(map(self._entry, self._docs), key=lambda entry: (entry.time, entry.id))[:count]
-
-    def _entry(self, key: int) -> Entry:
-        doc = self._docs[key]
-        return Entry(doc.id, doc.slot, doc.time, doc.size, doc.truncated)
-
-    def matching(self, query: Query, scope: Scope, count: int, below: int | None = None) -> list[int]:
-        groups = [set[int]().union(*(self._postings.get(token, ()) for token in group)) for group in query]
-        ids = sorted((doc for doc in set.intersection(*groups) if below is None or doc < below), reverse=True)
-        return list(islice(self._within(ids, scope), count))
-
-    def _within(self, ids: list[int], scope: Scope) -> Iterator[int]:
-        slots, filters = scope
-        for doc in map(self._docs.__getitem__, ids):
-            if (
-                (slots is None or slots[doc.slot])
-                and filters.role in (None, role_for(doc.type))
-                and filters.surface in ("all", doc.surface)
-                and (filters.since is None or doc.time >= filters.since)
-                and (filters.until is None or doc.time < filters.until)
-            ):
-                yield doc.id
-
-    def known(self, tokens: Iterable[str]) -> list[str]:
-        return [token for token in tokens if self._postings.get(token)]
-
-    def newest_first(self, ids: list[int]) -> list[int]:
-        return [doc.id for doc in sorted(self.docs(ids), key=lambda doc: (-doc.time, -doc.seq, doc.id))]
-
-    def docs(self, ids: list[int]) -> list[Doc]:
-        return [self._docs[doc] for doc in ids]

@@ -4,16 +4,18 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
 from django.conf import settings
 from django.db.models import Q
+from filelock import Timeout
 
 from memory_search.archive.store import change_archive
+from memory_search.archive.wake import wake_indexer
 from memory_search.events import unpack_events
 from memory_search.fts.engine import SearchIndex
-from memory_search.fts.records import IndexRecord, SessionState
+from memory_search.fts.store import IndexRecord, SessionState
 from memory_search.indexing import files
 from memory_search.locks import exclusive
 from memory_search.models import Archive, Chunk, Session
@@ -92,10 +94,12 @@ def catch_up(tenant_id: int, seconds: float, *, wait: bool = False, most_events:
     def is_late() -> bool:
         return stopping.is_set() or time.monotonic() > deadline
 
-    lock = nullcontext(True) if degraded else exclusive(f"index-{tenant_id}", wait=wait)
-    with lock as ours, files.open_index(tenant_id) as index, index.store.reading() if degraded else nullcontext():
-        if not ours:
-            return False
+    with (
+        suppress(Timeout),
+        nullcontext() if degraded else exclusive(f"index-{tenant_id}", wait=wait),
+        files.open_index(tenant_id) as index,
+        index.store.reading() if degraded else nullcontext(),
+    ):
         archive.refresh_from_db()
         if not is_current(index, archive):
             gone, behind = _gone(index, archive), _behind(index, archive)
@@ -126,9 +130,10 @@ def reindex(*, by: Caller) -> None:
     with change_archive(by.tenant_id) as archive:
         archive.reindexed += 1
         audit("memory.reindexed", archive, by=by)
+    wake_indexer()
 
 
-def _read_checkpoint(index: SearchIndex, archive: Archive) -> _Checkpoint:
+def _checkpoint(index: SearchIndex, archive: Archive) -> _Checkpoint:
     followed = _Checkpoint(*index.note("followed").split())
     is_ours = followed.identity == archive.identity and int(followed.revision) <= archive.revision
     return followed if is_ours and followed.reindexed == str(archive.reindexed) else _Checkpoint()
@@ -139,7 +144,7 @@ def _is_asked_again(index: SearchIndex, archive: Archive) -> bool:
 
 
 def _gone(index: SearchIndex, archive: Archive) -> set[str]:
-    if _read_checkpoint(index, archive).access == archive.access:
+    if _checkpoint(index, archive).access == archive.access:
         return set()
     archived = Session.objects.filter(tenant_id=archive.tenant_id).values_list("key", flat=True)
     return set(index.list_session_ids()).difference(archived)
@@ -161,9 +166,7 @@ def _prepare(index: SearchIndex, archive: Archive, gone: set[str]) -> None:
 def _behind(index: SearchIndex, archive: Archive) -> list[_StaleSession]:
     """Live sessions first, then the newest: what people look for is there soonest."""
     asked_again = _is_asked_again(index, archive)
-    changed = Session.objects.filter(
-        tenant_id=archive.tenant_id, revision__gt=_read_checkpoint(index, archive).revision
-    )
+    changed = Session.objects.filter(tenant_id=archive.tenant_id, revision__gt=_checkpoint(index, archive).revision)
     with index.store.reading():
         states = {state.session_id: state for state in index.store.states()}
     behind = []

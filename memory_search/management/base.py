@@ -8,12 +8,14 @@ import time
 from argparse import ArgumentParser
 from typing import Any
 
+import msgspec
 from django.conf import settings
 
-from memory_search.client.remote import Remote
+from memory_search.client.protocol import Remote
 from memory_search.models import ToolName
 from samovar.core.identity import Caller, caller_for_user
 from samovar.core.management.base import SamovarCommand, add_tenant_option, operator_in
+from samovar.core.outbound import tls_context
 from samovar.core.people import find_tenant, find_user
 from samovar.core.text import storable
 
@@ -60,15 +62,16 @@ class MemoryCommand(SamovarCommand):
         return operator_in(options["tenant"])
 
     def server(self) -> Any:
-        from memory_search.client.http import HttpRemote
+        from memory_search.client.http import HttpRemote  # heavy: the HTTP library
 
-        return HttpRemote(settings.SERVER_URL, os.environ.get("SAMOVAR_TOKEN", "").strip())
+        return HttpRemote(settings.SERVER_URL, os.environ.get("SAMOVAR_TOKEN", "").strip(), tls_context())
 
     def remote(self, options: dict[str, Any], *, refresh: bool = False) -> Remote:
         """With ``refresh``, the logs are read first if no worker is doing so."""
         if not self.needs_database(options):
             return self.server()
-        from memory_search.archive import collect, sources
+        # Heavy: the index and the workers' jobs, which a laptop never needs.
+        from memory_search.archive import collect
         from memory_search.indexing import sync
         from memory_search.search.local import LocalRemote
 
@@ -76,8 +79,16 @@ class MemoryCommand(SamovarCommand):
         if refresh and not sync.is_followed():
             collect.scan()
             collect.scan_missed_agent_logs()
-            sources.bring_up_to_date(caller.tenant_id, self.progress)
+            self.bring_up_to_date(caller)
         return LocalRemote(caller)
+
+    def bring_up_to_date(self, caller: Caller) -> None:
+        from memory_search.indexing import foreground  # heavy, as above
+
+        foreground.bring_up_to_date(caller.tenant_id, self.progress)
+
+    def print_json(self, data: Any) -> None:
+        super().print_json(msgspec.to_builtins(data))
 
     def progress(self, message: str) -> None:
         if time.monotonic() - self._reported_at >= _PROGRESS_SECONDS:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from memory_search.client.remote import IndexStatus
 from memory_search.dates import format_time
+from memory_search.results import IndexStatus
 from samovar.core.text import printable
 
 if TYPE_CHECKING:
@@ -23,41 +23,38 @@ def counted(number: int, noun: str) -> str:
 
 
 def describe_status(status: IndexStatus, *, brief: bool = False) -> Iterator[str]:
-    if status.phase in ("error", "unknown"):
-        yield status.message or "The state of the index is not known."
-        return
-    facts = status.details
-    verdict = "Complete" if facts["complete"] else "Still indexing" if status.phase == "indexing" else "Incomplete"
-    events, sessions = counted(facts["indexedDocs"], "event"), counted(facts["indexedSessions"], "session")
+    indexing = status.building and not status.degraded
+    verdict = "Complete" if status.complete else "Still indexing" if indexing else "Incomplete"
+    events, sessions = counted(status.indexed_docs, "event"), counted(status.indexed_sessions, "session")
     yield f"{verdict}: {events} of {sessions} can be searched."
-    if status.phase == "degraded":
+    if status.degraded:
         yield "The index file cannot be used, so the index is kept in memory. `samovar doctor` says more."
-    if facts["pendingFiles"]:
-        yield f"Waiting to be read: {counted(facts['pendingFiles'], 'log')}, {_mib(facts['pendingBytes'])}."
-    if facts["catchingUp"]:
-        yield f"This host's index is catching up: {counted(facts['sessionsBehind'], 'session')} to go."
-    if facts["prunedDocs"]:
+    if status.pending_files:
+        yield f"Waiting to be read: {counted(status.pending_files, 'log')}, {_mib(status.pending_bytes)}."
+    if status.catching_up:
+        yield f"This host's index is catching up: {counted(status.sessions_behind, 'session')} to go."
+    if status.pruned_docs:
         yield (
-            f"{counted(facts['prunedDocs'], 'event')} before {format_time(facts['coverageSince'])} left the index for its "
-            "budget. To get them back, raise SAMOVAR_MEMORY_INDEX_BYTES and run `samovar sessions reindex`."
+            f"{counted(status.pruned_docs, 'event')} before {format_time(status.coverage_since)} left the index for "
+            "its budget. To get them back, raise SAMOVAR_MEMORY_INDEX_BYTES and run `samovar sessions reindex`."
         )
-    if facts["truncatedDocs"]:
-        yield f"Indexed by head and tail only: {counted(facts['truncatedDocs'], 'long event')}."
-    faults = {"corruptRecords": "corrupt record", "unreadableFiles": "unreadable file", "tornFiles": "unfinished log"}
-    if found := [counted(facts[key], noun) for key, noun in faults.items() if facts[key]]:
+    if status.truncated_docs:
+        yield f"Indexed by head and tail only: {counted(status.truncated_docs, 'long event')}."
+    faults = [(status.corrupt_records, "corrupt record"), (status.unreadable_files, "unreadable file")]
+    if found := [counted(*fault) for fault in (*faults, (status.torn_files, "unfinished log")) if fault[0]]:
         yield f"Found {', '.join(found)}."
-    for problem in facts["problems"][: _NAMED_IN_BRIEF if brief else None]:
-        yield printable(f"  {problem['path'] or problem['sessionId']}: {problem['message']}")
+    for problem in status.problems[: _NAMED_IN_BRIEF if brief else None]:
+        yield printable(f"  {problem.path or problem.session_id}: {problem.message}")
     if brief:
-        if len(facts["problems"]) > _NAMED_IN_BRIEF:
+        if len(status.problems) > _NAMED_IN_BRIEF:
             yield "  `samovar sessions status` names more."
         return
-    limit = facts["storageLimitBytes"]
-    yield f"Index: {_mib(facts['storageBytes'])}{f' of {_mib(limit)}' if limit else ''}  {status.db_path or ''}".strip()
-    for source in facts["sources"]:
-        note = "" if source["followed"] else ", followed once `samovar serve` runs"
-        about = f"{counted(source['sessions'], 'session')}{note}"
-        yield printable(f"Source: {source['path']} ({about}). {describe_sharing(source['sharedWith'])}")
+    limit = status.storage_limit_bytes
+    yield f"Index: {_mib(status.storage_bytes)}{f' of {_mib(limit)}' if limit else ''}  {status.db_path or ''}".strip()
+    for source in status.sources:
+        note = "" if source.followed else ", followed once `samovar serve` runs"
+        about = f"{counted(source.sessions, 'session')}{note}"
+        yield printable(f"Source: {source.path} ({about}). {describe_sharing(source.shared_with)}")
 
 
 def describe_sharing(audiences: Sequence[str]) -> str:

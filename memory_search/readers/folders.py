@@ -9,11 +9,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from django.conf import settings
-from django.utils.translation import gettext as _
-
-from memory_search.readers import READERS
-from samovar.core.errors import NotFound, SamovarError
 from samovar.core.remotes import remote_key
 
 _SUFFIXES = (".jsonl", ".jsonl.zst", ".jsonl.zstd")
@@ -36,42 +31,13 @@ class FoundFile(NamedTuple):
         return self.error or f"{self.size}:{self.modified}"
 
 
-def default_folders() -> list[Path]:
-    """The tools' own folders, where they exist on this machine."""
-    folders = [reader.default_folder().resolve() for reader in READERS.values()]
-    return [folder for folder in folders if folder.is_dir() and not _is_the_bots(folder)]
-
-
 def full_path(path: str | Path) -> Path:
     return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111 (pathlib raises for an unknown ~user)
 
 
-def checked_root(path: str | Path) -> Path:
-    """``path`` in full, once it is clear that logs may be read from it."""
-    root = full_path(path)
-    if _is_the_bots(root):
-        raise SamovarError(
-            "bot_home_refused",
-            _("%(path)s is in the bot's Codex home, which mixes the sessions of all tenants.") % {"path": root},
-            hint=_("The bot's sessions are indexed by themselves, each in its own tenant."),
-        )
-    if not os.path.lexists(root):
-        message = _("There is no file or folder at %(path)s.") % {"path": root}
-        raise NotFound("path_not_found", message, hint=_("Check the path."))
-    return root
-
-
-def no_logs(root: Path, cause: str = "") -> NotFound:
-    return NotFound(
-        "no_logs",
-        _("There are no session logs in %(place)s.") % {"place": f"{root}: {cause}" if cause else root},
-        hint=_("Give a folder of dsh, Claude Code or Codex logs, such as ~/.claude/projects, or no path at all."),
-    )
-
-
-def find_logs(root: Path) -> list[FoundFile]:
-    """The files that may be logs. Of several generations or packings of one log, only the one that counts."""
-    return list(_walk(str(root))) if root.is_dir() else [stat_file(str(root))]
+def find_logs(root: Path, bot_home: Path) -> list[FoundFile]:
+    """The files that may be logs, but for the bot's. Of a log's generations or packings, the one that counts."""
+    return list(_walk(str(root), bot_home)) if root.is_dir() else [stat_file(str(root))]
 
 
 def stat_file(path: str) -> FoundFile:
@@ -91,14 +57,14 @@ def supersedes(new: Path, old: Path) -> bool:
     return new.parent == old.parent and log == old_log and rank > old_rank
 
 
-def _walk(root: str) -> Iterator[FoundFile]:
-    folders, bots = [root], str(settings.CODEX_HOME)
+def _walk(root: str, bot_home: Path) -> Iterator[FoundFile]:
+    folders, bots = [root], str(bot_home)
     settled = time.time_ns() - _COARSEST_CLOCK_NS
     while folders:
         folder = stat_file(folders.pop())
         try:
             lister = _known_entries if 0 < folder.modified < settled else _entries
-            below, logs = lister(folder.path, folder.modified) if folder.path != bots else ((), ())
+            below, logs = lister(folder.path, folder.modified, bot_home) if folder.path != bots else ((), ())
         except OSError as error:
             yield FoundFile(folder.path, error=describe_error(error))
             continue
@@ -106,7 +72,7 @@ def _walk(root: str) -> Iterator[FoundFile]:
         yield from map(stat_file, logs)
 
 
-def _entries(folder: str, modified: int) -> tuple[list[str], list[str]]:
+def _entries(folder: str, modified: int, bot_home: Path) -> tuple[list[str], list[str]]:
     """Its folders and its logs. They stay the same for as long as ``modified`` does."""
     below, logs = [], dict[str, tuple[tuple[int, bool], str]]()
     with os.scandir(folder) as entries:
@@ -114,7 +80,7 @@ def _entries(folder: str, modified: int) -> tuple[list[str], list[str]]:
             if entry.is_dir(follow_symlinks=False):
                 if entry.name not in _NOT_ENTERED:
                     below.append(entry.path)
-            elif _may_be_log(entry):
+            elif _may_be_log(entry, bot_home):
                 log, rank = _generation(entry.name)
                 logs[log] = max(logs.get(log, (rank, "")), (rank, entry.path))
     return sorted(below), sorted(path for __, path in logs.values())
@@ -123,20 +89,16 @@ def _entries(folder: str, modified: int) -> tuple[list[str], list[str]]:
 _known_entries = lru_cache(maxsize=2**15)(_entries)
 
 
-def _may_be_log(entry: os.DirEntry[str]) -> bool:
+def _may_be_log(entry: os.DirEntry[str], bot_home: Path) -> bool:
     name = entry.name.lower()
     if not name.endswith(_SUFFIXES) or name in _NOT_TRANSCRIPTS or name.startswith("._"):
         return False
-    return not (entry.is_symlink() and _is_the_bots(full_path(entry.path)))
+    return not (entry.is_symlink() and full_path(entry.path).is_relative_to(bot_home))
 
 
 def _generation(name: str) -> tuple[str, tuple[int, bool]]:
     parts = _GENERATION.fullmatch(name)
     return (parts["log"], (int(parts["format"] or 0), not parts["packed"])) if parts else (name, (0, True))
-
-
-def _is_the_bots(path: Path) -> bool:
-    return path.is_relative_to(settings.CODEX_HOME)
 
 
 def read_remotes(cwd: str) -> tuple[str, ...]:

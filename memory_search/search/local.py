@@ -4,14 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from memory_search.api.serializers import SessionSerializer, TranscriptSerializer
 from memory_search.archive import access, sharing
 from memory_search.archive.store import Sharing
-from memory_search.archive.transcripts import read_window
+from memory_search.archive.transcripts import describe_session, read_transcript
 from memory_search.indexing import files, sync
+from memory_search.results import IndexStatus, SearchResult, SessionInfo, Transcript
 from memory_search.search.query import Question, search
-from memory_search.search.status import status
-from memory_search.tasks import wake_indexer
+from memory_search.search.status import read_status
 from samovar.core.identity import Caller
 
 
@@ -19,33 +18,31 @@ from samovar.core.identity import Caller
 class LocalRemote:
     caller: Caller
 
-    def search(self, args: Mapping[str, Any]) -> dict[str, Any]:
+    def search(self, args: Mapping[str, Any]) -> SearchResult:
         return search(Question(**args), by=self.caller)
 
-    def status(self) -> dict[str, Any]:
-        return status(by=self.caller)
+    def status(self) -> IndexStatus:
+        return read_status(by=self.caller)
 
-    def reindex(self) -> dict[str, Any]:
+    def reindex(self) -> IndexStatus:
         sync.reindex(by=self.caller)
-        wake_indexer()
         return self.status()
 
-    def set_db_path(self, args: Mapping[str, Any]) -> dict[str, Any]:
+    def set_db_path(self, args: Mapping[str, Any]) -> IndexStatus:
         files.move_index(args["path"], by=self.caller)
         return self.status()
 
-    def sessions(self, args: Mapping[str, Any]) -> list[dict[str, Any]]:
+    def sessions(self, args: Mapping[str, Any]) -> list[SessionInfo]:
         sessions = access.listed_for(self.caller, args.get("tool", ""), args.get("project", ""))
-        return list(SessionSerializer(sessions.order_by("-last_time")[: args["limit"]], many=True).data)
+        return [describe_session(session) for session in sessions.order_by("-last_time")[: args["limit"]]]
 
-    def transcript(self, reference: str, window: Mapping[str, int]) -> dict[str, Any]:
-        session = access.find_session(reference, access.listed_for(self.caller))
-        return TranscriptSerializer({"session": session, **vars(read_window(session, **window))}).data
+    def transcript(self, reference: str, window: Mapping[str, int]) -> Transcript:
+        return read_transcript(access.find_session(reference, access.listed_for(self.caller)), **window)
 
-    def share(self, reference: str, audiences: list[str], repository: str) -> dict[str, Any]:
+    def share(self, reference: str, audiences: list[str], repository: str) -> SessionInfo:
         session = access.find_session(reference, sharing.manageable_by(self.caller))
         sharing.share(session, Sharing.of(audiences), by=self.caller, repository=repository)
-        return SessionSerializer(session).data
+        return describe_session(session)
 
     def remove(self, reference: str) -> None:
         sharing.remove_session(access.find_session(reference, sharing.manageable_by(self.caller)), by=self.caller)

@@ -83,13 +83,13 @@ def seen_by(caller):
 
     doors = [
         *(
-            {hit["sessionId"] for hit in remote.search({"query": "payment", "mode": mode})["hits"]}
+            {hit.session_id for hit in remote.search({"query": "payment", "mode": mode}).hits}
             for mode in ("literal", "ranked")
         ),
         {hit["sessionId"] for hit in invoke(caller, "memory.search", {"query": "payments"}).data["hits"]},
         {name for name in SESSIONS if invoke(caller, "memory.read", {"sessionId": name}).ok},
         set(filter(opens, SESSIONS)),
-        {session["id"] for session in remote.sessions({"limit": 50})},
+        {session.id for session in remote.sessions({"limit": 50})},
     ]
     assert all(door == doors[0] for door in doors), doors
     return doors[0]
@@ -156,7 +156,7 @@ def test_others_matches_never_crowd_out_or_reorder_ones_own(run, logs, project, 
     assert [
         LocalRemote(agent_of(shop)).search({"query": "payment", "mode": m}) for m in ("literal", "ranked")
     ] == before
-    assert ([len(result["hits"]) for result in before], run.hits("retry", "--tenant", "other")) == ([2, 2], [])
+    assert ([len(result.hits) for result in before], run.hits("retry", "--tenant", "other")) == ([2, 2], [])
 
 
 def test_the_bots_turns_are_indexed_and_tied_to_their_issue(project, bot_log, operator, logs):
@@ -196,7 +196,7 @@ def test_a_host_that_lags_says_so_and_shows_nothing_that_was_withdrawn(world, ru
     settings.HOME, settings.HOST_ID = tmp_path / "second", "second"
     with monkeypatch.context() as frozen:
         frozen.setattr(sync, "catch_up", lambda *arguments, **options: False)
-        assert LocalRemote(world["bob"]).search({"query": "payment"})["catchingUp"]
+        assert LocalRemote(world["bob"]).search({"query": "payment"}).catching_up
         assert (run.status()["sessionsBehind"], run.status()["complete"]) == (4, False)
     tasks.sweep()
     assert seen_by(world["bob"]) == {"bot-shop", "bot-vault", "folder", "laptop"}

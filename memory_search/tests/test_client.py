@@ -2,9 +2,10 @@ from unittest.mock import Mock
 
 import pytest
 
-from memory_search.client.remote import Hit, call_remote, normalize_search, normalize_status
-from memory_search.fts.spans import merge_ranges, shift_spans
-from memory_search.search.snippets import SnippetView, group_hits, role_of, snippet_view
+from memory_search.client.remote import call_remote, normalize_search, normalize_status, role_of
+from memory_search.fts.spans import Snippet, merge_ranges, shift_spans
+from memory_search.results import SearchHit
+from memory_search.search.snippets import group_hits, snippet_view
 
 
 @pytest.mark.parametrize(
@@ -17,11 +18,16 @@ from memory_search.search.snippets import SnippetView, group_hits, role_of, snip
     ],
 )
 def test_role_of(role, kind, expected):
-    assert role_of(Hit("s", role=role, type=kind)) == expected
+    assert role_of(SearchHit("s", role=role, type=kind)) == expected
 
 
 def test_groups_go_by_their_latest_hit_and_keep_the_order_within():
-    hits = [Hit("c", seq=1, time=1), Hit("b", seq=2, time=9), Hit("c", seq=3, time=5), Hit("a", seq=4, time=9)]
+    hits = [
+        SearchHit("c", seq=1, time=1),
+        SearchHit("b", seq=2, time=9),
+        SearchHit("c", seq=3, time=5),
+        SearchHit("a", seq=4, time=9),
+    ]
     assert [(g.session_id, [h.seq for h in g.hits]) for g in group_hits(hits)] == [
         ("a", [4]),
         ("b", [2]),
@@ -37,13 +43,13 @@ def test_spans_shift_and_merge():
 
 def test_a_snippet_view_comes_from_the_text_and_reaches_the_last_span():
     text = "x" * 200 + "one" + "y" * 300 + "two" + "z" * 200
-    view = snippet_view(Hit("s", text=text, snippet="not this", spans=[(200, 203), (503, 506)]))
+    view = snippet_view(SearchHit("s", text=text, snippet="not this", spans=[(200, 203), (503, 506)]))
     assert (view.text, [part for part, match in view.parts() if match]) == (text[80:506], ["one", "two"])
-    assert snippet_view(Hit("s", text=text, snippet="this")) == SnippetView("this", [])
+    assert snippet_view(SearchHit("s", text=text, snippet="this")) == Snippet("this", [])
 
 
 def test_a_shortened_view_shows_the_richest_stretch():
-    view = SnippetView("one" + " " * 500 + "one two" + " " * 500, [(0, 3), (503, 506), (507, 510)]).shorten(200)
+    view = Snippet("one" + " " * 500 + "one two" + " " * 500, [(0, 3), (503, 506), (507, 510)]).shorten(200)
     assert (len(view.text), [part for part, match in view.parts() if match]) == (200, ["one", "two"])
 
 
@@ -65,7 +71,9 @@ def test_normalize_search():
     spans = [[0, 2], [3], ["a", 1], [5, 4], None]
     raw = [{"sessionId": "s", "text": "body", "anchorKey": None, "spans": spans}, {"sessionId": ""}, 7]
     result = normalize_search({"ok": True, "hits": raw, "truncated": True})
-    assert result.hits == [Hit("s", "s", text="body", snippet="body", spans=[(0, 2)], anchor_key="", match_count=1)]
+    assert result.hits == [
+        SearchHit("s", "s", text="body", snippet="body", spans=[(0, 2)], anchor_key="", match_count=1)
+    ]
     failed = normalize_search({"ok": False, "errorCode": "busy"})
     assert (result.truncated, failed.ok, "busy" in failed.error, normalize_search(None).ok) == (
         True,

@@ -237,7 +237,7 @@ def test_a_job_that_runs_out_of_time_goes_on_where_it_stopped(run, logs, operato
     claude_log(logs, "large", *(f"word {n}" for n in range(50)))
     append(logs / "small.jsonl", [claude("live")])
     collect.scan()
-    assert collect.collect(0) and collect.collect(0)
+    assert collect.read_logs(0) and collect.read_logs(0)
     status = run.status()
     assert (run.texts("live", "--limit", 1), status["building"], 2 < status["archivedEvents"] < 52) == (
         ["live"],

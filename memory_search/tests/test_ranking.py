@@ -1,5 +1,5 @@
-from memory_search.fts import bm25
-from memory_search.fts.records import IndexRecord
+from memory_search.fts import ranked
+from memory_search.fts.store import IndexRecord
 from memory_search.tests import recall
 from memory_search.tests.logs import T0
 
@@ -14,8 +14,8 @@ def test_ranked_mode_beats_bm25_over_whole_sessions_in_both_languages():
 
 
 def test_an_old_message_with_all_of_some_common_words_comes_first(new_index, monkeypatch):
-    monkeypatch.setattr(bm25, "IDS_PER_QUESTION", 10)
-    monkeypatch.setattr(bm25, "LEAST_IDS_PER_TERM", 10)
+    monkeypatch.setattr(ranked, "IDS_PER_QUESTION", 10)
+    monkeypatch.setattr(ranked, "LEAST_IDS_PER_TERM", 10)
     texts = ["payment callback duplicated", *["payment page", "callback style", "duplicate import"] * 40]
     index = new_index()
     index.upsert_records(

@@ -58,9 +58,9 @@ def test_spans_count_code_points_and_ignore_case():
 
 def test_a_snippet_has_spans_of_its_own():
     text = "x" * 300 + "needle" + "y" * 300 + "needle"
-    snippet, spans, start = build_snippet(text, compute_spans(text, "needle"))
+    snippet, spans, start, _ = build_snippet(text, compute_spans(text, "needle"))
     assert (start, len(snippet), spans) == (180, 246, [(120, 126)])
-    assert build_snippet("a needle", [(2, 8)], radius=1) == (" needle", [(1, 7)], 1)
+    assert build_snippet("a needle", [(2, 8)], radius=1)[:3] == (" needle", [(1, 7)], 1)
 
 
 @pytest.mark.parametrize(

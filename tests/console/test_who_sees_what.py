@@ -253,7 +253,7 @@ def test_access_follows_gitea_and_is_refused_when_gitea_cannot_say(team, repos, 
     tasks.sweep()
 
     def seen():
-        return {hit["sessionId"] for hit in LocalRemote(caller_for_token(secret)).search({"query": "payment"})["hits"]}
+        return {hit.session_id for hit in LocalRemote(caller_for_token(secret)).search({"query": "payment"}).hits}
 
     repos["private"].api("PUT", "/collaborators/carol", permission="read")
     repos["public"].api("PATCH", private=True)

@@ -2,12 +2,11 @@ import re
 from argparse import ArgumentParser
 from typing import Any
 
-from memory_search.client.remote import Hit, SearchResult, call_remote, normalize_search
 from memory_search.dates import format_time
 from memory_search.events import ROLES, SURFACE_FILTERS
 from memory_search.management.base import MemoryCommand, add_audience_options, add_session_filters, strip_controls
-from memory_search.search.snippets import group_hits, role_of, snippet_view
-from samovar.core.errors import SamovarError
+from memory_search.results import SearchHit, SearchResult
+from memory_search.search.snippets import group_hits, snippet_view
 from samovar.core.management.base import add_json_option, positive
 from samovar.core.text import printable, storable
 
@@ -40,12 +39,9 @@ class Command(MemoryCommand):
 
     def handle(self, *args: Any, query: list[str], as_json: bool, **options: Any) -> None:
         asked = {"query": " ".join(query), **{name: options[name] for name in _ASKED if options[name]}}
-        payload = call_remote(self.remote(options, refresh=True), "search", asked)
-        result = normalize_search(payload)
-        if not result.ok:
-            raise SamovarError(result.error_code, result.error)
+        result = self.remote(options, refresh=True).search(asked)
         if as_json:
-            self.print_json(payload)
+            self.print_json(result)
             return
         for group in group_hits(result.hits, ranked=options["mode"] == "ranked"):
             first = group.hits[0]
@@ -57,12 +53,11 @@ class Command(MemoryCommand):
             self.stdout.write("")
         self._conclude(result)
 
-    def _print_hit(self, hit: Hit) -> None:
-        parts = snippet_view(hit).shorten(_SNIPPET_CHARACTERS).parts()
-        line = "".join(
-            self.styled(strip_controls(text), "match") if match else strip_controls(text) for text, match in parts
-        )
-        label = f"#{hit.seq} {format_time(hit.time)} {role_of(hit)}{' (head and tail only)' * hit.text_truncated}"
+    def _print_hit(self, hit: SearchHit) -> None:
+        snippet = snippet_view(hit).shorten(_SNIPPET_CHARACTERS)
+        parts = snippet._replace(text=strip_controls(snippet.text)).parts()
+        line = "".join(self.styled(text, "match") if match else text for text, match in parts)
+        label = f"#{hit.seq} {format_time(hit.time)} {hit.role}{' (head and tail only)' * hit.text_truncated}"
         self.stdout.write(f"  {self.styled(label, 'faint')}  " + re.sub(r"\s+", " ", line).strip())
 
     def _conclude(self, result: SearchResult) -> None:
@@ -75,7 +70,5 @@ class Command(MemoryCommand):
             self.say("More may match. Add a word or a filter, or raise --limit.")
         if result.catching_up:
             self.say("The index is still catching up, so recent events may be missing.")
-        if result.coverage_since:
-            self.say(
-                f"Events before {format_time(result.coverage_since)} have left the index, to keep it in its budget."
-            )
+        if since := result.coverage_since:
+            self.say(f"Events before {format_time(since)} have left the index, to keep it in its budget.")

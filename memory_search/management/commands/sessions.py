@@ -9,15 +9,15 @@ from typing import Any
 from django.conf import settings
 
 from memory_search.archive import access
+from memory_search.archive.paths import checked_root, default_folders, no_logs
 from memory_search.archive.store import Sharing
-from memory_search.archive.transcripts import MOST_EVENTS
-from memory_search.client.protocol import AUDIENCES
-from memory_search.client.remote import call_remote, normalize_status
+from memory_search.client.protocol import MOST_EVENTS
 from memory_search.dates import format_time
+from memory_search.events import AUDIENCES
 from memory_search.management.base import MemoryCommand, add_audience_options, add_session_filters, strip_controls
 from memory_search.management.reports import describe_push, describe_sharing, describe_status
 from memory_search.models import Source, Widening
-from memory_search.readers.folders import checked_root, default_folders, full_path, no_logs
+from memory_search.readers.folders import full_path
 from samovar.core.errors import NotFound, SamovarError
 from samovar.core.management.base import (
     CommandGroup,
@@ -27,6 +27,7 @@ from samovar.core.management.base import (
     positive,
 )
 from samovar.core.text import printable, storable
+from samovar.home import write_private
 
 WATCH_SECONDS = 2
 LONGEST_PAUSE = 60
@@ -116,8 +117,8 @@ class Command(MemoryCommand, CommandGroup):
                 if root == roots[-1] and not added:
                     raise
                 self.say(error.message)
-        sources.bring_up_to_date(by.tenant_id, self.progress)
-        for line in describe_status(normalize_status(self.remote({"tenant": tenant}).status()), brief=True):
+        self.bring_up_to_date(by)
+        for line in describe_status(self.remote({"tenant": tenant}).status(), brief=True):
             self.say(line)
         for source in added:
             self.say(printable(f"{source.path}: {describe_sharing(Sharing.on(source).audiences)}"))
@@ -149,18 +150,18 @@ class Command(MemoryCommand, CommandGroup):
         if not settings.SERVER_URL:
             hint = "Set SAMOVAR_URL to its address, and SAMOVAR_TOKEN to a token with the scope memory:write."
             raise SamovarError("no_server", "There is no server to push to.", hint=hint)
-        rules, share = ShareRules(settings.SERVER_URL), options["share"]
+        rules, share = ShareRules(settings.HOME, settings.SERVER_URL), options["share"]
         # A rule can be withdrawn after its folder is gone, and with no path every rule is.
         withdrawn = [] if share != [] else [each for each in rules.folders if not path or each == full_path(path)]
         if path:
             roots = [] if withdrawn and not full_path(path).exists() else [checked_root(path)]
         else:
             roots = default_folders() if withdrawn else self._default_folders()
-        pusher = Pusher(self.server(), rules, everything, dry_run, self.progress)
+        pusher = Pusher(self.server(), rules, settings.CODEX_HOME, everything, dry_run, self.progress)
         if share is not None and not dry_run:
             for root in (*roots, *withdrawn):
                 rules.set(root, share)
-            rules.save()
+            write_private(rules.file, rules.to_json())
         first, pause = True, WATCH_SECONDS
         while True:
             try:
@@ -185,7 +186,8 @@ class Command(MemoryCommand, CommandGroup):
             if not watch or dry_run:
                 return
             time.sleep(pause)
-            pusher.rules = rules = ShareRules(settings.SERVER_URL)  # another command may have withdrawn a share
+            # Another command may have withdrawn a share.
+            pusher.rules = rules = ShareRules(settings.HOME, settings.SERVER_URL)
 
     def listing(self, as_json: bool, **options: Any) -> None:
         """List sessions, the latest first."""
@@ -198,8 +200,8 @@ class Command(MemoryCommand, CommandGroup):
             ["SESSION", "TOOL", "LAST", "EVENTS", "SHARED", "PROJECT", "TITLE"],
             [
                 (
-                    *(each["id"], each["tool"], format_time(each["lastTime"]), each["eventCount"]),
-                    *(",".join(each["sharedWith"]), each["project"] or each["cwd"], each["title"][:60]),
+                    *(each.id, each.tool, format_time(each.last_time), each.event_count),
+                    *(",".join(each.shared_with), each.project or each.cwd, each.title[:60]),
                 )
                 for each in found
             ],
@@ -214,27 +216,28 @@ class Command(MemoryCommand, CommandGroup):
         if as_json:
             self.print_json(transcript)
             return
-        about = transcript["session"]
-        self.stdout.write(self.styled(printable(about["title"]), "bold"))
-        facts = ("id", "tool", "project", "cwd", "branch", "parent", "url", "resumeCommand")
-        for name in filter(about.get, facts):
-            self.stdout.write(f"{name.removesuffix('Command'):8} {printable(about[name])}")
-        for event in transcript["events"]:
-            notes = " (compacted away)" * (event["surface"] == "shadowed") + " (head and tail)" * event["textTruncated"]
-            label = printable(f"#{event['seq']} {format_time(event['time'])} {event['type']}{notes}")
-            self.stdout.write("\n" + self.styled(label, "match" if event["seq"] == seq else "faint"))
-            self.stdout.write(strip_controls(event["text"]))
-        if transcript["later"] is not None:
-            self.say(f"\nTo read on: samovar sessions show {about['id']} --seq {transcript['later']} --before 0")
+        about = transcript.session
+        self.stdout.write(self.styled(printable(about.title), "bold"))
+        facts = {name: getattr(about, name) for name in ("id", "tool", "project", "cwd", "branch", "parent", "url")}
+        for name, value in (facts | {"resume": about.resume_command}).items():
+            if value:
+                self.stdout.write(f"{name:8} {printable(value)}")
+        for event in transcript.events:
+            notes = " (compacted away)" * (event.surface == "shadowed") + " (head and tail)" * event.text_truncated
+            label = printable(f"#{event.seq} {format_time(event.time)} {event.type}{notes}")
+            self.stdout.write("\n" + self.styled(label, "match" if event.seq == seq else "faint"))
+            self.stdout.write(strip_controls(event.text))
+        if transcript.later is not None:
+            self.say(f"\nTo read on: samovar sessions show {about.id} --seq {transcript.later} --before 0")
 
     def share(self, session: str, who: list[str], repo: str, **options: Any) -> None:
         """Say who sees one session. No standing rule changes that afterwards."""
         about = self.remote(options).share(session, who, repo)
-        self.say(f"{about['id']} is shared with: {', '.join(about['sharedWith']) or 'nobody'}.")
+        self.say(f"{about.id} is shared with: {', '.join(about.shared_with) or 'nobody'}.")
 
     def remove(self, what: str, **options: Any) -> None:
         """Forget a session, or a log folder with all its sessions. The logs themselves are not touched."""
-        from memory_search.archive import sharing, sources
+        from memory_search.archive import sharing
 
         if not self.needs_database(options):
             self.server().remove(what)
@@ -252,7 +255,7 @@ class Command(MemoryCommand, CommandGroup):
         else:
             self.remote(options).remove(what)
             message = "Forgot the session. Its log is not read again, unless that very file is added."
-        sources.bring_up_to_date(by.tenant_id, self.progress)
+        self.bring_up_to_date(by)
         self.say(message)
 
     def widen(self, repo: str, reach: str, tenant: str, **options: Any) -> None:
@@ -271,24 +274,22 @@ class Command(MemoryCommand, CommandGroup):
 
     def status(self, as_json: bool, **options: Any) -> None:
         """Say what is indexed, what is waiting, and what could not be read."""
-        payload = call_remote(self.remote(options), "status")
+        status = self.remote(options).status()
         if as_json:
-            self.print_json(payload)
+            self.print_json(status)
         else:
-            self.stdout.write("\n".join(describe_status(normalize_status(payload))))
+            self.stdout.write("\n".join(describe_status(status)))
 
     def reindex(self, **options: Any) -> None:
         """Build the index again from the archive, on every machine. Search goes on meanwhile."""
-        from memory_search.archive import sources
-
-        call_remote(self.remote(options), "reindex")
+        self.remote(options).reindex()
         if self.needs_database(options):
-            sources.bring_up_to_date(self.caller(options).tenant_id, self.progress)
-        for line in describe_status(normalize_status(call_remote(self.remote(options), "status")), brief=True):
+            self.bring_up_to_date(self.caller(options))
+        for line in describe_status(self.remote(options).status(), brief=True):
             self.say(line)
 
     def move_index(self, path: str, **options: Any) -> None:
         """Move the tenant's index file on this machine, such as to a larger disk."""
         target = str(full_path(path)) if path and self.needs_database(options) else path
-        moved = normalize_status(call_remote(self.remote(options), "setDbPath", {"path": target}))
+        moved = self.remote(options).set_db_path({"path": target})
         self.say(f"The index is at {moved.db_path}.")
