@@ -126,7 +126,7 @@ def test_masking_again_goes_on_where_it_stopped_while_the_log_grows(run, logs, m
     monkeypatch.setattr(upkeep, "masking_revision", lambda: 1000)
     assert upkeep.mask_again(0) and upkeep.mask_again(0)
     append(logs / "one.jsonl", [claude("word late", time=T0 + 9000)])
-    tasks.collecting.scan(), tasks.collecting.collect(10)
+    tasks.collect.scan(), tasks.collect.read_logs(10)
     assert (len(run.hits("word")), run.hits("zebra")) == (7, [])
     assert [masked.count(f"word {n} zebra") for n in (1, 2)] == [2, 2]
     assert {session.title for session in Session.objects.all()} == {"word 0 [masked]"}
