@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import accumulate
 
-from memory_search.fts.store import BUCKET_MS_BITS, SessionState, Store
+from memory_search.fts.records import BUCKET_MS_BITS, SessionState
+from memory_search.fts.store import Store
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,14 @@ from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from memory_search.events import GAP, SPEECH
 from memory_search.fts import literal, ranked
 from memory_search.fts.corpus import Corpus, load_corpus
 from memory_search.fts.memory import MemoryStore
-from memory_search.fts.store import DOC_OVERHEAD, Doc, Entry, Filters, IndexRecord, SessionState, Store, doc_id
+from memory_search.fts.records import DOC_OVERHEAD, Doc, Entry, Filters, IndexRecord, SessionState, doc_id
+from memory_search.fts.store import Store
 from memory_search.results import IndexStatus, SearchResult
 from samovar.core.text import shorten
 
@@ -110,14 +113,13 @@ class SearchIndex:
     @contextmanager
     def batch(self) -> Iterator[None]:
         """Batches nest. A failure in any of them undoes the outermost."""
-        self.begin_batch()
-        try:
-            with self.store.explain_errors():
-                yield
-        except BaseException:
-            self._abandon_batch()
-            raise
         with self.store.explain_errors():
+            self.begin_batch()
+            try:
+                yield
+            except BaseException:
+                self._abandon_batch()
+                raise
             self.end_batch()
 
     # Writing
@@ -252,7 +254,7 @@ class SearchIndex:
             corpus = self._corpus(filters.sessions)
             if not corpus.docs:
                 return SearchResult()
-            return MODES[mode](self.store, corpus, query, filters, limit)
+            return MODES[mode](self.store, corpus, query, replace(filters, slots=corpus.slots), limit)
 
     def _corpus(self, sessions: Set[str] | None) -> Corpus:
         if self._depth:

@@ -7,8 +7,9 @@ from typing import Any
 from apsw import Connection
 
 from memory_search.events import LAST_TIME
-from memory_search.fts.sqlite import TABLES, list_columns
-from memory_search.fts.store import IndexRecord
+from memory_search.fts.records import IndexRecord
+from memory_search.fts.sqlite import list_columns
+from memory_search.fts.store import TABLES
 
 _OLD_COLUMNS = ("session_id", "seq", "type", "time", "surface", "text", "anchor_key")
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from itertools import islice
 
 from memory_search.fts.corpus import Corpus
+from memory_search.fts.records import BUCKET_SHIFT, Doc, Filters
 from memory_search.fts.spans import find_spans, split_query
-from memory_search.fts.store import BUCKET_SHIFT, Doc, Filters, Query, Scope, Store
+from memory_search.fts.store import Query, Store
 from memory_search.fts.tokenizer import CJK_RUN, fold, tokenize
 from memory_search.results import SearchResult
 
@@ -23,7 +24,7 @@ def search(store: Store, corpus: Corpus, query: str, filters: Filters, limit: in
     # A character that is in one of the pairs adds nothing, and its list of documents is the longest.
     paired = set("".join(run for run in CJK_RUN.findall(query) if len(run) > 1))
     needed = [[token] for token in tokens if token not in paired]
-    candidates = _newest(store, needed, Scope(corpus.slots, filters))
+    candidates = _newest(store, needed, filters)
 
     pieces, found = split_query(query), dict[object, tuple[Doc, str]]()
     seen, deadline = 0, None
@@ -51,11 +52,11 @@ def _age(doc: Doc, corpus: Corpus) -> tuple[int, int, int]:
     return doc.time, corpus.sessions[doc.slot].last_time, doc.id
 
 
-def _newest(store: Store, query: Query, scope: Scope) -> Iterator[int]:
+def _newest(store: Store, query: Query, filters: Filters) -> Iterator[int]:
     """Matches by time. Ids are in that order only from bucket to bucket, so each bucket is read whole and sorted."""
     held: list[int] = []
     below, count = None, 2 * FIRST_CANDIDATES
-    while len(ids := store.matching(query, scope, count, below)) == count:
+    while len(ids := store.matching(query, filters, count, below)) == count:
         held += ids
         below, count = ids[-1], min(2 * count, _MOST_SORTED)
         last = below >> BUCKET_SHIFT

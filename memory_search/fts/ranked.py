@@ -15,8 +15,9 @@ from dataclasses import dataclass
 
 from memory_search.events import SPEECH
 from memory_search.fts.corpus import Corpus
+from memory_search.fts.records import BUCKET_SHIFT, SLOT_MASK, SLOT_SHIFT, Doc, Filters
 from memory_search.fts.spans import merge_ranges
-from memory_search.fts.store import BUCKET_SHIFT, SLOT_MASK, SLOT_SHIFT, Doc, Filters, Scope, Store
+from memory_search.fts.store import Store
 from memory_search.fts.terms import extract_terms
 from memory_search.fts.tokenizer import CJK_RUN, fold, word_text
 from memory_search.results import SearchHit, SearchResult, Span
@@ -45,10 +46,9 @@ class _Term:
 
 
 def search(store: Store, corpus: Corpus, question: str, filters: Filters, limit: int) -> SearchResult:
-    scope = Scope(corpus.slots, filters)
-    terms = _look_up(store, corpus, scope, question)
+    terms = _look_up(store, corpus, filters, question)
     sessions = _score_sessions(corpus, terms)
-    guesses = _guess_messages(store, scope, terms)
+    guesses = _guess_messages(store, filters, terms)
     shortlist, left_out = _shortlist(sessions, guesses, limit)
     messages, words = _score_messages(store.docs(shortlist), corpus, terms)
 
@@ -79,14 +79,14 @@ def _idf(matching: float, total: int) -> float:
     return math.log(1 + (max(total - matching, 0) + 0.5) / (matching + 0.5))
 
 
-def _look_up(store: Store, corpus: Corpus, scope: Scope, question: str) -> list[_Term]:
+def _look_up(store: Store, corpus: Corpus, filters: Filters, question: str) -> list[_Term]:
     asked = extract_terms(question)
     known = set(store.known(token for tokens in asked for token in tokens))
     groups = [present for tokens in asked if (present := [token for token in tokens if token in known])]
     terms = []
     for tokens in groups:
         cap = max(LEAST_IDS_PER_TERM, IDS_PER_QUESTION // len(groups))
-        if ids := store.matching([tokens], scope, cap):
+        if ids := store.matching([tokens], filters, cap):
             matching = _estimate(ids, corpus) if len(ids) == cap else len(ids)
             terms.append(_Term(tokens, ids, len(ids) == cap, _idf(matching, corpus.docs)))
     return terms
@@ -112,13 +112,13 @@ def _score_sessions(corpus: Corpus, terms: list[_Term]) -> dict[int, float]:
     return scores
 
 
-def _guess_messages(store: Store, scope: Scope, terms: list[_Term]) -> dict[int, float]:
+def _guess_messages(store: Store, filters: Filters, terms: list[_Term]) -> dict[int, float]:
     """The weight of the terms that each message is known to have."""
     common = sorted((term for term in terms if term.common), key=lambda term: -term.weight)
     having = {id(term): set(term.ids[:_TOGETHER]) for term in common}
     # However old it is, a message that has several common terms together may be the one that is meant.
     for count in range(2, min(len(common), 4) + 1):
-        ids = store.matching([term.tokens for term in common[:count]], scope, _TOGETHER)
+        ids = store.matching([term.tokens for term in common[:count]], filters, _TOGETHER)
         for term in common[:count]:
             having[id(term)].update(ids)
         if len(ids) < _TOGETHER:

@@ -15,7 +15,7 @@ from memory_search.archive.store import change_archive
 from memory_search.archive.wake import wake_indexer
 from memory_search.events import unpack_events
 from memory_search.fts.engine import SearchIndex
-from memory_search.fts.store import IndexRecord, SessionState
+from memory_search.fts.records import IndexRecord, SessionState
 from memory_search.indexing import files
 from memory_search.locks import exclusive
 from memory_search.models import Archive, Chunk, Session

@@ -11,7 +11,7 @@ from memory_search.archive.transcripts import transcript_url
 from memory_search.client.protocol import check_length
 from memory_search.dates import parse_time
 from memory_search.events import LAST_SEQ
-from memory_search.fts.store import Filters
+from memory_search.fts.records import Filters
 from memory_search.fts.tokenizer import tokenize
 from memory_search.indexing import files, sync
 from memory_search.models import Archive, Session

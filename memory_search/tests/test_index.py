@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from memory_search.fts import literal
 from memory_search.fts.engine import create_search_index, upsert_records_cooperatively
-from memory_search.fts.store import DOC_OVERHEAD, Filters, IndexRecord
+from memory_search.fts.records import DOC_OVERHEAD, Filters, IndexRecord
 from memory_search.fts.tokenizer import tokenize
 from memory_search.tests.logs import T0
 

@@ -1,5 +1,5 @@
 from memory_search.fts import ranked
-from memory_search.fts.store import IndexRecord
+from memory_search.fts.records import IndexRecord
 from memory_search.tests import recall
 from memory_search.tests.logs import T0
 

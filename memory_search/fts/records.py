@@ -1,0 +1,92 @@
+"""What goes into the index, and what it keeps."""
+
+from collections.abc import Set
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from memory_search.events import role_for
+from memory_search.fts.spans import build_snippet
+from memory_search.results import SearchHit, Span
+
+#: What a document counts towards the budget beside its text.
+DOC_OVERHEAD = 128
+
+# A document's id is 63 bits: a time bucket of nine minutes, its session's slot, and the low bits of its seq.
+# So FTS5 gives matches newest first, and who may see one is known without reading it.
+BUCKET_MS_BITS = 19
+SLOT_SHIFT = 20
+BUCKET_SHIFT = 40
+SLOT_MASK = SEQ_MASK = 2**20 - 1
+
+
+def doc_id(time: int, slot: int, seq: int) -> int:
+    bucket = (time >> BUCKET_MS_BITS) + (seq >> SLOT_SHIFT)
+    return bucket << BUCKET_SHIFT | slot << SLOT_SHIFT | seq & SEQ_MASK
+
+
+class IndexRecord(Struct, gc=False):
+    session_id: str
+    seq: int
+    type: str
+    time: int
+    surface: str
+    text: str
+    anchor_key: str | None = None
+    origin: str | None = None
+
+
+class Doc(Struct, frozen=True, gc=False):
+    id: int
+    slot: int
+    seq: int
+    time: int
+    type: str
+    surface: str
+    size: int
+    truncated: bool
+    anchor_key: str | None
+    origin: str | None
+    text: str
+
+    def to_hit(self, session_id: str, spans: list[Span], score: float | None = None) -> SearchHit:
+        event = (self.seq, self.type, role_for(self.type), self.time, self.anchor_key, self.text)
+        snippet = build_snippet(self.text, spans).text
+        return SearchHit(session_id, session_id[:8], *event, snippet, spans, len(spans), bool(self.truncated), score)
+
+
+class Entry(NamedTuple):
+    """What is needed to delete a document and to keep the counts right."""
+
+    id: int
+    slot: int
+    time: int
+    size: int
+    truncated: bool
+
+
+class SessionState(Struct, gc=False):
+    slot: int
+    session_id: str
+    max_seq: int = -1
+    last_time: int = 0
+    docs: int = 0
+    size: int = 0
+    truncated: int = 0
+    pruned: int = 0
+    dirty: bool = False
+    #: The caller's note of how far it has come.
+    revision: int = 0
+    build: int = 0
+
+
+class Filters(Struct, frozen=True):
+    """Applied before any cap on candidates. Times are in milliseconds; ``until`` is exclusive."""
+
+    sessions: Set[str] | None = None
+    role: str | None = None
+    surface: str = "all"
+    since: int | None = None
+    until: int | None = None
+    #: ``sessions`` as the index sets it for its store: a non-zero byte for each slot that may match.
+    slots: bytes | None = None
