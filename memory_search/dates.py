@@ -17,21 +17,21 @@ def parse_time(text: str, *, end: bool = False) -> int | None:
         return None
     try:
         if ago := _AGO.fullmatch(text):
-            moment = datetime.now(UTC) - timedelta(hours=int(ago[1]) * _HOURS[ago[2].lower()])
+            when = datetime.now(UTC) - timedelta(hours=int(ago[1]) * _HOURS[ago[2].lower()])
         elif day := _DAY.fullmatch(text):
             start = date(*(int(part) for part in day.groups() if part))
-            moment = datetime.combine(start + timedelta(days=end), datetime.min.time(), UTC)
+            when = datetime.combine(start + timedelta(days=end), datetime.min.time(), UTC)
         else:
-            moment = datetime.fromisoformat(text.upper())
-        return min(max(int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000), 0), LAST_TIME + 1)
+            when = datetime.fromisoformat(text.upper())
+        return min(max(int(when.replace(tzinfo=when.tzinfo or UTC).timestamp() * 1000), 0), LAST_TIME + 1)
     except (ValueError, OverflowError):
         hint = "Put the year first, as in 2026-03-01 or 2026-03-01T09:00+08:00, or say how long ago: 12h, 7d, 4w."
         raise SamovarError("invalid_date", f"{text[:40]!r} is not a date.", hint=hint) from None
 
 
-def to_datetime(time: int) -> datetime:
-    return datetime.fromtimestamp(time / 1000, UTC)
+def to_datetime(time: int | None) -> datetime | None:
+    return datetime.fromtimestamp(time / 1000, UTC) if time else None
 
 
 def format_time(time: int | None) -> str:
-    return to_datetime(time).strftime("%Y-%m-%d %H:%M") if time else ""
+    return when.strftime("%Y-%m-%d %H:%M") if (when := to_datetime(time)) else ""

@@ -52,10 +52,6 @@ class Event(Struct, array_like=True, gc=False):
     origin: Name | None = None
     clipped: bool = False
 
-    @property
-    def role(self) -> Role:
-        return role_for(self.type)
-
 
 class Facts(Struct, rename="camel"):
     """What a log says about its session."""

@@ -5,26 +5,29 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
+from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
-from django.utils.translation import gettext as _
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_GET, require_http_methods
+from unfold.widgets import UnfoldAdminTextInputWidget
 
-from memory_search.admin.forms import ROLE_LABELS, MoveForm, SearchForm, SourceForm
 from memory_search.archive import access, sharing
 from memory_search.archive.paths import default_folders
 from memory_search.archive.sources import add_source, share_source
 from memory_search.archive.store import Sharing
 from memory_search.archive.wake import wake_indexer
-from memory_search.dates import to_datetime
+from memory_search.client.protocol import LONGEST_QUERY
+from memory_search.dates import parse_time, to_datetime
 from memory_search.models import Source, ToolName
 from memory_search.results import SearchHit, SearchResult
 from memory_search.search.local import LocalRemote
 from memory_search.search.snippets import group_hits, snippet_view
 from samovar.core import scopes
-from samovar.core.admin.pages import page, reporting_refusal
+from samovar.core.admin.pages import ConsoleForm, page, reporting_refusal
 from samovar.core.errors import SamovarError
 from samovar.core.identity import Caller, caller_for_session
 from samovar.core.models import Project
@@ -32,6 +35,51 @@ from samovar.core.web.address import public_url
 
 _SNIPPET_CHARACTERS = 320
 _MARKED_WORDS = 12
+
+ROLE_LABELS: dict[str, Any] = {"user": _("User"), "assistant": _("Agent"), "tool": _("Tool"), "other": _("Other")}
+
+
+def _day(label: Any) -> forms.CharField:
+    def check(value: str) -> None:
+        try:
+            parse_time(value)
+        except SamovarError:
+            raise forms.ValidationError(_("Enter a date, with the year first.")) from None
+
+    widget = UnfoldAdminTextInputWidget({"type": "date"})
+    return forms.CharField(label=label, required=False, validators=[check], widget=widget)
+
+
+class SearchForm(ConsoleForm):
+    query = forms.CharField(label=_("Search"), required=False, strip=False, max_length=LONGEST_QUERY)
+    mode = forms.ChoiceField(
+        label=_("Mode"), required=False, choices=[("literal", _("Exact words")), ("ranked", _("Best matches"))]
+    )
+    tool = forms.ChoiceField(label=_("Tool"), required=False, choices=[("", _("Any")), *ToolName.choices])
+    role = forms.ChoiceField(label=_("Said by"), required=False, choices=[("", _("Anyone")), *ROLE_LABELS.items()])
+    project = forms.CharField(
+        label=_("Repository or folder"), required=False, widget=forms.TextInput({"list": "memory-projects"})
+    )
+    session = forms.CharField(label=_("Session id"), required=False)
+    since = _day(_("From"))
+    until = _day(_("To"))
+
+    def __init__(self, request: HttpRequest) -> None:
+        super().__init__(request)
+        self.data, self.is_bound = request.GET, True
+
+
+class SourceForm(ConsoleForm):
+    faults = dict.fromkeys(["path_not_found", "no_logs", "bot_home_refused", "nested_source"], "path")
+
+    path = forms.CharField(label=_("A log, or a folder of logs, on this host"), max_length=4096)
+    keep_shadowed = forms.BooleanField(label=_("Also index the text that dsh compacted away"), required=False)
+
+
+class MoveForm(ConsoleForm):
+    faults = {"path_taken": "path"}
+
+    path = forms.CharField(label=_("A new file or a folder; empty for the default"), max_length=4096, required=False)
 
 
 @require_GET
@@ -50,7 +98,7 @@ def search(request: HttpRequest) -> HttpResponse:
             context |= {
                 "result": result,
                 "groups": list(_groups(result, ranked)),
-                "coverage_since": result.coverage_since and to_datetime(result.coverage_since),
+                "coverage_since": to_datetime(result.coverage_since),
                 "as_ranked": "" if ranked else urlencode(asked | {"mode": "ranked"}),
             }
     if request.headers.get("X-Results-Only"):
@@ -61,7 +109,7 @@ def search(request: HttpRequest) -> HttpResponse:
         "projects": Project.objects.filter(pk__in=sessions.values("project")).values_list("name", flat=True)[:500],
         "empty": not sessions.exists(),
     }
-    return page(request, "memory_search/search.html", _("Search"), **context)
+    return page(request, "memory_search/search.html", gettext("Search"), **context)
 
 
 def _groups(result: SearchResult, ranked: bool) -> Iterator[dict[str, Any]]:
@@ -83,7 +131,7 @@ def _hit(hit: SearchHit) -> dict[str, Any]:
         "link": f"{urlsplit(hit.transcript_url).path}?{query}#e{hit.seq}",
         "role": hit.role,
         "role_label": ROLE_LABELS[hit.role],
-        "time": to_datetime(hit.time) if hit.time else None,
+        "time": to_datetime(hit.time),
         "parts": list(snippet_view(hit).shorten(_SNIPPET_CHARACTERS).parts()),
         "truncated": hit.text_truncated,
     }
@@ -92,13 +140,13 @@ def _hit(hit: SearchHit) -> dict[str, Any]:
 @require_http_methods(["GET", "HEAD", "POST"])
 def index_state(request: HttpRequest) -> HttpResponse:
     caller, action = caller_for_session(request), request.POST.get("action", "")
-    forms = {
+    page_forms = {
         "add": SourceForm(request, bind=action == "add", prefix="add"),
         "move": MoveForm(request, bind=action == "move", prefix="move"),
     }
     if request.method == "POST":
         caller.require(scopes.ADMIN if action == "reindex" else scopes.OPERATOR)
-        if (form := forms.get(action)) is None or form.is_valid():
+        if (form := page_forms.get(action)) is None or form.is_valid():
             with form.showing_refusal() if form else reporting_refusal(request):
                 messages.success(request, _act(request, caller, form.cleaned_data if form else {}))
                 return redirect(request.path)
@@ -106,15 +154,15 @@ def index_state(request: HttpRequest) -> HttpResponse:
     followed = {source.path for source in status.sources}
     context = {
         "status": status,
-        "forms": forms,
+        "forms": page_forms,
         "sessions_done": max(status.archived_sessions - status.sessions_behind, 0),
-        "coverage_since": status.coverage_since and to_datetime(status.coverage_since),
+        "coverage_since": to_datetime(status.coverage_since),
         "manages": caller.has(scopes.ADMIN),
         "operates": operates,
         "push_command": f"SAMOVAR_URL={shlex.quote(public_url())} SAMOVAR_TOKEN=… samovar sessions push --watch",
         "offered": [folder for folder in default_folders() if str(folder) not in followed] if operates else [],
     }
-    return page(request, "memory_search/index.html", _("Search index"), **context)
+    return page(request, "memory_search/index.html", gettext("Search index"), **context)
 
 
 def _source(request: HttpRequest, caller: Caller) -> Source:
@@ -126,20 +174,20 @@ def _act(request: HttpRequest, caller: Caller, entered: dict[str, Any]) -> str:
         case "add":
             add_source(entered["path"], by=caller, keep_shadowed=entered["keep_shadowed"] or None)
             wake_indexer()
-            return _("The folder was added, and is being read.")
+            return gettext("The folder was added, and is being read.")
         case "move":
             LocalRemote(caller).set_db_path(entered)
-            return _("The index was moved.")
+            return gettext("The index was moved.")
         case "share" | "withdraw" as action if request.POST.get("source", "").isdecimal():
             source = _source(request, caller)
             share_source(
                 source, Sharing.on(source)._replace(tenant=True) if action == "share" else Sharing(), by=caller
             )
-            return _("Sharing was changed.")
+            return gettext("Sharing was changed.")
         case "remove" if request.POST.get("source", "").isdecimal():
             sharing.remove_source(_source(request, caller), by=caller)
-            return _("The folder and its sessions were forgotten. Its files were not touched.")
+            return gettext("The folder and its sessions were forgotten. Its files were not touched.")
         case "reindex":
             LocalRemote(caller).reindex()
-            return _("The index is being built again. Search goes on meanwhile.")
-    raise SamovarError("invalid_argument", _("That is not something that this page does."))
+            return gettext("The index is being built again. Search goes on meanwhile.")
+    raise SamovarError("invalid_argument", gettext("That is not something that this page does."))

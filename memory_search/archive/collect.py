@@ -54,7 +54,7 @@ def scan_source(source: Source) -> None:
     files = find_logs(Path(source.path), settings.CODEX_HOME)
     if (listing := _digest(files)) == source.listing:
         return
-    found = {_storable(file.path): file for file in files}
+    found = {os.fsencode(file.path).decode(errors="replace"): file for file in files}
     rows = {path: (pk, seen) for pk, path, seen in source.files.values_list("pk", "path", "seen")}
     where = {"tenant_id": source.tenant_id, "host": source.host, "source": source}
     changed = [
@@ -86,10 +86,6 @@ def _digest(files: list[FoundFile]) -> str:
     paths, sizes, times, errors = zip(*files, strict=True) if files else ((), (), (), ())
     names = os.fsencode("\0".join((*paths, *filter(None, errors))))
     return hashlib.blake2b(names + array("q", sizes + times).tobytes(), digest_size=16).hexdigest()
-
-
-def _storable(path: str) -> str:
-    return os.fsencode(path).decode(errors="replace")
 
 
 def unread() -> QuerySet[LogFile]:

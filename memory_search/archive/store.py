@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import msgspec
@@ -57,13 +56,12 @@ class Sharing(NamedTuple):
         return {name: False for name, shared in self.fields.items() if not shared}
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(NamedTuple):
     """Where a batch comes from, which decides whose a new session is and who sees it."""
 
     owner: str
     #: A source's own is looked up under the archive's lock, as it may have changed while the log was read.
-    sharing: Sharing = field(default_factory=Sharing)
+    sharing: Sharing = Sharing()
     user_id: int | None = None
     source_id: int | None = None
     agent_log: AgentLog | None = None

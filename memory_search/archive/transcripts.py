@@ -5,7 +5,7 @@ import shlex
 from django.urls import reverse
 
 from memory_search.archive.store import Sharing
-from memory_search.events import Event, unpack_events
+from memory_search.events import Event, role_for, unpack_events
 from memory_search.models import BOT, Session
 from memory_search.readers import READERS
 from memory_search.results import SessionEvent, SessionInfo, Transcript
@@ -53,8 +53,8 @@ def transcript_url(session_pk: int) -> str:
 
 
 def _describe_event(event: Event, shadowed: bool) -> SessionEvent:
-    kind, surface = event.type, "shadowed" if shadowed else event.surface
-    return SessionEvent(event.seq, kind, event.role, event.time, event.anchor_key, surface, event.text, event.clipped)
+    said = (event.seq, event.type, role_for(event.type), event.time, event.anchor_key)
+    return SessionEvent(*said, "shadowed" if shadowed else event.surface, event.text, event.clipped)
 
 
 def _resume_command(session: Session) -> str:

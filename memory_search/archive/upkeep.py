@@ -127,10 +127,6 @@ def _finish(archive: Archive, progress: Progress) -> None:
         archive.freed = _EVERYTHING
 
 
-def has_free_space() -> bool:
-    return Archive.objects.filter(freed__gt=0).exists()
-
-
 def reclaim(*, wait: bool = False) -> None:
     if connection.in_atomic_block:
         return

@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -12,9 +13,8 @@ from msgspec.structs import replace
 
 from memory_search.events import GAP, SPEECH
 from memory_search.fts import literal, ranked
-from memory_search.fts.corpus import Corpus, load_corpus
 from memory_search.fts.memory import MemoryStore
-from memory_search.fts.records import DOC_OVERHEAD, Doc, Entry, Filters, IndexRecord, SessionState, doc_id
+from memory_search.fts.records import DOC_OVERHEAD, Corpus, Doc, Entry, Filters, IndexRecord, SessionState, doc_id
 from memory_search.fts.store import Store
 from memory_search.results import IndexStatus, SearchResult
 from samovar.core.text import shorten
@@ -257,9 +257,20 @@ class SearchIndex:
             return MODES[mode](self.store, corpus, query, replace(filters, slots=corpus.slots), limit)
 
     def _corpus(self, sessions: Set[str] | None) -> Corpus:
+        """Reading every session's state would cost more than a search, so it is kept until the index changes."""
         if self._depth:
             return Corpus.of(self.store.states(), sessions)
-        return load_corpus(self.store, sessions)
+        return _load_corpus(self.store, self.store.note("version"), None if sessions is None else frozenset(sessions))
+
+
+@lru_cache(maxsize=16)
+def _load_corpus(store: Store, version: str, allowed: frozenset[str] | None) -> Corpus:
+    return Corpus.of(_load_states(store, version), allowed)
+
+
+@lru_cache(maxsize=4)
+def _load_states(store: Store, version: str) -> list[SessionState]:
+    return store.states()
 
 
 def _doc(record: IndexRecord, slot: int) -> Doc:

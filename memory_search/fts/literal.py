@@ -4,8 +4,7 @@ import time
 from collections.abc import Iterator
 from itertools import islice
 
-from memory_search.fts.corpus import Corpus
-from memory_search.fts.records import BUCKET_SHIFT, Doc, Filters
+from memory_search.fts.records import BUCKET_SHIFT, Corpus, Doc, Filters
 from memory_search.fts.spans import find_spans, split_query
 from memory_search.fts.store import Query, Store
 from memory_search.fts.tokenizer import CJK_RUN, fold, tokenize

@@ -1,6 +1,10 @@
 """What goes into the index, and what it keeps."""
 
+from bisect import bisect_left
 from collections.abc import Set
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -90,3 +94,34 @@ class Filters(Struct, frozen=True):
     until: int | None = None
     #: ``sessions`` as the index sets it for its store: a non-zero byte for each slot that may match.
     slots: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """What one search may look at. Ranking takes its statistics from here, so nothing hidden moves the results."""
+
+    sessions: dict[int, SessionState]
+    #: A non-zero byte for each slot in ``sessions``; None if those are all that there are.
+    slots: bytes | None
+    docs: int
+    size: int
+    pruned: int
+
+    @classmethod
+    def of(cls, states: list[SessionState], allowed: Set[str] | None) -> "Corpus":
+        sessions = {state.slot: state for state in states if allowed is None or state.session_id in allowed}
+        slots = None
+        if len(sessions) < len(states):
+            slots = bytes(slot in sessions for slot in range(max(state.slot for state in states) + 1))
+        held = sessions.values()
+        return cls(sessions, slots, sum(s.docs for s in held), sum(s.size for s in held), sum(s.pruned for s in held))
+
+    def docs_since(self, bucket: int) -> int:
+        """The documents of the sessions that were still going in a time bucket or after it."""
+        ends, before = self._timeline
+        return self.docs - before[bisect_left(ends, bucket << BUCKET_MS_BITS)]
+
+    @cached_property
+    def _timeline(self) -> tuple[list[int], list[int]]:
+        states = sorted(self.sessions.values(), key=lambda state: state.last_time)
+        return [state.last_time for state in states], [0, *accumulate(state.docs for state in states)]

@@ -12,21 +12,9 @@ _BUSY_MS = 60_000
 _MERGED_PAGES = 500
 
 
-@contextmanager
-def explain_errors() -> Iterator[None]:
-    try:
-        yield
-    except (apsw.CorruptError, apsw.NotADBError) as error:
-        raise IndexDamaged(str(error)) from error
-    except (apsw.CantOpenError, apsw.FullError, apsw.IOError, apsw.ReadOnlyError, apsw.BusyError, OSError) as error:
-        raise IndexUnavailable(str(error)) from error
-
-
 class SqliteStore(Store):
-    explain_errors = staticmethod(explain_errors)
-
     def __init__(self, path: str | Path) -> None:
-        with explain_errors():
+        with self.explain_errors():
             if path != ":memory:":
                 Path(path).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 if not Path(path).exists():
@@ -43,19 +31,28 @@ class SqliteStore(Store):
             self.db.execute(VOCABULARY)
 
     @contextmanager
+    def explain_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (apsw.CorruptError, apsw.NotADBError) as error:
+            raise IndexDamaged(str(error)) from error
+        except (apsw.CantOpenError, apsw.FullError, apsw.IOError, apsw.ReadOnlyError, apsw.BusyError, OSError) as error:
+            raise IndexUnavailable(str(error)) from error
+
+    @contextmanager
     def reading(self) -> Iterator[None]:
-        with explain_errors(), self.db:
+        with self.explain_errors(), self.db:
             yield
 
     def is_current(self) -> bool:
         return self.db.pragma("user_version") == VERSION and "origin" in list_columns(self.db, "docs")
 
     def begin(self) -> None:
-        with explain_errors():
+        with self.explain_errors():
             super().begin()
 
     def copy_to(self, path: Path) -> None:
-        with explain_errors():
+        with self.explain_errors():
             path.touch(mode=0o600)
             copy = apsw.Connection(str(path))
             try:
@@ -66,7 +63,7 @@ class SqliteStore(Store):
 
     def erase_deleted(self, begun: bool) -> tuple[bool, bool]:
         """FTS5 only marks a deleted row. Its tokens go once all segments are merged, after any merge under way."""
-        with explain_errors():
+        with self.explain_errors():
             if self._merge(_MERGED_PAGES):
                 return begun, False
             if not begun:

@@ -1,16 +1,22 @@
 """Deriving this machine's index from the archive. Every machine does so for itself, at its own pace."""
 
+import gc
 import math
+import multiprocessing
+import os
+import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from typing import NamedTuple
 
 from django.conf import settings
-from django.db.models import Q
+from django.db import DatabaseError, connection, connections
+from django.db.models import Q, Sum
 from filelock import Timeout
 
+from memory_search.archive import collect, upkeep
 from memory_search.archive.store import change_archive
 from memory_search.archive.wake import wake_indexer
 from memory_search.events import unpack_events
@@ -18,16 +24,20 @@ from memory_search.fts.engine import SearchIndex
 from memory_search.fts.records import IndexRecord, SessionState
 from memory_search.indexing import files
 from memory_search.locks import exclusive
-from memory_search.models import Archive, Chunk, Session
+from memory_search.models import Archive, Chunk, LogFile, Session
 from samovar.celery import stopping
 from samovar.core import scopes
 from samovar.core.audit import audit
+from samovar.core.errors import SamovarError
 from samovar.core.identity import Caller
 from samovar.core.models import Worker
 
 _SESSIONS_AT_ONCE = 256
 _BYTES_AT_ONCE = 2**22
 _A_FEW_EVENTS = 32
+
+_TURN_SECONDS = 1.0
+_LARGE_IMPORT = 2**23
 
 
 class _Checkpoint(NamedTuple):
@@ -235,3 +245,56 @@ def _index(index: SearchIndex, part: list[_Piece]) -> None:
             done = {"revision": session.revision} if last else {}
             watermark = max(seq, session.last_seq) if last else seq
             index.advance_session_watermark(session.key, watermark, build=session.build, **done)
+
+
+def bring_up_to_date(tenant_id: int, report: Callable[[str], None] = lambda progress: None) -> None:
+    """Do the workers' job here and now. If they are running too, each takes its turns."""
+    logs = LogFile.objects.filter(tenant_id=tenant_id, host=settings.HOST_ID)
+
+    def sizes() -> tuple[int, int]:
+        sums = logs.aggregate(done=Sum("offset", default=0), total=Sum("size", default=0))
+        return sums["done"], sums["total"]
+
+    done, total = sizes()
+    with _indexing_beside(tenant_id) if total - done > _LARGE_IMPORT else nullcontext():
+        while collect.read_logs(_TURN_SECONDS, wait=True):
+            done, total = sizes()
+            report(f"Reading: {done / 2**20:,.0f} of {total / 2**20:,.0f} MiB")
+    while upkeep.mask_again(_TURN_SECONDS):
+        report("Masking the archive again, by newer rules")
+    if Archive.objects.filter(freed__gt=0).exists():
+        upkeep.reclaim(wait=True)
+    while catch_up(tenant_id, _TURN_SECONDS * 3, wait=True):
+        behind = lag(tenant_id)
+        report(f"Indexing: {behind:,} sessions to go" if behind else "Erasing removed text from the index")
+
+
+@contextmanager
+def _indexing_beside(tenant_id: int) -> Iterator[None]:
+    """Reading and indexing cost about the same, so a large import is twice as fast with a process for each."""
+    if (
+        "fork" not in multiprocessing.get_all_start_methods()
+        or threading.active_count() > 1
+        or connection.in_atomic_block
+    ):
+        yield
+        return
+    connections.close_all()
+    files.close_idle()
+    gc.freeze()  # so that the two go on sharing what is loaded, and neither walks it again
+    context = multiprocessing.get_context("fork")
+    read, parent = context.Event(), os.getpid()
+
+    def index() -> None:
+        with suppress(KeyboardInterrupt, SamovarError, DatabaseError):  # the parent goes on, and says what is wrong
+            while not read.is_set() and os.getppid() == parent:
+                if not catch_up(tenant_id, _TURN_SECONDS):
+                    read.wait(0.05)
+
+    child = context.Process(target=index, daemon=True)
+    child.start()
+    try:
+        yield
+    finally:
+        read.set()
+        child.join()

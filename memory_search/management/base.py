@@ -83,9 +83,9 @@ class MemoryCommand(SamovarCommand):
         return LocalRemote(caller)
 
     def bring_up_to_date(self, caller: Caller) -> None:
-        from memory_search.indexing import foreground  # heavy, as above
+        from memory_search.indexing import sync  # heavy, as above
 
-        foreground.bring_up_to_date(caller.tenant_id, self.progress)
+        sync.bring_up_to_date(caller.tenant_id, self.progress)
 
     def print_json(self, data: Any) -> None:
         super().print_json(msgspec.to_builtins(data))

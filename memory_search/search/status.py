@@ -1,7 +1,5 @@
 """What is searchable, what is not yet, and what never will be, with the reason for each."""
 
-from typing import Any
-
 from django.conf import settings
 from django.db.models import Count, F, Q, Sum
 from django.utils.translation import gettext as _
@@ -60,6 +58,11 @@ def read_status(*, by: Caller) -> IndexStatus:
         unfollowed = _("no worker is running on %(host)s")
         problems += [LogProblem("unfollowed", "", each.path, unfollowed % {"host": each.host}) for each in stranded]
 
+    described = [
+        FollowedSource(s.pk, s.path, s.host, s.session_count, Sharing.on(s).audiences, s.host in followed)
+        for s in sources
+    ]
+
     building = state.building or catching_up or waiting["files"] > 0
     flawed = totals["bad"] or faults["unreadable"] or faults["torn"] or stranded or state.pruned_docs
     operates = by.has(scopes.OPERATOR)
@@ -77,7 +80,7 @@ def read_status(*, by: Caller) -> IndexStatus:
         unreadable_files=faults["unreadable"],
         torn_files=faults["torn"],
         problems=problems,
-        sources=[_describe_source(source, followed) for source in sources if manages],
+        sources=described if manages else [],
         host=settings.HOST_ID,
         db_path=str(files.find_path(by.tenant_id)) if operates else None,
         default_db_path=str(files.default_path(by.tenant_id)) if operates else None,
@@ -95,8 +98,3 @@ def _damage(session: Session) -> str:
 def _file_of(session: Session) -> str:
     cursor = None if session.pushed else Cursor.unpack(bytes(session.cursor))
     return cursor.path.decode(errors="replace") if cursor else ""
-
-
-def _describe_source(source: Any, followed: set[str]) -> FollowedSource:
-    audiences = Sharing.on(source).audiences
-    return FollowedSource(source.pk, source.path, source.host, source.session_count, audiences, source.host in followed)

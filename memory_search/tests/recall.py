@@ -7,8 +7,8 @@ from pathlib import Path
 import apsw
 
 from memory_search.fts.engine import create_search_index
+from memory_search.fts.ranked import extract_terms
 from memory_search.fts.records import IndexRecord
-from memory_search.fts.terms import extract_terms
 from memory_search.fts.tokenizer import CJK_RUN, pairs, word_text
 
 FOLDER = Path(__file__).parents[2] / "fixtures" / "recall"

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from memory_search.fts.ranked import MOST_TERMS, extract_terms
 from memory_search.fts.spans import build_snippet, compute_spans
-from memory_search.fts.terms import MOST_TERMS, extract_terms
 from memory_search.fts.tokenizer import CJK_RUN, build_fts_query, fold, tokenize
 
 

@@ -20,7 +20,7 @@ from gitea_agent.states import State
 from gitea_agent.triggers import Subject, Trigger, as_json
 from memory_search.archive import sharing, sources
 from memory_search.archive.store import Sharing
-from memory_search.indexing import foreground
+from memory_search.indexing import sync
 from memory_search.models import Session
 from memory_search.tests.logs import claude_log
 from samovar.core.management.base import operator_in
@@ -183,7 +183,7 @@ class World:
         folder, name = self.folder / f"logs{self.suffix}", str(uuid.uuid4())
         claude_log(folder, name, *(text + self.tail for text in texts))
         source = sources.add_source(folder, by=self.by, sharing=Sharing(tenant=True))
-        foreground.bring_up_to_date(self.tenant.pk)
+        sync.bring_up_to_date(self.tenant.pk)
         yield from (source, Session.objects.get(native_id=name), sharing.widen(self.project, None, by=self.by))
 
     def add_history(self):

@@ -104,7 +104,7 @@ class Command(MemoryCommand, CommandGroup):
 
     def add(self, path: str | None, tenant: str, keep_shadowed: bool | None, **options: Any) -> None:
         """Follow a log or a folder of logs on this machine, and return once it is indexed."""
-        from memory_search.archive import sources
+        from memory_search.archive import sources  # heavy: Celery
 
         roots = [checked_root(path)] if path else self._offer(options["yes"])
         by = operator_in(tenant, create=True)
@@ -145,7 +145,7 @@ class Command(MemoryCommand, CommandGroup):
 
     def push(self, path: str | None, watch: bool, dry_run: bool, everything: bool, **options: Any) -> None:
         """Send this machine's new events, masked, to the server at SAMOVAR_URL, as the holder of SAMOVAR_TOKEN."""
-        from memory_search.client.push import Pusher, ShareRules
+        from memory_search.client.push import Pusher, ShareRules  # heavy: the HTTP library
 
         if not settings.SERVER_URL:
             hint = "Set SAMOVAR_URL to its address, and SAMOVAR_TOKEN to a token with the scope memory:write."
@@ -237,7 +237,7 @@ class Command(MemoryCommand, CommandGroup):
 
     def remove(self, what: str, **options: Any) -> None:
         """Forget a session, or a log folder with all its sessions. The logs themselves are not touched."""
-        from memory_search.archive import sharing
+        from memory_search.archive import sharing  # heavy: Celery
 
         if not self.needs_database(options):
             self.server().remove(what)
@@ -260,7 +260,7 @@ class Command(MemoryCommand, CommandGroup):
 
     def widen(self, repo: str, reach: str, tenant: str, **options: Any) -> None:
         """Let a repository's agents recall more than its own sessions. They may quote all that they recall."""
-        from memory_search.archive import sharing
+        from memory_search.archive import sharing  # heavy: Celery
 
         by = operator_in(tenant)
         project = access.find_project(repo, by.tenant_id)
