@@ -69,7 +69,10 @@ def _step(tenant_id: int) -> bool:
         sessions, budget = Session.objects.filter(tenant_id=tenant_id).order_by("pk"), _BYTES_AT_ONCE
         while budget > 0:
             if (session := sessions.filter(pk__gte=progress.session).first()) is None:
-                _finish(archive, progress)
+                archive.masked, archive.masking = progress.rules, {}
+                if progress.any_changed:
+                    archive.erasures += 1
+                    archive.freed = _EVERYTHING
                 return False
             budget -= _mask_some(session, progress, archive)
         archive.masking = msgspec.to_builtins(progress)
@@ -118,13 +121,6 @@ def _mask_value(value: object) -> object:
     if isinstance(value, list):
         return [_mask_value(item) for item in value]
     return mask(value) if isinstance(value, str) else value
-
-
-def _finish(archive: Archive, progress: Progress) -> None:
-    archive.masked, archive.masking = progress.rules, {}
-    if progress.any_changed:
-        archive.erasures += 1
-        archive.freed = _EVERYTHING
 
 
 def reclaim(*, wait: bool = False) -> None:
