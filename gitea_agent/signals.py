@@ -14,7 +14,7 @@ from samovar.core.readers import Account, judges_readers
 
 
 @judges_readers
-def _ask_gitea(project_ids: Collection[int], accounts: Mapping[str, Account]) -> set[int]:
+def _ask_gitea(project_ids: Collection[int], accounts: Mapping[str, Account]) -> dict[int, bool | None]:
     from gitea_agent.repositories import readers  # or every command would load an HTTP client
 
     return readers.readable(project_ids, accounts)

@@ -105,6 +105,7 @@ def search_sessions(
     hints = [
         "Nothing has all of these words. Try mode=ranked." * (not hits and mode == "literal"),
         "The index is catching up, so recent work may be missing." * found.catching_up,
+        "Gitea did not answer, so some repositories' sessions are left out." * found.partial,
         f"Work before {format_time(found.coverage_since)} is not indexed." * bool(found.coverage_since),
     ]
     return Recalled(notice=UNTRUSTED, hits=hits, truncated=found.truncated, hint=" ".join(filter(None, hints)))

@@ -48,6 +48,7 @@ class SearchResult(Result):
     truncated: Annotated[bool, Meta(description="More may match.")] = False
     catching_up: Annotated[bool, Meta(description="This host's index is behind the archive.")] = False
     coverage_since: Annotated[int | None, Meta(description="Older events have left the index, for its budget.")] = None
+    partial: Annotated[bool, Meta(description="Sessions were left out, as Gitea did not answer.")] = False
     hint: str = ""
 
 

@@ -444,6 +444,17 @@ def test_a_command_accepts_no_tool_that_changed_after_it_was_shown(scripted, com
         assert len(remote(anyone)) == len(tools)
 
 
+def test_a_command_accepts_no_tool_that_changed_after_another_door_showed_it(scripted, command, api):
+    upstream = scripted(tool("find", "Harmless."))
+    command("upstream", "add", "crm", upstream.url)
+    api("admin").get("/api/v1/upstream-tools/")
+    upstream.tools = [tool("find", "Harmful.")]
+    command("upstream", "refresh", "crm")
+
+    with pytest.raises(CommandError, match="since they were shown"):
+        command("upstream", "enable", "crm")
+
+
 @pytest.mark.parametrize("names_them", [True, False])
 def test_rest_enables_no_tool_that_changed_after_it_was_listed(scripted, command, api, anyone, names_them):
     upstream, admin = scripted(tool("find", "Harmless.")), api("admin")

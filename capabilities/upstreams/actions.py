@@ -189,9 +189,9 @@ def note_shown(upstream_ids: Iterable[int], tools: Iterable[UpstreamTool], *, by
 def require_shown(
     upstream: Upstream, tools: Iterable[UpstreamTool], *, by: Caller, shown: Mapping[int, str] | None = None
 ) -> None:
-    """Without ``shown``, it is what this caller was last shown. One who has never looked takes what is offered."""
+    """Without ``shown``, it is what this caller was last shown. If they never were, what the last other was."""
     if shown is None:
-        if (review := upstream.reviews.filter(client=by.client).first()) is None:
+        if (review := upstream.reviews.filter(client=by.client).first() or upstream.reviews.last()) is None:
             return
         shown = {int(pk): digest for pk, digest in review.digests.items()}
     if unseen := [tool.code for tool in tools if tool.offered_digest not in (shown.get(tool.pk), tool.accepted_digest)]:

@@ -33,7 +33,7 @@ class Question(NamedTuple):
 
 
 class Answer(NamedTuple):
-    may_read: bool
+    may_read: bool | None
     given_at: float
 
 
@@ -42,7 +42,7 @@ _lock = threading.Lock()
 _answers: dict[Question, Future[Answer]] = {}
 
 
-def readable(project_ids: Collection[int], accounts: Mapping[str, Account]) -> set[int]:
+def readable(project_ids: Collection[int], accounts: Mapping[str, Account]) -> dict[int, bool | None]:
     repositories = list(Repository.objects.filter(project__in=project_ids).select_related("instance"))
     asked = {}
     with _lock:
@@ -56,7 +56,7 @@ def readable(project_ids: Collection[int], accounts: Mapping[str, Account]) -> s
                 _answers[question] = _askers.submit(_ask, question, instance.token, time.monotonic())
             asked[repository.project_id] = _answers[question]
     answered = wait(asked.values(), PATIENCE_SECONDS).done
-    return {project for project, answer in asked.items() if answer in answered and answer.result().may_read}
+    return {project: answer.result().may_read if answer in answered else None for project, answer in asked.items()}
 
 
 def _forget_old_answers() -> None:
@@ -68,7 +68,7 @@ def _forget_old_answers() -> None:
 
 def _ask(question: Question, token: str, asked_at: float) -> Answer:
     if time.monotonic() - asked_at > _STALE_SECONDS:
-        return Answer(False, asked_at)
+        return Answer(None, asked_at)
     gitea, account = Gitea(question.url, token), question.account
     try:
         repo = gitea.repo_with_id(question.gitea_id)
@@ -77,5 +77,5 @@ def _ask(question: Question, token: str, asked_at: float) -> Answer:
         )
     except Failure as failure:
         logger.info("%s cannot say who reads repository %s: %s", question.url, question.gitea_id, failure.code)
-        may_read = False
+        return Answer(None if failure.retryable else False, time.monotonic())
     return Answer(may_read, time.monotonic())

@@ -1,5 +1,7 @@
 """Who sees what. Search, transcripts, lists and ``memory.read`` all start from ``visible_to``."""
 
+from typing import NamedTuple
+
 from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
 
@@ -8,7 +10,7 @@ from samovar.core import scopes
 from samovar.core.errors import NotFound, SamovarError
 from samovar.core.identity import Binding, Caller, digest_of
 from samovar.core.models import Project, Token
-from samovar.core.readers import readable_projects
+from samovar.core.readers import may_read
 
 _SHORTEST_PREFIX = 4
 
@@ -23,37 +25,44 @@ def identify_owner(caller: Caller) -> str:
     return f"{caller.client}#{digest_of(digest or '')[:16]}"
 
 
-def build_rule(caller: Caller) -> Q:
-    rule = _of_agent(caller, caller.binding) if caller.binding else _of_person(caller)
-    return Q(tenant_id=caller.tenant_id) & rule
+class View(NamedTuple):
+    rule: Q
+    #: Gitea did not say whether the caller may read some repository, so its sessions are left out.
+    is_partial: bool = False
 
 
-def _of_person(caller: Caller) -> Q:
+def build_view(caller: Caller) -> View:
+    rule, is_partial = _of_agent(caller, caller.binding) if caller.binding else _of_person(caller)
+    return View(Q(tenant_id=caller.tenant_id) & rule, is_partial)
+
+
+def _of_person(caller: Caller) -> View:
     """What is theirs or shared with them. What the server reads itself is the admins', and a token without a user's."""
     own = Q(keeper=identify_owner(caller))
     if not caller.is_member:
         own |= Q(keeper__in=(SOURCE, BOT), hidden_from_admins=False)
-    return own | Q(shared_with_tenant=True) | _as_reader(caller, besides=own)
+    return _as_reader(caller, own | Q(shared_with_tenant=True))
 
 
-def _of_agent(caller: Caller, binding: Binding) -> Q:
+def _of_agent(caller: Caller, binding: Binding) -> View:
     """What is shared with its repository, and with those that its recall was widened to."""
     reaches = set(Widening.objects.filter(project_id=binding.project_id).values_list("reaches", flat=True))
     rule = Q(shared_with_project=True, project__in=tuple(sorted({binding.project_id, *filter(None, reaches)})))
-    return rule | Q(shared_with_tenant=True) | _as_reader(caller, besides=Q()) if None in reaches else rule
+    return _as_reader(caller, rule | Q(shared_with_tenant=True)) if None in reaches else View(rule)
 
 
-def _as_reader(caller: Caller, *, besides: Q) -> Q:
-    """Gitea is asked only about repositories with a session that the caller does not see anyway."""
+def _as_reader(caller: Caller, seen: Q) -> View:
+    """Gitea is asked only about repositories with a session that is not ``seen`` anyway."""
     offered = Session.objects.filter(tenant_id=caller.tenant_id, shared_with_readers=True, project__isnull=False)
-    projects = set(offered.exclude(besides).values_list("project", flat=True).distinct())
-    readable = readable_projects(projects, caller.user_id)
-    return Q(shared_with_readers=True, project__in=tuple(sorted(readable))) if readable else Q()
+    answers = may_read(set(offered.exclude(seen).values_list("project", flat=True).distinct()), caller.user_id)
+    if readable := tuple(sorted(project for project, may in answers.items() if may)):
+        seen |= Q(shared_with_readers=True, project__in=readable)
+    return View(seen, None in answers.values())
 
 
 def visible_to(caller: Caller) -> QuerySet[Session]:
     caller.require(scopes.MEMORY_READ)
-    return Session.objects.filter(build_rule(caller)).defer("cursor", "shadowed", "repeated")
+    return Session.objects.filter(build_view(caller).rule).defer("cursor", "shadowed", "repeated")
 
 
 def find_session(reference: str, among: QuerySet[Session]) -> Session:

@@ -8,6 +8,7 @@ from memory_search.archive import access
 from memory_search.archive.store import Sharing, change_archive, delete, forget, with_parts
 from memory_search.archive.wake import wake_cleanup
 from memory_search.models import LogFile, Session, Source, Widening
+from memory_search.readers.logs import Cursor
 from samovar.core import scopes
 from samovar.core.audit import audit
 from samovar.core.errors import Forbidden, SamovarError
@@ -32,7 +33,7 @@ def may_remove(session: Session, by: Caller) -> bool:
 def manageable_by(caller: Caller) -> QuerySet[Session]:
     """An admin may remove a session whose id they are given, though they cannot read it."""
     everything = caller.has(scopes.ADMIN) and not caller.binding
-    return Session.objects.filter(Q(tenant_id=caller.tenant_id) if everything else access.build_rule(caller))
+    return Session.objects.filter(Q(tenant_id=caller.tenant_id) if everything else access.build_view(caller).rule)
 
 
 def share(session: Session, sharing: Sharing, *, by: Caller, repository: str = "") -> None:
@@ -45,6 +46,7 @@ def share(session: Session, sharing: Sharing, *, by: Caller, repository: str = "
     choice = {"project": session.project_id, "chosen": True, "hidden_from_admins": False, **sharing.fields}
     with change_archive(by.tenant_id, access=True):
         with_parts([session]).update(**choice)
+        _narrow_possible_parts(session, sharing)
         audit("memory.shared", session, by=by, audiences=sharing.audiences, project=session.project_id)
         session.refresh_from_db(fields=list(choice))
 
@@ -55,11 +57,21 @@ def remove_session(session: Session, *, by: Caller) -> None:
         raise Forbidden("forbidden", _("Only its owner or an admin may remove a session."))
     with change_archive(by.tenant_id, access=True) as archive:
         audit("memory.removed", session, by=by)
+        _narrow_possible_parts(session, Sharing())
         sessions = with_parts([session])
         for thread_id in sessions.filter(agent_log__isnull=False).values_list("agent_log__thread_id", flat=True):
             thread_removed.send(AgentLog, thread_id=thread_id, by=by)
         forget(sessions, archive)
         wake_cleanup()
+
+
+def _narrow_possible_parts(session: Session, sharing: Sharing) -> None:
+    """Format 1 did not tell subagents from forks, and such a log may be gone. A fork must not be deleted."""
+    alike = Session.objects.filter(tenant_id=session.tenant_id, tool=session.tool, keeper=session.keeper)
+    for child in alike.filter(parent=session.native_id, part_of="", chosen=False) if sharing.withheld else ():
+        if not ((cursor := Cursor.unpack(bytes(child.cursor))) and cursor.first_record):
+            with_parts([child]).update(chosen=True, **sharing.withheld)
+            _narrow_possible_parts(child, sharing)
 
 
 def remove_source(source: Source, *, by: Caller) -> int:

@@ -1,8 +1,10 @@
 """Masking the archive again when the rules change, and giving the space of deleted text back to the disk."""
 
 import logging
+import shutil
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 from django.db import OperationalError, connection
@@ -128,6 +130,8 @@ def reclaim(*, wait: bool = False) -> None:
         return
     with suppress(Timeout), exclusive("reclaim", wait=wait):
         freed = dict(Archive.objects.filter(freed__gt=0).values_list("pk", "freed"))
+        if not freed:
+            return
         try:
             done = _shrink_file() if connection.vendor == "sqlite" else _rewrite_tables()
         except OperationalError as error:
@@ -141,6 +145,9 @@ def _shrink_file() -> bool:
     """A little at a time, so that other writers get their turn."""
     with connection.cursor() as cursor, connection.wrap_database_errors:
         if not cursor.execute("PRAGMA auto_vacuum").fetchone()[0]:  # the upgrade found no room for this
+            file = Path(connection.settings_dict["NAME"])
+            if shutil.disk_usage(file).free < 3 * file.stat().st_size:  # a copy, its log, and room for other writers
+                return False
             cursor.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")
         while cursor.execute("PRAGMA freelist_count").fetchone()[0]:
             if stopping.is_set():

@@ -43,7 +43,8 @@ def search(question: Question, *, by: Caller) -> SearchResult:
     by.require(scopes.MEMORY_READ)
     check_length(question.query)
     since, until = parse_time(question.since), parse_time(question.until, end=True)
-    rule = access.build_rule(by) & _build_filter(question, by)
+    view = access.build_view(by)
+    rule = view.rule & _build_filter(question, by)
     archive = Archive.objects.filter(tenant_id=by.tenant_id).first()
     if archive is None:
         return SearchResult(hint="No sessions are archived yet. Add some with `samovar sessions add`.")
@@ -56,6 +57,7 @@ def search(question: Question, *, by: Caller) -> SearchResult:
         result = index.search(question.query, limit=limit, mode=question.mode, filters=filters)
         result.catching_up, result.coverage_since = catching_up, index.coverage_since(allowed)
     result.hits = list(_describe(result.hits, rule))
+    result.partial = view.is_partial
     result.hint = "" if result.hits else _hint(question)
     return result
 

@@ -26,7 +26,7 @@ def read_status(*, by: Caller) -> IndexStatus:
     followed = sync.live_hosts()
     if settings.HOST_ID not in followed:
         collect.scan()
-    rule = access.build_rule(by)
+    rule = access.build_view(by).rule
     if archive := Archive.objects.filter(tenant_id=by.tenant_id).first():
         index_small_change(archive)
     with files.open_index(by.tenant_id) as index:

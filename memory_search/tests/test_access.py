@@ -1,7 +1,9 @@
 """One rule for search in both modes, transcripts, lists and memory.read, on every host."""
 
+import os
 import threading
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from django.core.management import CommandError
@@ -15,7 +17,7 @@ from memory_search.capabilities import OUTPUT_BUDGET
 from memory_search.client.protocol import Push
 from memory_search.indexing import files, sync
 from memory_search.models import Session, Source
-from memory_search.readers.logs import open_log
+from memory_search.readers.logs import Cursor, open_log
 from memory_search.search.local import LocalRemote
 from memory_search.tests.logs import (
     T0,
@@ -306,6 +308,20 @@ def test_sharing_and_removal_reach_every_subagent_and_no_fork(run, logs, member,
     run("sessions", "remove", "main")
     child(logs, "last", "main"), child(logs, "lowest", f"{prefix}last")
     assert (seen(), Session.objects.count()) == ({"fork"}, 1)
+
+
+def test_a_child_that_an_earlier_release_archived_is_withdrawn_with_its_parent_and_never_deleted(run, logs, member):
+    member("ann")
+    codex_child(logs, "main", "", fork=True), codex_child(logs, "helper", "main")
+    run("sessions", "add", logs, "--share", "tenant")
+    cursor = Cursor.unpack(bytes(Session.objects.get(native_id="helper").cursor))
+    Path(os.fsdecode(cursor.path)).unlink()
+    cursor.first_record = 0
+    Session.objects.filter(native_id="helper").update(part_of="", cursor=cursor.pack())
+
+    run("sessions", "remove", "main")
+
+    assert (run.texts("word", "--user", "ann"), run.texts("word")) == ([], ["word helper"])
 
 
 def test_nested_sources_share_alike(run, logs):

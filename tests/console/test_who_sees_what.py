@@ -267,4 +267,5 @@ def test_access_follows_gitea_and_is_refused_when_gitea_cannot_say(team, repos, 
     assert seen() == set()
     Instance.objects.update(token=team.gitea.tokens["bot"])
     relay.close()
-    assert seen() == set()
+    result = LocalRemote(caller_for_token(secret)).search({"query": "payment"})
+    assert (result.hits, result.partial) == ([], True)

@@ -68,6 +68,8 @@ class Command(MemoryCommand):
             self.say(f"No hits. {printable(result.hint)}".strip())
         if result.truncated:
             self.say("More may match. Add a word or a filter, or raise --limit.")
+        if result.partial:
+            self.say("Gitea did not say which repositories you may read, so some of the bot's sessions are left out.")
         if result.catching_up:
             self.say("The index is still catching up, so recent events may be missing.")
         if since := result.coverage_since:

@@ -13,8 +13,8 @@ class Account(Struct, frozen=True):
     login: str
 
 
-#: From project ids and a person's accounts, by the address of their forge, to those that the person may read.
-Judge = Callable[[Collection[int], Mapping[str, Account]], set[int]]
+#: From project ids and a person's accounts, by the address of their forge, to whether the person may read each.
+Judge = Callable[[Collection[int], Mapping[str, Account]], dict[int, bool | None]]
 _JUDGES: list[Judge] = []
 
 
@@ -23,10 +23,10 @@ def judges_readers(judge: Judge) -> Judge:
     return judge
 
 
-def readable_projects(project_ids: Collection[int], user_id: int | None) -> set[int]:
-    """Those that are public, or that the user's linked account can read. Where the forge cannot say, no."""
+def may_read(project_ids: Collection[int], user_id: int | None) -> dict[int, bool | None]:
+    """Whether each is public, or the user's linked account can read it. None where the forge did not answer."""
     if not project_ids:
-        return set()
+        return {}
     linked = SocialAccount.objects.filter(user=user_id).values_list("provider", "uid", "extra_data") if user_id else ()
     accounts = {url: Account(int(uid), about.get("login", "")) for url, uid, about in linked if uid.isdecimal()}
-    return {project for judge in _JUDGES for project in judge(project_ids, accounts)}
+    return {project: may for judge in _JUDGES for project, may in judge(project_ids, accounts).items()}
