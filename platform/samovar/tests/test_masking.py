@@ -85,6 +85,15 @@ def test_passwords_as_people_write_them_go_and_the_rest_stays():
     assert list(map(mask_keys, written)) == written
 
 
+@pytest.mark.parametrize(
+    "prefix", ["2026-03-01T09:41:25.4180000Z ", "./services/payments/deploy/staging/secrets/signing/server_key.pem:12:"]
+)
+def test_a_private_key_goes_though_a_log_puts_something_before_each_line(prefix):
+    lines = ["-----BEGIN PRIVATE KEY-----", (RANDOM * 2)[:64], "-----END PRIVATE KEY-----"]
+
+    assert mask("".join(f"{prefix}{line}\n" for line in lines)) == f"{prefix}[masked]\n"
+
+
 def test_code_loses_only_known_secrets_and_issuers_keys():
     marks = f'if text.startswith("-----BEGIN PRIVATE KEY-----"):\n    check_owner(text)  # since {"ab12" * 10}\n'
     marks += '    assert "-----END PRIVATE KEY-----" in text'

@@ -55,7 +55,8 @@ def _is_key_material(block: str) -> bool:
     """As opposed to code that names the first and the last line of a key."""
     runs = _RUN.findall(block.split("-----")[2])
     material = [run for run in runs if len(run) >= 20 and not (run.islower() or run.isupper())]
-    return sum(map(len, material)) > 0.6 * sum(map(len, runs))
+    has_a_line = any(len(run) >= 60 and run[0] != "/" for run in material)  # whatever a log puts before each
+    return has_a_line or sum(map(len, material)) > 0.6 * sum(map(len, runs))
 
 
 RULES: list[Rule] = [

@@ -35,6 +35,8 @@ _LINKS = "|".join(
     ]
 )
 _NAMED = re.compile(f"{_NAME}(?:{_LINKS})", re.ASCII)
+#: A field's name or a label, as opposed to a password such as "adminpass".
+_FIELD = re.compile(r"(?i:pass(?:word|wd|phrase|code)|(?<![a-z])(?:pass|pwd)(?![a-z]))|[a-z]P(?:ass|wd)")
 _REVERSED_NAME = re.compile(r"[\w.-]*", re.ASCII)
 _ESCAPED_SPACE = re.compile(r"\\+[nrt]")
 #: Also after a diff's sign, a line's number, or the quote of a JSON string.
@@ -90,7 +92,7 @@ def _is_assigned(name: Name, link: re.Match[str], value: Value) -> bool:
     if link["argument"]:  # any list of names looks the same
         return not value.is_name and (value.is_mixed or (name.is_variable and not value.text.isupper()))
     if value.is_quoted:
-        return value.is_mixed or not re.search("pass|pwd", value.text, re.IGNORECASE)  # a field's name, or a label
+        return value.is_mixed or not _FIELD.search(value.text)
     is_setting = name.is_variable or name.is_option or name.before.endswith((";", "?", "&"))
     if link["tag"] or (is_setting and link[0].endswith(("=", ":-"))):
         return not value.is_expression or (value.is_mixed and not re.search(r"[(\[]", value.text))

@@ -22,7 +22,7 @@ _LINE_END = re.compile(r"""[ \t]{0,80}(?:[\r\n]|\\+[rn]|$|\\{0,3}"(?:[,}\]]|$))|
 
 _PLACEHOLDER = re.compile(
     r"\$[({].*|\$[A-Za-z_][\w:]*|.*(?:\$\{|\{\{|#\{).*|\{.*\}|%[({]\w*[)}]s?|%\w+%|%[sdrv]\W*|<.*>|\[.*\]|\(.*\)"
-    r"|@[\w.]+@|.*\.\.\..*|[*xX.:#_-]+|(?i:(?:your|my|the|some)[_ -][a-z_ -]*|your.*|.*[_ -]here|redacted|hidden)"
+    r"|@[\w.]+@|.*\.\.\..*|[*xX.:#_-]+|(?i:(?:your|(?:my|the|some)[_ -])[a-z_ -]*|.*[_ -]here|redacted|hidden)"
 )
 #: Without quotes, these open something that a space or a closing bracket has cut short.
 _OPENING = ("<", "[", "(", "{")
