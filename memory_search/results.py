@@ -64,8 +64,8 @@ class FollowedSource(Result):
     path: str
     host: str
     sessions: int
-    shared_with: list[_Audience]
     followed: bool
+    shared_with: list[_Audience] = []
 
 
 class IndexStatus(Result):

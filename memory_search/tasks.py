@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from filelock import Timeout
 
-from memory_search.archive import collect, upkeep
+from memory_search.archive import collect, remasking, space
 from memory_search.archive.wake import wake_cleanup, wake_indexer
 from memory_search.indexing import files, sync
 from memory_search.locks import exclusive
@@ -33,20 +33,20 @@ def sweep() -> None:
 def tidy() -> None:
     collect.scan_missed_agent_logs()
     files.delete_orphans()
-    upkeep.reclaim()
+    space.reclaim()
 
 
 @app.task
 def reclaim() -> None:
-    upkeep.reclaim()
+    space.reclaim()
 
 
 @app.task
 def advance() -> None:
     more = collect.read_logs(TURN_SECONDS)
-    if upkeep.find_unmasked().exists():
+    if remasking.find_unmasked().exists():
         with suppress(Timeout), exclusive("mask", wait=False):
-            if upkeep.mask_again(TURN_SECONDS):
+            if remasking.mask_again(TURN_SECONDS):
                 more = True
             else:
                 wake_cleanup()

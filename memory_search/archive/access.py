@@ -15,7 +15,7 @@ from samovar.core.readers import may_read
 _SHORTEST_PREFIX = 4
 
 
-def identify_owner(caller: Caller) -> str:
+def identify_keeper(caller: Caller) -> str:
     """Whose a pushed session is: the user's, or else that of whoever holds the token's present secret."""
     if caller.user_id:
         return f"user:{caller.user_id}"
@@ -38,7 +38,7 @@ def build_view(caller: Caller) -> View:
 
 def _of_person(caller: Caller) -> View:
     """What is theirs or shared with them. What the server reads itself is the admins', and a token without a user's."""
-    own = Q(keeper=identify_owner(caller))
+    own = Q(keeper=identify_keeper(caller))
     if not caller.is_member:
         own |= Q(keeper__in=(SOURCE, BOT), hidden_from_admins=False)
     return _as_reader(caller, own | Q(shared_with_tenant=True))

@@ -136,17 +136,17 @@ class _Collector:
             logs.append((file, self._open(file)))
             if (size := size + file.size - file.offset) > _WEIGHT_AT_ONCE:
                 break
-        cursors, owners, forgotten = self._load_archived(log for _, log in logs if log)
+        cursors, keepers, forgotten = self._load_archived(log for _, log in logs if log)
         try:
             for file, log in logs:
                 origin = _origin(file)
-                if log and (*log.own_key, origin.owner) in forgotten:
+                if log and (*log.own_key, origin.keeper) in forgotten:
                     log = None
-                if log and owners.setdefault(log.key, origin.owner) != origin.owner:
+                if log and keepers.setdefault(log.key, origin.keeper) != origin.keeper:
                     cursors.setdefault(log.own_key, b"")
-                if log and owners.get(log.own_key, origin.owner) != origin.owner:
+                if log and keepers.get(log.own_key, origin.keeper) != origin.keeper:
                     log, file.error = None, "someone has pushed a session with its id"
-                if log is None or (*(log.own_key if log.own_key in cursors else log.key), origin.owner) in forgotten:
+                if log is None or (*(log.own_key if log.own_key in cursors else log.key), origin.keeper) in forgotten:
                     file.read, file.offset = file.seen, file.size
                 else:
                     self._read(file, log, origin, cursors)

@@ -22,7 +22,7 @@ def may_share(session: Session, by: Caller) -> bool:
     if by.binding or by.tenant_id != session.tenant_id:
         return False
     if session.pushed:
-        return session.keeper == access.identify_owner(by) and by.has(scopes.MEMORY_WRITE)
+        return session.keeper == access.identify_keeper(by) and by.has(scopes.MEMORY_WRITE)
     return by.has(scopes.ADMIN)
 
 
@@ -68,10 +68,13 @@ def remove_session(session: Session, *, by: Caller) -> None:
 def _narrow_possible_parts(session: Session, sharing: Sharing) -> None:
     """Format 1 did not tell subagents from forks, and such a log may be gone. A fork must not be deleted."""
     alike = Session.objects.filter(tenant_id=session.tenant_id, tool=session.tool, keeper=session.keeper)
-    for child in alike.filter(parent=session.native_id, part_of="", chosen=False) if sharing.withheld else ():
-        if not ((cursor := Cursor.unpack(bytes(child.cursor))) and cursor.first_record):
-            with_parts([child]).update(chosen=True, **sharing.withheld)
-            _narrow_possible_parts(child, sharing)
+    parents, seen = [session.native_id] if sharing.withheld else [], {session.pk}
+    while parents:
+        for child in alike.filter(parent=parents.pop(), part_of="").exclude(pk__in=list(seen)):
+            seen.add(child.pk)
+            if not ((cursor := Cursor.unpack(bytes(child.cursor))) and cursor.first_record):
+                with_parts([child]).exclude(**sharing.withheld).update(chosen=True, **sharing.withheld)
+                parents.append(child.native_id)
 
 
 def remove_source(source: Source, *, by: Caller) -> int:

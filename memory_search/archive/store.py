@@ -59,7 +59,7 @@ class Sharing(NamedTuple):
 class Origin(NamedTuple):
     """Where a batch comes from, which decides whose a new session is and who sees it."""
 
-    owner: str
+    keeper: str
     #: A source's own is looked up under the archive's lock, as it may have changed while the log was read.
     sharing: Sharing = Sharing()
     user_id: int | None = None
@@ -94,9 +94,9 @@ def add_batches(tenant_id: int, deliveries: Sequence[tuple[Batch, Origin]]) -> i
         stored = 0
         for (batch, origin), chunk in zip(deliveries, packed, strict=True):
             key = (batch.tool, batch.id)
-            if (*key, strip_secret(origin.owner)) in forgotten:
+            if (*key, strip_secret(origin.keeper)) in forgotten:
                 continue
-            if key in sessions and is_predecessor(sessions[key].keeper, origin.owner):
+            if key in sessions and is_predecessor(sessions[key].keeper, origin.keeper):
                 _give_up_id(sessions.pop(key))
             session = sessions[key] = sessions.get(key) or _new_session(tenant_id, batch, origin, sources)
             _, chunks = changed.setdefault(key, (session, []))
@@ -115,15 +115,15 @@ def add_batches(tenant_id: int, deliveries: Sequence[tuple[Batch, Origin]]) -> i
     return stored
 
 
-def is_predecessor(owner: str, of: str) -> bool:
+def is_predecessor(keeper: str, of: str) -> bool:
     """An earlier secret of a token without a user, or an earlier token of its name."""
-    return owner != of and strip_secret(owner) == strip_secret(of)
+    return keeper != of and strip_secret(keeper) == strip_secret(of)
 
 
 def with_parts(sessions: Iterable[Session]) -> QuerySet[Session]:
     """With their subagents, theirs, and Codex's reverted rollouts, which are shared and removed with them.
 
-    ``sessions`` are of one tenant and one owner.
+    ``sessions`` are of one tenant and one keeper.
     """
     level = list(sessions)
     found = {session.pk for session in level}
@@ -191,7 +191,7 @@ def _new_session(tenant_id: int, batch: Batch, origin: Origin, sources: dict[int
         tenant_id=tenant_id,
         tool=batch.tool,
         native_id=batch.id,
-        keeper=origin.owner,
+        keeper=origin.keeper,
         owner_id=origin.user_id,
         source_id=origin.source_id,
         **(sources.get(origin.source_id) or origin.sharing.fields),
@@ -199,7 +199,7 @@ def _new_session(tenant_id: int, batch: Batch, origin: Origin, sources: dict[int
 
 
 def _is_new(session: Session, batch: Batch, origin: Origin) -> bool:
-    if session.keeper != origin.owner:
+    if session.keeper != origin.keeper:
         raise Conflict("session_taken", f"The session {batch.id} is already here, and is someone else's.")
     if bytes(session.cursor) == batch.cursor:
         return False

@@ -2,12 +2,15 @@
 
 import secrets
 import time
+import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
+from typing import cast
 
 from msgspec.structs import replace
 
@@ -260,17 +263,26 @@ class SearchIndex:
         """Reading every session's state would cost more than a search, so it is kept until the index changes."""
         if self._depth:
             return Corpus.of(self.store.states(), sessions)
-        return _load_corpus(self.store, self.store.note("version"), None if sessions is None else frozenset(sessions))
+        version = _Version(self.store.note("version"), weakref.ref(self.store))
+        return _load_corpus(version, None if sessions is None else frozenset(sessions))
+
+
+@dataclass(frozen=True)
+class _Version:
+    """Equal for every connection to the same state of an index, so that they share what was read."""
+
+    name: str
+    store: "weakref.ref[Store]" = field(compare=False)
 
 
 @lru_cache(maxsize=16)
-def _load_corpus(store: Store, version: str, allowed: frozenset[str] | None) -> Corpus:
-    return Corpus.of(_load_states(store, version), allowed)
+def _load_corpus(version: _Version, allowed: frozenset[str] | None) -> Corpus:
+    return Corpus.of(_load_states(version), allowed)
 
 
 @lru_cache(maxsize=4)
-def _load_states(store: Store, version: str) -> list[SessionState]:
-    return store.states()
+def _load_states(version: _Version) -> list[SessionState]:
+    return cast(Store, version.store()).states()
 
 
 def _doc(record: IndexRecord, slot: int) -> Doc:

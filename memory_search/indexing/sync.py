@@ -16,7 +16,7 @@ from django.db import DatabaseError, connection, connections
 from django.db.models import Q, Sum
 from filelock import Timeout
 
-from memory_search.archive import collect, upkeep
+from memory_search.archive import collect, remasking, space
 from memory_search.archive.store import change_archive
 from memory_search.archive.wake import wake_indexer
 from memory_search.events import unpack_events
@@ -260,10 +260,10 @@ def bring_up_to_date(tenant_id: int, report: Callable[[str], None] = lambda prog
         while collect.read_logs(_TURN_SECONDS, wait=True):
             done, total = sizes()
             report(f"Reading: {done / 2**20:,.0f} of {total / 2**20:,.0f} MiB")
-    while upkeep.mask_again(_TURN_SECONDS):
+    while remasking.mask_again(_TURN_SECONDS):
         report("Masking the archive again, by newer rules")
     if Archive.objects.filter(freed__gt=0).exists():
-        upkeep.reclaim(wait=True)
+        space.reclaim(wait=True)
     while catch_up(tenant_id, _TURN_SECONDS * 3, wait=True):
         behind = lag(tenant_id)
         report(f"Indexing: {behind:,} sessions to go" if behind else "Erasing removed text from the index")

@@ -1,8 +1,14 @@
 """Reading session logs. Nothing here needs a database, so a laptop's push shares it with the server."""
 
+from typing import get_args
+
+import msgspec
+
 from memory_search.readers.claude import ClaudeReader
 from memory_search.readers.codex import CodexReader
 from memory_search.readers.dsh import DshReader
 
-AnyReader = DshReader | ClaudeReader | CodexReader
-READERS: dict[str, type[AnyReader]] = {reader.tool: reader for reader in (DshReader, CodexReader, ClaudeReader)}
+AnyReader = DshReader | CodexReader | ClaudeReader
+READERS: dict[str, type[AnyReader]] = {reader.tool: reader for reader in get_args(AnyReader)}
+
+msgspec.msgpack.Decoder(AnyReader)  # a reader without a tag fails here, and not when its first log grows

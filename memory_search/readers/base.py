@@ -28,7 +28,10 @@ class CorruptRecord(Exception):
 
 
 class Reader(Struct, kw_only=True):
-    """Turns one log's records into events. Its fields are its whole state, which is saved between passes."""
+    """Turns one log's records into events. Its fields are its whole state, which is saved between passes.
+
+    A subclass gives its tool's name twice: as ``tool``, and as the ``tag`` under which that state is saved.
+    """
 
     tool: ClassVar[Tool]
 

@@ -59,7 +59,7 @@ def read_status(*, by: Caller) -> IndexStatus:
         problems += [LogProblem("unfollowed", "", each.path, unfollowed % {"host": each.host}) for each in stranded]
 
     described = [
-        FollowedSource(s.pk, s.path, s.host, s.session_count, Sharing.on(s).audiences, s.host in followed)
+        FollowedSource(s.pk, s.path, s.host, s.session_count, s.host in followed, Sharing.on(s).audiences)
         for s in sources
     ]
 

@@ -318,6 +318,7 @@ def test_a_child_that_an_earlier_release_archived_is_withdrawn_with_its_parent_a
     Path(os.fsdecode(cursor.path)).unlink()
     cursor.first_record = 0
     Session.objects.filter(native_id="helper").update(part_of="", cursor=cursor.pack())
+    run("sessions", "share", "main", "tenant")
 
     run("sessions", "remove", "main")
 

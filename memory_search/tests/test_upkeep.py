@@ -13,7 +13,7 @@ import pytest
 import zstandard
 
 from memory_search import tasks
-from memory_search.archive import upkeep
+from memory_search.archive import remasking
 from memory_search.models import Session
 from memory_search.readers import logs as reading
 from memory_search.tests.logs import T0, append, claude, claude_log
@@ -117,21 +117,21 @@ def test_what_older_rules_missed_is_masked_again_and_leaves_no_copy(home, logs):
 
 def test_masking_again_goes_on_where_it_stopped_while_the_log_grows(run, logs, monkeypatch):
     monkeypatch.setattr(reading, "BATCH_CHARACTERS", 1)
-    monkeypatch.setattr(upkeep, "_BYTES_AT_ONCE", 1)
+    monkeypatch.setattr(remasking, "_BYTES_AT_ONCE", 1)
     for name in ("one", "two"):
         claude_log(logs, name, *[f"word {n} zebra" for n in range(3)])
     run("sessions", "add", logs)
     masked = []
-    monkeypatch.setattr(upkeep, "mask", lambda text: masked.append(text) or text.replace("zebra", "[masked]"))
-    monkeypatch.setattr(upkeep, "masking_revision", lambda: 1000)
-    assert upkeep.mask_again(0) and upkeep.mask_again(0)
+    monkeypatch.setattr(remasking, "mask", lambda text: masked.append(text) or text.replace("zebra", "[masked]"))
+    monkeypatch.setattr(remasking, "masking_revision", lambda: 1000)
+    assert remasking.mask_again(0) and remasking.mask_again(0)
     append(logs / "one.jsonl", [claude("word late", time=T0 + 9000)])
     tasks.collect.scan(), tasks.collect.read_logs(10)
     assert (len(run.hits("word")), run.hits("zebra")) == (7, [])
     assert [masked.count(f"word {n} zebra") for n in (1, 2)] == [2, 2]
     assert {session.title for session in Session.objects.all()} == {"word 0 [masked]"}
     masked.clear()
-    assert (upkeep.mask_again(10), masked) == (False, [])
+    assert (remasking.mask_again(10), masked) == (False, [])
 
 
 RELEASED = """
