@@ -3,7 +3,6 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
-from django.conf import settings
 from django.db.models import Exists, OuterRef, QuerySet, Sum
 from django.urls import reverse
 from django.utils import timezone
@@ -102,7 +101,7 @@ def first_reply(caller: Caller) -> Iterator[Step]:
 
 def _has_model() -> bool:
     try:
-        return bool(config.provider()) or (settings.CODEX_HOME / "auth.json").exists()
+        return config.is_set_up()
     except Failure:
         return False
 

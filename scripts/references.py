@@ -37,6 +37,8 @@ def _parser(parser: argparse.ArgumentParser, name: str, description: str | None)
         for child, child_parser in groups[0].choices.items():
             yield from _parser(child_parser, f"{name} {child}", child_parser.description)
         return
+    # An option that takes a list would swallow a name that followed it.
+    shown.sort(key=lambda each: bool(each.option_strings))
     words = [_spelling(each) if each.required and each.nargs != "*" else f"[{_spelling(each)}]" for each in shown]
     yield f"\n**`{' '.join([name, *words])}`**\n\n{description}"
     if explained := [each for each in shown if each.help and not {"--tenant", "--json"} & {*each.option_strings}]:

@@ -58,6 +58,10 @@ def provider() -> dict[str, Any]:
     return config.get("model_providers", {}).get(config.get("model_provider"), {})
 
 
+def is_set_up() -> bool:
+    return bool(provider()) or (settings.CODEX_HOME / "auth.json").exists()
+
+
 def credentials() -> dict[str, str]:
     """The variables that the chosen provider names, where they are set."""
     chosen = provider()

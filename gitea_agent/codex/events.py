@@ -131,7 +131,8 @@ def _actions(items: Iterable[Json]) -> Iterator[Action]:
                 yield Action("edit", ", ".join(names), "\n".join(change["diff"] for change in item["changes"]), failed)
             case "mcpToolCall" | "dynamicToolCall":
                 # Not its arguments: those of an upstream's tool can be anything, and are kept in no log.
-                yield Action("tool", item["tool"], json.dumps(item["error"]) if item.get("error") else "", failed)
+                error = json.dumps(item["error"]) if item.get("error") else ""
+                yield Action("tool", item["tool"], error, item["status"] != "completed")
 
 
 def _serve(rpc: RpcProcess, tools: Tools, request: Json) -> None:

@@ -35,5 +35,5 @@ def copies_of(forge: Forge, effect: Effect) -> list[Comment]:
 
 def delete_duplicates(forge: Forge, found: list[Comment]) -> None:
     """A request that timed out, or that a frozen worker had ready, can land after its repeat. The first one stands."""
-    for double in found[1:]:
-        forge.delete_comment(double)
+    for duplicate in found[1:]:
+        forge.delete_comment(duplicate)

@@ -56,15 +56,15 @@ def post_review(forge: Forge, effect: Effect, task: Task, *, commit: str, commen
 def sole_review(forge: Forge, task: Task) -> Review | None:
     """The task's first review. Any other is deleted."""
     found = [review for review in _by_the_bot(forge, task) if marker_start(task, "review") in review.body]
-    for double in found[1:]:
-        forge.delete_review(task.number, double)
+    for duplicate in found[1:]:
+        forge.delete_review(task.number, duplicate)
     return next(iter(found), None)
 
 
 def _drop_drafts(forge: Forge, task: Task) -> None:
     """A request that broke off leaves its inline comments as a draft, which the next review would take in."""
     for review in _by_the_bot(forge, task):
-        if review.state == "PENDING":
+        if review.is_draft:
             forge.delete_review(task.number, review)
 
 

@@ -20,8 +20,8 @@ def begin(effect: Effect) -> bool:
     rows = Effect.objects.filter(pk=effect.pk)
     if rows.filter(tries=0).update(tries=1):
         return True
-    can_double = effect.kind not in (Effect.Kind.PUSH, Effect.Kind.PULL_REQUEST)
-    rows.update(tries=F("tries") + 1, recheck_at=timezone.now() + RECHECK_AFTER if can_double else None)
+    can_repeat = effect.kind not in (Effect.Kind.PUSH, Effect.Kind.PULL_REQUEST)
+    rows.update(tries=F("tries") + 1, recheck_at=timezone.now() + RECHECK_AFTER if can_repeat else None)
     return False
 
 

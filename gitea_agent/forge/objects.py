@@ -12,6 +12,7 @@ Id = Annotated[int, Meta(ge=-(2**31), le=2**63 - 1)]  # Gitea's own ghost and Ac
 Number = Annotated[int, Meta(ge=1, le=2**63 - 1)]
 Name = Annotated[str, Meta(max_length=255, pattern=r"^[^\x00]*$")]
 Time = Annotated[datetime, Meta(tz=True)]
+PULL_REFS = "refs/pull"
 
 
 class User(Struct, frozen=True):
@@ -115,6 +116,42 @@ class Comment(Struct, frozen=True):
         """Of its issue or pull request."""
         return int((self.issue_url or self.pull_request_url).rpartition("/")[2])
 
+    @property
+    def is_comment(self) -> bool:
+        return self.type == "comment"
+
+    @property
+    def is_push(self) -> bool:
+        return self.type == "pull_push"
+
+    @property
+    def is_review(self) -> bool:
+        return self.type == "review"
+
+    @property
+    def can_come_with_an_opening(self) -> bool:
+        return self.type in (
+            "pull_push",
+            "label",
+            "assignees",
+            "review_request",
+            "milestone",
+            "project",
+            "added_deadline",
+        )
+
+    @property
+    def added_label(self) -> str:
+        return self.label.name if self.type == "label" and self.body == "1" and self.label else ""
+
+    @property
+    def added_assignee(self) -> User | None:
+        return self.assignee if self.type == "assignees" and not self.removed_assignee else None
+
+    @property
+    def added_reviewer(self) -> User | None:
+        return self.assignee if self.type == "review_request" and not self.removed_assignee else None
+
 
 class Issue(Struct, frozen=True):
     number: Number
@@ -144,6 +181,16 @@ class Branch(Struct, frozen=True):
     sha: str = ""
     repo_id: int = 0
 
+    @property
+    def exists(self) -> bool:
+        """A pull request that was made by AGit has no branch."""
+        return not self.ref.startswith(f"{PULL_REFS}/")
+
+
+def pull_ref(number: int | None) -> str:
+    """Where Gitea keeps a pull request's head, which is the only way to a fork's."""
+    return f"{PULL_REFS}/{number}/head" if number else ""
+
 
 class Pull(Issue, frozen=True):
     base: Branch = Branch()
@@ -169,6 +216,19 @@ class Review(Struct, frozen=True):
     html_url: str = ""
     comments_count: int = 0
     submitted_at: Time | None = None
+
+    @property
+    def is_draft(self) -> bool:
+        return self.state == "PENDING"
+
+    @property
+    def is_submitted(self) -> bool:
+        """Gitea also lists a request for a review as one."""
+        return self.state not in ("PENDING", "REQUEST_REVIEW")
+
+    @property
+    def requests_changes(self) -> bool:
+        return self.state == "REQUEST_CHANGES"
 
 
 class LineComment(Struct, frozen=True):

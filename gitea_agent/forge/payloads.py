@@ -9,9 +9,21 @@ import msgspec
 from msgspec import Struct
 
 from gitea_agent.forge.objects import Comment, Issue, Name, Pull, Repo, Run, User
+from gitea_agent.models import TriggerKind
 from samovar.core.errors import SamovarError, Unauthenticated
 
 FORM = "application/x-www-form-urlencoded"
+#: These show the outcome, and neither what was added nor what a review's inline comments say.
+_POSSIBLE_TRIGGERS = {
+    ("issue_assign", "assigned"): [TriggerKind.ASSIGNMENT],
+    ("pull_request_assign", "assigned"): [TriggerKind.ASSIGNMENT],
+    ("issue_label", "label_updated"): [TriggerKind.LABEL],
+    ("pull_request_label", "label_updated"): [TriggerKind.LABEL],
+    ("pull_request_review_request", "review_requested"): [TriggerKind.REVIEW_REQUEST],
+    ("pull_request_review_comment", "reviewed"): [TriggerKind.REVIEW],
+    ("pull_request_review_approved", "reviewed"): [TriggerKind.REVIEW],
+    ("pull_request_review_rejected", "reviewed"): [TriggerKind.REVIEW, TriggerKind.CHANGES_REQUESTED],
+}
 
 
 class Former(Struct, frozen=True, rename={"text": "from"}):
@@ -40,6 +52,23 @@ class Hook(Struct, frozen=True):
     delivery: str
     event: str
     payload: Payload
+
+    @property
+    def is_test(self) -> bool:
+        return self.event == "push" and bool(self.payload.before) and self.payload.before == self.payload.after
+
+    @property
+    def is_about_a_comment(self) -> bool:
+        return self.event in ("issue_comment", "pull_request_comment")
+
+    @property
+    def is_about_an_issue(self) -> bool:
+        """Or about a pull request: it was opened, edited or closed."""
+        return self.event in ("issues", "pull_request")
+
+    @property
+    def possible_triggers(self) -> list[TriggerKind]:
+        return _POSSIBLE_TRIGGERS.get((self.event, self.payload.action), [])
 
 
 def read_hook(headers: Mapping[str, str], body: bytes, secret: str) -> Hook:

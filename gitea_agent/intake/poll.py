@@ -76,12 +76,12 @@ def _edited_mentions(forge: Forge, since: datetime) -> set[int]:
 def _put_off(repository: Repository, number: int, since: datetime) -> None:
     """An issue that cannot be read is tried again by itself, and holds up no other."""
     about = {"repository": repository, "repository_name": repository.name, "number": number, "event": Delivery.POLLED}
-    lead = {
+    waiting = {
         "tenant_id": repository.tenant_id,
         "waiting": as_json(PossibleTrigger(list(TriggerKind), number, None, since)),
     }
     key = f"{repository.pk}:{number}:{rfc3339(since)}"
-    Delivery.objects.get_or_create(instance=repository.instance, key=key, defaults={**about, **lead})
+    Delivery.objects.get_or_create(instance=repository.instance, key=key, defaults={**about, **waiting})
 
 
 def _adopt_new_repositories(instance: Instance) -> None:

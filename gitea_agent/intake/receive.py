@@ -11,7 +11,7 @@ from gitea_agent.forge.payloads import Hook
 from gitea_agent.intake import rights
 from gitea_agent.intake.admission import judge, settle
 from gitea_agent.intake.comment_commands import withdraw
-from gitea_agent.intake.screen import COMMENT_EVENTS, Meaning, screen, signed_right
+from gitea_agent.intake.screen import Meaning, screen, signed_right
 from gitea_agent.models import Delivery, Effect, Instance, Repository, SeenRun, TriggerKind
 from gitea_agent.repositories.connect import adopt
 from gitea_agent.triggers import Ignored, PossibleTrigger, Trigger, Withdrawal, as_json
@@ -67,7 +67,7 @@ def _with_history(meaning: Meaning, hook: Hook, repository: Repository) -> Meani
     """Note what a new comment tells of its sender. One without a mention may still answer the bot's review."""
     payload = hook.payload
     sender, comment, issue = payload.sender, payload.comment, payload.issue
-    if hook.event not in COMMENT_EVENTS or payload.action != "created":
+    if not hook.is_about_a_comment or payload.action != "created":
         return meaning
     if not (sender and issue and comment and comment.created_at):
         return meaning

@@ -11,49 +11,37 @@ from gitea_agent.triggers import Ignored, PossibleTrigger, Subject, Trigger, Wit
 Reason = Delivery.Reason
 Meaning = Trigger | PossibleTrigger | Withdrawal | Ignored
 
-COMMENT_EVENTS = ("issue_comment", "pull_request_comment")
-_BODY_EVENTS = ("issues", "pull_request")
-#: These show the outcome, and neither what was added nor what a review's inline comments say.
-_LEADS = {
-    ("issue_assign", "assigned"): [TriggerKind.ASSIGNMENT],
-    ("pull_request_assign", "assigned"): [TriggerKind.ASSIGNMENT],
-    ("issue_label", "label_updated"): [TriggerKind.LABEL],
-    ("pull_request_label", "label_updated"): [TriggerKind.LABEL],
-    ("pull_request_review_request", "review_requested"): [TriggerKind.REVIEW_REQUEST],
-    ("pull_request_review_comment", "reviewed"): [TriggerKind.REVIEW],
-    ("pull_request_review_approved", "reviewed"): [TriggerKind.REVIEW],
-    ("pull_request_review_rejected", "reviewed"): [TriggerKind.REVIEW, TriggerKind.CHANGES_REQUESTED],
-}
-#: How long before an issue's last update a lead's own entry in the timeline can be.
-_LEAD_MARGIN = timedelta(minutes=5)
+#: How long before an issue's last update a possible trigger's own entry in the timeline can be.
+_TIMELINE_MARGIN = timedelta(minutes=5)
 
 
 def screen(hook: Hook, bot: User, now: datetime) -> Meaning:
     payload = hook.payload
-    if hook.event == "push" and payload.before and payload.before == payload.after:
+    if hook.is_test:
         return Ignored(Reason.TEST_DELIVERY)
-    ways = _LEADS.get((hook.event, payload.action))
-    if not ways and hook.event not in (*COMMENT_EVENTS, *_BODY_EVENTS):
+    if not (hook.possible_triggers or hook.is_about_a_comment or hook.is_about_an_issue):
         return Ignored(Reason.UNSUPPORTED_EVENT)
     issue, sender = payload.issue or payload.pull_request, payload.sender
     if issue is None or sender is None or payload.repository is None:
         raise malformed("it lacks a repository, an issue or a sender")
 
-    if hook.event in _BODY_EVENTS and payload.action == "closed":
+    if hook.is_about_an_issue and payload.action == "closed":
         return Withdrawal(issue.number, issue.closed_at or now)
     if sender.is_bot or sender.is_(bot.id, bot.login):
         return Ignored(Reason.OWN_COMMENT)
-    if ways:
-        return PossibleTrigger(ways, issue.number, sender, (issue.updated_at or now) - _LEAD_MARGIN)
-    if hook.event in COMMENT_EVENTS:
+    if kinds := hook.possible_triggers:
+        return PossibleTrigger(kinds, issue.number, sender, (issue.updated_at or now) - _TIMELINE_MARGIN)
+    if hook.is_about_a_comment:
         return _of_comment(payload, issue, sender, bot, now)
     if payload.action not in ("opened", "edited"):
         return Ignored(Reason.UNSUPPORTED_EVENT)
-    way, at = (
+    kind, at = (
         (TriggerKind.OPENED, issue.created_at) if payload.action == "opened" else (TriggerKind.EDIT, issue.updated_at)
     )
     subject = Subject.of(issue, payload.pull_request)
-    return _unaddressed(issue.body, payload, bot) or Trigger(opening_key(issue.number), way, subject, sender, at or now)
+    return _unaddressed(issue.body, payload, bot) or Trigger(
+        opening_key(issue.number), kind, subject, sender, at or now
+    )
 
 
 def signed_right(payload: Payload) -> bool | None:
@@ -71,10 +59,10 @@ def _of_comment(payload: Payload, issue: Issue, sender: User, bot: User, now: da
         return Withdrawal(issue.number, now, comment.id)
     if payload.action not in ("created", "edited"):
         return Ignored(Reason.UNSUPPORTED_EVENT)
-    way = TriggerKind.COMMENT if payload.action == "created" else TriggerKind.EDIT
+    kind = TriggerKind.COMMENT if payload.action == "created" else TriggerKind.EDIT
     subject = Subject.of(issue, payload.pull_request)
     return _unaddressed(comment.body, payload, bot) or Trigger.of_comment(
-        comment, subject, way, at=comment.updated_at or now, sender=sender, may_write=signed_right(payload)
+        comment, subject, kind, at=comment.updated_at or now, sender=sender, may_write=signed_right(payload)
     )
 
 

@@ -16,7 +16,6 @@ from gitea_agent.triggers import Subject, Trigger, bounded, event_key, opening_k
 
 #: Gitea stamps the rows of one action one after the other.
 _SAME_ACTION = timedelta(seconds=5)
-_OPENING_ENTRIES = ("pull_push", "label", "assignees", "review_request", "milestone", "project", "added_deadline")
 
 
 def triggers_since(forge: Forge, issue: Issue, since: datetime) -> list[Trigger]:
@@ -55,9 +54,7 @@ class _Search:
         self.subject = Subject.of(issue, forge.pull(issue.number) if issue.is_pull else None)
         reviews = forge.reviews(issue.number) if issue.is_pull else []
         self.reviews = {
-            review: forge.inline_comments(issue.number, review)
-            for review in reviews
-            if review.state not in ("PENDING", "REQUEST_REVIEW")
+            review: forge.inline_comments(issue.number, review) for review in reviews if review.is_submitted
         }
         # After the reviews, so that it has the submission of each.
         self.timeline = forge.timeline(issue.number, since)
@@ -69,9 +66,9 @@ class _Search:
     def _was_pushed_to_after(self, trigger: Trigger) -> bool:
         """By someone who need not be a writer: to a fork, or by AGit to a pull request that has no branch."""
         head, base = self.subject.head, self.subject.base
-        if not (head and base) or (head.repo_id == base.repo_id and not head.ref.startswith("refs/pull/")):
+        if not (head and base) or (head.repo_id == base.repo_id and head.exists):
             return False
-        pushes = [each for each in self.timeline if each.type == "pull_push" and each.author.id != trigger.sender.id]
+        pushes = [each for each in self.timeline if each.is_push and each.author.id != trigger.sender.id]
         request = (trigger.at, trigger.comment_id or math.inf)  # within a second, ids tell the order
         return any((each.created_at or trigger.at, each.id) > request for each in pushes)
 
@@ -83,7 +80,7 @@ class _Search:
         margin = _SAME_ACTION
         if trigger.way == TriggerKind.OPENED:
             # Its author need never have seen the mention, so only the opening's own entries explain an update.
-            if any(each.type not in _OPENING_ENTRIES or at > trigger.at + _SAME_ACTION for each, at in times):
+            if any(not each.can_come_with_an_opening or at > trigger.at + _SAME_ACTION for each, at in times):
                 return True
             margin = timedelta(seconds=1 if times else 0)
         elif trigger.way in (TriggerKind.ASSIGNMENT, TriggerKind.LABEL):  # these ask for what the description says
@@ -115,26 +112,25 @@ class _Search:
         if issue.created_at and mentions(issue.body, self.bot):
             yield Trigger(opening_key(issue.number), TriggerKind.OPENED, self.subject, issue.author, issue.created_at)
         for entry in timeline:
-            if entry.type == "comment" and mentions(entry.body, self.bot):
+            if entry.is_comment and mentions(entry.body, self.bot):
                 yield from self._comment(entry, TriggerKind.COMMENT)
-            elif entry.created_at and (way := self._way_of(entry)):
-                yield Trigger(event_key(entry, issue), way, self.subject, entry.author, entry.created_at)
-        submissions = {entry.review_id: entry for entry in timeline if entry.type == "review"}
+            elif entry.created_at and (kind := self._kind_of(entry)):
+                yield Trigger(event_key(entry, issue), kind, self.subject, entry.author, entry.created_at)
+        submissions = {entry.review_id: entry for entry in timeline if entry.is_review}
         for review in self.reviews:
             yield from self._review(review, submissions.get(review.id))
 
-    def _way_of(self, entry: Comment) -> TriggerKind | None:
-        if entry.type == "label":
-            added, name = entry.body == "1", entry.label.name if entry.label else None
-            return TriggerKind.LABEL if added and name and name.casefold() == self.repository.label.casefold() else None
-        if self.forge.is_bot(entry.assignee) and not entry.removed_assignee:
-            return {"assignees": TriggerKind.ASSIGNMENT, "review_request": TriggerKind.REVIEW_REQUEST}.get(entry.type)
-        return None
+    def _kind_of(self, entry: Comment) -> TriggerKind | None:
+        if entry.added_label and entry.added_label.casefold() == self.repository.label.casefold():
+            return TriggerKind.LABEL
+        if self.forge.is_bot(entry.added_assignee):
+            return TriggerKind.ASSIGNMENT
+        return TriggerKind.REVIEW_REQUEST if self.forge.is_bot(entry.added_reviewer) else None
 
-    def _comment(self, comment: Comment, way: TriggerKind) -> Iterator[Trigger]:
+    def _comment(self, comment: Comment, kind: TriggerKind) -> Iterator[Trigger]:
         if comment.created_at and comment.updated_at and comment.created_at > self.repository.connected_at:
             unedited = comment.updated_at == comment.created_at
-            yield Trigger.of_comment(comment, self.subject, way, at=comment.updated_at, sender_known=unedited)
+            yield Trigger.of_comment(comment, self.subject, kind, at=comment.updated_at, sender_known=unedited)
 
     def _review(self, review: Review, submission: Comment | None) -> Iterator[Trigger]:
         """A review's comments are those it was submitted with, and then the replies to them, whose ids are higher."""
@@ -142,16 +138,16 @@ class _Search:
         own = [comment for comment in comments if submission and comment.id < submission.id]
         if submission and submission.created_at:
             addressed = any(mentions(text, self.bot) for text in (review.body, *(each.body for each in own)))
-            on_own_pull = review.state == "REQUEST_CHANGES" and self.forge.is_bot(self.issue.user)
+            on_own_pull = review.requests_changes and self.forge.is_bot(self.issue.user)
             if addressed or on_own_pull:
                 text = bounded("\n\n".join([review.body, *map(quote_inline, own)]).strip())
-                way = TriggerKind.CHANGES_REQUESTED if on_own_pull else TriggerKind.REVIEW
-                if addressed and way not in self.repository.ways:
-                    way = TriggerKind.REVIEW
+                kind = TriggerKind.CHANGES_REQUESTED if on_own_pull else TriggerKind.REVIEW
+                if addressed and kind not in self.repository.ways:
+                    kind = TriggerKind.REVIEW
                 sender, at, assets = submission.author, submission.created_at, submission.assets or []
                 unedited = all(not each.updated_at or each.updated_at <= at for each in (submission, *own))
                 key = review_key(review.id)
-                yield Trigger(key, way, self.subject, sender, at, text, assets=assets, sender_known=unedited)
+                yield Trigger(key, kind, self.subject, sender, at, text, assets=assets, sender_known=unedited)
         for reply in comments[len(own) :]:
             if mentions(reply.body, self.bot):
                 # The reviewer's own comments look like replies once the submission is too old to be listed.

@@ -43,7 +43,7 @@ class Effect(models.Model):
     state = models.CharField(max_length=16, choices=State, default=State.INTENDED, db_index=True)
     tries = models.PositiveIntegerField(default=0)
     retry_at = models.DateTimeField(default=timezone.now)
-    #: When to look for a double, as an earlier try may still be on its way.
+    #: When to look for a duplicate, as an earlier try may still be on its way.
     recheck_at = models.DateTimeField(null=True, blank=True, db_index=True)
     holder = models.CharField(max_length=128, blank=True)
     held_until = models.DateTimeField(null=True, blank=True)

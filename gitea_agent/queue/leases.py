@@ -13,8 +13,6 @@ from django.db import Error, connection, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from capabilities import catalogue
-from capabilities.access.scopes import profile_caller
 from capabilities.models.profiles import BUILT_IN, scopes_for
 from gitea_agent.effects import records
 from gitea_agent.messages import notices
@@ -147,10 +145,3 @@ class Lease:
                 logger.warning("could not renew the lease of task %s: %s", self.task.pk, type(error).__name__)
                 connection.close()
         connection.close()
-
-
-def may_call(task: Task, code: str) -> bool:
-    """The hub's own answer, by the repository's profile as it is now. It needs no token, so it holds after a turn."""
-    caller = profile_caller(task.tenant, task.repository.profile_id)
-    tool = catalogue.find(task.tenant_id, code)
-    return tool is not None and catalogue.decision_for(caller, tool)[1].invoke

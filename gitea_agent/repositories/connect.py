@@ -16,6 +16,7 @@ from django.utils.translation import gettext_lazy
 from gitea_agent.forge import hooks
 from gitea_agent.forge.objects import Repo, User
 from gitea_agent.forge.server import Gitea
+from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Delivery, Instance, Repository
 from gitea_agent.models.connections import new_webhook_secret
 from samovar.core import scopes
@@ -146,10 +147,13 @@ def _test_delivery(gitea: Gitea, repos: list[Repo], instance: Instance, url: str
     if (repo := next((each for each in repos if not each.empty and each.is_admin), None)) is None:
         return "untested"
     arrivals = instance.deliveries.filter(reason=Delivery.Reason.TEST_DELIVERY, created_at__gte=timezone.now())
-    with hooks.test_delivery(gitea, repo, instance, url):
-        deadline = time.monotonic() + TEST_SECONDS
-        while not arrivals.exists() and time.monotonic() < deadline:
-            time.sleep(0.1)
+    try:
+        with hooks.test_delivery(gitea, repo, instance, url):
+            deadline = time.monotonic() + TEST_SECONDS
+            while not arrivals.exists() and time.monotonic() < deadline:
+                time.sleep(0.1)
+    except Failure:  # all is connected by now
+        return "untested"
     return "arrived" if arrivals.exists() else "lost"
 
 

@@ -77,5 +77,5 @@ def _ask(question: Question, token: str, asked_at: float) -> Answer:
         )
     except Failure as failure:
         logger.info("%s cannot say who reads repository %s: %s", question.url, question.gitea_id, failure.code)
-        return Answer(None if failure.retryable else False, time.monotonic())
+        return Answer(False if failure.code in ("gitea_not_found", "gitea_forbidden") else None, time.monotonic())
     return Answer(may_read, time.monotonic())

@@ -46,7 +46,7 @@ def comments_of(task: Task) -> list[FrozenComment]:
 def _fetch(forge: Forge, trigger: Trigger) -> list[FrozenComment]:
     number, comments = trigger.subject.number, forge.comments(trigger.subject.number)
     for review in forge.reviews(number) if trigger.subject.is_pull else []:
-        if review.state != "PENDING":
+        if not review.is_draft:
             comments.append(Comment(0, review.body, review.user, created_at=review.submitted_at))
             comments += forge.inline_comments(number, review)
     frozen = [

@@ -6,7 +6,7 @@ from string import Template
 from django.conf import settings
 
 from gitea_agent.models import Task
-from gitea_agent.queue.leases import may_call
+from gitea_agent.queue.policy import may_call
 from gitea_agent.run import guides
 from gitea_agent.run.targets import Target
 from gitea_agent.workspace import limits

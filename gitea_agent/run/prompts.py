@@ -13,7 +13,7 @@ from gitea_agent.effects.markers import marker
 from gitea_agent.messages import notices
 from gitea_agent.models import Task, TriggerKind
 from gitea_agent.queue import approvals
-from gitea_agent.queue.leases import may_call
+from gitea_agent.queue.policy import may_call
 from gitea_agent.run import diffs
 from gitea_agent.run.attachments import IMAGE_SUFFIXES
 from gitea_agent.run.context import FrozenComment
@@ -32,11 +32,14 @@ LAST_EVENTS = 30
 REPLY_RETRY = "Your reply has not appeared on Gitea. Give it in full as your final message, and do nothing else."
 
 _ASKS = {
+    TriggerKind.COMMENT: "asks, on {it}:",
+    TriggerKind.CODE_REPLY: "asks, on {it}:",
     TriggerKind.OPENED: "mentioned you in the description of {it}. Do what the description asks.",
     TriggerKind.EDIT: "mentioned you in the description of {it}. Do what the description asks.",
     TriggerKind.ASSIGNMENT: "assigned {it} to you. Do the work that it describes.",
     TriggerKind.LABEL: "labelled {it} for you. Do the work that it describes.",
     TriggerKind.REVIEW_REQUEST: "asks you to review {it}. Follow the section Reviews of your instructions.",
+    TriggerKind.REVIEW: "asks, in a review of {it}:",
     TriggerKind.CHANGES_REQUESTED: "requests changes on your {it}, in a review. Make them, and propose the change.",
 }
 
@@ -147,7 +150,7 @@ class Prompt:
     def _request(self) -> str:
         task, trigger = self.task, self.trigger
         it = f"{'pull request' if task.is_pull else 'issue'} #{task.number}"
-        ask = "asks, on {it}:" if trigger.comment_id else _ASKS.get(trigger.way, "asks, in a review of {it}:")
+        ask = _ASKS[TriggerKind.COMMENT if trigger.comment_id else trigger.way]
         parts = [f"@{task.requester} {ask.format(it=it)}", trigger.text.strip()]
         if self.description_asks:
             subject = trigger.subject

@@ -1,12 +1,14 @@
 """The host's writes for a turn's change: the push, and the pull request. It never merges and never forces."""
 
 from gitea_agent.effects import pulls, records
+from gitea_agent.forge.objects import PULL_REFS, pull_ref
 from gitea_agent.forge.repository import Forge
 from gitea_agent.messages import notices
 from gitea_agent.messages.failures import Failure
 from gitea_agent.messages.sanitize import safe_code, safe_comment, safe_commit_message
 from gitea_agent.models import Conversation, Effect, Task, TriggerKind
-from gitea_agent.queue.leases import Lease, may_call
+from gitea_agent.queue.leases import Lease
+from gitea_agent.queue.policy import may_call
 from gitea_agent.repositories.remotes import remote_of
 from gitea_agent.run import changes, file_links, targets
 from gitea_agent.run.changes import DRAFT, Change
@@ -43,8 +45,8 @@ class Publisher:
 
     def _look_for(self, push: Effect) -> None:
         mirror = self.workspace.mirror
-        mirror.fetch(remote_of(self.forge), pull=self.target.pull)
-        mine = ["--fixed-strings", f"--grep={changes.trailer(self.task)}", "--branches", "--glob=refs/pull"]
+        mirror.fetch(remote_of(self.forge), also=pull_ref(self.target.pull))
+        mine = ["--fixed-strings", f"--grep={changes.trailer(self.task)}", "--branches", f"--glob={PULL_REFS}"]
         # Any branch: it may have been merged and deleted since.
         if found := mirror.git("log", "-1", "--format=%H", f"--since={push.created_at.timestamp() - 3600:.0f}", *mine):
             records.conclude(push, Effect.State.CONFIRMED, found)
@@ -101,7 +103,7 @@ class Publisher:
     def _has_the_work(self) -> bool:
         workspace = self.workspace
         if not workspace.files.exists():  # another machine, a restored backup, or a change that waited long
-            workspace.mirror.fetch(remote_of(self.forge), pull=self.target.pull)
+            workspace.mirror.fetch(remote_of(self.forge), also=pull_ref(self.target.pull))
         workspace.open(self.forge.repo.object_format_name)
         return bool(workspace.git.resolve(self.task.commit))
 
@@ -111,7 +113,7 @@ class Publisher:
         remote = workspace.git.reaching(remote_of(forge))
         for attempt in range(PUSH_TRIES):
             if target.pull or attempt:
-                workspace.mirror.fetch(remote_of(forge), pull=target.pull)
+                workspace.mirror.fetch(remote_of(forge), also=pull_ref(target.pull))
             if target.pull and (why := targets.why_unpushable(forge, forge.pull(target.pull), workspace.mirror)):
                 return why
             tip = workspace.mirror.tip(target.branch) or change.head

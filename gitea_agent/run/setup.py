@@ -1,11 +1,10 @@
 """Running a repository's set-up command, for a task or on the operator's word."""
 
-import re
 from collections.abc import Callable
 
 from django.conf import settings
 
-from gitea_agent.codex.session import codex
+from gitea_agent.codex.scripts import run_script, shows_a_refused_domain
 from gitea_agent.forge.repository import Forge
 from gitea_agent.messages.failures import Failure
 from gitea_agent.repositories.remotes import remote_of
@@ -15,11 +14,6 @@ from gitea_agent.workspace import setup
 from gitea_agent.workspace.mirror import Mirror
 from samovar.core.errors import NotFound
 
-#: How curl, pip, uv, npm and Go pass on the 403 of the sandbox's proxy.
-_PROXY_REFUSAL = re.compile(
-    r"Domain not in allowlist|tunnel.{0,40}(403|unsuccessful)|403.{0,10}Forbidden|E403|error: 403"
-)
-
 
 def recipe_for(
     forge: Forge, branch: str, commit: str, watch: Callable[[], None], show: scripts.Show = lambda output: None
@@ -28,13 +22,11 @@ def recipe_for(
     command = "\n".join(forge.repository.setup_command.splitlines())
 
     def run(sandbox: Sandbox) -> None:
-        with codex(sandbox, watch) as session:
-            try:
-                status, output = scripts.run(session.execute, command, settings.SETUP_SECONDS, show)
-            except TimeoutError:
-                raise Failure("setup_timeout") from None
+        status, output = run_script(sandbox, command, settings.SETUP_SECONDS, watch, show)
+        if status is None:
+            raise Failure("setup_timeout")
         if status:
-            raise Failure("domain_refused" if _PROXY_REFUSAL.search(output) else "setup_failed", shown=output)
+            raise Failure("domain_refused" if shows_a_refused_domain(output) else "setup_failed", shown=output)
 
     return setup.Recipe(forge.repository, remote_of(forge), branch, commit, run)
 

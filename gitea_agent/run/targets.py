@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import Struct
 
-from gitea_agent.forge.objects import Issue, Pull
+from gitea_agent.forge.objects import Issue, Pull, pull_ref
 from gitea_agent.forge.repository import Forge
 from gitea_agent.messages import notices
 from gitea_agent.messages.failures import Failure
@@ -41,7 +41,7 @@ def choose(lease: Lease, forge: Forge, issue: Issue, mirror: Mirror) -> Target:
     pull = forge.find_pull(number) if number else None
     if pull and not task.is_pull and pull.state != "open":
         pull = None  # the bot's earlier pull request is done with, so this is new work
-    mirror.fetch(remote_of(forge), pull=pull.number if pull else None)
+    mirror.fetch(remote_of(forge), also=pull_ref(pull.number if pull else None))
     if not mirror.tip(forge.repo.default_branch):
         raise Failure("repository_empty")
     return _of_pull(task, forge, pull, mirror) if pull else _of_issue(lease, forge, issue, mirror)
@@ -71,7 +71,7 @@ def _of_issue(lease: Lease, forge: Forge, issue: Issue, mirror: Mirror) -> Targe
 def _of_pull(task: Task, forge: Forge, pull: Pull, mirror: Mirror) -> Target:
     unpushable = why_unpushable(forge, pull, mirror)
     on_its_branch = unpushable in ("", "unpushable_protected")
-    latest = mirror.tip(pull.head.ref) if on_its_branch else mirror.git.resolve(f"refs/pull/{pull.number}/head")
+    latest = mirror.tip(pull.head.ref) if on_its_branch else mirror.git.resolve(pull_ref(pull.number))
     if not latest:
         raise Failure("gitea_unavailable", f"the pull request {pull.number} has no head yet")
     then = trigger_from(task.trigger).subject.head

@@ -18,10 +18,10 @@ class Mirror:
     def of(cls, repository_id: int) -> "Mirror":
         return cls(folders.of_repository(repository_id) / "mirror.git")
 
-    def fetch(self, remote: Remote, *, pull: int | None = None) -> None:
-        """All branches and tags, and one pull request's head, which is the only way to a fork's."""
+    def fetch(self, remote: Remote, *, also: str = "") -> None:
+        """All branches and tags, and one more ref if it exists."""
         refs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
-        refs += [f"+refs/pull/{pull}/head*:refs/pull/{pull}/head*"] if pull else []
+        refs += [f"+{also}*:{also}*"] if also else []
         with folders.locked(self.directory):
             self.git.init(remote.object_format)
             self.git.unlock()

@@ -264,8 +264,8 @@ def test_access_follows_gitea_and_is_refused_when_gitea_cannot_say(team, repos, 
         repos["public"].api("PATCH", private=False)
     assert seen() == {"public", "limited"}
     Instance.objects.update(token="revoked")
-    assert seen() == set()
+    refused = LocalRemote(caller_for_token(secret)).search({"query": "payment"})
     Instance.objects.update(token=team.gitea.tokens["bot"])
     relay.close()
-    result = LocalRemote(caller_for_token(secret)).search({"query": "payment"})
-    assert (result.hits, result.partial) == ([], True)
+    unanswered = LocalRemote(caller_for_token(secret)).search({"query": "payment"})
+    assert [(each.hits, each.partial) for each in (refused, unanswered)] == [([], True)] * 2
