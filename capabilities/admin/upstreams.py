@@ -50,10 +50,12 @@ class UpstreamForm(ConsoleForm):
         widget=forms.Textarea({"rows": 3, "autocomplete": "off", "spellcheck": "false"}),
     )
     timeout = forms.IntegerField(label=_("Seconds for a call"), min_value=1, max_value=600)
+    shared = Upstream._meta.get_field("shared").formfield()
 
     def __init__(self, request: HttpRequest, upstream: Upstream, by: Caller) -> None:
         # Credentials that were typed for one address must not go to another, set since.
-        super().__init__(request, initial={"timeout": upstream.timeout, "address": [upstream.url, upstream.command]})
+        address = [upstream.url, upstream.command]
+        super().__init__(request, initial={"timeout": upstream.timeout, "shared": upstream.shared, "address": address})
         if upstream.pk:
             del self.fields["name"]
         if not by.has(scopes.OPERATOR):

@@ -37,6 +37,8 @@ class UpstreamSerializer(CamelCaseModel):
             "credentials",
             "credential_names",
             "timeout",
+            "shared",
+            "folder",
             "enabled",
             "refreshed_at",
             "error",

@@ -33,6 +33,17 @@ class Risk(StrEnum):
     HIGH = "HIGH"  # Each call waits for a person's approval.
 
 
+@dataclass(frozen=True, slots=True)
+class Channel:
+    """The way back to the client during a call. A door leaves out what its client or its transport cannot do."""
+
+    #: Takes the params of a progress notification, without their token.
+    on_progress: Callable[[Json], None] | None = None
+    #: Takes the params of ``elicitation/create``, waits for the person, and gives their answer.
+    on_elicitation: Callable[[Json], Json] | None = None
+    is_cancelled: Callable[[], bool] = lambda: False
+
+
 @dataclass(slots=True)
 class Call:
     """What an executor may know besides its arguments."""
@@ -40,6 +51,7 @@ class Call:
     caller: "Caller"
     request_id: str
     now: datetime
+    channel: Channel = Channel()
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,13 @@ class Upstream(models.Model):
     credentials = EncryptedTextField(blank=True)
     #: An address that the operator chose needs no entry in the list of allowed hosts.
     set_by_operator = models.BooleanField(default=False, editable=False)
+    #: Where a command runs. Empty is the server's own working folder.
+    folder = models.TextField(_("working folder"), blank=True)
+    shared = models.BooleanField(
+        _("one session for all callers"),
+        default=False,
+        help_text=_("Then each caller can see what another left there, such as a login or an open page."),
+    )
     timeout = models.PositiveIntegerField(
         _("seconds for a call"), default=30, validators=[MinValueValidator(1), MaxValueValidator(600)]
     )

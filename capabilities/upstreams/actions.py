@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from django.db import transaction
 from django.db.models import F
@@ -46,22 +47,30 @@ def prepare(
     command: str = "",
     secrets: dict[str, str] | None = None,
     timeout: int | None = None,
+    shared: bool | None = None,
+    folder: str | None = None,
 ) -> None:
     """Check and apply what is given, without saving. Credentials never follow an upstream to a new address."""
     by.require(scopes.ADMIN)
     if bool(url) == bool(command) and (url or not upstream.pk):
         raise SamovarError("invalid_address", _("An upstream has either a URL or a command."))
-    if (command or (upstream.command and secrets is not None)) and not by.has(scopes.OPERATOR):
+    if (command or (upstream.command and secrets is not None) or folder is not None) and not by.has(scopes.OPERATOR):
         raise Forbidden("operator_only", _("Only the operator may set a command, or its variables."))
     if (url or command) and (url, command) != (upstream.url, upstream.command):
         check_url(url) if url else _check_command(command)
         upstream.url, upstream.command, upstream.credentials = url, command, ""
+        upstream.folder = upstream.folder if command else ""
         upstream.set_by_operator = by.has(scopes.OPERATOR)
         Target.of(upstream).check_allowed()
     if secrets is not None:
         secrets = {name.strip(): value.strip() for name, value in secrets.items()}
         (check_headers if upstream.url else check_environment)(secrets)
         upstream.credentials = json.dumps(secrets) if secrets else ""
+    if folder and not (upstream.command and Path(folder).is_absolute() and Path(folder).is_dir()):
+        message = _("%(folder)s is not the full path of a folder for a command to run in.") % {"folder": repr(folder)}
+        raise SamovarError("invalid_folder", message)
+    upstream.folder = upstream.folder if folder is None else folder
+    upstream.shared = upstream.shared if shared is None else shared
     upstream.timeout = timeout or upstream.timeout
 
 

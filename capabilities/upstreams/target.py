@@ -31,11 +31,23 @@ class Target:
     url: str = field(repr=False)
     command: tuple[str, ...] = field(repr=False)
     secrets: tuple[tuple[str, str], ...] = field(repr=False)
+    folder: str = ""
+    shared: bool = False
+    #: Names whose credentials ``secrets`` are. A session never outlives it, though its headers may be renewed.
+    account: str = ""
 
     @classmethod
     def of(cls, upstream: Upstream) -> "Target":
         reach = (upstream.url, tuple(shlex.split(upstream.command)), tuple(upstream.secrets.items()))
-        return cls(upstream.pk, upstream.name, upstream.timeout, upstream.set_by_operator, *reach)
+        return cls(
+            upstream.pk,
+            upstream.name,
+            upstream.timeout,
+            upstream.set_by_operator,
+            *reach,
+            upstream.folder,
+            upstream.shared,
+        )
 
     def check_allowed(self) -> None:
         """Asked when the address is set, and again for each connection: the operator's list may have shrunk."""

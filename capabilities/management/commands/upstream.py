@@ -1,7 +1,7 @@
 import os
 import shlex
 import shutil
-from argparse import ArgumentParser
+from argparse import ArgumentParser, BooleanOptionalAction
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -47,6 +47,8 @@ class Command(TenantCommandGroup):
             each.add_argument("--header", action="append", default=[], metavar="NAME", help="its value is asked for")
             each.add_argument("--env", action="append", default=[], metavar="NAME", help="pass on this variable")
             each.add_argument("--timeout", type=positive, metavar="SECONDS", help="for a call (default: 30)")
+            each.add_argument("--cwd", type=Path, metavar="FOLDER", help="where the command runs")
+            each.add_argument("--shared", action=BooleanOptionalAction, help="one session for all callers")
         from_file.add_argument("file", type=Path, metavar="FILE")
         enable.add_argument("--everyone", action="store_true", help="also grant it to every member")
         accept.add_argument("tools", nargs="*", metavar="TOOL", help="these alone")
@@ -167,7 +169,9 @@ class Command(TenantCommandGroup):
         self.say(f"Removed {name}.")
 
     def _configure(self, upstream: Upstream, by: Caller, url: str, command: str, **options: Any) -> None:
-        actions.prepare(upstream, by=by, url=url.strip(), command=_resolve_program(command), timeout=options["timeout"])
+        folder = options["cwd"] and str(options["cwd"].expanduser().absolute())
+        chosen = {"timeout": options["timeout"], "shared": options["shared"], "folder": folder}
+        actions.prepare(upstream, by=by, url=url.strip(), command=_resolve_program(command), **chosen)
         if (upstream.url and options["env"]) or (upstream.command and (options["bearer"] or options["header"])):
             raise SamovarError("invalid_option", "--bearer and --header go with a URL, and --env with a command.")
         secrets = {name: _ask(name, name) for name in options["env"]}
