@@ -13,6 +13,7 @@ import jsonschema_rs
 import msgspec
 from jsonschema import Draft202012Validator
 
+from capabilities.kernel import patterns
 from capabilities.kernel.documents import MAX_DEPTH, Json, dumps, is_too_deep
 from capabilities.kernel.errors import DefinitionError, ErrorCode
 
@@ -49,7 +50,7 @@ class Violation(NamedTuple):
 
 
 class Schema:
-    """Any JSON Schema for an object, with local references and linear-time patterns only."""
+    """Any JSON Schema for an object, with local references only. A pattern that it cannot run is not checked."""
 
     def __init__(self, document: Json) -> None:
         if not isinstance(document, dict) or document.get("type") != "object":
@@ -58,20 +59,14 @@ class Schema:
             raise unsupported("$", f"is nested deeper than {MAX_DEPTH} levels")
         check_references(document)
         self.document = document
+        self._checked = document if all(map(patterns.can_run, _patterns_in(document))) else patterns.loosened(document)
         try:
             self._validator = jsonschema_rs.validator_for(
-                document,
-                offline=True,
-                validate_formats=False,
-                pattern_options=jsonschema_rs.RegexOptions(),
+                self._checked, offline=True, validate_formats=False, pattern_options=patterns.LINEAR
             )
-        except jsonschema_rs.ValidationError as error:
-            path = _dotted(error.instance_path)
-            if "regex" in error.message:
-                raise unsupported(path, "a pattern must run in linear time: no lookaround or backreference") from None
+        except (ValueError, jsonschema_rs.ReferencingError) as error:
+            path = _dotted(getattr(error, "instance_path", []))
             raise unsupported(path, "is not valid JSON Schema, or refers to a part that is missing") from None
-        except (ValueError, jsonschema_rs.ReferencingError):
-            raise unsupported("$", "is not valid JSON Schema, or refers to a part that is missing") from None
 
     @classmethod
     def strict(cls, document: Json) -> "Schema":
@@ -96,7 +91,7 @@ class Schema:
 
     def _rule(self, error: jsonschema_rs.ValidationError) -> str:
         *parents, keyword = error.schema_path or ["schema"]
-        node: Any = self.document
+        node: Any = self._checked
         try:
             for part in parents:
                 node = node[part]
@@ -131,6 +126,14 @@ def walk(node: Any, path: str = "$") -> Iterator[tuple[str, Json]]:
     elif isinstance(node, list):
         for index, child in enumerate(node):
             yield from walk(child, f"{path}[{index}]")
+
+
+def _patterns_in(document: Json) -> Iterator[str]:
+    for _, node in walk(document):
+        if isinstance(node.get("pattern"), str):
+            yield node["pattern"]
+        if isinstance(node.get("patternProperties"), dict):
+            yield from node["patternProperties"]
 
 
 def check_references(document: Json) -> None:

@@ -150,7 +150,6 @@ def test_what_cannot_be_served_is_listed_with_the_reason_and_spoils_nothing(behi
         "long_chain": (chain(3000, 1), "nest deeper than"),
         "remote_ref": (taking({"$ref": bystander.url}), "only references within the schema"),
         "dangling_ref": (taking({"$ref": "#/$defs/none"}), "missing"),
-        "lookahead": (taking({"type": "string", "pattern": "^(?=a)"}), "linear time"),
         "not_a_schema": (taking({"type": 7}), "not valid JSON Schema"),
         "array_root": ({"inputSchema": {"type": "array"}}, "root must be of type object"),
         "no_schema": ({"inputSchema": None}, "root must be of type object"),
