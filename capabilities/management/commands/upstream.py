@@ -1,8 +1,7 @@
 import os
-import shlex
-import shutil
 from argparse import ArgumentParser, BooleanOptionalAction
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from capabilities.kernel.definitions import Risk
 from capabilities.models import Upstream, UpstreamTool
 from capabilities.upstreams import actions, client_config
 from capabilities.upstreams.refresh import refresh
-from samovar.core.errors import NotFound, SamovarError
+from samovar.core.errors import Conflict, NotFound, SamovarError
 from samovar.core.identity import Caller
 from samovar.core.management.base import (
     TenantCommandGroup,
@@ -72,27 +71,30 @@ class Command(TenantCommandGroup):
         self._configure(*_find(name, tenant), **options)
 
     def from_file(self, file: Path, tenant: str, **options: Any) -> None:
-        """Add the servers of a client's mcp.json. Its commands are run, to read their tools."""
+        """Add the servers of a client's mcp.json, .claude.json or config.toml. Its commands are run."""
         by, skipped = operator_in(tenant, create=True), []
-        try:
-            with file.open("rb") as source:
-                entries = client_config.entries_in(source.read(client_config.MAX_BYTES + 1))
-        except OSError as error:
-            raise SamovarError("unreadable_file", f"{file} cannot be read: {error.strerror}.") from None
-        for key, entry in entries.items():
+        named: dict[str, client_config.Server] = {}
+        for entry in client_config.entries_in(file):
             try:
-                server = client_config.server_from(key, entry, os.environ)
-                if Upstream.objects.filter(tenant_id=by.tenant_id, name=server.name).exists():
-                    self.say(printable(f"Left out {key}: an upstream named {server.name} exists."))
+                server = client_config.server_from(entry, os.environ)
+                upstream = _upstream_for(server, named, by)
+                named[upstream.name] = server
+                if upstream.pk:
+                    self.say(printable(f"Left out {entry}: it exists as {upstream}."))
                     continue
-                upstream = actions.new_upstream(server.name, by=by)
                 actions.prepare(
-                    upstream, by=by, url=server.url, command=_resolve_program(server.command), secrets=server.secrets
+                    upstream,
+                    by=by,
+                    url=server.url,
+                    command=server.command,
+                    folder=server.folder,
+                    secrets=server.secrets,
                 )
+                self.say(printable(f"The entry {entry} is named {upstream}."))
                 self._report(actions.save(upstream, by=by))
             except SamovarError as error:
-                skipped.append(printable(key))
-                self.say(printable(f"Left out {key}. {error}"))
+                skipped.append(printable(str(entry)))
+                self.say(printable(f"Left out {entry}. {error}"))
         if skipped:
             raise SamovarError("partly_imported", f"Not imported: {', '.join(skipped)}.", hint="The reasons are above.")
         self.say("Serve each with `samovar upstream enable NAME`.")
@@ -171,7 +173,7 @@ class Command(TenantCommandGroup):
     def _configure(self, upstream: Upstream, by: Caller, url: str, command: str, **options: Any) -> None:
         folder = options["cwd"] and str(options["cwd"].expanduser().absolute())
         chosen = {"timeout": options["timeout"], "shared": options["shared"], "folder": folder}
-        actions.prepare(upstream, by=by, url=url.strip(), command=_resolve_program(command), **chosen)
+        actions.prepare(upstream, by=by, url=url.strip(), command=client_config.resolve_program(command), **chosen)
         if (upstream.url and options["env"]) or (upstream.command and (options["bearer"] or options["header"])):
             raise SamovarError("invalid_option", "--bearer and --header go with a URL, and --env with a command.")
         secrets = {name: _ask(name, name) for name in options["env"]}
@@ -214,11 +216,14 @@ def _ask(name: str, variable: str) -> str:
     raise SamovarError("missing_secret", f"No value was given for {name}.", hint=f"Type it, pipe it or set {variable}.")
 
 
-def _resolve_program(command: str) -> str:
-    """With the program's full path: the server may have another PATH and folder than this shell."""
-    try:
-        program, *arguments = shlex.split(command)
-    except ValueError:
-        return command
-    found = shutil.which(Path(program).expanduser() if program.startswith("~") else program)
-    return shlex.join([str(Path(found).absolute()) if found else program, *arguments])
+def _upstream_for(server: client_config.Server, named: dict[str, client_config.Server], by: Caller) -> Upstream:
+    """The one that was imported from it before, or else a new one. ``named`` has the file's earlier entries."""
+    for name in server.names():
+        known = Upstream.objects.filter(tenant_id=by.tenant_id, name=name).first()
+        if named.get(name, server) != server:
+            continue
+        if known and (known.url, known.command) == (server.url, server.command) and known.folder in ("", server.folder):
+            return known
+        with suppress(Conflict):
+            return actions.new_upstream(name, by=by)
+    raise Conflict("name_taken", "Every name for it is taken.")
