@@ -54,6 +54,10 @@ class NotStarted(Refusal):
         super().__init__(message, code, retry_after=retry_after)
 
 
+class Rejected(NotStarted):
+    """An upstream did not accept the credentials."""
+
+
 class DefinitionError(ImproperlyConfigured):
     """A capability that cannot be served. For our own, this stops the process from starting."""
 

@@ -1,4 +1,5 @@
 from capabilities.models.approvals import Approval
 from capabilities.models.calls import CallRecord, CallTotal, IdempotentCall, RateWindow
 from capabilities.models.profiles import AgentProfile, Grant, Group
+from capabilities.models.sessions import UpstreamSession
 from capabilities.models.upstreams import Upstream, UpstreamReview, UpstreamTool

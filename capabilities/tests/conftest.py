@@ -12,7 +12,7 @@ from capabilities.kernel import clock as hub_clock
 from capabilities.limits import rate
 from capabilities.tests.offering import offering
 from capabilities.tests.scripted import ScriptedUpstream
-from capabilities.upstreams import connection
+from capabilities.upstreams.sessions import link
 from samovar.core.identity import caller_for_token
 from samovar.core.management.base import operator_in
 from samovar.core.models import Token
@@ -143,7 +143,7 @@ def scripted(eager_commit):
             return upstream
 
         yield start
-        connection.close_idle()
+        link.end()
 
 
 @pytest.fixture

@@ -2,10 +2,8 @@
 
 import json
 
-import httpx2
 import pytest
 from django.utils import timezone
-from mcp.shared.exceptions import ConnectionClosedError
 
 from capabilities.kernel import execution
 from capabilities.kernel.documents import for_review
@@ -13,7 +11,6 @@ from capabilities.kernel.errors import NotStarted
 from capabilities.kernel.schemas import check_references
 from capabilities.models import AgentProfile, Approval, Group, Upstream
 from capabilities.upstreams import actions
-from capabilities.upstreams.connection import Connection
 from capabilities.upstreams.target import Target
 from samovar.core.errors import Forbidden, SamovarError
 from samovar.core.identity import caller_for_user
@@ -21,18 +18,6 @@ from samovar.core.management.base import operator_in
 from samovar.core.models import Token
 from samovar.core.people import add_member, remove_member
 from samovar.core.tokens import create_token, rotate_token
-
-
-@pytest.mark.parametrize(
-    ("said", "repeatable"),
-    [("HTTP request failed: ConnectError", True), ("SSE stream ended and reconnection attempts were exhausted", False)],
-)
-def test_only_a_call_that_was_never_delivered_may_be_repeated(said, repeatable):
-    unopened = Connection.__new__(Connection)
-    unopened.target = Target.of(Upstream(name="crm"))
-    error = ConnectionClosedError(-32000, said)
-    error.__cause__ = httpx2.ConnectError("refused")
-    assert isinstance(unopened._refusal(error), NotStarted) == repeatable
 
 
 @pytest.mark.parametrize("scope", ["memory:read", "memory:write", "admin"])

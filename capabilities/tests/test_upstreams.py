@@ -14,8 +14,8 @@ from django.db import connection
 from capabilities import calls, tasks
 from capabilities.models import CallRecord, Upstream, UpstreamTool
 from capabilities.tests.scripted import tool
-from capabilities.upstreams import client as upstream_client
-from capabilities.upstreams.connection import close_idle
+from capabilities.upstreams import connection as upstream_connection
+from capabilities.upstreams.sessions import link
 from samovar.core.checkup import run_checks
 from samovar.core.models import AuditEvent
 from tests.support.server import is_alive
@@ -195,8 +195,8 @@ def test_a_result_that_breaks_its_schema_is_withheld(behind_hub, anyone):
         ("garbage", "sent something that is not MCP"),
         ("wrong_shape", "sent something that is not MCP"),
         ("hang_up", "broke off without an answer"),
-        ("endless_body", "sent a message larger than the limit of 8 MiB"),
-        ("endless_event", "sent a message larger than the limit of 8 MiB"),
+        ("endless_body", "sent a message larger than the limit of 64 MiB"),
+        ("endless_event", "sent a message larger than the limit of 64 MiB"),
         ("compressed", "sent a compressed answer, though asked not to"),
         ("unauthorized", "answered with HTTP 401"),
         ("quote_credentials", "refused the request: bad key [masked]"),
@@ -223,7 +223,7 @@ def test_a_faulty_upstream_gives_a_stable_error_and_recovers(
 
 @pytest.mark.parametrize(("fault", "limit"), [("endless_pages", "1000 tools"), ("endless_empty_pages", "20 pages")])
 def test_an_upstream_that_pages_for_ever_is_cut_off(scripted, command, monkeypatch, fault, limit):
-    monkeypatch.setattr(upstream_client, "MAX_PAGES", 20)
+    monkeypatch.setattr(upstream_connection, "MAX_PAGES", 20)
     upstream = scripted()
     upstream.faults["tools/list"] = fault
     assert f"the limit of {limit}" in command("upstream", "add", "crm", upstream.url).err
@@ -302,7 +302,7 @@ def python(script):
     return shlex.join([sys.executable, "-Sc", script])
 
 
-@pytest.mark.parametrize(("name", "said"), [("die", "has exited"), ("flood", "limit of 8 MiB"), ("babble", "not MCP")])
+@pytest.mark.parametrize(("name", "said"), [("die", "has exited"), ("flood", "limit of 64 MiB"), ("babble", "not MCP")])
 def test_a_command_that_fails_is_ended_and_started_anew(scripted, command, anyone, name, said):
     command("upstream", "add", "small", "--command", python(SMALL_SERVER))
     command("upstream", "enable", "small")
@@ -313,7 +313,7 @@ def test_a_command_that_fails_is_ended_and_started_anew(scripted, command, anyon
     second = psutil.Process(anyone.call("small.pid")["structuredContent"]["pid"])
     until(lambda: not is_alive(first), "the first process to end")
     assert is_alive(second)
-    close_idle()
+    link.end()
     assert not is_alive(second)
 
 

@@ -1,82 +1,173 @@
-"""The two things that the hub asks of an upstream: its tools, and a call. Both raise only ``Refusal``."""
+"""What the hub asks of an upstream: its catalogue, and a request in a caller's session. Both raise only ``Refusal``."""
 
-import time
+import asyncio
 from typing import Any
 
 import msgspec
-from mcp import Client
 
-from capabilities.kernel import documents
-from capabilities.kernel.definitions import Content
+from capabilities.kernel.definitions import Channel
 from capabilities.kernel.documents import Json
-from capabilities.kernel.errors import ErrorCode, Refusal
+from capabilities.kernel.errors import ErrorCode, NotStarted, Refusal, Rejected
 from capabilities.kernel.execution import lanes
-from capabilities.upstreams.connection import MAX_ERROR_LENGTH, Connection, SessionLost, connection_to
+from capabilities.upstreams import jsonrpc
+from capabilities.upstreams.connection import Connection
+from capabilities.upstreams.jsonrpc import ErrorAnswer, Fault, Overdue, decode
+from capabilities.upstreams.sessions import link, losses
+from capabilities.upstreams.sessions.frames import Failure, Request
+from capabilities.upstreams.sessions.registry import failure_of
 from capabilities.upstreams.target import Target
-from capabilities.upstreams.transports import GARBAGE, Fault
+from samovar.core.errors import SamovarError
+from samovar.core.identity import Caller
 
-MAX_TOOLS = 1000
-MAX_PAGES = 1000
-MAX_CATALOGUE_BYTES = 16 * 2**20
+MAX_ERROR_LENGTH = 4000
+SESSION_LOST = "samovar/sessionLost"
 
-
-def call_tool(target: Target, name: str, arguments: Json) -> Content:
-    """Only the arguments go out: nothing of the caller, and least of all its token."""
-    deadline = time.monotonic() + target.timeout
-
-    def send() -> Any:
-        with connection_to(target) as connection:
-            return connection.request(lambda client: client.call_tool(name, arguments), deadline)
-
-    try:
-        result = send()
-    except SessionLost:
-        result = send()
-    blocks = [block.model_dump(by_alias=True, mode="json", exclude_none=True) for block in result.content]
-    if result.is_error:
-        text = "\n".join(block["text"] for block in blocks if block["type"] == "text")[:MAX_ERROR_LENGTH]
-        raise Refusal(target.scrub(text) or "The tool failed, and gave no reason.", ErrorCode.EXECUTION_FAILED)
-    data = result.structured_content
-    return Content(blocks, data if isinstance(data, dict) else None)
+_NO_CHANNEL = Channel()
+_REFUSALS: dict[str, tuple[type[Refusal], ErrorCode]] = {
+    "Fault": (Refusal, ErrorCode.EXECUTION_FAILED),
+    "Overdue": (Refusal, ErrorCode.TIMEOUT),
+    "Undelivered": (NotStarted, ErrorCode.EXECUTION_FAILED),
+    "Forgotten": (NotStarted, ErrorCode.EXECUTION_FAILED),
+    "NotReady": (NotStarted, ErrorCode.TIMEOUT),
+    "Unauthorized": (Rejected, ErrorCode.EXECUTION_FAILED),
+}
 
 
-def read_tools(target: Target) -> list[Json]:
-    """The whole catalogue as it was sent, over a connection of its own."""
+class UpstreamError(Refusal):
+    """The upstream answered with a JSON-RPC error, which ``error`` has in its own words."""
+
+    def __init__(self, message: str, error: Json) -> None:
+        super().__init__(message, ErrorCode.EXECUTION_FAILED)
+        self.error = error
+
+
+class Catalogue(msgspec.Struct):
+    capabilities: Json = {}
+    instructions: str = ""
     tools: list[Json] = []
+    prompts: list[Json] = []
+    resources: list[Json] = []
+    templates: list[Json] = []
 
-    async def collect(message: Any, send: Any) -> Json:
-        # The SDK would refuse a whole page for one malformed tool, so it is shown none.
-        result: Json = await send(message)
-        if message.method != "tools/list":
-            return result
-        page = result.get("tools")
-        if not isinstance(page, list) or not all(isinstance(tool, dict) for tool in page):
-            raise Fault(GARBAGE)
-        tools.extend(page)
-        return {**result, "tools": []}
 
-    async def read(client: Client) -> None:
-        cursor, size = None, 0
-        for _ in range(MAX_PAGES):
-            known = len(tools)
-            cursor = (await client.list_tools(cursor=cursor)).next_cursor
-            size += len(msgspec.json.encode(tools[known:]))
-            if len(tools) > MAX_TOOLS or size > MAX_CATALOGUE_BYTES:
-                raise Fault(f"lists more than the limit of {MAX_TOOLS} tools or {MAX_CATALOGUE_BYTES // 2**20} MiB")
-            if not cursor:
-                return
-        raise Fault(f"lists its tools on more than the limit of {MAX_PAGES} pages")
+def request(target: Target, caller: Caller, method: str, params: Json, channel: Channel = _NO_CHANNEL) -> Json:
+    """Only ``params`` go out: nothing of the caller, and least of all its token."""
+    try:
+        target.check_allowed()
+    except SamovarError:
+        raise NotStarted(f"The operator does not allow the address of the upstream {target.name}.") from None
+    owner, lost = _owner(caller), ""
+    try:
+        frame = Request(target, owner, method, params, bool(channel.on_progress), bool(channel.on_elicitation))
+        reply = link.exchange(frame, channel)
+        # A rejected request may be sent again with renewed credentials, and then it is that one which tells.
+        if not (reply.failure and reply.failure.kind == jsonrpc.Unauthorized.__name__):
+            lost = losses.notice(target, owner, reply)
+        if reply.failure:
+            raise _refusal(target, reply.failure, lost)
+        result = _checked(decode(reply.result, Json))
+    except Fault as fault:
+        raise _refusal(target, failure_of(fault), lost) from None
+    if result.get("isError"):
+        result = _scrubbed(target, result)
+    if lost:
+        result.setdefault("_meta", {})[SESSION_LOST] = lost
+    return result
 
+
+def read_catalogue(target: Target) -> Catalogue:
+    """All that the upstream offers, as it was sent, over a connection of its own."""
     target.check_allowed()
     leave = lanes.enter("catalogues")  # An admin's refresh holds a web thread too.
-    connection = Connection(target, middleware=[collect])
     try:
-        connection.request(read, time.monotonic() + target.timeout)
-    except Refusal as refusal:
-        words = f" Its last words: {connection.last_words}" if connection.last_words else ""
-        raise Refusal(refusal.message + words, refusal.code) from None
+        connection = Connection(target)
+        try:
+            return asyncio.run(_read(connection))
+        except Fault as fault:
+            words = f"Its last words: {connection.last_words}" if connection.last_words else ""
+            raise _refusal(target, failure_of(fault), words) from None
     finally:
         leave()
-        connection.close()
-        connection.wait_closed()
-    return msgspec.json.decode(documents.dumps(tools))  # NaN, which the SDK lets through, becomes null.
+
+
+def end_sessions(upstream_id: int, account: str | None = None) -> None:
+    """Close them on this machine, with the calls that run in them. On others they are closed when they are idle."""
+    link.end(upstream_id, account)
+
+
+def _owner(caller: Caller) -> str:
+    """Whose session it is. Each turn of a bot has a token of its own, and an OAuth client has its consent's."""
+    if caller.binding:
+        return f"conversation:{caller.binding.conversation_id}"
+    if caller.token_id:
+        return f"token:{caller.token_id}"
+    return f"user:{caller.user_id}" if caller.user_id else "operator"
+
+
+async def _read(connection: Connection) -> Catalogue:
+    async def read(kind: str, method: str, key: str) -> list[Json]:
+        # Some servers have tools without saying so, and many have resources without templates.
+        if kind != "tools" and connection.offers(kind) is None:
+            return []
+        try:
+            return await connection.read_list(method, key)
+        except ErrorAnswer as answer:
+            promised = kind == "tools" and connection.offers(kind) is not None
+            if promised or answer.error["code"] != jsonrpc.METHOD_NOT_FOUND:
+                raise
+            return []
+
+    try:
+        await connection.open()
+        capabilities, instructions = (connection.greeting.get(key) for key in ("capabilities", "instructions"))
+        async with asyncio.timeout(connection.target.timeout):
+            return Catalogue(
+                capabilities if isinstance(capabilities, dict) else {},
+                instructions if isinstance(instructions, str) else "",
+                await read("tools", "tools/list", "tools"),
+                await read("prompts", "prompts/list", "prompts"),
+                await read("resources", "resources/list", "resources"),
+                await read("resources", "resources/templates/list", "resourceTemplates"),
+            )
+    except TimeoutError:
+        raise Overdue(f"did not answer within {connection.target.timeout} s") from None
+    finally:
+        await connection.close()
+
+
+def _checked(result: Json) -> Json:
+    """The little of a result that the hub itself reads must have its shape."""
+    if result.get("_meta") is None:
+        result.pop("_meta", None)
+    meta, blocks = result.get("_meta", {}), result.get("content", [])
+    if not (isinstance(meta, dict) and isinstance(blocks, list) and all(map(_is_block, blocks))):
+        raise Fault(jsonrpc.GARBAGE)
+    meta.pop(SESSION_LOST, None)
+    return result
+
+
+def _is_block(block: Any) -> bool:
+    if not (isinstance(block, dict) and isinstance(block.get("type"), str)):
+        return False
+    return block["type"] != "text" or isinstance(block.get("text"), str)
+
+
+def _refusal(target: Target, failure: Failure, postscript: str) -> Refusal:
+    error = failure.error and _scrubbed(target, failure.error)
+    text = f"refused the request: {error['message']}" if error else failure.text
+    message = f"The upstream {target.name} {text[:MAX_ERROR_LENGTH].rstrip('.')}. {postscript}".rstrip()
+    if error:
+        return UpstreamError(message, error)
+    kind, code = _REFUSALS[failure.kind]
+    return kind(message, code)
+
+
+def _scrubbed(target: Target, value: Any, depth: int = 64) -> Any:
+    if isinstance(value, str):
+        return target.scrub(value)
+    if isinstance(value, list):
+        return [_scrubbed(target, item, depth - 1) for item in value if depth]
+    if isinstance(value, dict):
+        kept = ("type", "mimeType", "data", "blob") if "mimeType" in value else ("type",)
+        return {k: v if k in kept else _scrubbed(target, v, depth - 1) for k, v in value.items() if depth}
+    return value

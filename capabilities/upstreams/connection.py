@@ -1,211 +1,312 @@
-"""The SDK's client, behind blocking calls. Each connection has a thread and an event loop of its own.
-
-A process keeps one open for each upstream, which all of its callers share.
-"""
+"""One session with an upstream: its handshake, and the requests in it. An error or a timeout ends only its request."""
 
 import asyncio
-import atexit
-import logging
-import math
-import ssl
-import threading
-import time
-from collections.abc import Callable, Coroutine, Iterator
-from concurrent.futures import Future, wait
-from contextlib import contextmanager
+import itertools
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
-import anyio
-import httpx2
-import mcp_types
-from mcp import Client
-from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+import msgspec
 
-from capabilities.kernel.errors import ErrorCode, NotStarted, Refusal
-from capabilities.upstreams.target import Target
-from capabilities.upstreams.transports import GARBAGE, Fault, HttpTransport, StdioTransport
+from capabilities.kernel.documents import Json
+from capabilities.upstreams import jsonrpc
+from capabilities.upstreams.jsonrpc import (
+    MODERN,
+    PREFIX,
+    ErrorAnswer,
+    Fault,
+    Message,
+    NotReady,
+    Overdue,
+    Undelivered,
+    decode,
+)
+from capabilities.upstreams.target import CEILING_SECONDS, START_SECONDS, Target
+from capabilities.upstreams.transports.events import EventParser
+from capabilities.upstreams.transports.http import COURTESY_SECONDS, HttpTransport
+from capabilities.upstreams.transports.stdio import EXITED, StdioTransport
 from samovar import __version__
-from samovar.core.errors import SamovarError
 
-T = TypeVar("T")
+LEGACY = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+#: Some older commands give no answer at all to a request that they do not know.
+PROBE_SECONDS = 5
+MAX_PAGES = 1000
+MAX_ITEMS = 1000
+MAX_LIST_BYTES = 16 * 2**20
+#: An upstream's own requests, of which no more are answered at once.
+MAX_QUESTIONS = 32
 
-MAX_ERROR_LENGTH = 4000
-#: A call gives up sooner, but a server that is slow to start may go on starting for the next.
-OPEN_SECONDS = 120
-
-# The SDK's complaints quote the messages that they are about.
-for _name in ("mcp", "client"):
-    logging.getLogger(_name).setLevel(logging.CRITICAL)
+_US = {"name": "samovar", "version": __version__}
+_ELICITATION: Json = {"elicitation": {"form": {}, "url": {}}}
 
 
-class SessionLost(NotStarted):
-    """The upstream has restarted, and did not take the request."""
+@dataclass(frozen=True, slots=True)
+class Listener:
+    """Whoever waits for a request."""
+
+    caller: str = ""
+    on_progress: Callable[[Json], None] | None = None
+    on_elicitation: Callable[[Json], Awaitable[Json]] | None = None
+
+
+class _Pending:
+    """A request that waits for its answer, until a deadline that progress moves."""
+
+    def __init__(self, listener: Listener, seconds: float) -> None:
+        self.listener, self._seconds, self._loop = listener, seconds, asyncio.get_running_loop()
+        self.answer: asyncio.Future[Message | Fault] = self._loop.create_future()
+        self.questions = 0
+        self._ceiling = self._loop.time() + CEILING_SECONDS
+        self.extend()
+        self.timer = self._loop.call_at(self._deadline, self._check)
+
+    def extend(self) -> None:
+        self._deadline = min(self._loop.time() + self._seconds, self._ceiling)
+
+    def settle(self, outcome: Message | Fault) -> None:
+        if not self.answer.done():
+            self.answer.set_result(outcome)
+
+    def _check(self) -> None:
+        if self.questions:  # A person's time is not the upstream's.
+            self.extend()
+        if self._deadline > self._loop.time():
+            self.timer = self._loop.call_at(self._deadline, self._check)
+        elif self._deadline == self._ceiling:
+            self.settle(Overdue(f"did not finish within the limit of {CEILING_SECONDS} s"))
+        else:
+            self.settle(Overdue(f"did not answer within {self._seconds:g} s"))
 
 
 class Connection:
-    def __init__(self, target: Target, **client_options: Any) -> None:
+    def __init__(self, target: Target, on_list_change: Callable[[], None] | None = None) -> None:
+        #: With the newest credentials that a request brought.
         self.target = target
-        self._suspect = False
-        self._transport = StdioTransport(target) if target.command else HttpTransport(target)
-        self._opened: Future[Client] = Future()
-        self._closing = asyncio.Event()
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._run, args=[client_options], name="upstream", daemon=True)
-        self._thread.start()
+        #: What the upstream said of itself in the handshake.
+        self.greeting: Json = {}
+        #: Why it is of no more use, once it is not.
+        self.ending = ""
+        self._modern = False
+        self._on_list_change = on_list_change
+        self._ids = itertools.count(1)
+        self._pending: dict[Any, _Pending] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._questions: set[asyncio.Task[None]] = set()
+        self._transport = self._new_transport()
 
     @property
-    def sound(self) -> bool:
-        return not self._suspect and not (self.target.command and self._transport.fault)
+    def has_state(self) -> bool:
+        return isinstance(self._transport, StdioTransport) or bool(self._transport.session_id)
 
     @property
     def last_words(self) -> str:
-        """The last line of a command's stderr. It is for the admin, not for callers."""
-        return self._transport.last_words if isinstance(self._transport, StdioTransport) else ""
+        return self._transport.last_words
 
-    def request(self, operation: Callable[[Client], Coroutine[Any, Any, T]], deadline: float) -> T:
-        """Raises only ``Refusal``: ``NotStarted`` if it is certain that the upstream did nothing."""
-        too_late = self._say(f"did not answer within {self.target.timeout} s")
-        if not wait([self._opened], deadline - time.monotonic()).done:
-            raise NotStarted(too_late, ErrorCode.TIMEOUT)
-        if failure := self._opened.exception():
-            raise NotStarted(self._say(self._describe(failure)))
-        answer = asyncio.run_coroutine_threadsafe(operation(self._opened.result()), self._loop)
-        if not wait([answer], deadline - time.monotonic()).done:
-            answer.cancel()
-            self._suspect = True
-            raise Refusal(too_late, ErrorCode.TIMEOUT)
+    async def open(self) -> None:
+        seconds = START_SECONDS if self.target.command else self.target.timeout
         try:
-            return answer.result()
-        except Exception as error:
-            raise self._refusal(error) from None
+            async with asyncio.timeout(seconds):
+                await self._transport.open()
+                await self._shake_hands()
+        except TimeoutError:
+            raise NotReady(f"did not {'start' if self.target.command else 'answer'} within {seconds} s") from None
+        if isinstance(self._transport, HttpTransport) and not self.has_state and not self.target.shared:
+            self._transport.refuse_cookies()
+        if self._on_list_change:
+            self._start(self._listen())
 
-    def close(self) -> None:
-        self._loop.call_soon_threadsafe(self._closing.set)
-
-    def wait_closed(self) -> None:
-        self._thread.join(15)
-
-    def _run(self, client_options: dict[str, Any]) -> None:
-        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            runner.run(self._live(client_options))
-
-    async def _live(self, client_options: dict[str, Any]) -> None:
-        # The loop outlives a broken session, so that no request is ever handed to a loop that has gone.
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._hold, client_options)
-            await self._closing.wait()
-            tasks.cancel_scope.cancel()
-
-    async def _hold(self, client_options: dict[str, Any]) -> None:
-        us = mcp_types.Implementation(name="samovar", version=__version__)
-        # The kernel checks results itself, against the schema that an admin accepted.
-        options = {"client_info": us, "cache": None, "validate_tool_results": False, **client_options}
+    async def request(self, method: str, params: Json, target: Target, listener: Listener = Listener()) -> msgspec.Raw:
+        self.target = target
         try:
-            with anyio.fail_after(OPEN_SECONDS) as opening:
-                async with Client(self._transport.open(), **options) as client:
-                    opening.deadline = math.inf
-                    self._opened.set_result(client)
-                    await anyio.sleep_forever()
-        except Exception as error:
-            self._suspect = True
-            if not self._opened.done():
-                self._opened.set_exception(error)
+            return await self._request(method, params, target.timeout, listener)
+        except ErrorAnswer as answer:
+            mismatch = self._modern and method == "tools/call" and answer.error["code"] == jsonrpc.HEADER_MISMATCH
+            if not (mismatch and isinstance(self._transport, HttpTransport)):
+                raise
+        # The tool wants arguments repeated in headers, and did not run. Its schema says which.
+        tools = await self.read_list("tools/list", "tools")
+        self._transport.schemas = {str(tool.get("name")): tool.get("inputSchema", {}) for tool in tools}
+        return await self._request(method, params, target.timeout, listener)
 
-    def _refusal(self, error: Exception) -> Refusal:
-        if type(error) is not MCPError or error.code not in (mcp_types.INVALID_PARAMS, mcp_types.INTERNAL_ERROR):
-            self._suspect = True
-        message = self._say(self._describe(error))
-        if isinstance(error, SessionNotFoundError):
-            return SessionLost(message)
-        # The SDK gives the same cause when it cannot resume the answer to a call that was delivered.
-        post_failed = isinstance(error, MCPError) and error.message.startswith("HTTP request failed")
-        if post_failed and isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
-            return NotStarted(message)
-        return Refusal(message, ErrorCode.EXECUTION_FAILED)
+    async def read_list(self, method: str, key: str) -> list[Json]:
+        items: list[Json] = []
+        params, size, noun = {}, 0, key.replace("T", " t")
+        for _ in range(MAX_PAGES):
+            raw = await self._request(method, params, self.target.timeout)
+            page = decode(raw, Json)
+            if not isinstance(page.get(key), list) or not all(isinstance(item, dict) for item in page[key]):
+                raise Fault(jsonrpc.GARBAGE)
+            items += page[key]
+            if len(items) > MAX_ITEMS or (size := size + len(raw)) > MAX_LIST_BYTES:
+                raise Fault(f"lists more than the limit of {MAX_ITEMS} {noun} or {MAX_LIST_BYTES // 2**20} MiB")
+            if not page.get("nextCursor"):
+                return items
+            params = {"cursor": page["nextCursor"]}
+        raise Fault(f"lists its {noun} on more than the limit of {MAX_PAGES} pages")
 
-    def _describe(self, error: BaseException) -> str:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        causes = [error]
-        while len(causes) < 10 and (cause := causes[-1].__cause__ or causes[-1].__context__):
-            causes.append(cause)
-        for cause in causes:
-            if isinstance(cause, Fault):
-                return str(cause)
-            if isinstance(cause, ssl.SSLCertVerificationError):
-                return "has a certificate that is not trusted (see SAMOVAR_CA_BUNDLE)"
-        if any(isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout) for cause in causes):
-            return "cannot be reached"
-        if self._transport.fault:
-            return self._transport.fault
-        if isinstance(error, ConnectionClosedError | TimeoutError):
-            return "broke off without an answer"
-        if isinstance(error, MCPError) and error.code not in (mcp_types.PARSE_ERROR, mcp_types.INVALID_REQUEST):
-            return f"refused the request: {self.target.scrub(error.message[:MAX_ERROR_LENGTH]).rstrip('.')}"
-        return GARBAGE
+    def end(self, cause: str) -> None:
+        self.ending = self.ending or cause
+        for pending in self._pending.values():
+            pending.settle(Fault(self.ending))
 
-    def _say(self, predicate: str) -> str:
-        return f"The upstream {self.target.name} {predicate}."
+    async def close(self) -> None:
+        self.end("had its session closed during the call")
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._transport.close(self.target)
 
+    def _new_transport(self) -> StdioTransport | HttpTransport:
+        if self.target.command:
+            return StdioTransport(self.target, self._receive, self.end)
+        return HttpTransport(self.target, self._receive)
 
-IDLE_SECONDS = 600
+    async def _shake_hands(self) -> None:
+        """Whatever is no clear sign of the modern revision is taken for a legacy one."""
+        try:
+            if await self._discover(PROBE_SECONDS if self.target.command else CEILING_SECONDS):
+                return
+        except Undelivered:
+            raise
+        except Fault:
+            if self.ending == EXITED:  # Some older commands exit when the first request is not `initialize`.
+                await self._transport.close(self.target)
+                self._transport, self.ending = self._new_transport(), ""
+                await self._transport.open()
+        try:
+            await self._initialize()
+        except ErrorAnswer as answer:
+            # A modern command that was slow to start has taken the probe after all.
+            if answer.error["code"] != jsonrpc.UNSUPPORTED_VERSION or not await self._discover(CEILING_SECONDS):
+                raise
 
+    async def _discover(self, seconds: float) -> bool:
+        self._agree_on(MODERN)
+        self.greeting = decode(await self._request("server/discover", {}, seconds), Json)
+        return isinstance(versions := self.greeting.get("supportedVersions"), list) and MODERN in versions
 
-@dataclass(eq=False)
-class _PoolEntry:
-    connection: Connection
-    users: int = 0
-    used_at: float = 0
+    async def _initialize(self) -> None:
+        self._agree_on("")
+        params = {"protocolVersion": LEGACY[0], "capabilities": _ELICITATION, "clientInfo": _US}
+        self.greeting = decode(await self._request("initialize", params, CEILING_SECONDS), Json)
+        if self.greeting.get("protocolVersion") not in LEGACY:
+            raise Fault("speaks no revision of MCP that Samovar knows")
+        self._agree_on(self.greeting["protocolVersion"])
+        await self._transport.send(jsonrpc.request("notifications/initialized", {}), self.target)
 
+    def _agree_on(self, version: str) -> None:
+        self._modern = version == MODERN
+        if isinstance(self._transport, HttpTransport):
+            self._transport.version = version
 
-_lock = threading.Lock()
-_current: dict[int, _PoolEntry] = {}
+    def offers(self, kind: str) -> Json | None:
+        """The upstream's capability of that name, such as ``prompts``."""
+        capabilities = self.greeting.get("capabilities")
+        return found if isinstance(capabilities, dict) and isinstance(found := capabilities.get(kind), dict) else None
 
+    async def _listen(self) -> None:
+        if self._modern:
+            kinds = [kind for kind in ("tools", "prompts", "resources") if (self.offers(kind) or {}).get("listChanged")]
+            wanted = {"notifications": {f"{kind}ListChanged": True for kind in kinds}}
+            while kinds and not self.ending:
+                try:
+                    await self._request("subscriptions/listen", wanted, CEILING_SECONDS)
+                except ErrorAnswer:
+                    return
+                except Fault:
+                    pass
+                await asyncio.sleep(PROBE_SECONDS)
+        elif isinstance(self._transport, HttpTransport) and self.has_state:
+            events = EventParser()
+            while await self._transport.listen(self.target, events):
+                await asyncio.sleep(events.retry_seconds)
 
-@contextmanager
-def connection_to(target: Target) -> Iterator[Connection]:
-    """One that has failed, or whose upstream has changed, is replaced. It closes once its last call has ended."""
-    try:
-        target.check_allowed()
-    except SamovarError:
-        raise NotStarted(f"The operator does not allow the address of the upstream {target.name}.") from None
-    with _lock:
-        _start_reaper()
-        shared = _current.get(target.upstream_id)
-        if shared is None or not shared.connection.sound or shared.connection.target != target:
-            if shared and not shared.users:
-                shared.connection.close()
-            shared = _current[target.upstream_id] = _PoolEntry(Connection(target))
-        shared.users += 1
-    try:
-        yield shared.connection
-    finally:
-        with _lock:
-            shared.users, shared.used_at = shared.users - 1, time.monotonic()
-            if _current.get(target.upstream_id) is shared and not shared.connection.sound:
-                del _current[target.upstream_id]
-            if _current.get(target.upstream_id) is not shared and not shared.users:
-                shared.connection.close()
+    async def _request(self, method: str, params: Json, seconds: float, listener: Listener = Listener()) -> msgspec.Raw:
+        if self.ending:
+            raise Undelivered(self.ending)
+        request_id, target = next(self._ids), self.target
+        message = jsonrpc.request(method, self._with_meta(params, request_id, listener), request_id)
+        pending = self._pending[request_id] = _Pending(listener, seconds)
+        delivery = self._start(self._deliver(message, target, pending))
+        outcome = None
+        try:
+            outcome = await pending.answer
+        finally:
+            del self._pending[request_id]
+            pending.timer.cancel()
+            if outcome is None or isinstance(outcome, Overdue):
+                delivery.cancel()
+                # Over modern HTTP, closing the request's stream is what cancels it.
+                if self.greeting and method != "initialize" and (target.command or not self._modern):
+                    self._start(self._tell(jsonrpc.request("notifications/cancelled", {"requestId": request_id})))
+        if isinstance(outcome, Fault):
+            raise outcome
+        if outcome.error:
+            raise ErrorAnswer(msgspec.to_builtins(outcome.error))
+        return outcome.result
 
+    def _with_meta(self, params: Json, request_id: int, listener: Listener) -> Json:
+        given = params.get("_meta") or {}
+        meta = {key: value for key, value in given.items() if not key.startswith(PREFIX)}
+        if listener.caller:
+            meta["progressToken"] = request_id
+        if self._modern:
+            able = given.get(f"{PREFIX}clientCapabilities", _ELICITATION if listener.on_elicitation else {})
+            ours = {"protocolVersion": MODERN, "clientInfo": _US, "clientCapabilities": able}
+            meta |= {PREFIX + key: value for key, value in ours.items()}
+        return {**params, "_meta": meta} if meta else params
 
-def close_idle(seconds: float = 0) -> None:
-    with _lock:
-        idle = [key for key, it in _current.items() if not it.users and it.used_at <= time.monotonic() - seconds]
-        connections = [_current.pop(key).connection for key in idle]
-    for connection in connections:
-        connection.close()
-    for connection in connections:
-        connection.wait_closed()
+    async def _deliver(self, message: Json, target: Target, pending: _Pending) -> None:
+        try:
+            await self._transport.send(message, target)
+        except Fault as fault:
+            pending.settle(fault)
+        except Exception:  # Such as a header that HTTP cannot carry. Its text may quote a credential.
+            pending.settle(Fault(jsonrpc.GARBAGE))
 
+    async def _tell(self, message: Json) -> None:
+        with suppress(Fault, TimeoutError):
+            async with asyncio.timeout(self.target.timeout + COURTESY_SECONDS):
+                await self._transport.send(message, self.target)
 
-@cache
-def _start_reaper() -> None:
-    def reap() -> None:
-        while True:
-            time.sleep(60)
-            close_idle(IDLE_SECONDS)
+    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+        return task
 
-    atexit.register(close_idle)
-    threading.Thread(target=reap, name="upstream-reaper", daemon=True).start()
+    def _receive(self, message: Message, during: int | None) -> None:
+        params = message.params or {}
+        if not message.method:
+            if pending := self._pending.get(message.id):
+                pending.settle(message if message.error or message.result else Fault(jsonrpc.GARBAGE))
+        elif message.id is not None:
+            if len(self._questions) < MAX_QUESTIONS:
+                self._questions.add(task := self._start(self._answer(message, self._asked(during))))
+                task.add_done_callback(self._questions.discard)
+        elif message.method == "notifications/progress":
+            token = params.pop("progressToken", None)
+            if isinstance(token, int) and (pending := self._pending.get(token)):
+                pending.extend()
+                if pending.listener.on_progress:
+                    pending.listener.on_progress(params)
+        elif message.method.endswith("/list_changed") and self._on_list_change:
+            self._on_list_change()
+
+    def _asked(self, during: int | None) -> _Pending | None:
+        """The request that a question is about. In a shared session, one that could be for two callers goes to none."""
+        if during is not None:
+            return self._pending.get(during)
+        waiting = [each for each in self._pending.values() if each.listener.caller]
+        return waiting[-1] if len({each.listener.caller for each in waiting}) == 1 else None
+
+    async def _answer(self, question: Message, pending: _Pending | None) -> None:
+        reply: Json = {"error": {"code": jsonrpc.METHOD_NOT_FOUND, "message": "The client cannot answer this."}}
+        if question.method == "ping":
+            reply = {"result": {}}
+        elif question.method == "elicitation/create" and pending and pending.listener.on_elicitation:
+            pending.questions += 1
+            reply = {"result": await pending.listener.on_elicitation(question.params or {})}
+            pending.questions -= 1
+            pending.extend()
+        await self._tell({"jsonrpc": "2.0", "id": question.id, **reply})

@@ -9,8 +9,15 @@ from django.conf import settings
 from django.utils.translation import gettext as _
 
 from capabilities.models import Upstream
+from capabilities.upstreams.redaction import credentials_in
 from samovar.core.errors import Forbidden, SamovarError
-from samovar.core.masking import MASK, mask
+from samovar.core.masking import mask_keys
+
+#: Starting a command may take this long, as with a first download by `npx`. A call's own time begins after it.
+START_SECONDS = 180
+#: Progress, or a question to a person, extends a call's deadline up to this.
+CEILING_SECONDS = 1800
+LONGEST_CALL_SECONDS = START_SECONDS + CEILING_SECONDS + 30
 
 # So plain that no two parsers can disagree on the host.
 _URL = re.compile(r"https?://([a-z0-9_.-]+|\[[0-9a-f:.]+\])(:[0-9]{1,5})?([/?][!-\[\]-~]*)?", re.IGNORECASE | re.ASCII)
@@ -22,7 +29,7 @@ _OUR_HEADERS = {"host", "content-length", "transfer-encoding", "connection", "up
 
 @dataclass(frozen=True)
 class Target:
-    """All that a connection needs. Two equal targets may share one."""
+    """All that a connection needs."""
 
     upstream_id: int
     name: str
@@ -64,14 +71,13 @@ class Target:
 
     def scrub(self, text: str) -> str:
         """An upstream's complaint, without the credentials that it may quote."""
-        parts, arguments = urlsplit(self.url), self.command[1:]
-        candidates = [word for _name, value in self.secrets for word in value.split()]
-        candidates += [pair.partition("=")[2] for pair in (*parts.query.split("&"), *arguments)]
-        candidates += [*parts.path.split("/"), *arguments]
-        for secret in sorted(candidates, key=len, reverse=True):
-            if len(secret) >= 8:
-                text = text.replace(secret, MASK)
-        return mask(text)
+        return mask_keys(text, credentials_in(self.url, self.command, self.secrets))
+
+    def continues_as(self, other: "Target") -> bool:
+        """Whether a session that was opened for this one may go on for the other."""
+        renewable = self.url and self.account
+        same_place = (self.url, self.command, self.folder) == (other.url, other.command, other.folder)
+        return same_place and self.shared == other.shared and bool(renewable or self.secrets == other.secrets)
 
 
 def check_url(url: str) -> None:

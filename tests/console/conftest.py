@@ -2,7 +2,7 @@ import pytest
 
 from capabilities.limits import rate
 from capabilities.tests.scripted import ScriptedUpstream
-from capabilities.upstreams import connection
+from capabilities.upstreams.sessions import link
 from memory_search.indexing import files
 from samovar.core.models import User
 from tests.console.world import World
@@ -12,7 +12,7 @@ from tests.console.world import World
 def server():
     scripted = ScriptedUpstream()
     yield scripted
-    connection.close_idle()
+    link.end()
     scripted.close()
 
 

@@ -1,4 +1,4 @@
-"""One process of the server: ``web HOST PORT WORKERS``, ``worker QUEUE [local]`` or ``beat``.
+"""One process of the server: ``web HOST PORT WORKERS``, ``worker QUEUE [local]``, ``beat`` or an app's service.
 
 Run as a module, it is that process alone, until its standard input closes.
 """
@@ -17,6 +17,7 @@ import django
 from celery import signals
 from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 from django.conf import settings
+from django.utils.module_loading import import_string
 from setproctitle import setproctitle
 
 from samovar.celery import app, send, sweeps
@@ -30,6 +31,8 @@ def preload() -> None:
     app.loader.import_default_modules()
     for module in ("samovar.serve.gateway", "celery.apps.worker"):
         import_module(module)
+    for service in settings.SERVICES.values():
+        import_string(service)
 
 
 def run(arguments: list[str], lifeline: int) -> None:
@@ -44,6 +47,7 @@ def run(arguments: list[str], lifeline: int) -> None:
     warnings.simplefilter("ignore", CPendingDeprecationWarning)  # about late acknowledgement, which no task uses
     threading.Thread(target=_end_with_supervisor, args=[lifeline], daemon=True).start()
     roles: dict[str, Callable[..., None]] = {"web": web, "worker": worker, "beat": beat}
+    roles |= {name: import_string(path) for name, path in settings.SERVICES.items()}
     roles[arguments[0]](*arguments[1:])
 
 

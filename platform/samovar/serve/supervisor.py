@@ -29,6 +29,7 @@ logger = logging.getLogger("samovar.serve")
 
 LONGEST_PAUSE = 30.0
 STEADY_AFTER = 30.0
+SERVICE_STOP_SECONDS = 5.0
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
@@ -101,6 +102,7 @@ class Child:
 
 def supervise(roles: list[list[str]], deadline: float) -> None:
     """``deadline`` is how many seconds the children get to stop."""
+    settings.SERVING = True
     child.preload()
     connections.close_all()
     gc.freeze()  # or each child's collector would write to every shared page
@@ -119,6 +121,13 @@ def supervise(roles: list[list[str]], deadline: float) -> None:
             each.tend()
         time.sleep(0.2)
 
+    # The services go last, since the work that the others finish may need them.
+    services = [each for each in children if each.arguments[0] in settings.SERVICES]
+    _stop([each for each in children if each not in services], deadline, stop_requests)
+    _stop(services, SERVICE_STOP_SECONDS, stop_requests)
+
+
+def _stop(children: list[Child], deadline: float, stop_requests: list[int]) -> None:
     for each in children:
         if each.process is not None:
             each.process.terminate()

@@ -55,6 +55,16 @@ CALL_AUDIT_DAYS = env.number(
     minimum=1,
 )
 APPROVAL_HOURS = env.number("SAMOVAR_APPROVAL_HOURS", 24, "How long a call waits for approval.", minimum=1)
+UPSTREAM_SESSIONS = env.number(
+    "SAMOVAR_UPSTREAM_SESSIONS", 100, "Sessions with one upstream on one machine. The idlest makes room.", minimum=1
+)
+UPSTREAM_IDLE_MINUTES = env.number(
+    "SAMOVAR_UPSTREAM_IDLE_MINUTES", 30, "How long a session with an upstream is kept without a call.", minimum=1
+)
+#: Processes that `serve` runs beside its web server or its workers, each with the function that is its life.
+SERVICES = {"upstreams": "capabilities.upstreams.sessions.server.main"}
+#: True in the processes of `serve`.
+SERVING = False
 UPSTREAM_ALLOWED_HOSTS: list[str] = env.read(
     "SAMOVAR_UPSTREAM_ALLOWED_HOSTS",
     [],

@@ -59,6 +59,8 @@ class Command(SamovarCommand):
                 self.announce(f"The workers of host {settings.HOST_ID} are starting.")
         elif "web" in roles:
             children.append(["worker", "jobs", "local"])  # for this machine's search index and log folders
+        if children:
+            children += [[service] for service in settings.SERVICES]
         if "beat" in roles:
             children.append(["beat"])
         supervise(children, settings.DRAIN_SECONDS + STOP_MARGIN_SECONDS)
