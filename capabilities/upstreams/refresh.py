@@ -22,12 +22,12 @@ GONE = "the upstream no longer offers it"
 
 def refresh(upstream: Upstream) -> Upstream:
     """A failure is kept in ``upstream.error``, and leaves the tools as they were."""
-    from capabilities.upstreams.client import read_tools  # Deferred: the MCP SDK is heavy.
+    from capabilities.upstreams.client import read_catalogue
 
     target = Target.of(upstream)
     try:
         with translation.override(None):  # The error, and each tool's problem, are stored for all to read.
-            offers = _offers(target, read_tools(target))
+            offers = _offers(target, read_catalogue(target).tools)
     except (Refusal, SamovarError) as failure:
         upstream.error = printable(str(failure))
         Upstream.objects.filter(pk=upstream.pk).update(error=upstream.error)

@@ -13,7 +13,7 @@ from django.db import connection
 from capabilities.kernel import documents, names
 from capabilities.kernel.definitions import Behavior, Call, Content, Definition, Risk
 from capabilities.kernel.documents import Json
-from capabilities.kernel.errors import DefinitionError
+from capabilities.kernel.errors import DefinitionError, ErrorCode, Refusal
 from capabilities.kernel.schemas import Schema, walk
 from capabilities.models import UpstreamTool
 from capabilities.upstreams.target import Target
@@ -56,9 +56,16 @@ def define(target: Target, remote_name: str, document: str, risk: str) -> Defini
     hints = {key: said[key] for key, kind in _HINTS.items() if isinstance(said.get(key), kind)}
 
     def execute(call: Call, arguments: Json) -> Content:
-        from capabilities.upstreams.client import call_tool  # Deferred: the MCP SDK is heavy.
+        from capabilities.upstreams.client import SESSION_LOST, request
 
-        return call_tool(target, remote_name, arguments)
+        result = request(target, call.caller, "tools/call", {"name": remote_name, "arguments": arguments}, call.channel)
+        blocks, data = result.get("content", []), result.get("structuredContent")
+        if lost := result.get("_meta", {}).get(SESSION_LOST):
+            blocks = [*blocks, {"type": "text", "text": lost}]
+        if result.get("isError"):
+            text = "\n".join(block["text"] for block in blocks if block["type"] == "text")
+            raise Refusal(text or "The tool failed, and gave no reason.", ErrorCode.EXECUTION_FAILED)
+        return Content(blocks, data if isinstance(data, dict) else None)
 
     return Definition(
         code=code,
