@@ -1,6 +1,6 @@
 """The hub against FastMCP, under wrk: one web worker each, in turns, on loopback.
 
-    python -m benchmarks.hub [ping] [list] [proxy] [tuned] [--seconds 5] [--rounds 3]
+    python -m benchmarks.hub [ping] [list] [proxy] [tuned] [sessions] [--seconds 5] [--rounds 3]
 
 Samovar is a whole `serve`, with token look-up, rate limit and call log on. Every answer is checked. The processor
 time of an answer is given as well, because other work on the machine disturbs it less than it does the rate.
@@ -9,6 +9,7 @@ time of an answer is given as well, because other work on the machine disturbs i
 import argparse
 import json
 import re
+import shlex
 import socket
 import sqlite3
 import subprocess
@@ -23,10 +24,12 @@ import httpx2
 import psutil
 
 from benchmarks.hub_peers import TOKEN
+from capabilities.tests import notebook
 from tests.support.server import Installation
 from tests.support.waiting import free_port, until
 
 REVISIONS = ("2025-11-25", "2026-07-28")
+CALLERS = 100
 
 LUA = """
 wrk.method, wrk.body = "POST", [[%s]]
@@ -172,9 +175,36 @@ def measure(samovar, upstream, options):
     return calls
 
 
+def measure_sessions(samovar):
+    """What the hub's own processes grow by, with each command's guard but without the commands themselves."""
+
+    def megabytes():
+        own = [each for each in samovar.processes() if notebook.__file__ not in each.cmdline()]
+        return sum(each.memory_full_info().pss for each in own) / 10**6
+
+    def call(secret, name, **arguments):
+        body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
+        return rest.post("/mcp", json=body, headers={"Authorization": f"Bearer {secret}"}).json()["result"]
+
+    with samovar.client(samovar.token("operator", "operator")) as rest, notebook.over_http() as server:
+        asked = [{"name": f"caller-{number}", "scopes": ["capability:*"]} for number in range(CALLERS)]
+        secrets = [rest.post("/api/v1/tokens/", json=each).json()["secret"] for each in asked]
+        for name, address in {"url": [server.url], "command": ["--command", shlex.join(notebook.COMMAND)]}.items():
+            samovar.run("upstream", "add", name, *address)
+            samovar.run("upstream", "enable", name)
+            call(secrets[0], f"{name}.read")
+            before = megabytes()
+            for number, secret in enumerate(secrets):
+                call(secret, f"{name}.add", text=number)
+            for number, secret in enumerate(secrets):
+                if call(secret, f"{name}.read")["structuredContent"]["notes"] != [number]:
+                    sys.exit("A caller did not keep a session of its own.")
+            print(f"\nSessions of {CALLERS} callers with a {name}: {before:.0f} MB before, {megabytes():.0f} MB after.")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["ping", "list", "proxy", "tuned"])
+    parser.add_argument("parts", nargs="*", default=["ping", "list", "proxy", "tuned", "sessions"])
     parser.add_argument("--seconds", type=int, default=5)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
@@ -185,6 +215,8 @@ def main():
         print("| Answers a second (processor ms each) | Revision | Samovar | FastMCP | Ratio |\n|---|---|---|---|---|")
         try:
             calls = measure(samovar.start("--mcp"), url, options)
+            if "sessions" in options.parts:
+                measure_sessions(samovar)
         finally:
             samovar.stop()
         with closing(sqlite3.connect(samovar.home / "samovar.db")) as database:

@@ -58,9 +58,29 @@ class _Handler(BaseHTTPRequestHandler):
         return self.reply(b"", 400 if "id" in message else 202)
 
     def do_GET(self):
+        if self.headers["Last-Event-ID"] != "7":
+            return self.reply(b"", 405)
+        answer = {"jsonrpc": "2.0", "id": self.server.upstream.unanswered, "result": {"content": []}}
+        return self.reply(f"data: {json.dumps(answer)}\n\n".encode(), headers={"Content-Type": "text/event-stream"})
+
+    def do_DELETE(self):
         self.reply(b"", 405)
 
-    do_DELETE = do_GET
+    def sessionless(self):
+        self.upstream.session = ""
+        self.result({"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}})
+
+    def set_cookie(self):
+        body = json.dumps({"jsonrpc": "2.0", "id": self.message["id"], "result": {"content": []}}).encode()
+        self.reply(body, headers={"Set-Cookie": "login=ann"})
+
+    def end_stream_early(self):
+        self.upstream.unanswered = self.message["id"]
+        self.reply(b"id: 7\r\nretry: 1\r\ndata:\r\n\r\n", headers={"Content-Type": "text/event-stream"})
+
+    def end_stream_and_die(self):
+        self.upstream.close()
+        self.end_stream_early()
 
     def hang(self):
         self.upstream.released.wait(280)

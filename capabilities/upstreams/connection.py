@@ -131,7 +131,8 @@ class Connection:
 
     async def read_list(self, method: str, key: str) -> list[Json]:
         items: list[Json] = []
-        params, size, noun = {}, 0, key.replace("T", " t")
+        params: Json = {}
+        size, noun = 0, key.replace("Templates", " templates")
         for _ in range(MAX_PAGES):
             raw = await self._request(method, params, self.target.timeout)
             page = decode(raw, Json)

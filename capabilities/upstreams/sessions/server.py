@@ -117,7 +117,8 @@ class _Exchange:
 
 def wake_refresh(upstream_id: int) -> None:
     try:
-        send(app.signature("capabilities.tasks.refresh_upstream"), (upstream_id,))
+        app.loader.import_default_modules()
+        send(app.tasks["capabilities.tasks.refresh_upstream"], (upstream_id,))
     finally:
         connection.close()
 

@@ -128,5 +128,6 @@ def _start_guard() -> subprocess.Popen[bytes]:
 
 def _family_of(pid: int) -> list[psutil.Process]:
     with suppress(psutil.Error):
-        return [process := psutil.Process(pid), *process.children(recursive=True)]
+        process = psutil.Process(pid)
+        return [process, *process.children(recursive=True)]
     return []

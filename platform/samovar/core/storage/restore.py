@@ -30,7 +30,17 @@ from samovar.home import write_private
 logger = logging.getLogger(__name__)
 
 #: What a home gets from commands that store nothing, and a Codex sign-in.
-_NOT_DATA = ("host-id", "secret.key", "local-url", "ca-bundle.pem", "*.lock", "broker/*", "memory/*", "codex/*")
+_NOT_DATA = (
+    "host-id",
+    "secret.key",
+    "local-url",
+    "ca-bundle.pem",
+    "*.lock",
+    "*.sock",
+    "broker/*",
+    "memory/*",
+    "codex/*",
+)
 
 
 def restore(path: Path, *, files_only: bool = False) -> Manifest:
