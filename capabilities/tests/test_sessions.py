@@ -9,6 +9,7 @@ import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from mcp.shared.inbound import mcp_param_headers, x_mcp_header_map
 
 from capabilities.kernel.definitions import Channel
 from capabilities.kernel.errors import NotStarted, Refusal, Rejected
@@ -18,6 +19,7 @@ from capabilities.upstreams import client, connection
 from capabilities.upstreams.sessions import server
 from capabilities.upstreams.target import Target
 from capabilities.upstreams.transports.events import EventParser
+from capabilities.upstreams.transports.headers import routing_headers
 from samovar.core.identity import Binding, caller_for_user
 from tests.support import upstreams
 from tests.support.server import is_alive
@@ -314,6 +316,44 @@ def test_only_a_call_that_was_never_delivered_may_be_repeated(behind_hub, ann):
             ask(ann.caller, "echo")
         raised.append(caught.type)
     assert raised == [Rejected, Refusal, NotStarted]
+
+
+def test_a_redirect_within_the_origin_is_followed_and_ends(behind_hub, ann):
+    upstream = behind_hub("s")
+    upstream.faults["tools/call"], upstream.elsewhere = "redirect", "/mcp/"
+    assert "redirected more than 5 times" in words(ann.call("s.echo"))
+
+
+def test_calls_go_through_the_proxy(scripted, command, ann, monkeypatch):
+    upstream, proxy = scripted(), scripted()
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", f"http://{proxy.host}")
+    command("upstream", "add", "s", upstream.url)
+    command("upstream", "enable", "s")
+    assert ann.outcome("s.echo") == "SUCCESS"
+    assert ([headers["Host"] for _, headers in proxy.received("tools/call")], upstream.requests) == (
+        [upstream.host],
+        [],
+    )
+
+
+def test_a_session_keeps_its_own_cookies(behind_hub, ann, bo):
+    upstream = behind_hub("s")
+    upstream.faults["tools/call"] = "set_cookie"
+    for who in (ann, bo, ann):
+        who.call("s.echo")
+    assert [headers["Cookie"] for _, headers in upstream.received("tools/call")] == [None, None, "login=ann"]
+
+
+def test_an_argument_is_repeated_in_a_header_where_the_tool_asks_for_that():
+    region = {"properties": {"region": {"x-mcp-header": "Region"}, "other": {}}}
+    params = {"name": "find", "arguments": {"region": "中国", "other": 1}}
+    assert routing_headers("tools/call", params, {"find": region}) == {
+        "Mcp-Method": "tools/call",
+        "Mcp-Name": "find",
+        **mcp_param_headers(x_mcp_header_map(region), params["arguments"]),
+    }
 
 
 @given(st.sampled_from([b"\n", b"\r", b"\r\n"]), st.integers(1, 40))

@@ -6,6 +6,7 @@ import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from http.cookiejar import DefaultCookiePolicy
+from urllib.request import getproxies
 
 import httpx2
 import msgspec
@@ -17,14 +18,13 @@ from capabilities.upstreams.target import Target
 from capabilities.upstreams.transports import Receiver
 from capabilities.upstreams.transports.events import EventParser
 from capabilities.upstreams.transports.headers import routing_headers
+from capabilities.upstreams.transports.pool import CONNECT_SECONDS, KEEP_SECONDS, Pool
 from samovar.core.outbound import tls_context
 
-CONNECT_SECONDS = 10
 MAX_REDIRECTS = 5
 #: How long an upstream may take over what no caller waits for: a goodbye, or the end of a stream that has answered.
 COURTESY_SECONDS = 2
 
-_TIMEOUT = {"timeout": httpx2.Timeout(None, connect=CONNECT_SECONDS).as_dict()}
 _HEADERS = {
     "accept": "application/json, text/event-stream",
     "accept-encoding": "identity",
@@ -33,6 +33,22 @@ _HEADERS = {
 _ABOUT_THE_REQUEST = (jsonrpc.METHOD_NOT_FOUND, jsonrpc.INVALID_PARAMS, jsonrpc.HEADER_MISMATCH)
 # Many servers answer 400, and not the 404 of the protocol, to a session that they do not know.
 _NO_SESSION = re.compile(rb"session|not initialized", re.IGNORECASE)
+
+
+class _Proxied(httpx2.AsyncBaseTransport):
+    """httpx2's own connections, which obey the proxy variables."""
+
+    def __init__(self) -> None:
+        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=KEEP_SECONDS)
+        self._client = httpx2.AsyncClient(verify=tls_context(), limits=limits)
+        self._client.cookies.jar.set_policy(DefaultCookiePolicy(allowed_domains=[]))
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        request.extensions["timeout"] = httpx2.Timeout(None, connect=CONNECT_SECONDS).as_dict()
+        return await self._client.send(request, stream=True)
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
 
 
 class HttpTransport:
@@ -44,17 +60,15 @@ class HttpTransport:
         self.version = ""
         self.schemas: dict[str, Json] = {}
         self._url, self._receive = httpx2.URL(target.url), receive
-        # Shorter than the five seconds after which many servers hang up, perhaps as a call is on its way.
-        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=4)
-        self._client = httpx2.AsyncClient(verify=tls_context(), limits=limits)
+        self._connections = _Proxied() if getproxies().keys() & {self._url.scheme, "all"} else Pool(tls_context())
+        self._cookies: httpx2.Cookies | None = httpx2.Cookies()
 
     async def open(self) -> None:
         """Connections are made as they are needed."""
 
     def refuse_cookies(self) -> None:
         """For a transport that callers share: a cookie that one was given must not go with another's call."""
-        self._client.cookies.clear()
-        self._client.cookies.jar.set_policy(DefaultCookiePolicy(allowed_domains=[]))
+        self._cookies = None
 
     async def send(self, message: Json, target: Target) -> None:
         """For a request, it returns once the answer has been received and its stream has ended."""
@@ -94,7 +108,7 @@ class HttpTransport:
             with suppress(Fault, httpx2.HTTPError, OSError):
                 async with asyncio.timeout(COURTESY_SECONDS), self._exchange("DELETE", self._headers(target)):
                     pass
-        await self._client.aclose()
+        await self._connections.aclose()
 
     def _headers(self, target: Target, events: EventParser | None = None) -> dict[str, str]:
         headers = {"user-agent": "samovar"} | {name.lower(): value for name, value in target.secrets} | _HEADERS
@@ -108,13 +122,15 @@ class HttpTransport:
 
     @asynccontextmanager
     async def _exchange(self, verb: str, headers: dict[str, str], body: bytes = b"") -> AsyncIterator[httpx2.Response]:
-        url, cookies = self._url, self._client.cookies or None
+        url = self._url
         for _ in range(MAX_REDIRECTS):
-            request = httpx2.Request(verb, url, headers=headers, content=body, cookies=cookies, extensions=_TIMEOUT)
-            response = await self._client.send(request, stream=True)
+            request = httpx2.Request(verb, url, headers=headers, content=body, cookies=self._cookies or None)
+            response = await self._connections.handle_async_request(request)
             try:
-                if response.next_request and _may_follow(request, response.next_request):
-                    url = response.next_request.url
+                if self._cookies is not None and "set-cookie" in response.headers:
+                    self._cookies.extract_cookies(response)
+                if moved := _moved_within_origin(request, response):
+                    url = moved
                     continue
                 if response.headers.get("content-encoding", "identity") != "identity":
                     raise Fault("sent a compressed answer, though asked not to")
@@ -177,9 +193,13 @@ def _is_stream(response: httpx2.Response) -> bool:
     return response.is_success and response.headers.get("content-type", "").lower().startswith("text/event-stream")
 
 
-def _may_follow(old: httpx2.Request, new: httpx2.Request) -> bool:
-    here, there = ((each.method, each.url.scheme, each.url.userinfo, each.url.netloc) for each in (old, new))
-    return here == there
+def _moved_within_origin(request: httpx2.Request, response: httpx2.Response) -> httpx2.URL | None:
+    if response.has_redirect_location and (response.status_code in (307, 308) or request.method == "GET"):
+        with suppress(httpx2.InvalidURL):
+            old, new = request.url, request.url.join(response.headers["location"])
+            if (new.scheme, new.userinfo, new.netloc) == (old.scheme, b"", old.netloc):
+                return new
+    return None
 
 
 async def _body(response: httpx2.Response) -> bytearray:
