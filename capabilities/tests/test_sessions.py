@@ -140,6 +140,18 @@ def test_a_crash_costs_only_its_caller_who_is_told_once(add, ann, bo):
     assert state(bo)["notes"] == ["bo"]
 
 
+def test_a_command_that_stays_silent_is_replaced(add, ann, monkeypatch):
+    add()
+    monkeypatch.setattr(connection, "SILENCE_SECONDS", 0)
+    frozen = psutil.Process(state(ann)["pid"])
+    frozen.suspend()
+    for _ in range(2):
+        with pytest.raises(Refusal, match="did not answer"):
+            ask(ann.caller, "read", changes={"timeout": 1})
+    assert "the upstream stopped answering" in words(ann.call("s.read"))
+    until(lambda: not is_alive(frozen), "the frozen process to end")
+
+
 def test_a_loss_is_told_even_with_an_error(add, ann, web):
     add("url")
     state(ann)

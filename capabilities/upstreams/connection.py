@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import time
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
@@ -31,6 +32,10 @@ from samovar import __version__
 LEGACY = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 #: Some older commands give no answer at all to a request that they do not know.
 PROBE_SECONDS = 5
+#: A command that has said nothing for this long after a timeout, not even to a ping, is ended at the next.
+SILENCE_SECONDS = 300
+#: The longest pause before a stream of notifications that keeps breaking is opened again.
+LONGEST_PAUSE = 30
 MAX_PAGES = 1000
 MAX_ITEMS = 1000
 MAX_LIST_BYTES = 16 * 2**20
@@ -88,6 +93,7 @@ class Connection:
         #: Why it is of no more use, once it is not.
         self.ending = ""
         self._modern = False
+        self._silent_since: float | None = None
         self._on_list_change = on_list_change
         self._ids = itertools.count(1)
         self._pending: dict[Any, _Pending] = {}
@@ -120,6 +126,10 @@ class Connection:
         self.target = target
         try:
             return await self._request(method, params, target.timeout, listener)
+        except Overdue:
+            if target.command:
+                self._check_pulse()
+            raise
         except ErrorAnswer as answer:
             mismatch = self._modern and method == "tools/call" and answer.error["code"] == jsonrpc.HEADER_MISMATCH
             if not (mismatch and isinstance(self._transport, HttpTransport)):
@@ -157,6 +167,13 @@ class Connection:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await self._transport.close(self.target)
+
+    def _check_pulse(self) -> None:
+        if self._silent_since is None:
+            self._silent_since = time.monotonic()
+            self._start(self._tell(jsonrpc.request("ping", {}, next(self._ids))))
+        elif time.monotonic() - self._silent_since >= SILENCE_SECONDS:
+            self.end("stopped answering")
 
     def _new_transport(self) -> StdioTransport | HttpTransport:
         if self.target.command:
@@ -219,9 +236,12 @@ class Connection:
                     pass
                 await asyncio.sleep(PROBE_SECONDS)
         elif isinstance(self._transport, HttpTransport) and self.has_state:
-            events = EventParser()
+            events, pause, opened_at = EventParser(), 0.0, time.monotonic()
             while await self._transport.listen(self.target, events):
-                await asyncio.sleep(events.retry_seconds)
+                steady = time.monotonic() - opened_at > LONGEST_PAUSE
+                pause = max(events.retry_seconds, 0 if steady else min(2 * pause, LONGEST_PAUSE))
+                await asyncio.sleep(pause)
+                opened_at = time.monotonic()
 
     async def _request(self, method: str, params: Json, seconds: float, listener: Listener = Listener()) -> msgspec.Raw:
         if self.ending:
@@ -277,7 +297,7 @@ class Connection:
         return task
 
     def _receive(self, message: Message, during: int | None) -> None:
-        params = message.params or {}
+        params, self._silent_since = message.params or {}, None
         if not message.method:
             if pending := self._pending.get(message.id):
                 pending.settle(message if message.error or message.result else Fault(jsonrpc.GARBAGE))
