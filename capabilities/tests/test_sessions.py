@@ -168,6 +168,14 @@ def test_a_call_on_another_machine_is_told(add, ann, settings):
     assert "another machine" in words(ann.call("s.read"))
 
 
+@pytest.mark.parametrize("verb", ["disable", "remove"])
+def test_sessions_end_with_their_upstream(add, ann, command, verb):
+    add()
+    process = psutil.Process(state(ann)["pid"])
+    command("upstream", verb, "s")
+    assert not is_alive(process)
+
+
 def test_the_idlest_session_makes_room(add, ann, bo, mcp, settings):
     add()
     settings.UPSTREAM_SESSIONS = 2

@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 
 from django.db import transaction
@@ -14,6 +15,7 @@ from capabilities.approvals.states import State, move
 from capabilities.kernel.definitions import Risk
 from capabilities.kernel.registry import registry
 from capabilities.models import AgentProfile, Approval, Grant, Upstream, UpstreamReview, UpstreamTool
+from capabilities.upstreams.client import end_sessions
 from capabilities.upstreams.refresh import refresh
 from capabilities.upstreams.target import Target, check_environment, check_headers, check_url
 from samovar.core import scopes
@@ -121,6 +123,7 @@ def enable(upstream: Upstream, *, by: Caller, shown: Mapping[int, str] | None = 
 def disable(upstream: Upstream, *, by: Caller) -> None:
     by.require(scopes.ADMIN)
     _switch(upstream, False, by)
+    transaction.on_commit(partial(end_sessions, upstream.pk))
 
 
 def _switch(upstream: Upstream, enabled: bool, by: Caller) -> None:
@@ -141,6 +144,7 @@ def remove(upstream: Upstream, *, by: Caller) -> None:
         if kept != profile.capabilities:
             profile.capabilities = kept
             profile.save(update_fields=["capabilities"])
+    transaction.on_commit(partial(end_sessions, upstream.pk))
     upstream.delete()
 
 
