@@ -28,6 +28,7 @@ MAX_REDIRECT_URIS = 20
 MAX_UNUSED = 1000
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 PREFIX = "smv_oauth_"
+SECRET_LENGTH = 37
 UNUSED_CLIENTS_KEPT_FOR = timedelta(days=30)
 
 
@@ -88,7 +89,7 @@ def _bad_redirect() -> SamovarError:
 
 def new_secret(request: Any = None) -> str:
     """As long as any other token, so that it is masked like one."""
-    return PREFIX + secrets.token_urlsafe(32)[:37]
+    return PREFIX + secrets.token_urlsafe(32)[:SECRET_LENGTH]
 
 
 def live_consents(client_id: str, user_id: int) -> QuerySet[Token]:

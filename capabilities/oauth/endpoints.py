@@ -10,12 +10,14 @@ from django.core.exceptions import SuspiciousOperation
 from django.db import transaction
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllowed, JsonResponse
 from django.urls import reverse
+from django.utils import timezone
 from django.utils.crypto import constant_time_compare
 from django.views.decorators.csrf import csrf_exempt
 from oauth2_provider.models import Application
 from oauth2_provider.oauth2_validators import OAuth2Validator
 from oauth2_provider.views import RevokeTokenView, TokenView
 
+from capabilities.oauth import renewals
 from capabilities.oauth.consents import audience, issuer, live_consents, register_client
 from samovar.core.errors import SamovarError, Unauthenticated
 from samovar.core.identity import caller_for_token_id, digest_of
@@ -176,13 +178,26 @@ class Validator(OAuth2Validator):
     def validate_refresh_token(self, secret: str, client: Application, request: Any, *args: Any, **kwargs: Any) -> bool:
         # Two renewals with one token take turns, so that the second is seen as a reuse.
         Application.objects.select_for_update(no_key=True).get(pk=client.pk)
-        if not super().validate_refresh_token(secret, client, request, *args, **kwargs):
+        request.repeated_pair = renewals.find_repeated(secret)
+        current = request.repeated_pair.refresh_token if request.repeated_pair else secret
+        if not super().validate_refresh_token(current, client, request, *args, **kwargs):
             return False
         consent = live_consents(client.client_id, request.user.pk).first()
         try:
             return consent is not None and bool(caller_for_token_id(consent.pk))
         except Unauthenticated:
             return False
+
+    def save_bearer_token(self, token: dict[str, Any], request: Any, *args: Any, **kwargs: Any) -> None:
+        """The client is sent ``token`` as this leaves it."""
+        if request.grant_type == "refresh_token":
+            if request.repeated_pair:
+                issued = request.refresh_token_instance.access_token
+                seconds = int((issued.expires - timezone.now()).total_seconds())
+                token.update(request.repeated_pair._asdict(), scope=issued.scope, expires_in=seconds)
+                return
+            token.update(renewals.pair_after(request.refresh_token)._asdict())
+        super().save_bearer_token(token, request, *args, **kwargs)
 
     def _check_secret(self, provided_secret: str, stored_secret: str) -> bool:
         """A client's secret is random, so a password hash would only let anybody spend our processor."""

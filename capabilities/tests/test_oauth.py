@@ -9,7 +9,7 @@ from django.test import Client
 from django.utils import timezone
 from oauth2_provider.models import AccessToken, Application, RefreshToken
 
-from capabilities.oauth import consents
+from capabilities.oauth import consents, renewals
 from capabilities.tests.conftest import Mcp
 from samovar.core import scopes
 from samovar.core.models import AuditEvent, Membership, Token, User
@@ -184,8 +184,28 @@ def test_an_expired_token_is_renewed_and_a_reused_renewal_ends_the_family(flow):
     AccessToken.objects.update(expires=timezone.now())
     assert not flow.works(first)
     assert flow.works(second := flow.renew(first))
+    RefreshToken.objects.exclude(revoked=None).update(revoked=timezone.now() - renewals.REUSE_WITHIN)
     assert flow.renew(first)["error"] == "invalid_grant"
-    assert not flow.works(second)
+    assert (flow.works(second), flow.renew(second)["error"]) == (False, "invalid_grant")
+
+
+def test_two_processes_that_renew_with_one_token_both_stay_signed_in(flow):
+    shared = flow.connect()
+    one, other = flow.renew(shared), flow.renew(shared)
+    assert flow.works(one) and other == one | {"expires_in": other["expires_in"]}
+    assert 0 < other["expires_in"] <= one["expires_in"]
+    newest = flow.renew(one)
+    assert flow.works(newest) and flow.renew(shared)["refresh_token"] == newest["refresh_token"]
+    stored = serializers.serialize("json", [*AccessToken.objects.all(), *RefreshToken.objects.all()])
+    assert newest["access_token"] not in stored and newest["refresh_token"] not in stored
+
+
+def test_a_repeated_renewal_serves_no_other_client_and_revives_nothing(flow):
+    first = flow.connect()
+    second = flow.renew(first)
+    assert Flow(flow.user).renew(first)["error"] == "invalid_grant"
+    flow.post("/oauth/revoke", token=second["refresh_token"])
+    assert [flow.renew(each)["error"] for each in (first, second)] == ["invalid_grant"] * 2
 
 
 def test_the_client_revokes(flow):
