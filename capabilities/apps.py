@@ -9,4 +9,6 @@ class CapabilitiesConfig(AppConfig):
     verbose_name = _("Capabilities")
 
     def ready(self) -> None:
+        from capabilities import signals  # noqa: F401
+
         registry.load(discover())

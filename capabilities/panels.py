@@ -29,6 +29,7 @@ from samovar.core.scopes import ADMIN, OPERATOR
 add_pages(
     Page(Section.TOOLS, _("Catalogue"), "handyman", "catalogue"),
     Page(Section.TOOLS, _("Tokens"), "key", "admin:core_token_changelist"),
+    Page(Section.TOOLS, _("Connections"), "link", "connections"),
     Page(Section.TOOLS, _("Approvals"), "approval", "admin:capabilities_approval_changelist"),
     Page(Section.TOOLS, _("Call log"), "receipt_long", "admin:capabilities_callrecord_changelist"),
     Page(Section.TOOLS, _("Upstreams"), "hub", "admin:capabilities_upstream_changelist", ADMIN),

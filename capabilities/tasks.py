@@ -4,6 +4,7 @@ from capabilities import calllog, verdicts
 from capabilities.limits import idempotency, rate
 from capabilities.models import Upstream
 from capabilities.oauth import consents
+from capabilities.upstreams import account_actions
 from capabilities.upstreams.refresh import refresh
 from samovar.celery import app, periodic, wake
 
@@ -30,6 +31,7 @@ def prune() -> None:
     calllog.prune()
     calllog.prune_audit()
     consents.prune()
+    account_actions.prune()
     verdicts.prune()
     idempotency.prune()
     rate.prune()

@@ -1,6 +1,7 @@
 from django.urls import include, path, re_path
 from rest_framework.routers import SimpleRouter
 
+from capabilities.admin import connections
 from capabilities.api import approvals, catalogue, grants, tokens, upstreams
 from capabilities.mcp.http import endpoint
 from capabilities.oauth import endpoints
@@ -28,4 +29,5 @@ urlpatterns = [
     path("oauth/token", endpoints.token, name="oauth-token"),
     path("oauth/revoke", endpoints.revocation, name="oauth-revocation"),
     path("oauth/register", endpoints.registration, name="oauth-registration"),
+    path("oauth/callback/<slug:tenant>/<path:rest>", connections.callback),
 ]

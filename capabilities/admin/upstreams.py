@@ -16,9 +16,10 @@ from capabilities.admin.base import HubAdmin
 from capabilities.kernel.definitions import Risk
 from capabilities.models import Upstream
 from capabilities.upstreams import actions
+from capabilities.upstreams.account_settings import AccountSettings
 from capabilities.upstreams.refresh import refresh
 from samovar.core import scopes
-from samovar.core.admin.pages import ConsoleForm, reporting_refusal
+from samovar.core.admin.pages import ConsoleForm, SecretField, reporting_refusal
 from samovar.core.identity import Caller
 
 TOOLS_ON_A_PAGE = 100
@@ -49,17 +50,41 @@ class UpstreamForm(ConsoleForm):
         required=False,
         widget=forms.Textarea({"rows": 3, "autocomplete": "off", "spellcheck": "false"}),
     )
+    personal_names = forms.CharField(
+        label=_("Ask each user for"),
+        help_text=_("Names of headers or variables, with spaces between them. Users give theirs under Connections."),
+        max_length=2000,
+        required=False,
+    )
+    oauth = Upstream._meta.get_field("oauth").formfield()
+    oauth_scopes = Upstream._meta.get_field("oauth_scopes").formfield(
+        help_text=_("Leave this empty to ask for those that the server suggests.")
+    )
+    client_id = Upstream._meta.get_field("client_id").formfield(
+        help_text=_("Only for a server that does not let clients register themselves.")
+    )
+    client_secret = SecretField(label=_("Client secret"))
     timeout = forms.IntegerField(label=_("Seconds for a call"), min_value=1, max_value=600)
     shared = Upstream._meta.get_field("shared").formfield()
 
     def __init__(self, request: HttpRequest, upstream: Upstream, by: Caller) -> None:
         # Credentials that were typed for one address must not go to another, set since.
         address = [upstream.url, upstream.command]
-        super().__init__(request, initial={"timeout": upstream.timeout, "shared": upstream.shared, "address": address})
+        shown = {name: getattr(upstream, name) for name in ("timeout", "shared", "oauth", "oauth_scopes", "client_id")}
+        names = " ".join(upstream.personal_names)
+        super().__init__(request, initial={**shown, "personal_names": names, "address": address})
         if upstream.pk:
             del self.fields["name"]
         if not by.has(scopes.OPERATOR):
             del self.fields["command"]
+
+    def clean_personal_names(self) -> list[str]:
+        return self.cleaned_data["personal_names"].replace(",", " ").split()
+
+    def clean(self) -> dict[str, Any]:
+        """What was left as the form showed it is not set anew, and so does not follow to a new address."""
+        untouched = AccountSettings.__optional_keys__ - set(self.changed_data)
+        return {name: value for name, value in self.cleaned_data.items() if name not in untouched}
 
     def clean_secrets(self) -> dict[str, str] | None:
         lines = [
@@ -123,7 +148,7 @@ class UpstreamAdmin(HubAdmin):
                 actions.prepare(changed, by=by, **given)
                 return self.to_detail(actions.save(changed, by=by))
         note = (
-            _("What you leave empty stays as it is. A new address needs its credentials anew.") if upstream.pk else ""
+            _("An address or a secret that you leave empty stays as it is. A new address needs its credentials anew.") if upstream.pk else ""
         )
         return self.page(
             request, "console/form.html", upstream, form=form, note=note, submit=_("Save and read its tools")

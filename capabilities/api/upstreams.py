@@ -24,6 +24,12 @@ class UpstreamSerializer(CamelCaseModel):
         required=False,
         help_text="Headers for a URL, or variables for a command. They are dropped when the address changes.",
     )
+    personal_names = serializers.ListField(
+        child=serializers.CharField(max_length=200),
+        required=False,
+        help_text="The headers or variables that each user gives on the Connections page.",
+    )
+    client_secret = serializers.CharField(write_only=True, required=False, max_length=4096)
     credential_names = serializers.SerializerMethodField()
 
     class Meta:
@@ -36,6 +42,11 @@ class UpstreamSerializer(CamelCaseModel):
             "command",
             "credentials",
             "credential_names",
+            "personal_names",
+            "oauth",
+            "oauth_scopes",
+            "client_id",
+            "client_secret",
             "timeout",
             "shared",
             "folder",

@@ -1,3 +1,4 @@
+from capabilities.models.accounts import UpstreamAccount, UpstreamSignIn
 from capabilities.models.approvals import Approval
 from capabilities.models.calls import CallRecord, CallTotal, IdempotentCall, RateWindow
 from capabilities.models.profiles import AgentProfile, Grant, Group

@@ -41,6 +41,17 @@ class Upstream(models.Model):
         default=False,
         help_text=_("Then each caller can see what another left there, such as a login or an open page."),
     )
+    #: The headers or variables that each user gives for themselves.
+    personal_names = models.JSONField(default=list, blank=True)
+    oauth = models.BooleanField(_("each user signs in by OAuth"), default=False)
+    oauth_scopes = models.CharField(_("OAuth scopes"), max_length=1000, blank=True)
+    #: Empty when Samovar registers itself.
+    client_id = models.CharField(_("client id"), max_length=500, blank=True)
+    client_secret = EncryptedTextField(_("client secret"), blank=True)
+    #: The authorization server that the client first met. Its secret goes to no other.
+    issuer = models.TextField(blank=True, editable=False)
+    #: Empty unless each user has an account. It changes with the address and with what is asked, which ends them all.
+    account_key = models.CharField(max_length=32, blank=True, editable=False)
     timeout = models.PositiveIntegerField(
         _("seconds for a call"), default=30, validators=[MinValueValidator(1), MaxValueValidator(600)]
     )
@@ -68,6 +79,11 @@ class Upstream(models.Model):
         parts = urlsplit(self.url)
         path = parts.path if parts.path in ("", "/", "/mcp", "/mcp/") else "/…"
         return mask(f"{parts.scheme}://{parts.netloc}{path}") + (" …" if "?" in self.url else "")
+
+    @property
+    def callback_path(self) -> str:
+        """Made of names, so that a client can be registered before the upstream is added."""
+        return f"/oauth/callback/{self.tenant.slug}/{self.name}"
 
     @property
     def secrets(self) -> dict[str, str]:

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
+from typing import Unpack
 
 from django.db import transaction
 from django.db.models import F
@@ -15,6 +16,7 @@ from capabilities.approvals.states import State, move
 from capabilities.kernel.definitions import Risk
 from capabilities.kernel.registry import registry
 from capabilities.models import AgentProfile, Approval, Grant, Upstream, UpstreamReview, UpstreamTool
+from capabilities.upstreams import account_settings
 from capabilities.upstreams.client import end_sessions
 from capabilities.upstreams.refresh import refresh
 from capabilities.upstreams.target import Target, check_environment, check_headers, check_url
@@ -51,6 +53,7 @@ def prepare(
     timeout: int | None = None,
     shared: bool | None = None,
     folder: str | None = None,
+    **accounts: Unpack[account_settings.AccountSettings],
 ) -> None:
     """Check and apply what is given, without saving. Credentials never follow an upstream to a new address."""
     by.require(scopes.ADMIN)
@@ -58,12 +61,15 @@ def prepare(
         raise SamovarError("invalid_address", _("An upstream has either a URL or a command."))
     if (command or (upstream.command and secrets is not None) or folder is not None) and not by.has(scopes.OPERATOR):
         raise Forbidden("operator_only", _("Only the operator may set a command, or its variables."))
-    if (url or command) and (url, command) != (upstream.url, upstream.command):
+    if moved := bool(url or command) and (url, command) != (upstream.url, upstream.command):
         check_url(url) if url else _check_command(command)
+        if bool(command) != bool(upstream.command):  # A header that an admin named must not become a variable.
+            upstream.personal_names, upstream.oauth = [], False
         upstream.url, upstream.command, upstream.credentials = url, command, ""
         upstream.folder = upstream.folder if command else ""
         upstream.set_by_operator = by.has(scopes.OPERATOR)
         Target.of(upstream).check_allowed()
+    account_settings.apply(upstream, accounts, moved=moved, by=by)
     if secrets is not None:
         secrets = {name.strip(): value.strip() for name, value in secrets.items()}
         (check_headers if upstream.url else check_environment)(secrets)
@@ -84,6 +90,7 @@ def save(upstream: Upstream, *, by: Caller) -> Upstream:
         save_checked(upstream)
         if before and (before.url, before.command) != (upstream.url, upstream.command):
             _expire_approvals(upstream, by)
+        upstream.accounts.exclude(key=upstream.account_key).delete()
         audit(action, upstream, by=by, name=upstream.name, address=upstream.address)
     transaction.on_commit(lambda: refresh(upstream))
     return upstream

@@ -42,6 +42,9 @@ class Target:
     shared: bool = False
     #: Names whose credentials ``secrets`` are. A session never outlives it, though its headers may be renewed.
     account: str = ""
+    #: Set if each caller needs an account of their own, and then whether that is an OAuth sign-in.
+    account_key: str = ""
+    oauth: bool = False
 
     @classmethod
     def of(cls, upstream: Upstream) -> "Target":
@@ -54,6 +57,8 @@ class Target:
             *reach,
             upstream.folder,
             upstream.shared,
+            account_key=upstream.account_key,
+            oauth=upstream.oauth,
         )
 
     def check_allowed(self) -> None:

@@ -9,6 +9,8 @@ from capabilities.access.actions import grant
 from capabilities.kernel.definitions import Risk
 from capabilities.models import Upstream, UpstreamTool
 from capabilities.upstreams import actions, client_config
+from capabilities.upstreams.account_settings import AccountSettings
+from capabilities.upstreams.accounts import page_path
 from capabilities.upstreams.refresh import refresh
 from samovar.core.errors import Conflict, NotFound, SamovarError
 from samovar.core.identity import Caller
@@ -20,6 +22,7 @@ from samovar.core.management.base import (
     positive,
 )
 from samovar.core.text import printable
+from samovar.core.web.address import public_url
 
 
 class Command(TenantCommandGroup):
@@ -45,6 +48,16 @@ class Command(TenantCommandGroup):
             )
             each.add_argument("--header", action="append", default=[], metavar="NAME", help="its value is asked for")
             each.add_argument("--env", action="append", default=[], metavar="NAME", help="pass on this variable")
+            each.add_argument(
+                "--personal", action="append", metavar="NAME", help="each user gives this header or variable"
+            )
+            each.add_argument("--oauth", action="store_true", help="each user signs in by OAuth")
+            each.add_argument("--no-personal", action="store_true", help="stop asking users for either")
+            each.add_argument("--oauth-scope", action="append", metavar="SCOPE", help="in place of those it suggests")
+            each.add_argument("--client-id", metavar="ID", help="of an OAuth client that you registered there")
+            each.add_argument(
+                "--client-secret", action="store_true", help="it has one: asked for, or SAMOVAR_UPSTREAM_CLIENT_SECRET"
+            )
             each.add_argument("--timeout", type=positive, metavar="SECONDS", help="for a call (default: 30)")
             each.add_argument("--cwd", type=Path, metavar="FOLDER", help="where the command runs")
             each.add_argument("--shared", action=BooleanOptionalAction, help="one session for all callers")
@@ -173,6 +186,7 @@ class Command(TenantCommandGroup):
     def _configure(self, upstream: Upstream, by: Caller, url: str, command: str, **options: Any) -> None:
         folder = options["cwd"] and str(options["cwd"].expanduser().absolute())
         chosen = {"timeout": options["timeout"], "shared": options["shared"], "folder": folder}
+        chosen |= _account_settings(options)
         actions.prepare(upstream, by=by, url=url.strip(), command=client_config.resolve_program(command), **chosen)
         if (upstream.url and options["env"]) or (upstream.command and (options["bearer"] or options["header"])):
             raise SamovarError("invalid_option", "--bearer and --header go with a URL, and --env with a command.")
@@ -183,11 +197,32 @@ class Command(TenantCommandGroup):
         if secrets:
             actions.prepare(upstream, by=by, url=upstream.url, command=upstream.command, secrets=secrets)
         self._report(actions.save(upstream, by=by))
+        if upstream.account_key:
+            self.say(f"Each user connects their account at {public_url()}{page_path(by.tenant)}")
+        if upstream.client_id:
+            self.say(f"The client's redirect URI is {public_url()}{upstream.callback_path}")
 
     def _report(self, upstream: Upstream) -> None:
         self.say(f"warning: {upstream.error}" if upstream.error else f"{upstream}: {_tally(upstream)}.")
         for tool in upstream.tools.exclude(problem=""):
             self.say(f"  {tool} cannot be served: {tool.problem}.")
+
+
+def _account_settings(options: dict[str, Any]) -> AccountSettings:
+    if options["no_personal"] and (options["personal"] or options["oauth"]):
+        raise SamovarError("invalid_option", "--no-personal goes with neither --personal nor --oauth.")
+    given: AccountSettings = {"personal_names": [], "oauth": False} if options["no_personal"] else {}
+    if options["personal"]:
+        given["personal_names"] = options["personal"]
+    if options["oauth"]:
+        given["oauth"] = True
+    if options["oauth_scope"]:
+        given["oauth_scopes"] = " ".join(options["oauth_scope"])
+    if options["client_id"] is not None:
+        given["client_id"] = options["client_id"]
+    if options["client_secret"]:
+        given["client_secret"] = _ask("Secret", "SAMOVAR_UPSTREAM_CLIENT_SECRET")
+    return given
 
 
 def _find(name: str, tenant: str) -> tuple[Upstream, Caller]:
