@@ -39,14 +39,13 @@ def apply(upstream: Upstream, given: AccountSettings, *, moved: bool, by: Caller
     if upstream.command and names != upstream.personal_names and not by.has(scopes.OPERATOR):
         raise Forbidden("operator_only", _("Only the operator may set a command, or its variables."))
     upstream.personal_names, upstream.oauth = names, given.get("oauth", upstream.oauth and not names)
-    if moved or not upstream.oauth:
+    if not upstream.oauth:
         upstream.client_id = upstream.oauth_scopes = ""
     client_id = given.get("client_id", upstream.client_id).strip()
-    if not client_id or client_id != upstream.client_id:
+    if moved or not client_id or client_id != upstream.client_id:
         upstream.client_secret = upstream.issuer = ""
-    if secret := given.get("client_secret", "").strip():
-        upstream.client_secret, upstream.issuer = secret, ""
     upstream.client_id = client_id
+    upstream.client_secret = given.get("client_secret", "").strip() or upstream.client_secret
     upstream.oauth_scopes = " ".join(given.get("oauth_scopes", upstream.oauth_scopes).split())
     _check(upstream)
     if moved or _terms(upstream) != before:

@@ -16,7 +16,7 @@ from capabilities.upstreams.target import Target
 from samovar.core.audit import audit
 from samovar.core.errors import SamovarError
 from samovar.core.identity import Caller
-from samovar.core.models import Role, Tenant
+from samovar.core.models import Role, Tenant, Token
 from samovar.core.web.address import public_url
 
 #: Longer than a renewal may take, so it runs out only when its holder has died.
@@ -35,6 +35,11 @@ def with_credentials(target: Target, caller: Caller, send: Callable[[Target], T]
     if not target.account_key:
         return send(target)
     is_service = caller.user_id is None or caller.binding is not None
+    if Token.objects.filter(pk=caller.token_id or 0, delegated=True).exists():
+        raise NotStarted(
+            f"An admin made this token, so it cannot use its user's account at {target.name}. "
+            "The user can replace its secret in the console, or make a token of their own."
+        )
     own = Q(for_services=True) if is_service else Q(for_services=False, user_id=caller.user_id)
     if account := _accounts(target).filter(own).first():
         try:

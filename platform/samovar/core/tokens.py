@@ -61,6 +61,7 @@ def create_token(
             digest=digest_of(secret),
             user=user,
             made_by_id=_maker(by),
+            delegated=_is_delegated(user.pk if user else None, by),
             org=org,
             scopes=wanted,
             rate=rate,
@@ -90,9 +91,13 @@ def _maker(by: Caller) -> int | None:
     return Token.objects.values_list("made_by", flat=True).get(pk=by.token_id)
 
 
+def _is_delegated(user_id: int | None, by: Caller) -> bool:
+    return user_id not in (None, by.user_id) and not by.has(OPERATOR)
+
+
 def _guard_sessions(user_id: int | None, scopes: Iterable[str], by: Caller) -> None:
     """A user's private sessions are closed to admins, and would be open to whoever holds this secret."""
-    if user_id in (None, by.user_id) or by.has(OPERATOR):
+    if not _is_delegated(user_id, by):
         return
     held = set(scopes)
     if covers(held, MEMORY_READ) or covers(held, MEMORY_WRITE):
@@ -151,8 +156,8 @@ def rotate_token(name: str, *, by: Caller, expires_at: datetime | None = None) -
     secret = new_secret()
     token.digest, token.expires_at = digest_of(secret), expires_at or token.expires_at
     check_future(token.expires_at)
-    token.made_by_id = _maker(by)
-    token.save(update_fields=["digest", "expires_at", "made_by"])
+    token.made_by_id, token.delegated = _maker(by), _is_delegated(token.user_id, by)
+    token.save(update_fields=["digest", "expires_at", "made_by", "delegated"])
     audit("token.rotated", token, by=by)
     return token, secret
 

@@ -78,6 +78,8 @@ class Token(models.Model):
     digest = models.CharField(max_length=64, unique=True, editable=False)
     user = models.ForeignKey(User, models.CASCADE, null=True, blank=True, related_name="tokens", verbose_name=_("user"))
     org = models.CharField(_("organisation"), max_length=100, blank=True)
+    #: Its secret went to an admin who is not its user, so it must not open that user's accounts elsewhere.
+    delegated = models.BooleanField(default=False, editable=False)
     scopes = models.JSONField(_("scopes"), default=list)
     rate = models.PositiveIntegerField(_("calls a minute"), null=True, blank=True)
     portable_names = models.BooleanField(_("portable tool names"), default=False)
