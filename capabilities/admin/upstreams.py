@@ -82,7 +82,7 @@ class UpstreamForm(ConsoleForm):
         return self.cleaned_data["personal_names"].replace(",", " ").split()
 
     def clean(self) -> dict[str, Any]:
-        """What was left as the form showed it gives way to what was changed, as a client does when OAuth is switched off."""
+        """What was left alone gives way to what was changed: switching OAuth off also drops the client."""
         untouched = AccountSettings.__optional_keys__ - set(self.changed_data)
         return {name: value for name, value in self.cleaned_data.items() if name not in untouched}
 
@@ -147,11 +147,8 @@ class UpstreamAdmin(HubAdmin):
                 changed = copy(upstream) if upstream.pk else actions.new_upstream(given.pop("name"), by=by)
                 actions.prepare(changed, by=by, **given)
                 return self.to_detail(actions.save(changed, by=by))
-        note = (
-            _("An address or a secret that you leave empty stays as it is. A new address needs its credentials anew.")
-            if upstream.pk
-            else ""
-        )
+        kept = _("An address or a secret that you leave empty stays as it is. A new address needs its secrets anew.")
+        note = kept if upstream.pk else ""
         return self.page(
             request, "console/form.html", upstream, form=form, note=note, submit=_("Save and read its tools")
         )

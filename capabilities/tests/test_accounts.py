@@ -252,7 +252,7 @@ def test_an_address_found_by_discovery_must_be_an_allowed_host(trackers, team, c
 def test_each_user_sends_their_own_header_and_nobody_falls_back(keyed, team):
     team.ann.give("anns-own-key", **{"value-X-Other": "not asked for"})
     assert (team.ann.mcp.outcome("crm.echo"), PAGE in refusal(team.bob.mcp)) == ("SUCCESS", True)
-    for bad in ("", "two\nlines"):
+    for bad in ("", "two\nlines", "x" * 10_001):
         team.bob.give(bad)
         assert PAGE in refusal(team.bob.mcp)
     team.bob.give("bobs-own-key")
@@ -347,7 +347,7 @@ def test_only_the_operator_names_variables_and_none_that_chooses_code(scripted, 
     command("upstream", "add", "crm", scripted().url, "--personal", "LD_PRELOAD")
     command("upstream", "set", "crm", "--command", "true")
     path = f"/api/v1/upstreams/{Upstream.objects.get().pk}/"
-    assert api("admin").patch(path, {"personalNames": ["API_KEY"]}, "application/json").status_code == 403
+    assert api("admin").patch(path, {"personalNames": ["API_KEY"]}, "json").status_code == 403
     assert Upstream.objects.get().personal_names == []
     with pytest.raises(CommandError, match="goes with a URL"):
         command("upstream", "set", "crm", "--oauth")
@@ -372,10 +372,10 @@ def test_rest_and_the_console_set_it_up_too(door, scripted, team, api, settings)
     client = {"oauth": True, "client_id": "hub", "client_secret": "the-client-secret", "oauth_scopes": "a b"}
     if door == "rest":
         body = {"name": "crm", "url": upstream.url, "personalNames": ["X-Key"]}
-        path = f"/api/v1/upstreams/{rest.post('/api/v1/upstreams/', body, 'application/json').json()['id']}/"
+        path = f"/api/v1/upstreams/{rest.post('/api/v1/upstreams/', body, 'json').json()['id']}/"
         assert Upstream.objects.get().personal_names == ["X-Key"]
         body = {"oauth": True, "clientId": "hub", "clientSecret": "the-client-secret", "oauthScopes": "a b"}
-        shown = rest.patch(path, body, "application/json").text
+        shown = rest.patch(path, body, "json").text
     else:
         form = {"name": "crm", "url": upstream.url, "timeout": 30, "personal_names": "X-Key"}
         team.boss.browser.post("/admin/capabilities/upstream/add/", form)

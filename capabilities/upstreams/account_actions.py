@@ -19,6 +19,7 @@ from samovar.core.errors import Conflict, Forbidden, SamovarError
 from samovar.core.identity import Caller, caller_for_user, digest_of
 from samovar.core.models import Membership, User
 
+MAX_VALUE_LENGTH = 10_000
 #: The SDK refuses a later answer.
 SIGN_IN_WITHIN = timedelta(minutes=30)
 
@@ -45,8 +46,9 @@ def accounts_of(by: Caller, *, for_services: bool) -> QuerySet[UpstreamAccount]:
 def connect(upstream: Upstream, values: dict[str, str], *, for_services: bool, by: Caller) -> None:
     """Only the names that the upstream asks for are taken from ``values``."""
     own = {name: values.get(name, "").strip() for name in upstream.personal_names}
-    if not (own and all(own.values())):
-        raise SamovarError("missing_secret", _("Give a value for each name."))
+    if not (own and all(0 < len(value) <= MAX_VALUE_LENGTH for value in own.values())):
+        message = _("Give a value of at most %(count)s characters for each name.") % {"count": MAX_VALUE_LENGTH}
+        raise SamovarError("missing_secret", message)
     (check_headers if upstream.url else check_environment)(own)
     for name, value in own.items():
         if upstream.url and name.lower() == "authorization" and " " not in value:
