@@ -11,6 +11,6 @@ from capabilities.models import UpstreamAccount
 @receiver(post_delete, sender=UpstreamAccount)
 def end_account_sessions(instance: UpstreamAccount, **kwargs: Any) -> None:
     """However an account ends, no session or process keeps its credentials."""
-    from capabilities.upstreams import client  # Deferred: the MCP SDK is heavy.
+    from capabilities.upstreams import client  # Deferred: most processes never reach an upstream.
 
     transaction.on_commit(partial(client.end_sessions, instance.upstream_id, instance.label))
