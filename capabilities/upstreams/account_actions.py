@@ -101,7 +101,7 @@ def _store(upstream: Upstream, credentials: str, for_services: bool, by: Caller)
         upstream.accounts.create(
             tenant_id=by.tenant_id,
             key=upstream.account_key,
-            user_id=by.user_id,
+            user_id=by.user_id or 0,
             membership=membership,
             for_services=for_services,
             credentials=credentials,
