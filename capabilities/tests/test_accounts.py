@@ -4,11 +4,13 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import timedelta
+from importlib import import_module
 from types import SimpleNamespace
 from urllib.parse import parse_qsl, urlsplit
 
 import psutil
 import pytest
+from django.apps import apps
 from django.core.management import CommandError
 from django.db import connection
 from django.test import Client
@@ -24,7 +26,7 @@ from capabilities.upstreams import accounts
 from capabilities.upstreams.target import Target
 from samovar.core.identity import Binding, caller_for_token, caller_for_user
 from samovar.core.management.base import operator_in
-from samovar.core.models import AuditEvent
+from samovar.core.models import AuditEvent, Token, User
 from samovar.core.people import remove_member
 from samovar.core.tokens import create_bound_token, create_token, rotate_token
 from tests.support import upstreams
@@ -295,6 +297,17 @@ def test_an_admin_cannot_reach_a_members_account_by_making_a_token(keyed, team):
     by_operator = create_token("cli", ["capability:*"], by=operator_in("default"), user=team.ann.user)
     for own in (rotate_token("made", by=team.ann.by), by_operator):
         assert client(own).outcome("crm.echo") == "SUCCESS"
+
+
+def test_an_upgrade_finds_the_tokens_that_admins_made_for_others(team):
+    root = caller_for_user(User.objects.create_superuser("root"), team.ann.user.memberships.get().tenant)
+    for name, by in {"by-admin": team.boss.by, "by-root": root, "by-command": operator_in("default")}.items():
+        create_token(name, ["capability:*"], by=by, user=team.ann.user)
+    create_token("userless", ["capability:*"], by=team.boss.by)
+    Token.objects.update(delegated=False)
+    migration = import_module("samovar.core.migrations.0010_find_delegated_tokens")
+    migration.find_delegated(apps, SimpleNamespace(connection=connection))
+    assert Token.objects.get(delegated=True).name == "by-admin"
 
 
 def test_the_catalogue_is_never_read_with_a_members_account(keyed, team, command):
