@@ -7,7 +7,7 @@ from functools import partial
 from capabilities import calllog, catalogue
 from capabilities.approvals.requests import ask
 from capabilities.kernel import clock
-from capabilities.kernel.definitions import Behavior, Call, Definition, Result, Risk
+from capabilities.kernel.definitions import Behavior, Call, Channel, Definition, Failure, Result, Risk
 from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import ErrorCode, NotStarted, Refusal
 from capabilities.kernel.execution import contain, execute
@@ -16,10 +16,12 @@ from samovar.core.audit import audit
 from samovar.core.identity import Caller
 from samovar.core.models import Tenant
 
+_NO_CHANNEL = Channel()
 
-def invoke(caller: Caller, name: str, arguments: Json, *, idempotency_key: str = "", door: str = "python") -> Result:
+
+def invoke(caller: Caller, name: str, arguments: Json, *, idempotency_key: str = "", door: str = "python", channel: Channel = _NO_CHANNEL) -> Result:
     """Call a capability by its code or portable name. A failure is a result too: this does not raise."""
-    attempt = Attempt(caller, door)
+    attempt = Attempt(caller, door, channel)
     try:
         rate.spend(caller)
         definition = attempt.admit(name, arguments)
@@ -38,6 +40,22 @@ def invoke(caller: Caller, name: str, arguments: Json, *, idempotency_key: str =
     return attempt.finish(result)
 
 
+def forward(caller: Caller, found: Definition | None, request: Json, channel: Channel) -> Json:
+    """The same steps for a prompt or a resource, which have no result for a failure: this raises ``Refusal``."""
+    attempt = Attempt(caller, "mcp", channel)
+    try:
+        rate.spend(caller)
+        definition = attempt.authorize(found)
+        answer = execute(definition, attempt.call, request).data or {}
+    except Exception as error:
+        result = attempt.failure(error)
+        if not (isinstance(error, rate.RateLimited) and error.again):
+            attempt.finish(result)
+        raise attempt.refusal or error from None
+    attempt.finish(Result(attempt.call.request_id, definition.code))
+    return answer | {"_meta": answer.get("_meta", {}) | {"requestId": attempt.call.request_id}}
+
+
 def new_request_id() -> str:
     """Starts with the time, so that the log's index on it grows at one end."""
     return f"{time.time_ns() // 10**6:012x}{random.getrandbits(80):020x}"
@@ -46,19 +64,22 @@ def new_request_id() -> str:
 class Attempt:
     """The steps of one call, and what the log is to say of it."""
 
-    def __init__(self, caller: Caller, door: str) -> None:
-        self.call = Call(caller, new_request_id(), clock.now())
+    def __init__(self, caller: Caller, door: str, channel: Channel = _NO_CHANNEL) -> None:
+        self.call = Call(caller, new_request_id(), clock.now(), channel)
         self._asker = caller  # `call.caller` gains the scopes of its grants.
         self._door = door
         self._started = time.perf_counter()
         # Empty until the name is known to be a capability's: any other is the caller's own text.
         self._code = ""
-        self._refusal: Refusal | None = None
+        self.refusal: Refusal | None = None
 
-    def admit(self, name: str, arguments: Json) -> Definition:
-        found = catalogue.find(self.call.caller.tenant_id, name)
+    def authorize(self, found: Definition | None) -> Definition:
         self._code = found.code if found else ""
         self.call.caller, definition = catalogue.authorize(self.call.caller, found)
+        return definition
+
+    def admit(self, name: str, arguments: Json) -> Definition:
+        definition = self.authorize(catalogue.find(self.call.caller.tenant_id, name))
         if violation := definition.input.violation(arguments):
             raise Refusal(f"The arguments are not valid: {violation.message}.", schema_path=violation.schema_path)
         return definition
@@ -91,18 +112,21 @@ class Attempt:
     def failure(self, error: Exception) -> Result:
         request_id = self.call.request_id
         refusal = error if isinstance(error, Refusal) else contain(error, request_id, ErrorCode.INTERNAL_ERROR)
-        self._refusal = refusal
+        self.refusal = refusal
+        own = refusal.content if isinstance(refusal, Failure) else None
         return Result(
             request_id,
             "" if refusal.code is ErrorCode.CAPABILITY_NOT_FOUND else self._code,
             status="ERROR",
+            data=own.data if own else None,
+            content=(own.blocks or None) if own else None,
             error_code=refusal.code,
             message=refusal.message,
             retry_after=refusal.retry_after,
         )
 
     def finish(self, result: Result) -> Result:
-        caller, refusal = self.call.caller, self._refusal
+        caller, refusal = self.call.caller, self.refusal
         result.duration_ms = round((time.perf_counter() - self._started) * 1000, 3)
         entry = calllog.Entry(
             created_at=self.call.now,

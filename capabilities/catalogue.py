@@ -10,9 +10,9 @@ from django.conf import settings
 from capabilities.access.scopes import applied_to, held_by, profile_of, with_scopes
 from capabilities.kernel import names
 from capabilities.kernel.cursors import Page, paginate
-from capabilities.kernel.definitions import Definition, Risk
+from capabilities.kernel.definitions import Definition, Kind, Risk
 from capabilities.kernel.errors import ErrorCode, Refusal
-from capabilities.kernel.policy import Decision, decide
+from capabilities.kernel.policy import GRANTED, Decision, decide
 from capabilities.kernel.registry import registry
 from capabilities.limits import rate
 from capabilities.models import UpstreamTool
@@ -27,9 +27,10 @@ MAY_NOT_CALL = "This caller may see the tool, but not call it."
 _NOT_FOUND = "There is no such tool."
 
 
-def offered_in(tenant_id: int) -> tuple[Definition, ...]:
-    """All of our own capabilities, and this tenant's upstream tools, ordered by code."""
-    return tuple(sorted([*registry, *tools.served_in(tenant_id)], key=attrgetter("code")))
+def offered_in(tenant_id: int, kinds: tuple[Kind, ...] = (Kind.TOOL,)) -> tuple[Definition, ...]:
+    """All of our own capabilities, and those of this tenant's upstreams, ordered by code."""
+    own = registry if Kind.TOOL in kinds else ()
+    return tuple(sorted([*own, *tools.served_in(tenant_id, kinds)], key=attrgetter("code")))
 
 
 def find(tenant_id: int, name: str) -> Definition | None:
@@ -44,8 +45,18 @@ def decisions_for(caller: Caller) -> list[tuple[Definition, Decision]]:
     return [(definition, decide(entitled, definition)) for definition in offered]
 
 
-def visible_to(caller: Caller) -> tuple[Definition, ...]:
-    return _visible(applied_to(caller), offered_in(caller.tenant_id))
+def visible_to(caller: Caller, kinds: tuple[Kind, ...] = (Kind.TOOL,)) -> tuple[Definition, ...]:
+    return _visible(applied_to(caller), offered_in(caller.tenant_id, kinds))
+
+
+def instructions_for(caller: Caller) -> list[Definition]:
+    """Whoever sees anything of an upstream may also read how to use it."""
+    if not (offered := offered_in(caller.tenant_id, (Kind.INSTRUCTIONS,))):
+        return []
+    seen = {each.upstream for each in visible_to(caller, tuple(Kind))}
+    codes = [each.code for each in offered if each.upstream in seen]
+    entitled = with_scopes(applied_to(caller), *([f"capability:discover:{c}", f"{GRANTED}:{c}"] for c in codes))
+    return [each for each in offered if decide(entitled, each).discover]
 
 
 @lru_cache(maxsize=128)
@@ -62,10 +73,10 @@ def _with_approval_get(caller: Caller, offered: Iterable[Definition]) -> Caller:
     return caller
 
 
-def page_for(caller: Caller, cursor: str | None = None, size: int | None = None) -> Page:
+def page_for(caller: Caller, cursor: str | None = None, size: int | None = None, kind: Kind = Kind.TOOL) -> Page:
     """Raises ``Refusal`` for a bad cursor, or past the rate limit."""
     rate.spend(caller, "list")
-    return paginate(visible_to(caller), caller, cursor, size or settings.CAPABILITY_PAGE_SIZE)
+    return paginate(visible_to(caller, (kind,)), caller, cursor, size or settings.CAPABILITY_PAGE_SIZE)
 
 
 def decision_for(caller: Caller, definition: Definition) -> tuple[Caller, Decision]:
@@ -128,7 +139,7 @@ def view_as(token: Token) -> Caller:
 
 def explain(caller: Caller, name: str, *, by: Caller) -> Explanation:
     """Only the operator is told of a tool that is for other tenants."""
-    definition = find(caller.tenant_id, name)
+    definition = registry.get(name) or tools.find_served(caller.tenant_id, name, tuple(Kind))
     if definition is None or not (definition.exists_in(caller.tenant) or by.has(scopes.OPERATOR)):
         return Explanation(name, False, False, _why_missing(caller.tenant_id, name), ErrorCode.CAPABILITY_NOT_FOUND)
     _, decision = decision_for(caller, definition)

@@ -143,6 +143,7 @@ class UpstreamToolSerializer(CamelCaseModel):
             "id",
             "upstream",
             "code",
+            "kind",
             "remote_name",
             "description",
             "state",
@@ -152,7 +153,7 @@ class UpstreamToolSerializer(CamelCaseModel):
             "offered_digest",
             "diff",
         ]
-        read_only_fields = ["code", "remote_name", "problem", "offered_digest"]
+        read_only_fields = ["code", "kind", "remote_name", "problem", "offered_digest"]
 
 
 class UpstreamToolFilter(filters.FilterSet):

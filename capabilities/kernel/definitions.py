@@ -13,7 +13,7 @@ import msgspec
 
 from capabilities.kernel import documents, names
 from capabilities.kernel.documents import Json
-from capabilities.kernel.errors import DefinitionError, ErrorCode
+from capabilities.kernel.errors import DefinitionError, ErrorCode, Refusal
 from capabilities.kernel.schemas import Schema
 
 if TYPE_CHECKING:
@@ -25,6 +25,18 @@ DEFAULT_TIMEOUT = 30.0
 class Behavior(StrEnum):
     READ_ONLY = "READ_ONLY"
     WRITE = "WRITE"
+
+
+class Kind(StrEnum):
+    """Our own capabilities are tools. An upstream may offer the rest."""
+
+    TOOL = "tool"
+    PROMPT = "prompt"
+    RESOURCE = "resource"
+    TEMPLATE = "template"
+    LINKS = "links"  # The resources that it does not list.
+    INSTRUCTIONS = "instructions"
+    FEATURE = "feature"  # A part of the protocol that is not passed on.
 
 
 class Risk(StrEnum):
@@ -61,6 +73,18 @@ class Content:
     blocks: list[Json]
     data: Json | None = None
 
+    def with_note(self, note: str) -> "Content":
+        blocks = self.blocks or ([{"type": "text", "text": documents.dumps(self.data)}] if self.data else [])
+        return Content([*blocks, {"type": "text", "text": note}], self.data)
+
+
+class Failure(Refusal):
+    """A tool's own error result, which a client gets whole."""
+
+    def __init__(self, message: str, content: Content) -> None:
+        super().__init__(message, ErrorCode.EXECUTION_FAILED)
+        self.content = content
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Definition:
@@ -82,7 +106,10 @@ class Definition:
     restricted: bool = False
     # The name of the server that it comes from, unless it is our own.
     upstream: str = ""
-    # What that server says of it: a title, and whether it is destructive or idempotent.
+    kind: Kind = Kind.TOOL
+    # That server's name for a prompt, or its URI for a resource.
+    remote_name: str = ""
+    # What it says of a tool: a title, and whether it is destructive or idempotent. Of the rest, the entry in its list.
     hints: Json = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from capabilities.calls import new_request_id
 from capabilities.kernel import documents
 from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import ErrorCode, Refusal
+from capabilities.kernel.execution import contain
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -22,6 +24,10 @@ UNSUPPORTED_VERSION = -32022
 # Refusals that are about the request and not the tool. The protocol has no codes for these and
 # keeps its own range reserved, so each carries its HTTP status as its code.
 HTTP_STATUS = {ErrorCode.UNAUTHENTICATED: 401, ErrorCode.RATE_LIMITED: 429, ErrorCode.UNAVAILABLE: 503}
+
+IDEMPOTENCY_KEY = "samovar/idempotencyKey"
+#: Stands for the method of a client's response, which is handled as a notification whose params are the message.
+RESPONSE = ""
 
 RequestId = str | int | None
 
@@ -51,7 +57,10 @@ class ProtocolError(Exception):
         self.missing_scope = missing_scope  # Tells an OAuth client to ask its user for more.
 
     @classmethod
-    def of(cls, refusal: Refusal) -> "ProtocolError":
+    def of(cls, error: Exception) -> "ProtocolError":
+        if isinstance(error, ProtocolError):
+            return error
+        refusal = error if isinstance(error, Refusal) else contain(error, new_request_id(), ErrorCode.INTERNAL_ERROR)
         data = {"errorCode": refusal.code}
         message = f"{refusal.code}: {refusal.message}"
         if status := HTTP_STATUS.get(refusal.code):
@@ -75,6 +84,10 @@ class Request:
         return Reply(200, msgspec.json.encode({"jsonrpc": "2.0", "id": self.id, "result": result}))
 
 
+def notification(method: str, params: Json) -> Json:
+    return {"jsonrpc": "2.0", "method": method, "params": params}
+
+
 def parse(body: bytes) -> Request:
     try:
         message = documents.parse(body)
@@ -86,6 +99,8 @@ def parse(body: bytes) -> Request:
         raise ProtocolError(INVALID_REQUEST, "Batches are not supported: send one message at a time.")
     if not isinstance(message, dict) or message.get("jsonrpc") != "2.0":
         raise ProtocolError(INVALID_REQUEST, 'A message is an object with "jsonrpc": "2.0".')
+    if "method" not in message and "id" in message and ("result" in message or "error" in message):
+        return Request(None, RESPONSE, message)
     if not isinstance(message.get("method"), str):
         raise ProtocolError(INVALID_REQUEST, "A message needs a method.")
     if "id" in message and type(message["id"]) not in (str, int):
@@ -101,7 +116,8 @@ SUPPORTED = (*MODERN, *LEGACY)
 
 PREFIX = "io.modelcontextprotocol/"
 _VERSION = f"{PREFIX}protocolVersion"
-_CAPABILITIES = f"{PREFIX}clientCapabilities"
+CAPABILITIES = f"{PREFIX}clientCapabilities"
+_NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 
 # A WSGI environ, or None on stdio.
 Headers = Mapping[str, str] | None
@@ -116,16 +132,16 @@ def is_modern(request: Request, meta: Json, headers: Headers) -> bool:
             raise _unsupported(declared)
         return False
     version = meta.get(_VERSION)
-    if not isinstance(version, str) or not isinstance(meta.get(_CAPABILITIES), dict):
-        raise ProtocolError(INVALID_PARAMS, f"params._meta needs {_VERSION} and {_CAPABILITIES}.")
+    if not isinstance(version, str) or not isinstance(meta.get(CAPABILITIES), dict):
+        raise ProtocolError(INVALID_PARAMS, f"params._meta needs {_VERSION} and {CAPABILITIES}.")
     if headers is not None:
         _expect("MCP-Protocol-Version", declared, version)
     if version not in MODERN:
         raise _unsupported(version)
     if headers is not None:
         _expect("Mcp-Method", headers.get("HTTP_MCP_METHOD"), request.method)
-        if request.method == "tools/call":
-            _expect("Mcp-Name", _unwrap(headers.get("HTTP_MCP_NAME")), request.params.get("name"))
+        if key := _NAMED_BY.get(request.method):
+            _expect("Mcp-Name", _unwrap(headers.get("HTTP_MCP_NAME")), request.params.get(key))
     return True
 
 

@@ -8,7 +8,7 @@ from django.db import models
 from django.db.models import F, Q
 from django.utils.translation import gettext_lazy as _
 
-from capabilities.kernel.definitions import Risk
+from capabilities.kernel.definitions import Kind, Risk
 from capabilities.kernel.documents import for_review
 from samovar.core.encryption import EncryptedTextField
 from samovar.core.masking import mask
@@ -99,7 +99,7 @@ class UpstreamToolQuerySet(models.QuerySet["UpstreamTool"]):
 
 
 class UpstreamTool(models.Model):
-    """One tool of an upstream: as it is offered now, and as an admin last accepted it."""
+    """A tool of an upstream, or another thing that it offers: as it is now, and as an admin last accepted it."""
 
     class State(models.TextChoices):
         NEW = "new", _("new")
@@ -110,6 +110,7 @@ class UpstreamTool(models.Model):
 
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+", verbose_name=_("tenant"))
     upstream = models.ForeignKey(Upstream, models.CASCADE, related_name="tools", verbose_name=_("upstream"))
+    kind = models.CharField(max_length=16, choices=[(kind.value, kind.value) for kind in Kind], default=Kind.TOOL.value)
     remote_name = models.CharField(_("name at the upstream"), max_length=255)
     code = models.CharField(_("name"), max_length=128)
     portable_name = models.CharField(max_length=64)
@@ -132,7 +133,7 @@ class UpstreamTool(models.Model):
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["upstream", "remote_name"], name="one_tool_per_remote_name"),
+            models.UniqueConstraint(fields=["upstream", "kind", "remote_name"], name="one_entry_per_remote_name"),
             models.UniqueConstraint(
                 fields=["tenant", "portable_name"], condition=Q(problem=""), name="one_tool_per_portable_name"
             ),

@@ -13,7 +13,7 @@ from django.utils.translation import gettext as _
 
 from capabilities.access.actions import save_checked
 from capabilities.approvals.states import State, move
-from capabilities.kernel.definitions import Risk
+from capabilities.kernel.definitions import Kind, Risk
 from capabilities.kernel.registry import registry
 from capabilities.models import AgentProfile, Approval, Grant, Upstream, UpstreamReview, UpstreamTool
 from capabilities.upstreams import account_settings
@@ -185,6 +185,8 @@ def accept_reviewed(upstream: Upstream, digests: Mapping[int, str], *, by: Calle
 @transaction.atomic
 def adjust(tool: UpstreamTool, *, by: Caller, enabled: bool | None = None, risk: str | None = None) -> None:
     by.require(scopes.ADMIN)
+    if risk == Risk.HIGH and tool.kind != Kind.TOOL:
+        raise SamovarError("not_a_tool", _("Only the call of a tool can wait for approval."))
     tool.enabled, tool.risk = tool.enabled if enabled is None else enabled, Risk(risk or tool.risk).value
     tool.save(update_fields=["enabled", "risk"])
     audit("upstream.tool_adjusted", tool, by=by, capability=tool.code, enabled=tool.enabled, risk=tool.risk)

@@ -6,10 +6,12 @@ from django.db import transaction
 from django.utils import translation
 
 from capabilities.kernel import clock, documents, names
+from capabilities.kernel.definitions import Kind
 from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import DefinitionError, Refusal
 from capabilities.kernel.registry import registry
 from capabilities.models import Upstream, UpstreamTool
+from capabilities.upstreams import accounts, entries
 from capabilities.upstreams.target import Target
 from capabilities.upstreams.tools import MAX_TOOL_BYTES, code_for, define, shown_part
 from samovar.core.audit import audit
@@ -19,15 +21,20 @@ from samovar.core.text import printable
 
 GONE = "the upstream no longer offers it"
 
+#: Unsaved rows, by their kind and the upstream's name for each.
+Offers = dict[tuple[str, str], UpstreamTool]
+
 
 def refresh(upstream: Upstream) -> Upstream:
     """A failure is kept in ``upstream.error``, and leaves the tools as they were."""
-    from capabilities.upstreams.client import read_catalogue
+    from capabilities.upstreams.client import read_catalogue  # Deferred: the MCP SDK is heavy.
 
     target = Target.of(upstream)
     try:
         with translation.override(None):  # The error, and each tool's problem, are stored for all to read.
-            offers = _offers(target, read_catalogue(target).tools)
+            catalogue = accounts.for_catalogue(target, read_catalogue)
+            tools = [(Kind.TOOL, tool.get("name"), shown_part(tool)) for tool in catalogue.tools]
+            offers = _offers(target, [*tools, *entries.listed_in(catalogue)])
     except (Refusal, SamovarError) as failure:
         upstream.error = printable(str(failure))
         Upstream.objects.filter(pk=upstream.pk).update(error=upstream.error)
@@ -41,14 +48,13 @@ def refresh(upstream: Upstream) -> Upstream:
     return upstream
 
 
-def _offers(target: Target, tools: list[Json]) -> dict[str, UpstreamTool]:
-    """Unsaved rows, by the upstream's name for each."""
-    listed = Counter(str(tool.get("name")) for tool in tools)
-    offers = {}
-    for tool in tools:
-        name, shown = tool.get("name"), shown_part(tool)
-        code, document = code_for(target.name, str(name)), documents.dumps(shown)
+def _offers(target: Target, found: list[tuple[Kind, object, Json]]) -> Offers:
+    listed = Counter((kind, str(name)) for kind, name, _ in found)
+    offers: Offers = {}
+    for kind, name, shown in found:
+        code, document = code_for(target.name, str(name), kind), documents.dumps(shown)
         row = UpstreamTool(
+            kind=kind.value,
             remote_name=printable(str(name))[:255],
             code=code[: names.MAX_LENGTH],
             portable_name=names.portable_name(code),
@@ -58,17 +64,17 @@ def _offers(target: Target, tools: list[Json]) -> dict[str, UpstreamTool]:
         try:
             if not name or name != row.remote_name:
                 raise DefinitionError("its name is not 1 to 255 printable characters")
-            if listed[name] > 1:
+            if listed[kind, row.remote_name] > 1:
                 raise DefinitionError("the upstream lists this name more than once")
-            define(target, name, document, row.risk)
+            define(target, row.remote_name, document, row.risk, kind)
         except (DefinitionError, Refusal) as error:
             row.problem = printable(error.message)[:1000]
-        offers[row.remote_name] = row
+        offers[row.kind, row.remote_name] = row
     return offers
 
 
-def _record(upstream: Upstream, offers: dict[str, UpstreamTool]) -> None:
-    known = {tool.remote_name: tool for tool in upstream.tools.defer("offered", "accepted")}
+def _record(upstream: Upstream, offers: Offers) -> None:
+    known = {(tool.kind, tool.remote_name): tool for tool in upstream.tools.defer("offered", "accepted")}
     _refuse_collisions(upstream, offers, holders={name for name, tool in known.items() if not tool.problem})
     gone = upstream.tools.filter(pk__in=[tool.pk for name, tool in known.items() if name not in offers])
     gone.filter(accepted="").delete()
@@ -87,13 +93,13 @@ def _record(upstream: Upstream, offers: dict[str, UpstreamTool]) -> None:
     UpstreamTool.objects.bulk_create(added)
 
 
-def _refuse_collisions(upstream: Upstream, offers: dict[str, UpstreamTool], holders: set[str]) -> None:
+def _refuse_collisions(upstream: Upstream, offers: Offers, holders: set[tuple[str, str]]) -> None:
     """A tool keeps the name that it has. Of newcomers, one that needs no renaming goes first."""
     others = UpstreamTool.objects.filter(tenant_id=upstream.tenant_id, problem="").exclude(upstream=upstream)
     taken = dict(others.values_list("portable_name", "code")) | {each.portable_name: each.code for each in registry}
 
-    def precedence(name: str) -> tuple[bool, bool, str]:
-        return name not in holders, offers[name].code != f"{upstream.name}.{name}", name
+    def precedence(key: tuple[str, str]) -> tuple[bool, bool, str]:
+        return key not in holders, offers[key].code != f"{upstream.name}.{key[1]}", key[1]
 
     for name in sorted(offers, key=precedence):
         offer = offers[name]

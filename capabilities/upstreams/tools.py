@@ -6,16 +6,18 @@ compiled definition, is kept for as long as its row reads the same.
 
 import re
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from django.db import connection
 
 from capabilities.kernel import documents, names
-from capabilities.kernel.definitions import Behavior, Call, Content, Definition, Risk
+from capabilities.kernel.definitions import Behavior, Definition, Kind, Risk
 from capabilities.kernel.documents import Json
-from capabilities.kernel.errors import DefinitionError, ErrorCode, Refusal
+from capabilities.kernel.errors import DefinitionError
 from capabilities.kernel.schemas import Schema, walk
 from capabilities.models import UpstreamTool
+from capabilities.upstreams import entries, relay
 from capabilities.upstreams.target import Target
 
 MAX_TOOL_BYTES = 256 * 1024
@@ -31,9 +33,9 @@ _SERVED = """
 _compiled: dict[int, tuple[tuple[Any, ...], Definition]] = {}
 
 
-def code_for(upstream: str, remote_name: str) -> str:
+def code_for(upstream: str, remote_name: str, kind: Kind = Kind.TOOL) -> str:
     """``NAME.tool``. Capitals stay, and what MCP does not allow in a name becomes ``_``."""
-    return f"{upstream}.{re.sub(r'[^A-Za-z0-9_.-]', '_', remote_name)}"
+    return f"{upstream}.{re.sub(r'[^A-Za-z0-9_.-]', '_', entries.local_name(kind, remote_name))}"
 
 
 def shown_part(tool: Json) -> Json:
@@ -41,38 +43,27 @@ def shown_part(tool: Json) -> Json:
     return {key: tool[key] for key in _SHOWN if tool.get(key) is not None}
 
 
-def define(target: Target, remote_name: str, document: str, risk: str) -> Definition:
+def define(target: Target, remote_name: str, document: str, risk: str, kind: Kind = Kind.TOOL) -> Definition:
     """Raises ``DefinitionError`` with the reason, for a tool that cannot be served."""
-    code = code_for(target.name, remote_name)
+    code = code_for(target.name, remote_name, kind)
     if len(code) > names.MAX_LENGTH:
         raise DefinitionError(f"its name here would be longer than {names.MAX_LENGTH} characters")
     if len(document.encode()) > MAX_TOOL_BYTES:
         raise DefinitionError(f"its definition is larger than the limit of {MAX_TOOL_BYTES // 1024} KiB")
     tool = documents.parse_object(document.encode())
+    if kind is not Kind.TOOL:
+        return entries.define(target, kind, code, tool)
     annotations = tool.get("annotations", {})
     if not isinstance(annotations, dict) or not isinstance(tool.get("description", ""), str):
         raise DefinitionError("its description or its annotations are malformed")
     said = {"title": tool.get("title"), **annotations}
-    hints = {key: said[key] for key, kind in _HINTS.items() if isinstance(said.get(key), kind)}
-
-    def execute(call: Call, arguments: Json) -> Content:
-        from capabilities.upstreams.client import SESSION_LOST, request
-
-        result = request(target, call.caller, "tools/call", {"name": remote_name, "arguments": arguments}, call.channel)
-        blocks, data = result.get("content", []), result.get("structuredContent")
-        if lost := result.get("_meta", {}).get(SESSION_LOST):
-            blocks = [*blocks, {"type": "text", "text": lost}]
-        if result.get("isError"):
-            text = "\n".join(block["text"] for block in blocks if block["type"] == "text")
-            raise Refusal(text or "The tool failed, and gave no reason.", ErrorCode.EXECUTION_FAILED)
-        return Content(blocks, data if isinstance(data, dict) else None)
-
+    hints = {key: said[key] for key, expected in _HINTS.items() if isinstance(said.get(key), expected)}
     return Definition(
         code=code,
         description=tool["description"] if tool.get("description", "").strip() else f"{code} (no description)",
         input=_schema(tool, "inputSchema"),
         output=_schema(tool, "outputSchema") if "outputSchema" in tool else None,
-        executor=execute,
+        executor=partial(relay.call_tool, target, remote_name),
         behavior=Behavior.READ_ONLY if annotations.get("readOnlyHint") is True else Behavior.WRITE,
         risk=Risk(risk),
         timeout=target.timeout,
@@ -94,15 +85,29 @@ def _schema(tool: Json, key: str) -> Schema:
         raise DefinitionError(f"{key} at {error.message}", error.code) from None
 
 
-def served_in(tenant_id: int) -> list[Definition]:
-    return _definitions(_SERVED, [tenant_id])
+def served_in(tenant_id: int, kinds: tuple[Kind, ...] = (Kind.TOOL,)) -> list[Definition]:
+    return _definitions(f"{_SERVED} AND t.kind IN ({', '.join(['%s'] * len(kinds))})", [tenant_id, *map(str, kinds)])
 
 
-def find_served(tenant_id: int, name: str) -> Definition | None:
+def find_served(tenant_id: int, name: str, kinds: tuple[Kind, ...] = (Kind.TOOL,)) -> Definition | None:
     if not (name.isascii() and name.isprintable() and len(name) <= names.MAX_LENGTH):
         return None
     found = _definitions(f"{_SERVED} AND t.portable_name = %s", [tenant_id, names.portable_name(name)])
-    return next((each for each in found if name in (each.code, each.portable_name)), None)
+    return next((each for each in found if each.kind in kinds and name in (each.code, each.portable_name)), None)
+
+
+def find_resource(tenant_id: int, upstream: str, uri: str) -> Definition | None:
+    """What decides on a URI: its own entry, else the template that starts most like it, else the unlisted ones."""
+    if not (upstream.isascii() and upstream.isprintable()):
+        return None
+    kinds = (Kind.RESOURCE, Kind.TEMPLATE, Kind.LINKS)
+    rows = UpstreamTool.objects.filter(tenant_id=tenant_id, upstream__name=upstream, kind__in=kinds, problem="")
+    fits = []
+    for kind, name, code in rows.values_list("kind", "remote_name", "code"):
+        start = "" if kind == Kind.LINKS else name.partition("{")[0]
+        if name == uri or (kind != Kind.RESOURCE and uri.startswith(start)):
+            fits.append((name == uri, len(start), kind == Kind.TEMPLATE, code))
+    return find_served(tenant_id, max(fits)[-1], kinds) if fits else None
 
 
 def _definitions(query: str, parameters: list[Any]) -> list[Definition]:
@@ -115,5 +120,6 @@ def _definitions(query: str, parameters: list[Any]) -> list[Definition]:
             target = targets.setdefault(tool.upstream_id, Target.of(tool.upstream))
             # A later release may refuse what an earlier one took. The next refresh then records the reason.
             with suppress(DefinitionError):
-                _compiled[tool.pk] = (stamps[tool.pk], define(target, tool.remote_name, tool.accepted, tool.risk))
+                definition = define(target, tool.remote_name, tool.accepted, tool.risk, Kind(tool.kind))
+                _compiled[tool.pk] = (stamps[tool.pk], definition)
     return [held[1] for pk, stamp in stamps.items() if (held := _compiled.get(pk)) and held[0] == stamp]

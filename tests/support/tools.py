@@ -17,6 +17,7 @@ _INSTALLED = {
     "conformance": "npm/node_modules/.bin/conformance",
     "mcp-inspector": "npm/node_modules/.bin/mcp-inspector",
     "mcp-server-time": "upstreams/bin/mcp-server-time",
+    "mcp-server-everything": "everything/node_modules/.bin/mcp-server-everything",
 }
 SAMPLES = Path(__file__).resolve().parents[3] / "shared" / "samples"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from capabilities.access.actions import grant
-from capabilities.kernel.definitions import Risk
+from capabilities.kernel.definitions import Kind, Risk
 from capabilities.models import Upstream, UpstreamTool
 from capabilities.upstreams import actions, client_config
 from capabilities.upstreams.account_settings import AccountSettings
@@ -124,15 +124,17 @@ class Command(TenantCommandGroup):
             self.print_table(["NAME", "ENABLED", "ADDRESS", "TOOLS", "ERROR"], table)
 
     def show(self, name: str, tenant: str, as_json: bool, **options: Any) -> None:
-        """List a server's tools, why any cannot be served, and the diff of each that waits for review."""
+        """List what a server offers, what is not passed on and why, and the diff of each that waits for review."""
         upstream, by = _find(name, tenant)
         tools = list(upstream.tools.all())
         actions.note_shown([upstream.pk], tools, by=by)
         if as_json:
-            keys = ("code", "state", "risk", "problem", "diff")
+            keys = ("code", "kind", "state", "risk", "problem", "diff")
             self.print_json([{key: getattr(tool, key) for key in keys} for tool in tools])
             return
-        self.print_table(["TOOL", "STATE", "RISK", "PROBLEM"], [(t.code, t.state, t.risk, t.problem) for t in tools])
+        rows = [(t.code, t.kind, t.state, t.risk if t.kind == Kind.TOOL else "", t.problem) for t in tools]
+        self.print_table(["NAME", "KIND", "STATE", "RISK", "PROBLEM"], rows)
+        self.say("No upstream's requests for sampling or roots are passed on, nor its log messages or icons.")
         for tool in tools:
             if diff := tool.diff:
                 self.stdout.write(f"\n{tool.code}\n{diff}")
@@ -204,7 +206,7 @@ class Command(TenantCommandGroup):
 
     def _report(self, upstream: Upstream) -> None:
         self.say(f"warning: {upstream.error}" if upstream.error else f"{upstream}: {_tally(upstream)}.")
-        for tool in upstream.tools.exclude(problem=""):
+        for tool in upstream.tools.exclude(problem="").exclude(kind=Kind.FEATURE):
             self.say(f"  {tool} cannot be served: {tool.problem}.")
 
 
@@ -237,7 +239,7 @@ def _find_tool(code: str, by: Caller) -> UpstreamTool:
 
 
 def _tally(upstream: Upstream) -> str:
-    states = Counter(tool.state for tool in upstream.tools.all())
+    states = Counter(tool.state for tool in upstream.tools.exclude(kind=Kind.FEATURE))
     return ", ".join(f"{count} {state}" for state, count in sorted(states.items())) or "no tools"
 
 

@@ -6,15 +6,18 @@ Under granian's own WSGI interface a thread waits for the body, and nothing limi
 import asyncio
 import logging
 import sys
-from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from io import BytesIO
 from typing import Any
 
 import msgspec
+from django.db import close_old_connections
 
 from samovar import wsgi
 from samovar.core.errors import SamovarError, error_body
+from samovar.core.web.streams import STREAM, Poll
+from samovar.serve.streams import ResponseStream, Send, start_message
+from samovar.serve.threads import Threads
 from samovar.serve.uploads import Receive, Uploads
 from samovar.settings.base import WEB_THREADS
 
@@ -23,24 +26,30 @@ logger = logging.getLogger("samovar.request")
 Json = dict[str, Any]
 Answer = tuple[int, list[tuple[str, str]], bytes]
 
-_threads = ThreadPoolExecutor(WEB_THREADS, "web")
+_threads = Threads(WEB_THREADS, "web")
 _uploads = Uploads()
 
 
-async def application(scope: Json, receive: Receive, send: Callable[[Json], Awaitable[None]]) -> None:
+async def application(scope: Json, receive: Receive, send: Send) -> None:
     environ = _environ(scope)
-    with _uploads.buffer() as body:
-        try:
-            if (length := _length(environ)) != 0:
-                await _uploads.fill(body, receive, length)
-        except SamovarError as error:
-            status, headers, content = _refusal(error)
+    stream = environ[STREAM] = ResponseStream(asyncio.get_running_loop(), receive, send)
+    try:
+        with _uploads.buffer() as body:
+            try:
+                if (length := _length(environ)) != 0:
+                    await _uploads.fill(body, receive, length)
+            except SamovarError as error:
+                status, headers, content = _refusal(error)
+            else:
+                with BytesIO(body.getvalue()) as environ["wsgi.input"]:
+                    status, headers, content = await _threads.run(_answer, environ)
+        if stream.is_open:
+            await stream.finish(content, lambda poll: _threads.run(_next_part, poll))
         else:
-            environ["wsgi.input"] = BytesIO(body.getvalue())
-            status, headers, content = await asyncio.get_running_loop().run_in_executor(_threads, _answer, environ)
-    encoded = [(name.encode(), value.strip().encode("latin-1")) for name, value in headers]
-    await send({"type": "http.response.start", "status": status, "headers": encoded})
-    await send({"type": "http.response.body", "body": content})
+            await send(start_message(status, headers))
+            await send({"type": "http.response.body", "body": content})
+    finally:
+        stream.close()
 
 
 def _environ(scope: Json) -> Json:
@@ -57,11 +66,18 @@ def _environ(scope: Json) -> Json:
         "wsgi.errors": sys.stderr,
     }
     for name, value in scope["headers"]:
-        if b"_" not in name:  # or X_Forwarded_For would pass for the proxy's X-Forwarded-For
-            key, text = name.decode().upper().replace("-", "_"), value.decode("latin-1")
-            key = key if key in ("CONTENT_LENGTH", "CONTENT_TYPE") else f"HTTP_{key}"
+        if key := _key(name):
+            text = value.decode("latin-1")
             environ[key] = f"{environ[key]}{'; ' if key == 'HTTP_COOKIE' else ','}{text}" if key in environ else text
     return environ
+
+
+@lru_cache(maxsize=128)
+def _key(header: bytes) -> str:
+    if b"_" in header:  # or X_Forwarded_For would pass for the proxy's X-Forwarded-For
+        return ""
+    key = header.decode().upper().replace("-", "_")
+    return key if key in ("CONTENT_LENGTH", "CONTENT_TYPE") else f"HTTP_{key}"
 
 
 def _length(environ: Json) -> int | None:
@@ -81,6 +97,14 @@ def _answer(environ: Json) -> Answer:
         if hasattr(response, "close"):
             response.close()
     return int(started[0][:3]), started[1], content
+
+
+def _next_part(poll: Poll) -> bytes | None:
+    close_old_connections()
+    try:
+        return poll()
+    finally:
+        close_old_connections()
 
 
 def _refusal(error: SamovarError) -> Answer:
