@@ -120,7 +120,7 @@ class _Pool:
             self._idle.release()
 
 
-_pool = _Pool()
+pool = _Pool()
 
 
 def execute(definition: Definition, call: Call, arguments: Json) -> Content:
@@ -164,7 +164,7 @@ def _run_in_lane(definition: Definition, call: Call, arguments: Json) -> Any:
             leave()
             close_old_connections()
 
-    future = _pool.submit(run_apart)
+    future = pool.submit(run_apart)
     if not wait([future], definition.timeout).done:
         message = f"The capability did not finish within {definition.timeout:g} s."
         raise Refusal(message, ErrorCode.TIMEOUT)
