@@ -3,12 +3,14 @@
 import logging
 import threading
 import time
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 import msgspec
 from django.conf import settings
 from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse
+from django.http.request import split_domain_port, validate_host
 from django.views.decorators.csrf import csrf_exempt
 
 from capabilities import calllog
@@ -25,6 +27,7 @@ from capabilities.oauth import consents
 from capabilities.oauth.consents import audience, challenge
 from samovar.core.errors import TooLarge
 from samovar.core.identity import Caller, bearer_secret, caller_for_token
+from samovar.core.web.bare import BareResponse
 from samovar.core.web.bodies import read_body
 from samovar.core.web.middleware import REQUEST_ID
 from samovar.core.web.streams import STREAM, Stream
@@ -82,10 +85,11 @@ def _event(message: bytes) -> bytes:
 
 @csrf_exempt  # It trusts no cookie.
 def endpoint(request: HttpRequest) -> HttpResponse:
-    return _respond(request, {})
+    status, headers, body = _respond(request, {})
+    return HttpResponse(body, status=status, headers=headers)
 
 
-def _respond(request: HttpRequest, headers: dict[str, str]) -> HttpResponse:
+def _respond(request: HttpRequest, headers: dict[str, str]) -> BareResponse:
     try:
         reply = _answer(request, headers)
     except (ProtocolError, Refusal) as error:
@@ -96,18 +100,18 @@ def _respond(request: HttpRequest, headers: dict[str, str]) -> HttpResponse:
         headers["WWW-Authenticate"] = challenge(request, "insufficient_scope", reply.missing_scope)
     if reply.retry_after:
         headers["Retry-After"] = str(reply.retry_after)
-    return HttpResponse(reply.body, "application/json", reply.status, charset="utf-8", headers=headers)
+    return BareResponse(reply.status, headers | {"Content-Type": "application/json"}, reply.body)
 
 
-def bare_endpoint(request: HttpRequest) -> HttpResponse:
+def bare_endpoint(request: HttpRequest) -> BareResponse:
     """The same view, as a web worker serves it: without the middleware that gives a request its id and its log line."""
     calllog.start_batching()
     started, given = time.monotonic(), request.META.get("HTTP_X_REQUEST_ID", "")
     request_id = given if REQUEST_ID.fullmatch(given) else new_request_id()
     response = _respond(request, {"X-Request-ID": request_id})
-    if response.status_code >= 400 and response.status_code != 429:  # The call log tells of a flood, once a minute.
+    if response.status >= 400 and response.status != 429:  # The call log tells of a flood, once a minute.
         with log_context(requestId=request_id):
-            logger.info("%s /mcp %d %.0f ms", request.method, response.status_code, (time.monotonic() - started) * 1000)
+            logger.info("%s /mcp %d %.0f ms", request.method, response.status, (time.monotonic() - started) * 1000)
     return response
 
 
@@ -144,7 +148,15 @@ def _answer(request: HttpRequest, headers: dict[str, str]) -> Reply:
     return events.keep(answer, caller, request)
 
 
+@lru_cache(maxsize=32)
+def _is_listed(host: str, *allowed: str) -> bool:
+    domain, _ = split_domain_port(host)
+    return bool(domain) and validate_host(domain, allowed)
+
+
 def _check_host(request: HttpRequest) -> None:
+    if _is_listed(request.META.get("HTTP_HOST", ""), *settings.ALLOWED_HOSTS):
+        return
     try:
         request.get_host()
     except DisallowedHost:

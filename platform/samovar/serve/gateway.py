@@ -100,7 +100,6 @@ def _answer(environ: Json) -> Answer:
 
 
 def _next_part(poll: Poll) -> bytes | None:
-    close_old_connections()
     try:
         return poll()
     finally:

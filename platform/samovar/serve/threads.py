@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from collections import deque
 from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -17,6 +18,8 @@ class Threads:
         self._size, self._name = size, name
         self._started = self._unfinished = 0
         self._jobs: SimpleQueue[tuple[Callable[[Any], Any], Any, asyncio.Future[Any]]] = SimpleQueue()
+        self._done: deque[tuple[asyncio.Future[Any], Callable[[Any], None], Any]] = deque()
+        self._loop_is_woken = False
 
     def run(self, function: Callable[[A], T], argument: A) -> asyncio.Future[T]:
         future = asyncio.get_running_loop().create_future()
@@ -36,10 +39,15 @@ class Threads:
             outcome = future.set_result, function(argument)
         except BaseException as error:
             outcome = future.set_exception, error
-        if not (loop := future.get_loop()).is_closed():
-            loop.call_soon_threadsafe(self._settle, future, *outcome)
+        self._done.append((future, *outcome))
+        if not self._loop_is_woken and not (loop := future.get_loop()).is_closed():
+            self._loop_is_woken = True
+            loop.call_soon_threadsafe(self._settle)
 
-    def _settle(self, future: asyncio.Future[Any], settle: Callable[[Any], None], value: Any) -> None:
-        self._unfinished -= 1
-        if not future.cancelled():
-            settle(value)
+    def _settle(self) -> None:
+        self._loop_is_woken = False  # First, so that what is added from now on is either seen below or wakes it anew.
+        while self._done:
+            future, settle, value = self._done.popleft()
+            self._unfinished -= 1
+            if not future.cancelled():
+                settle(value)
