@@ -4,8 +4,9 @@ from capabilities import calls, catalogue
 from capabilities.kernel.definitions import Channel, Definition, Kind
 from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import ErrorCode, Refusal
-from capabilities.mcp.messages import INTERNAL_ERROR, ProtocolError
+from capabilities.mcp.messages import INTERNAL_ERROR, METHOD_NOT_FOUND, ProtocolError
 from capabilities.upstreams import tools, uris
+from capabilities.upstreams.client import UpstreamError
 from samovar.core.identity import Caller
 
 _FAILURES = (ErrorCode.EXECUTION_FAILED, ErrorCode.TIMEOUT)
@@ -60,7 +61,7 @@ def complete(caller: Caller, params: Json, channel: Channel) -> Json:
     try:
         return _forward(caller, noun, found, "completion/complete", sent, channel)
     except ProtocolError as error:
-        if error.error["code"] == -32601:  # The hub declares completion for all, also those that have none.
+        if error.error["code"] == METHOD_NOT_FOUND:  # The hub declares completion for all, also those that have none.
             return {"completion": {"values": []}}
         raise
 
@@ -83,9 +84,9 @@ def _forward(
 ) -> Json:
     try:
         return calls.forward(caller, found, {"method": method, "params": params}, channel)
+    except UpstreamError as own:
+        raise ProtocolError(own.error["code"], own.error["message"], status=200, data=own.error.get("data")) from None
     except Refusal as refusal:
-        if own := getattr(refusal, "error", None):  # The upstream's error, as it wrote it.
-            raise ProtocolError(own["code"], own["message"], status=200, data=own.get("data")) from None
         if refusal.code is ErrorCode.CAPABILITY_NOT_FOUND:
             raise Refusal(f"There is no such {noun}.", refusal.code) from None
         if refusal.message == catalogue.MAY_NOT_CALL:

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from capabilities.capabilities import ping
 from capabilities.kernel.documents import MAX_BYTES
 from capabilities.mcp import stdio
+from capabilities.mcp.dispatcher import CALLS
 from capabilities.models import CallRecord
 from capabilities.tests.conftest import PREFIX
 from samovar import wsgi
@@ -37,7 +38,7 @@ def test_another_protocol_stops_start_up(samovar):
     assert (refused.returncode, "the only protocol is STREAMABLE" in refused.stderr) == (1, True)
 
 
-def test_there_is_no_stream_and_no_session(hub):
+def test_a_session_is_kept_nowhere_and_there_is_no_sse_transport(hub):
     assert [hub.http.generic(method, "/mcp").status_code for method in ("GET", "DELETE")] == [405, 405]
     assert [hub.http.get(path).status_code for path in ("/sse", "/mcp/sse", "/mcp/message")] == [404] * 3
     reply = hub.post(PING, Mcp_Session_Id="stale")
@@ -189,8 +190,8 @@ JSON = st.recursive(
 
 
 @given(
-    method=st.sampled_from(["initialize", "tools/list", "tools/call", "server/discover"]),
-    params=st.dictionaries(st.sampled_from(["name", "arguments", "cursor", "_meta", "protocolVersion"]), JSON),
+    method=st.sampled_from(["initialize", "tools/list", "server/discover", "prompts/list", *CALLS]),
+    params=st.dictionaries(st.sampled_from(["name", "arguments", "cursor", "_meta", "protocolVersion", "uri", "ref", "capabilities"]), JSON),
 )
 def test_no_request_is_an_internal_error(hub, method, params):
     reply = hub.send(method, **params)

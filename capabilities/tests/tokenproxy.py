@@ -1,7 +1,7 @@
 """The conformance suite has no option for a token. This proxy adds one, and changes nothing else."""
 
 import threading
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -14,13 +14,14 @@ def adding_token(port, token):
             with closing(HTTPConnection("127.0.0.1", port)) as hub:
                 hub.request(self.command, self.path, body, {**self.headers, "Authorization": f"Bearer {token}"})
                 reply = hub.getresponse()
-                content = reply.read()
-            self.send_response_only(reply.status)
-            for name, value in reply.getheaders():
-                if name.lower() != "transfer-encoding":
-                    self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(content)
+                self.send_response_only(reply.status)
+                for name, value in reply.getheaders():
+                    if name.lower() != "transfer-encoding":
+                        self.send_header(name, value)
+                self.end_headers()
+                with suppress(OSError):
+                    while part := reply.read1():
+                        self.wfile.write(part)
 
         do_GET = do_POST = do_DELETE = forward
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -13,10 +12,8 @@ from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import DefinitionError
 from capabilities.kernel.schemas import Schema
 from capabilities.upstreams import relay, uris
+from capabilities.upstreams.client import Catalogue
 from capabilities.upstreams.target import Target
-
-if TYPE_CHECKING:
-    from capabilities.upstreams.client import Catalogue
 
 _PASSED_ON = {"tools", "prompts", "resources", "completions"}
 _MOST_FEATURES = 20
@@ -56,7 +53,7 @@ _SHAPES: dict[Kind, type[msgspec.Struct]] = {Kind.PROMPT: _Prompt, Kind.RESOURCE
 _KEYS = {Kind.PROMPT: "name", Kind.RESOURCE: "uri", Kind.TEMPLATE: "uriTemplate"}
 
 
-def listed_in(catalogue: "Catalogue") -> Iterator[tuple[Kind, object, Json]]:
+def listed_in(catalogue: Catalogue) -> Iterator[tuple[Kind, object, Json]]:
     """Each entry's kind, the upstream's name for it, and what is shown of it."""
     if catalogue.instructions.strip():
         yield Kind.INSTRUCTIONS, "instructions", {"description": catalogue.instructions}

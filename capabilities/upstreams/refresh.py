@@ -12,6 +12,7 @@ from capabilities.kernel.errors import DefinitionError, Refusal
 from capabilities.kernel.registry import registry
 from capabilities.models import Upstream, UpstreamTool
 from capabilities.upstreams import accounts, entries
+from capabilities.upstreams.client import read_catalogue
 from capabilities.upstreams.target import Target
 from capabilities.upstreams.tools import MAX_TOOL_BYTES, code_for, define, shown_part
 from samovar.core.audit import audit
@@ -27,8 +28,6 @@ Offers = dict[tuple[str, str], UpstreamTool]
 
 def refresh(upstream: Upstream) -> Upstream:
     """A failure is kept in ``upstream.error``, and leaves the tools as they were."""
-    from capabilities.upstreams.client import read_catalogue  # Deferred: the MCP SDK is heavy.
-
     target = Target.of(upstream)
     try:
         with translation.override(None):  # The error, and each tool's problem, are stored for all to read.

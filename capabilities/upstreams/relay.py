@@ -8,12 +8,11 @@ from capabilities.kernel.definitions import Call, Channel, Content, Failure, Kin
 from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import ErrorCode, NotStarted, Refusal
 from capabilities.models import UpstreamTool
-from capabilities.upstreams import accounts, uris
+from capabilities.upstreams import accounts, client, uris
+from capabilities.upstreams.client import MAX_ERROR_LENGTH, SESSION_LOST
 from capabilities.upstreams.target import Target
 
 MAX_ROUNDS = 20
-MAX_MESSAGE_LENGTH = 2000
-SESSION_LOST = "samovar/sessionLost"
 
 
 def call_tool(target: Target, name: str, call: Call, arguments: Json) -> Content:
@@ -22,10 +21,10 @@ def call_tool(target: Target, name: str, call: Call, arguments: Json) -> Content
     blocks = [_block(target, each) for each in _objects(target, result.get("content", []))]
     data = result.get("structuredContent")
     content = Content(blocks, data if isinstance(data, dict) else None)
-    if isinstance(meta := result.get("_meta"), dict) and isinstance(lost := meta.get(SESSION_LOST), str):
+    if lost := result.get("_meta", {}).get(SESSION_LOST):
         content = content.with_note(lost)
-    if result.get("isError") is True:
-        text = "\n".join(block["text"] for block in blocks if block["type"] == "text")[:MAX_MESSAGE_LENGTH]
+    if result.get("isError") :
+        text = "\n".join(block["text"] for block in blocks if block["type"] == "text")[:MAX_ERROR_LENGTH]
         raise Failure(text or "The tool failed, and gave no reason.", content)
     return content
 
@@ -42,22 +41,19 @@ def forward(target: Target, call: Call, request: Json) -> Json:
         case _:
             return {"completion": _objects(target, [result.get("completion")])[0]}
     described: Json = {"description": result["description"]} if isinstance(result.get("description"), str) else {}
-    if isinstance(meta := result.get("_meta"), dict) and SESSION_LOST in meta:
-        described["_meta"] = {SESSION_LOST: meta[SESSION_LOST]}
+    if lost := result.get("_meta", {}).get(SESSION_LOST):
+        described["_meta"] = {SESSION_LOST: lost}
     return shown | described
 
 
 def _request(target: Target, call: Call, method: str, params: Json) -> Json:
     """An upstream of 2026-07-28 asks its questions in a result, and is sent the request again with the answers."""
-    from capabilities.upstreams import client  # Deferred: the MCP SDK is heavy.
-
     channel = call.channel
     if ask := channel.on_elicitation:  # A client would name the hub as the one who asks.
         channel = replace(channel, on_elicitation=lambda question: ask(_signed(target, question)))
 
     def send(sent: Json, reached: Target) -> Json:
-        result = client.request(reached, call.caller, method, sent, channel)
-        return _scrubbed(reached, result) if result.get("isError") is True else result
+        return client.request(reached, call.caller, method, sent, channel)
 
     answers: Json = {}
     for _ in range(MAX_ROUNDS):
@@ -116,19 +112,6 @@ def _located(target: Target, resource: Any) -> Json:
 def _objects(target: Target, value: Any) -> list[Json]:
     if not isinstance(value, list) or not all(isinstance(each, dict) for each in value):
         raise _malformed(target)
-    return value
-
-
-def _scrubbed(target: Target, value: Any) -> Any:
-    match value:
-        case str():
-            return target.scrub(value)
-        case list():
-            return [_scrubbed(target, each) for each in value]
-        case {"type": "image" | "audio"} | {"blob": str()}:  # Masking would only spoil base64.
-            return {key: each if key in ("data", "blob") else _scrubbed(target, each) for key, each in value.items()}
-        case dict():
-            return {key: _scrubbed(target, each) for key, each in value.items()}
     return value
 
 
