@@ -46,7 +46,11 @@ def decisions_for(caller: Caller) -> list[tuple[Definition, Decision]]:
 
 
 def visible_to(caller: Caller, kinds: tuple[Kind, ...] = (Kind.TOOL,)) -> tuple[Definition, ...]:
-    return _visible(applied_to(caller), offered_in(caller.tenant_id, kinds))
+    return visible_among(offered_in(caller.tenant_id, kinds), caller)
+
+
+def visible_among(offered: tuple[Definition, ...], caller: Caller) -> tuple[Definition, ...]:
+    return _visible(applied_to(caller), offered)
 
 
 def instructions_for(caller: Caller) -> list[Definition]:
@@ -61,7 +65,7 @@ def instructions_for(caller: Caller) -> list[Definition]:
 
 @lru_cache(maxsize=128)
 def _visible(granted: Caller, offered: tuple[Definition, ...]) -> tuple[Definition, ...]:
-    """The policy is pure, and both arguments were just read from the database, so this is never stale."""
+    """The policy is pure, and depends on nothing but these arguments, so this is never stale."""
     entitled = _with_approval_get(granted, offered)
     return tuple(definition for definition in offered if decide(entitled, definition).discover)
 

@@ -1,9 +1,11 @@
 """Telling a client that a list has changed. Its own lists are compared, so a grant counts as much as an upstream."""
 
+import time
 from collections.abc import Callable
+from functools import lru_cache
 
 from capabilities import catalogue
-from capabilities.kernel.definitions import Kind
+from capabilities.kernel.definitions import Definition, Kind
 from capabilities.kernel.documents import Json
 from capabilities.limits import rate
 from capabilities.mcp import messages
@@ -12,6 +14,12 @@ from samovar.core.identity import Caller
 
 POLL_SECONDS = 2
 _LISTS = {"tools": (Kind.TOOL,), "prompts": (Kind.PROMPT,), "resources": (Kind.RESOURCE, Kind.TEMPLATE)}
+
+
+@lru_cache(maxsize=32)
+def _offered(tenant_id: int, second: int) -> tuple[Definition, ...]:
+    """Read once a second for all of a tenant's listeners."""
+    return catalogue.offered_in(tenant_id, tuple(Kind))
 
 
 class Subscription:
@@ -40,5 +48,5 @@ class Subscription:
         return [messages.notification(f"notifications/{name}/list_changed", self._meta) for name in changed]
 
     def _look(self, caller: Caller) -> dict[str, int]:
-        visible = catalogue.visible_to(caller, tuple(Kind))
+        visible = catalogue.visible_among(_offered(caller.tenant_id, int(time.monotonic())), caller)
         return {name: hash(tuple(each.digest for each in visible if each.kind in _LISTS[name])) for name in self._lists}

@@ -1,10 +1,14 @@
 """The client of one request, as its transport can reach it, and the channel that an upstream gets to it."""
 
 import secrets
+import threading
 import time
+from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 
 from django.utils import timezone
 
@@ -14,11 +18,17 @@ from capabilities.limits import rate
 from capabilities.mcp import mailbox, messages
 from capabilities.mcp.messages import Request
 from samovar.core.identity import Caller
+from samovar.core.lib.outages import DATABASE_OUTAGES
 
 #: How long a person has to answer a question.
 ANSWER_SECONDS = 600
 NO_ANSWER: Json = {"action": "cancel"}
+#: A call that waits for an answer has a place in its upstream's lane, so no caller may have many.
+MOST_OPEN_QUESTIONS = 4
 _CHECK_SECONDS = 0.25
+
+_open_questions: Counter[str] = Counter()
+_counting = threading.Lock()
 
 
 @dataclass(slots=True)
@@ -73,7 +83,8 @@ class Line:
         self.modes = [] if caller.binding or not (modern or peer.send) else declared
 
     def channel(self) -> Channel:
-        return Channel(self.report, self._ask if self.modes and not self.modern else None, self.is_cancelled)
+        ask = partial(self.put, ask=self._ask) if self.modes and not self.modern else None
+        return Channel(self.report, ask, self.is_cancelled)
 
     def report(self, progress: Json) -> None:
         if self.peer.send and type(self._token) in (str, int):
@@ -87,16 +98,30 @@ class Line:
             # Without a session, an older letter is for an earlier process that used the same id.
             since = None if peer.session else timezone.now() - timedelta(seconds=now - self._started)
             at = mailbox.address(self.caller, "cancel", peer.session, self.request.id)
-            if (peer.is_gone() and not self._outlives_client) or mailbox.take(at, since) is not None:
-                peer.cancelled = True
+            with suppress(*DATABASE_OUTAGES):  # The call itself needs no database.
+                if (peer.is_gone() and not self._outlives_client) or mailbox.take(at, since) is not None:
+                    peer.cancelled = True
         return peer.cancelled
 
-    def can_ask(self, question: Json) -> bool:
-        return question.get("mode", "form") in self.modes
+    def put(self, question: Json, ask: Callable[[Json], Json]) -> Json:
+        """Have ``ask`` ask it, if this client can take it."""
+        if question.get("mode", "form") not in self.modes:
+            return NO_ANSWER
+        owner = mailbox.address(self.caller)
+        with _counting:
+            if _open_questions[owner] >= MOST_OPEN_QUESTIONS:
+                return NO_ANSWER
+            _open_questions[owner] += 1
+        try:
+            return ask(question)
+        finally:
+            with _counting:
+                _open_questions[owner] -= 1
+                if not _open_questions[owner]:
+                    del _open_questions[owner]
 
     def _ask(self, question: Json) -> Json:
-        if not (self.peer.send and self.can_ask(question)):
-            return NO_ANSWER
+        assert self.peer.send  # Or there would be no modes.
         key = secrets.token_hex(16)
         self.peer.send({"jsonrpc": "2.0", "id": key, "method": "elicitation/create", "params": question})
         return mailbox.wait(mailbox.address(self.caller, "answer", key), ANSWER_SECONDS, self.is_cancelled) or NO_ANSWER

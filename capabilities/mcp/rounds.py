@@ -86,7 +86,7 @@ class _Call:
     def _perform(self, perform: Callable[[Channel], Json]) -> None:
         close_old_connections()
         try:
-            event = {"result": perform(Channel(self._report, self._ask, lambda: self._cancelled))}
+            event = {"result": perform(Channel(self._report, partial(self._line.put, ask=self._ask), lambda: self._cancelled))}
         except Exception as raised:
             error = ProtocolError.of(raised)
             http = {"status": error.status, "retry_after": error.retry_after, "missing_scope": error.missing_scope}
@@ -112,8 +112,6 @@ class _Call:
             self._line.report(progress)
 
     def _ask(self, question: Json) -> Json:
-        if not self._line.can_ask(question):
-            return NO_ANSWER
         with self._asking:
             if self._over.is_set():
                 return NO_ANSWER

@@ -46,7 +46,7 @@ def call(params):
 
 
 def answered(params):
-    return [answer["content"]["name"] for answer in params.get("inputResponses", {}).values()]
+    return [answer.get("content", {}).get("name") for answer in params.get("inputResponses", {}).values()]
 
 
 def answer(method, params, offer, modern):

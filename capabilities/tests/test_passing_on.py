@@ -110,10 +110,18 @@ def test_a_resource_or_a_template_that_is_switched_off_cannot_be_read(serve, any
     serve("s")
     for row in UpstreamTool.objects.filter(kind__in=["resource", "template"]):
         command("upstream", "tool", row.code, "--off")
+    serve("s", resources=[])
     uris = ("report://april", "payroll://may", "report://may")
     assert ["contents" in ask(anyone, "resources/read", uri=f"samovar://s/{uri}") for uri in uris] == [False, False, True]
     with pytest.raises(CommandError, match="Only the call of a tool"):
         command("upstream", "tool", "s.mcp.prompts.greet", "--risk", "high")
+
+
+def test_a_link_works_while_its_resource_waits_to_be_listed(serve, anyone):
+    serve("s", resources=[])
+    serve("s")
+    assert ask(anyone, "resources/list")["resources"] == []
+    assert "contents" in ask(anyone, "resources/read", uri="samovar://s/report://april")
 
 
 def test_show_names_what_is_not_passed_on(serve, command):

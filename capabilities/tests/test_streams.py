@@ -12,6 +12,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.oauth import BearerAuth
 
+from capabilities.mcp.peers import MOST_OPEN_QUESTIONS
 from capabilities.tests import talkative
 from capabilities.tests.conftest import PREFIX
 from capabilities.tests.test_real_clients import post, serve, token
@@ -144,6 +145,13 @@ def test_an_answer_counts_once_and_only_from_whoever_was_asked(hub):
     last = call(ann, able, **again)["requestState"]
     assert call(ann, able, **again)["code"] == -32602
     assert call(ann, able, requestState=last, inputResponses=answer)["content"][0]["text"] == '["Ann", "Ann"]'
+
+
+def test_questions_that_nobody_answers_cannot_fill_an_upstreams_lane(hub):
+    asking = modern(hub, token(hub, "capability:*"), "tools/call", {"elicitation": {}}, name="talk.ask")
+    with httpx2.Client() as http:  # One connection, and so one web worker.
+        kinds = [http.request(**asking).json()["result"]["resultType"] for _ in range(MOST_OPEN_QUESTIONS + 1)]
+    assert kinds == [*["input_required"] * MOST_OPEN_QUESTIONS, "complete"]
 
 
 @everywhere

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from django.db import connection
+from django.db.models import Q
 
 from capabilities.kernel import documents, names
 from capabilities.kernel.definitions import Behavior, Definition, Kind, Risk
@@ -101,7 +102,9 @@ def find_resource(tenant_id: int, upstream: str, uri: str) -> Definition | None:
     if not (upstream.isascii() and upstream.isprintable()):
         return None
     kinds = (Kind.RESOURCE, Kind.TEMPLATE, Kind.LINKS)
-    rows = UpstreamTool.objects.filter(tenant_id=tenant_id, upstream__name=upstream, kind__in=kinds, problem="")
+    rows = UpstreamTool.objects.filter(tenant_id=tenant_id, upstream__name=upstream, kind__in=kinds)
+    # A link must not stop working because its resource has since been listed, and waits for its first review.
+    rows = rows.filter(Q(enabled=False) | Q(problem="") & ~Q(accepted_digest=""))
     fits = []
     for kind, name, code in rows.values_list("kind", "remote_name", "code"):
         start = "" if kind == Kind.LINKS else name.partition("{")[0]

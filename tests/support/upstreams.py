@@ -94,6 +94,13 @@ def on_the_sdk():
         server.add_tool(returning(blocks), name, description="Returns fixed content.")
 
     @server.tool()
+    async def tool_with_progress(ctx: Context) -> str:
+        """Reports three steps."""
+        for step in (0, 50, 100):
+            await ctx.report_progress(step, 100)
+        return "done"
+
+    @server.tool()
     def error_handling():
         """Always fails."""
         raise ToolError("This tool intentionally returns an error for testing")

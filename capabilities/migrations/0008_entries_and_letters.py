@@ -7,7 +7,7 @@ from django.db import migrations, models
 class Migration(migrations.Migration):
 
     dependencies = [
-        ('capabilities', '0005_upstream_sessions'),
+        ('capabilities', '0006_last_sessions'),
         ('core', '0008_find_token_makers'),
     ]
 
