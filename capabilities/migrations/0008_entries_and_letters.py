@@ -7,7 +7,7 @@ from django.db import migrations, models
 class Migration(migrations.Migration):
 
     dependencies = [
-        ('capabilities', '0006_last_sessions'),
+        ('capabilities', '0007_upstream_accounts'),
         ('core', '0008_find_token_makers'),
     ]
 
