@@ -2,6 +2,7 @@
 
 from capabilities import calllog, verdicts
 from capabilities.limits import idempotency, rate
+from capabilities.mcp import mailbox
 from capabilities.models import Upstream
 from capabilities.oauth import consents
 from capabilities.upstreams import account_actions
@@ -35,3 +36,4 @@ def prune() -> None:
     verdicts.prune()
     idempotency.prune()
     rate.prune()
+    mailbox.prune()
