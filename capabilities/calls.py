@@ -19,7 +19,15 @@ from samovar.core.models import Tenant
 _NO_CHANNEL = Channel()
 
 
-def invoke(caller: Caller, name: str, arguments: Json, *, idempotency_key: str = "", door: str = "python", channel: Channel = _NO_CHANNEL) -> Result:
+def invoke(
+    caller: Caller,
+    name: str,
+    arguments: Json,
+    *,
+    idempotency_key: str = "",
+    door: str = "python",
+    channel: Channel = _NO_CHANNEL,
+) -> Result:
     """Call a capability by its code or portable name. A failure is a result too: this does not raise."""
     attempt = Attempt(caller, door, channel)
     try:

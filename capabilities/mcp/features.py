@@ -38,7 +38,7 @@ def get_prompt(caller: Caller, params: Json, channel: Channel) -> Json:
     if not isinstance(arguments := params.get("arguments") or {}, dict):
         raise Refusal("arguments is an object.")
     prompt = _find_prompt(caller, params.get("name"))
-    sent = prompt and {"name": prompt.remote_name, "arguments": uris.restored(prompt.upstream, arguments)}
+    sent = {"name": prompt.remote_name, "arguments": uris.restored(prompt.upstream, arguments)} if prompt else {}
     return _forward(caller, "prompt", prompt, "prompts/get", sent, channel)
 
 
@@ -80,7 +80,7 @@ def _find_resource(caller: Caller, public: object) -> tuple[Definition | None, s
 
 
 def _forward(
-    caller: Caller, noun: str, found: Definition | None, method: str, params: Json | None, channel: Channel
+    caller: Caller, noun: str, found: Definition | None, method: str, params: Json, channel: Channel
 ) -> Json:
     try:
         return calls.forward(caller, found, {"method": method, "params": params}, channel)

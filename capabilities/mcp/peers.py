@@ -56,6 +56,7 @@ def _modes_in(capabilities: object) -> list[str]:
 
 def deliver(request: Request, caller: Caller, peer: Peer) -> None:
     """Hand a cancellation, or the answer to a question, to the call that it is for."""
+    letter: Json
     match request.method, request.params:
         case "notifications/cancelled", {"requestId": str() | int() as cancelled}:
             to, letter = mailbox.address(caller, "cancel", peer.session, cancelled), {}

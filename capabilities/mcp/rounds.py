@@ -86,7 +86,11 @@ class _Call:
     def _perform(self, perform: Callable[[Channel], Json]) -> None:
         close_old_connections()
         try:
-            event = {"result": perform(Channel(self._report, partial(self._line.put, ask=self._ask), lambda: self._cancelled))}
+            event = {
+                "result": perform(
+                    Channel(self._report, partial(self._line.put, ask=self._ask), lambda: self._cancelled)
+                )
+            }
         except Exception as raised:
             error = ProtocolError.of(raised)
             http = {"status": error.status, "retry_after": error.retry_after, "missing_scope": error.missing_scope}

@@ -89,7 +89,9 @@ def test_a_member_needs_a_grant(serve, mcp, member, command):
 
 def test_a_turn_of_the_bot_is_told_of_tools_alone(serve):
     serve("s")
-    assert introduction(profile_caller(Tenant.objects.get(), None)) == {"capabilities": {"tools": {"listChanged": False}}}
+    assert introduction(profile_caller(Tenant.objects.get(), None)) == {
+        "capabilities": {"tools": {"listChanged": False}}
+    }
 
 
 def test_new_and_changed_instructions_and_prompts_wait_for_review(serve, anyone, command):
@@ -112,7 +114,11 @@ def test_a_resource_or_a_template_that_is_switched_off_cannot_be_read(serve, any
         command("upstream", "tool", row.code, "--off")
     serve("s", resources=[])
     uris = ("report://april", "payroll://may", "report://may")
-    assert ["contents" in ask(anyone, "resources/read", uri=f"samovar://s/{uri}") for uri in uris] == [False, False, True]
+    assert ["contents" in ask(anyone, "resources/read", uri=f"samovar://s/{uri}") for uri in uris] == [
+        False,
+        False,
+        True,
+    ]
     with pytest.raises(CommandError, match="Only the call of a tool"):
         command("upstream", "tool", "s.mcp.prompts.greet", "--risk", "high")
 
@@ -138,13 +144,19 @@ def test_show_names_what_is_not_passed_on(serve, command):
 def test_an_upstreams_errors_arrive_as_it_wrote_them(serve, anyone):
     serve("s")
     failed = anyone.call("s.fail")
-    assert (failed["content"], failed["isError"], failed["_meta"]["errorCode"]) == (talkative.FAILURE, True, "EXECUTION_FAILED")
+    assert (failed["content"], failed["isError"], failed["_meta"]["errorCode"]) == (
+        talkative.FAILURE,
+        True,
+        "EXECUTION_FAILED",
+    )
     error = ask(anyone, "resources/read", uri="samovar://s/report://missing")
     assert error == {"code": -32002, "message": "That month has no report."}
     completing = {"ref": {"type": "ref/prompt", "name": "s.greet"}, "argument": {"name": "a", "value": ""}}
     assert ask(anyone, "completion/complete", **completing) == {"completion": {"values": []}}
 
 
-@pytest.mark.parametrize("uri", ["", "report://march", "samovar://s", "samovar://s/", "samovar://\0/x", "samovar://t/x", 7])
+@pytest.mark.parametrize(
+    "uri", ["", "report://march", "samovar://s", "samovar://s/", "samovar://\0/x", "samovar://t/x", 7]
+)
 def test_a_uri_that_is_no_upstreams_is_refused(anyone, uri):
     assert ask(anyone, "resources/read", uri=uri)["code"] == -32602

@@ -191,7 +191,9 @@ JSON = st.recursive(
 
 @given(
     method=st.sampled_from(["initialize", "tools/list", "server/discover", "prompts/list", *CALLS]),
-    params=st.dictionaries(st.sampled_from(["name", "arguments", "cursor", "_meta", "protocolVersion", "uri", "ref", "capabilities"]), JSON),
+    params=st.dictionaries(
+        st.sampled_from(["name", "arguments", "cursor", "_meta", "protocolVersion", "uri", "ref", "capabilities"]), JSON
+    ),
 )
 def test_no_request_is_an_internal_error(hub, method, params):
     reply = hub.send(method, **params)

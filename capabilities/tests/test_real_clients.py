@@ -181,7 +181,15 @@ def test_the_inspector_lists_and_calls(hub, tmp_path):
 CONTENT = [
     f"tools-call-{kind}" for kind in ("simple-text", "image", "audio", "embedded-resource", "mixed-content", "error")
 ]
-LEGACY = ["server-initialize", "ping", "tools-list", "prompts-list", "resources-list", "tools-call-with-progress", *CONTENT]
+LEGACY = [
+    "server-initialize",
+    "ping",
+    "tools-list",
+    "prompts-list",
+    "resources-list",
+    "tools-call-with-progress",
+    *CONTENT,
+]
 SINCE_2025_11 = ["json-schema-2020-12", "dns-rebinding-protection"]
 APPLICABLE = {
     "2025-06-18": LEGACY,

@@ -52,7 +52,9 @@ def connect(hub, way, secret, **options):
     if transport == "http":
         return Client(f"{hub.url}/mcp", mode=mode, auth=BearerAuth(secret), **options)
     environment = {**hub.env, "SAMOVAR_TOKEN": secret}
-    return Client(StdioServerParameters(command=hub.executable, args=["mcp", "stdio"], env=environment), mode=mode, **options)
+    return Client(
+        StdioServerParameters(command=hub.executable, args=["mcp", "stdio"], env=environment), mode=mode, **options
+    )
 
 
 def run(client, scenario):
@@ -75,9 +77,13 @@ async def tour(client, name="", uri=""):
         progress.append(step)
 
     progress, resources = [], (await client.list_resources()).resources
-    await client.call_tool(f"{name}trigger-long-running-operation", {"duration": 0.3, "steps": 3}, progress_callback=note)
+    await client.call_tool(
+        f"{name}trigger-long-running-operation", {"duration": 0.3, "steps": 3}, progress_callback=note
+    )
     prompt = types.PromptReference(type="ref/prompt", name=f"{name}completable-prompt")
-    template = types.ResourceTemplateReference(type="ref/resource", uri=f"{uri}demo://resource/dynamic/text/{{resourceId}}")
+    template = types.ResourceTemplateReference(
+        type="ref/resource", uri=f"{uri}demo://resource/dynamic/text/{{resourceId}}"
+    )
     links = (await client.call_tool(f"{name}get-resource-links", {"count": 2})).content
     embedded = (await client.call_tool(f"{name}get-resource-reference", {})).content[1].resource
     shown = {"name", "title", "description", "input_schema", "output_schema"}

@@ -23,7 +23,7 @@ def call_tool(target: Target, name: str, call: Call, arguments: Json) -> Content
     content = Content(blocks, data if isinstance(data, dict) else None)
     if lost := result.get("_meta", {}).get(SESSION_LOST):
         content = content.with_note(lost)
-    if result.get("isError") :
+    if result.get("isError"):
         text = "\n".join(block["text"] for block in blocks if block["type"] == "text")[:MAX_ERROR_LENGTH]
         raise Failure(text or "The tool failed, and gave no reason.", content)
     return content
