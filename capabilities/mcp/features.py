@@ -79,9 +79,7 @@ def _find_resource(caller: Caller, public: object) -> tuple[Definition | None, s
     return tools.find_resource(caller.tenant_id, upstream, uri), uri
 
 
-def _forward(
-    caller: Caller, noun: str, found: Definition | None, method: str, params: Json, channel: Channel
-) -> Json:
+def _forward(caller: Caller, noun: str, found: Definition | None, method: str, params: Json, channel: Channel) -> Json:
     try:
         return calls.forward(caller, found, {"method": method, "params": params}, channel)
     except UpstreamError as own:
