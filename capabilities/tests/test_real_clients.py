@@ -320,8 +320,8 @@ def test_a_kill_between_approval_and_effect_never_gives_two_runs(hub, tmp_path):
     dying = f"""
 import os
 from django.core.management import call_command
-from capabilities.approvals import decisions
-decisions.run = lambda approval: os.kill(os.getpid(), 9)
+from capabilities import verdicts
+verdicts.run = lambda approval: os.kill(os.getpid(), 9)
 call_command("approval", "approve", {first!r})
 """
     assert hub.run("shell", "-c", dying, check=False).returncode == -signal.SIGKILL
@@ -336,15 +336,15 @@ call_command("approval", "approve", {first!r})
     sweeping = """
 import time
 from datetime import timedelta
-from capabilities.approvals import decisions
+from capabilities import verdicts
 from capabilities.kernel import clock
 later = clock.now() + timedelta(minutes=10)
-decisions.sweep()
-while decisions.Approval.objects.filter(state="running").count() > 1:
+verdicts.sweep()
+while verdicts.Approval.objects.filter(state="running").count() > 1:
     time.sleep(0.1)
 with clock.using(lambda: later):
-    decisions.sweep()
-    decisions.sweep()
+    verdicts.sweep()
+    verdicts.sweep()
 """
     hub.run("shell", "-c", sweeping)
     states = [call("capability.approval.get", approvalId=each)["data"]["state"] for each in (first, second)]
