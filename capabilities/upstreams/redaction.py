@@ -7,7 +7,7 @@ from itertools import pairwise
 from urllib.parse import quote, unquote
 
 _SHORTEST = 4
-_SECRET_NAME = re.compile(r"key|token|secret|pass|pwd|auth|credential|cookie|signature|(\b|_)(sig|pat|pin)$", re.I)
+_SECRET_NAME = re.compile(r"key|token|secret|pass|pwd|auth|credential|cookie|signature|(\b|_)(k|sig|pat|pin)$", re.I)
 _SCHEME = re.compile(r"\A(bearer|basic|token) +", re.IGNORECASE)
 # A long run of letters and digits together, or a UUID: what a key looks like when nothing names it.
 _RANDOM = re.compile(r"(?=[a-z]*[0-9])(?=[0-9]*[a-z])[a-z0-9]{12}|[0-9a-f]{8}(-[0-9a-f]{4}){3}|[a-z0-9]{24}", re.I)
@@ -15,6 +15,7 @@ _URL = re.compile(r"[a-z][a-z0-9+.:-]*://(?:([^/?#]*)@)?[^/?#]*([^?#]*)\??([^#]*
 _PATH = re.compile(r"(~|\.\.?)?/[^+=]*")
 # A package, an image or a file, whose name may well hold a hash.
 _NAME = re.compile(r"@|/.*\.|\.[a-z]{1,4}$")
+_WORDS = re.compile(r"[a-z_.-]{0,23}")
 _SETTING = re.compile(r"[A-Za-z_. -]{0,23}|[0-9.]{1,7}")
 
 
@@ -38,7 +39,9 @@ def _in_value(name: str, value: str) -> Iterator[str]:
     if url := _URL.match(value):
         login, path, query = url.groups("")
         yield login.partition(":")[2] if ":" in login else login
-        yield from filter(_RANDOM.search, path.split("/"))
+        for before, part in pairwise(path.split("/")):
+            if len(part) >= 8 and (before == "s" or _SECRET_NAME.search(before) or not _WORDS.fullmatch(part)):
+                yield part
         for pair in query.split("&"):
             yield from _in_value(*pair.partition("=")[::2])
     elif _SECRET_NAME.search(name) and not (value.startswith("--") or value.lower() in ("true", "false")):
