@@ -16,6 +16,7 @@ from capabilities.kernel import clock, documents
 from capabilities.kernel.definitions import Result
 from capabilities.kernel.errors import ErrorCode, NotStarted, Refusal
 from capabilities.models import Approval
+from capabilities.upstreams.target import LONGEST_CALL_SECONDS
 from samovar.core import scopes
 from samovar.core.errors import Conflict, Forbidden, NotFound, SamovarError
 from samovar.core.identity import Binding, Caller, caller_for_operator, caller_for_token_id, caller_for_user
@@ -75,7 +76,8 @@ def run(approval: Approval) -> None:
         _settle(approval, State.APPROVED, attempt.finish(attempt.failure(refusal)))
         return
     with _commit_durably():
-        deadline = clock.now() + timedelta(seconds=definition.timeout or 0) + GRACE
+        seconds = LONGEST_CALL_SECONDS if definition.upstream else definition.timeout or 0  # Progress extends a call.
+        deadline = clock.now() + timedelta(seconds=seconds) + GRACE
         if not move(approval, State.APPROVED, State.RUNNING, deadline=deadline):
             return
     try:
