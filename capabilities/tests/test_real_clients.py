@@ -338,7 +338,7 @@ import time
 from datetime import timedelta
 from capabilities import verdicts
 from capabilities.kernel import clock
-later = clock.now() + timedelta(minutes=10)
+later = clock.now() + timedelta(minutes=40)
 verdicts.sweep()
 while verdicts.Approval.objects.filter(state="running").count() > 1:
     time.sleep(0.1)
