@@ -5,6 +5,7 @@ from django.db import connection
 from django.db.models import Max, OuterRef, Subquery
 from django.utils.translation import gettext as _
 
+from capabilities.kernel.definitions import Kind
 from capabilities.models import CallRecord, Upstream
 from capabilities.upstreams.refresh import refresh
 from samovar.core.checkup import Finding, Level, check
@@ -37,7 +38,7 @@ def _finding(upstream: Upstream) -> Finding:
     if waiting := upstream.tools.awaiting_review().count():
         message = _("%(name)s answers; %(count)s new or changed tools wait for review.") % {**named, "count": waiting}
         return Finding(Level.WARNING, message, _("See `samovar upstream show %(name)s`, then `accept`.") % named)
-    served = upstream.tools.served().count()
+    served = upstream.tools.served().filter(kind=Kind.TOOL).count()
     return Finding(Level.OK, _("%(name)s answers, and serves %(count)s tools.") % {**named, "count": served})
 
 

@@ -2,14 +2,14 @@ from django.urls import include, path, re_path
 from rest_framework.routers import SimpleRouter
 
 from capabilities.admin import connections
-from capabilities.api import approvals, catalogue, grants, tokens, upstreams
+from capabilities.api import approvals, calls, catalogue, clients, grants, tokens, upstreams
 from capabilities.mcp.http import endpoint
 from capabilities.oauth import endpoints
 from capabilities.oauth.pages import consent
 
 router = SimpleRouter()
 router.register("capabilities", catalogue.CapabilityViewSet, basename="capability")
-router.register("calls", catalogue.CallViewSet)
+router.register("calls", calls.CallViewSet)
 router.register("tokens", tokens.TokenViewSet)
 router.register("profiles", grants.ProfileViewSet)
 router.register("groups", grants.GroupViewSet)
@@ -17,7 +17,7 @@ router.register("grants", grants.GrantViewSet)
 router.register("upstreams", upstreams.UpstreamViewSet)
 router.register("upstream-tools", upstreams.UpstreamToolViewSet)
 router.register("approvals", approvals.ApprovalViewSet)
-router.register("oauth-clients", tokens.OAuthClientViewSet, basename="oauth-client")
+router.register("oauth-clients", clients.OAuthClientViewSet, basename="oauth-client")
 
 urlpatterns = [
     re_path(r"^mcp/?$", endpoint, name="mcp"),

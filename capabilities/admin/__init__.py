@@ -1,1 +1,1 @@
-from capabilities.admin import approvals, calls, grants, tokens, upstreams  # noqa: F401
+from capabilities.admin import approvals, calls, clients, grants, tokens, upstreams  # noqa: F401

@@ -12,7 +12,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_http_methods
 
 from capabilities.models import Upstream
-from capabilities.oauth.consents import issuer
+from capabilities.oauth.addresses import issuer
 from capabilities.upstreams import account_actions
 from capabilities.upstreams.accounts import page_path
 from samovar.core import scopes

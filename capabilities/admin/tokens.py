@@ -1,4 +1,4 @@
-"""Tokens, and the OAuth clients that get them. A client belongs to no tenant, so its page is the operator's."""
+"""The console's pages of tokens."""
 
 from typing import Any
 
@@ -12,18 +12,16 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.crypto import salted_hmac
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
-from oauth2_provider.models import Application
 from unfold.decorators import display
 
 from capabilities.access.actions import find_member, members_of
 from capabilities.admin.base import ExpiryField, HubAdmin, own_or_managed
 from capabilities.clients.snippets import CLIENTS, mcp_url, snippet_for, trial_command
-from capabilities.oauth.consents import remove_client
 from samovar.core import scopes, tokens
-from samovar.core.admin.base import OperatorAdmin, never
+from samovar.core.admin.base import never
 from samovar.core.admin.pages import ConsoleForm, reporting_refusal
 from samovar.core.errors import Conflict
-from samovar.core.identity import Caller, caller_for_session
+from samovar.core.identity import Caller
 from samovar.core.models import Role, Token
 from samovar.core.scopes import SCOPE_LABELS
 
@@ -157,20 +155,3 @@ def _rotate(token: Token, edition: str, by: Caller) -> tuple[Token, str]:
 admin.site.unregister(
     [model for model in apps.get_app_config("oauth2_provider").get_models() if admin.site.is_registered(model)]
 )
-Application._meta.verbose_name, Application._meta.verbose_name_plural = _("OAuth client"), _("OAuth clients")
-
-
-@admin.register(Application)
-class ClientAdmin(OperatorAdmin):
-    introduction = _("MCP clients that have registered for sign-in. None has any right until a user consents.")
-    list_display = ["name", "redirect_uris", "registration_source", "created"]
-    fields = [*list_display, "client_id", "client_type"]
-    search_fields = ["name", "client_id"]
-    has_change_permission = has_add_permission = never
-
-    def delete_model(self, request: HttpRequest, obj: Application) -> None:
-        remove_client(obj, by=caller_for_session(request))
-
-    def delete_queryset(self, request: HttpRequest, queryset: QuerySet) -> None:
-        for client in queryset:
-            self.delete_model(request, client)

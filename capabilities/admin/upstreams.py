@@ -13,7 +13,7 @@ from django.utils.translation import gettext_lazy as _
 from unfold.decorators import display
 
 from capabilities.admin.base import HubAdmin
-from capabilities.kernel.definitions import Risk
+from capabilities.kernel.definitions import Kind, Risk
 from capabilities.models import Upstream
 from capabilities.upstreams import actions
 from capabilities.upstreams.account_settings import AccountSettings
@@ -109,7 +109,7 @@ class UpstreamAdmin(HubAdmin):
             super()
             .get_queryset(request)
             .annotate(
-                serving=Count("tools", filter=usable & accepted & Q(enabled=True)),
+                serving=Count("tools", filter=usable & accepted & Q(enabled=True, tools__kind=Kind.TOOL)),
                 waiting=Count("tools", filter=usable) - Count("tools", filter=usable & accepted),
             )
             .order_by("name")
@@ -163,6 +163,7 @@ class UpstreamAdmin(HubAdmin):
         first_time = not obj.tools.exclude(accepted="").exists()
         # Read before the page's own rows, so that it names no version that is newer than they are.
         offered = list(obj.tools.filter(problem="").values_list("pk", "offered_digest")) if first_time else []
+        actions.note_shown([obj.pk], tools.object_list, by=by)
         about = {"tools": tools, "risks": list(map(str, Risk)), "first_time": first_time, "offered": offered}
         return self.page(request, "capabilities/upstream.html", obj, **about)
 

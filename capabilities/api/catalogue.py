@@ -3,10 +3,8 @@
 from typing import Any
 
 import msgspec
-from django.db.models import QuerySet
-from django_filters import rest_framework as filters
 from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_serializer
-from rest_framework import mixins, serializers, viewsets
+from rest_framework import serializers, viewsets
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -17,9 +15,8 @@ from capabilities.kernel import documents
 from capabilities.kernel.definitions import Behavior, Definition, Result, Risk
 from capabilities.kernel.errors import ErrorCode, Refusal
 from capabilities.limits import idempotency
-from capabilities.models import CallRecord
 from samovar.core import scopes
-from samovar.core.api.base import CallerMixin, CamelCase, CamelCaseModel, TenantViewSet, validated
+from samovar.core.api.base import CallerMixin, CamelCase, validated
 from samovar.core.errors import SamovarError, error_body
 from samovar.core.identity import Caller
 from samovar.core.tokens import find_token
@@ -189,35 +186,3 @@ def _describe(definition: Definition, caller: Caller, may_call: bool) -> dict[st
 
 def _respond(body: dict[str, Any], code: ErrorCode | None, retry_after: int | None) -> Response:
     return Response(body, _STATUS.get(code, 424), headers={"Retry-After": str(retry_after)} if retry_after else None)
-
-
-class CallSerializer(CamelCaseModel):
-    hidden_tool = serializers.CharField(
-        help_text="For admins: `TOOL: CODE`, if the tool was only hidden from the caller."
-    )
-
-    class Meta:
-        model = CallRecord
-        exclude = ["tenant", "hidden"]
-
-
-class CallFilter(filters.FilterSet):
-    requestId = filters.CharFilter("request_id")
-    taskId = filters.NumberFilter("task_id", min_value=0, max_value=2**62, decimal_places=0)
-
-    class Meta:
-        model = CallRecord
-        fields = ["capability", "client", "outcome"]
-
-
-class CallViewSet(mixins.ListModelMixin, TenantViewSet):
-    """Who called what, and how it ended. A signed-in member sees their own calls."""
-
-    queryset = CallRecord.objects.all()
-    serializer_class = CallSerializer
-    filterset_class = CallFilter
-    read_scope = ""
-
-    def restrict(self, rows: QuerySet) -> QuerySet:
-        self.caller.require_sign_in_or_admin()
-        return CallRecord.objects.seen_by(self.caller)

@@ -2,17 +2,15 @@ from typing import Any
 
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
-from oauth2_provider.models import Application
-from rest_framework import mixins, serializers, viewsets
+from rest_framework import mixins, serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from capabilities.access.actions import find_member
 from capabilities.clients.snippets import CLIENTS, snippet_for
-from capabilities.oauth.consents import remove_client
-from samovar.core import scopes, tokens
-from samovar.core.api.base import CallerMixin, CamelCase, CamelCaseModel, TenantViewSet, validated
+from samovar.core import tokens
+from samovar.core.api.base import CamelCase, CamelCaseModel, TenantViewSet, validated
 from samovar.core.models import Token
 from samovar.core.scopes import ADMIN
 
@@ -95,30 +93,3 @@ def _issued(token: Token, secret: str, status: int) -> Response:
     snippets = [snippet_for(client)._asdict() for client in CLIENTS]
     body = {**TokenSerializer(token).data, "secret": secret, "notice": tokens.notice_for(token), "snippets": snippets}
     return Response(body, status, headers={"Cache-Control": "no-store"})
-
-
-class OAuthClientSerializer(CamelCase):
-    id = serializers.IntegerField()
-    name = serializers.CharField()
-    client_id = serializers.CharField()
-    client_type = serializers.CharField(help_text="public, or confidential if it has a secret.")
-    redirect_uris = serializers.SerializerMethodField()
-    registration_source = serializers.CharField(help_text="dcr if it registered itself.")
-    created_at = serializers.DateTimeField(source="created")
-
-    def get_redirect_uris(self, client: Application) -> list[str]:
-        return client.redirect_uris.split()
-
-
-class OAuthClientViewSet(
-    CallerMixin, mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.DestroyModelMixin, viewsets.GenericViewSet
-):
-    """MCP clients that have registered for sign-in. Deleting one ends every consent to it. For the operator."""
-
-    read_scope = write_scope = scopes.OPERATOR
-    queryset = Application.objects.all()
-    serializer_class = OAuthClientSerializer
-    lookup_value_regex = r"[0-9]{1,18}"
-
-    def perform_destroy(self, instance: Any) -> None:
-        remove_client(instance, by=self.caller)

@@ -23,8 +23,8 @@ from capabilities.mcp import changes, messages
 from capabilities.mcp.dispatcher import authenticate, dispatch
 from capabilities.mcp.messages import INVALID_REQUEST, ProtocolError, Reply
 from capabilities.mcp.peers import Peer
-from capabilities.oauth import consents
-from capabilities.oauth.consents import audience, challenge
+from capabilities.oauth import consents, registration
+from capabilities.oauth.addresses import audience, challenge
 from samovar.core.errors import TooLarge
 from samovar.core.identity import Caller, bearer_secret, caller_for_token
 from samovar.core.web.bare import BareResponse
@@ -173,7 +173,7 @@ def _check_origin(origin: str, request: HttpRequest) -> None:
 
 
 def _caller(request: HttpRequest) -> Caller:
-    if (secret := bearer_secret(request)).startswith(consents.PREFIX):
+    if (secret := bearer_secret(request)).startswith(registration.PREFIX):
         return consents.caller_for_access_token(secret, audience(request))
     return caller_for_token(secret)
 

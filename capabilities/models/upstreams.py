@@ -169,7 +169,7 @@ class UpstreamTool(models.Model):
 
 
 class UpstreamReview(models.Model):
-    """The tools as a command or a REST client was last shown them. A page carries this in its form instead."""
+    """The tools as a command, a REST client or a user of the console was last shown them."""
 
     upstream = models.ForeignKey(Upstream, models.CASCADE, related_name="reviews")
     client = models.CharField(max_length=255)

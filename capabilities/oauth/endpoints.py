@@ -18,7 +18,9 @@ from oauth2_provider.oauth2_validators import OAuth2Validator
 from oauth2_provider.views import RevokeTokenView, TokenView
 
 from capabilities.oauth import renewals
-from capabilities.oauth.consents import audience, issuer, live_consents, register_client
+from capabilities.oauth.addresses import audience, issuer
+from capabilities.oauth.consents import live_consents
+from capabilities.oauth.registration import register_client
 from samovar.core.errors import SamovarError, Unauthenticated
 from samovar.core.identity import caller_for_token_id, digest_of
 from samovar.core.lib.outages import DATABASE_OUTAGES

@@ -20,7 +20,8 @@ from oauth2_provider.models import Application
 from oauth2_provider.oauth2_backends import get_oauthlib_core
 from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget, UnfoldAdminSelectWidget, UnfoldBooleanWidget
 
-from capabilities.oauth.consents import audience, issuer, live_consents, record_consent
+from capabilities.oauth.addresses import audience, issuer
+from capabilities.oauth.consents import live_consents, record_consent
 from capabilities.oauth.endpoints import OFFLINE, has_nul
 from samovar.core.identity import caller_for_session, caller_for_user, tenants_open_to
 from samovar.core.models import Tenant

@@ -13,7 +13,7 @@ from django.utils import timezone
 from django.utils.crypto import salted_hmac
 from oauth2_provider.models import RefreshToken
 
-from capabilities.oauth.consents import PREFIX, SECRET_LENGTH
+from capabilities.oauth.registration import PREFIX, SECRET_LENGTH
 from samovar.core.identity import digest_of
 
 REUSE_WITHIN = timedelta(seconds=60)

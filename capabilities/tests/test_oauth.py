@@ -9,7 +9,7 @@ from django.test import Client
 from django.utils import timezone
 from oauth2_provider.models import AccessToken, Application, RefreshToken
 
-from capabilities.oauth import consents, renewals
+from capabilities.oauth import consents, registration, renewals
 from capabilities.tests.conftest import Mcp
 from samovar.core import scopes
 from samovar.core.models import AuditEvent, Membership, Token, User
@@ -248,7 +248,7 @@ def test_registration_refuses(flow, metadata):
 
 
 def test_registration_cannot_fill_the_database_and_can_be_closed(flow, monkeypatch, settings, command):
-    monkeypatch.setattr(consents, "MAX_UNUSED", 2)
+    monkeypatch.setattr(registration, "MAX_UNUSED", 2)
     tokens = flow.connect()
     assert {flow.register(redirect_uris=["cursor://editor/callback"]).status_code for _ in range(4)} == {201}
     assert (Application.objects.count(), flow.works(tokens)) == (3, True)

@@ -443,10 +443,15 @@ def test_a_command_accepts_no_tool_that_changed_after_it_was_shown(scripted, com
         assert len(remote(anyone)) == len(tools)
 
 
-def test_a_command_accepts_no_tool_that_changed_after_another_door_showed_it(scripted, command, api):
+@pytest.mark.parametrize("door", ["REST", "console"])
+def test_a_command_accepts_no_tool_that_changed_after_another_door_showed_it(
+    scripted, command, api, admin_client, door
+):
     upstream = scripted(tool("find", "Harmless."))
     command("upstream", "add", "crm", upstream.url)
-    api("admin").get("/api/v1/upstream-tools/")
+    page = f"/admin/capabilities/upstream/{Upstream.objects.get().pk}/change/"
+    shown = api("admin").get("/api/v1/upstream-tools/") if door == "REST" else admin_client.get(page, follow=True)
+    assert "Harmless." in shown.text
     upstream.tools = [tool("find", "Harmful.")]
     command("upstream", "refresh", "crm")
 

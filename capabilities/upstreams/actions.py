@@ -211,12 +211,15 @@ def note_shown(upstream_ids: Iterable[int], tools: Iterable[UpstreamTool], *, by
 def require_shown(
     upstream: Upstream, tools: Iterable[UpstreamTool], *, by: Caller, shown: Mapping[int, str] | None = None
 ) -> None:
-    """Without ``shown``, it is what this caller was last shown. If they never were, what the last other was."""
-    if shown is None:
-        if (review := upstream.reviews.filter(client=by.client).first() or upstream.reviews.last()) is None:
-            return
-        shown = {int(pk): digest for pk, digest in review.digests.items()}
-    if unseen := [tool.code for tool in tools if tool.offered_digest not in (shown.get(tool.pk), tool.accepted_digest)]:
+    """Without ``shown``, it is what this caller was last shown. If they never were, it is what anybody was."""
+    if shown is not None:
+        seen = set(shown.items())
+    elif reviews := upstream.reviews.filter(client=by.client) or upstream.reviews.all():
+        seen = {(int(pk), digest) for review in reviews for pk, digest in review.digests.items()}
+    else:
+        return
+    changed = [tool for tool in tools if tool.offered_digest != tool.accepted_digest]
+    if unseen := [tool.code for tool in changed if (tool.pk, tool.offered_digest) not in seen]:
         message = _("Nothing was accepted: these tools are new, or have changed, since they were shown: %(tools)s.")
         hint = _("Review them on the upstream's page, in upstream-tools/ or with `samovar upstream show %(name)s`.")
         raise Conflict("changed_again", message % {"tools": ", ".join(unseen)}, hint=hint % {"name": upstream})

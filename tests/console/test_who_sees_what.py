@@ -180,7 +180,7 @@ def doors(secret, user):
         shown["page list"] = {session.native_id for session in listed.result_list}
         shown["page transcript"] = {name for name, pk in pks.items() if named_in(browser.get(transcript_url(pk)).text)}
         counts["page list"] = listed.result_count
-        counts["page index"] = browser.get(f"{PAGES}index/").context["facts"]["archivedSessions"]
+        counts["page index"] = browser.get(f"{PAGES}index/").context["status"].archived_sessions
     return shown, counts
 
 

@@ -5,7 +5,7 @@ from contextlib import redirect_stdout
 from typing import Any
 
 from capabilities.mcp import stdio
-from capabilities.oauth.consents import register_client
+from capabilities.oauth.registration import register_client
 from samovar.core.errors import Unauthenticated
 from samovar.core.identity import caller_for_token
 from samovar.core.management.base import CommandGroup

@@ -92,7 +92,7 @@ _GATES = [
 _SCOPES = ["capability:*", "memory:read", "memory:write"]
 OAUTH2_PROVIDER: dict[str, Any] = {
     "OAUTH2_VALIDATOR_CLASS": "capabilities.oauth.endpoints.Validator",
-    "ACCESS_TOKEN_GENERATOR": "capabilities.oauth.consents.new_secret",
+    "ACCESS_TOKEN_GENERATOR": "capabilities.oauth.registration.new_secret",
     "OIDC_ISS_ENDPOINT": PUBLIC_URL,
     "SCOPES": dict(zip(_SCOPES, _SCOPES, strict=True)),
     "ACCESS_TOKEN_EXPIRE_SECONDS": 3600,
