@@ -1,6 +1,7 @@
 """Registered OAuth clients. A client belongs to no tenant, so its page is the operator's."""
 
 import oauth2_provider.admin  # noqa: F401
+from django.apps import apps
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
@@ -11,6 +12,10 @@ from capabilities.oauth.registration import remove_client
 from samovar.core.admin.base import OperatorAdmin, never
 from samovar.core.identity import caller_for_session
 
+# The toolkit's own pages would let any grant type, audience or scope be set by hand.
+admin.site.unregister(
+    [model for model in apps.get_app_config("oauth2_provider").get_models() if admin.site.is_registered(model)]
+)
 Application._meta.verbose_name, Application._meta.verbose_name_plural = _("OAuth client"), _("OAuth clients")
 
 

@@ -2,9 +2,7 @@
 
 from typing import Any
 
-import oauth2_provider.admin  # noqa: F401
 from django import forms
-from django.apps import apps
 from django.contrib import admin, messages
 from django.db import transaction
 from django.db.models import QuerySet
@@ -149,9 +147,3 @@ def _rotate(token: Token, edition: str, by: Caller) -> tuple[Token, str]:
         message = gettext("The secret has been replaced since that page was shown, and was not replaced again.")
         raise Conflict("already_rotated", message, hint=gettext("If you have lost it, replace it once more."))
     return tokens.rotate_token(token.name, by=by)
-
-
-# The toolkit's own pages would let any grant type, audience or scope be set by hand.
-admin.site.unregister(
-    [model for model in apps.get_app_config("oauth2_provider").get_models() if admin.site.is_registered(model)]
-)
