@@ -7,7 +7,7 @@ from functools import partial
 from capabilities import calllog, catalogue
 from capabilities.approvals.requests import ask
 from capabilities.kernel import clock
-from capabilities.kernel.definitions import Behavior, Call, Channel, Definition, Failure, Result, Risk
+from capabilities.kernel.definitions import NO_CHANNEL, Behavior, Call, Channel, Definition, Failure, Result, Risk
 from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import ErrorCode, NotStarted, Refusal
 from capabilities.kernel.execution import contain, execute
@@ -15,8 +15,6 @@ from capabilities.limits import idempotency, rate
 from samovar.core.audit import audit
 from samovar.core.identity import Caller
 from samovar.core.models import Tenant
-
-_NO_CHANNEL = Channel()
 
 
 def invoke(
@@ -26,7 +24,7 @@ def invoke(
     *,
     idempotency_key: str = "",
     door: str = "python",
-    channel: Channel = _NO_CHANNEL,
+    channel: Channel = NO_CHANNEL,
 ) -> Result:
     """Call a capability by its code or portable name. A failure is a result too: this does not raise."""
     attempt = Attempt(caller, door, channel)
@@ -64,6 +62,15 @@ def forward(caller: Caller, found: Definition | None, request: Json, channel: Ch
     return answer | {"_meta": answer.get("_meta", {}) | {"requestId": attempt.call.request_id}}
 
 
+def log_reading(caller: Caller, read: list[Definition]) -> None:
+    """For what the hub hands out by itself, which is an upstream's instructions. It counts as one list."""
+    if read:
+        rate.spend(caller, "list")
+    for definition in read:
+        attempt = Attempt(caller, "mcp")
+        attempt.finish(Result(attempt.call.request_id, definition.code))
+
+
 def new_request_id() -> str:
     """Starts with the time, so that the log's index on it grows at one end."""
     return f"{time.time_ns() // 10**6:012x}{random.getrandbits(80):020x}"
@@ -72,7 +79,7 @@ def new_request_id() -> str:
 class Attempt:
     """The steps of one call, and what the log is to say of it."""
 
-    def __init__(self, caller: Caller, door: str, channel: Channel = _NO_CHANNEL) -> None:
+    def __init__(self, caller: Caller, door: str, channel: Channel = NO_CHANNEL) -> None:
         self.call = Call(caller, new_request_id(), clock.now(), channel)
         self._asker = caller  # `call.caller` gains the scopes of its grants.
         self._door = door

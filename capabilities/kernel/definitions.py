@@ -56,6 +56,9 @@ class Channel:
     is_cancelled: Callable[[], bool] = lambda: False
 
 
+NO_CHANNEL = Channel()
+
+
 @dataclass(slots=True)
 class Call:
     """What an executor may know besides its arguments."""

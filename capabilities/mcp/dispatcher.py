@@ -9,7 +9,7 @@ from django.conf import settings
 
 from capabilities import calls, catalogue
 from capabilities.kernel import documents
-from capabilities.kernel.definitions import Behavior, Channel, Definition, Kind, Result
+from capabilities.kernel.definitions import NO_CHANNEL, Behavior, Channel, Definition, Kind, Result
 from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import ErrorCode, Refusal
 from capabilities.kernel.registry import registry
@@ -22,7 +22,6 @@ from samovar.core.identity import Caller
 
 T = TypeVar("T")
 
-_NO_CHANNEL = Channel()
 # A list depends on the token, and on grants that can end at any time.
 _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 # Every other failure is the tool's: it comes as a result, for the model to read and act on.
@@ -69,7 +68,7 @@ def _answer(request: Request, caller: Caller, peer: peers.Peer, *, modern: bool)
     params = request.params
     if call := CALLS.get(request.method):
         if call is _call_tool and isinstance(name := params.get("name"), str) and registry.get(name):
-            return call(caller, params, _NO_CHANNEL)  # Our own tools say nothing before their result.
+            return call(caller, params, NO_CHANNEL)  # Our own tools say nothing before their result.
         line = peers.Line(request, caller, peer, modern=modern)
         if modern and (line.modes or "requestState" in params):
             return rounds.run(line, partial(call, caller, params))

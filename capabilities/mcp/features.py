@@ -18,10 +18,12 @@ def introduction(caller: Caller) -> Json:
     capabilities: Json = {"tools": changes}
     if caller.binding is None or catalogue.visible_to(caller, (Kind.PROMPT, Kind.RESOURCE, Kind.TEMPLATE, Kind.LINKS)):
         capabilities |= {"prompts": changes, "resources": changes, "completions": {}}
+    instructions = catalogue.instructions_for(caller)
+    calls.log_reading(caller, instructions)
     sections = [
         f"# {each.upstream}\n\nThe names of this server's tools and prompts start with `{each.upstream}`, "
         f"and its URIs with `{uris.public(each.upstream, '')}`.\n\n{each.description}"
-        for each in catalogue.instructions_for(caller)
+        for each in instructions
     ]
     return {"capabilities": capabilities} | ({"instructions": "\n\n".join(sections)} if sections else {})
 

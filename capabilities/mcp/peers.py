@@ -77,8 +77,8 @@ class Line:
         self._started = self._checked = time.monotonic()
         meta = request.params["_meta"]
         self._token = meta.get("progressToken")
-        # Whoever sends a key means to come back for the result.
-        self._outlives_client = messages.IDEMPOTENCY_KEY in meta
+        # Whoever sends a key means to come back for the result. The earlier revisions cancel only by a notification.
+        self._outlives_client = messages.IDEMPOTENCY_KEY in meta or not modern
         declared = _modes_in(meta.get(messages.CAPABILITIES)) if modern else peer.session.split(".")[1:]
         #: The bot's turns have no person to ask.
         self.modes = [] if caller.binding or not (modern or peer.send) else declared
@@ -125,4 +125,5 @@ class Line:
         assert self.peer.send  # Or there would be no modes.
         key = secrets.token_hex(16)
         self.peer.send({"jsonrpc": "2.0", "id": key, "method": "elicitation/create", "params": question})
-        return mailbox.wait(mailbox.address(self.caller, "answer", key), ANSWER_SECONDS, self.is_cancelled) or NO_ANSWER
+        at = mailbox.address(self.caller, "answer", key)
+        return mailbox.wait(at, ANSWER_SECONDS, lambda: self.is_cancelled() or self.peer.is_gone()) or NO_ANSWER

@@ -6,6 +6,7 @@ it posts the answer, and is posted what the call says next.
 
 import secrets
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -27,6 +28,8 @@ _QUESTION = "question"
 #: A call that is followed says so this often. One that is silent for `_LOST_SECONDS` died with its process.
 _PULSE_SECONDS = 5
 _LOST_SECONDS = 30
+#: After a question, progress goes through the database, so no more often than this.
+_PROGRESS_SECONDS = 0.25
 
 
 def run(line: Line, perform: Callable[[Channel], Json]) -> Json:
@@ -75,6 +78,7 @@ class _Call:
         self._asking = threading.Lock()
         self._over = threading.Event()
         self._cancelled = False
+        self._reported = 0.0
 
     def start(self, perform: Callable[[Channel], Json]) -> Json:
         pool.submit(partial(self._perform, perform))
@@ -110,10 +114,11 @@ class _Call:
         return _address(self._line, purpose, self._state)
 
     def _report(self, progress: Json) -> None:
-        if self._state:
-            self._tell({"progress": progress})
-        else:
+        if not self._state:
             self._line.report(progress)
+        elif time.monotonic() - self._reported >= _PROGRESS_SECONDS:
+            self._reported = time.monotonic()
+            self._tell({"progress": progress})
 
     def _ask(self, question: Json) -> Json:
         with self._asking:

@@ -115,6 +115,15 @@ class _Handler(BaseHTTPRequestHandler):
     def redirect(self):
         self.reply(b"", 307, {"Location": self.upstream.elsewhere})
 
+    def speak_of_a_session(self):
+        error = {"code": -32000, "message": "Order saved, but there is no valid session at the checkout"}
+        self.reply(json.dumps({"jsonrpc": "2.0", "id": self.message["id"], "error": error}).encode(), 400)
+
+    def forget_the_session(self):
+        del self.upstream.faults["tools/call"]
+        error = {"code": -32000, "message": "Bad Request: No valid session ID provided"}
+        self.reply(json.dumps({"jsonrpc": "2.0", "id": self.message["id"], "error": error}).encode(), 400)
+
     def unauthorized(self):
         self.reply(b"", 401)
 

@@ -111,4 +111,4 @@ def test_codexs_settings(command, scripted, tmp_path, monkeypatch):
     assert (headers["Authorization"], headers["X-Region"]) == ("Bearer upstream-secret-1", "eu")
     assert json.loads(Upstream.objects.get(name="local").credentials) == {"KEY": "passed on", "PORT": "1"}
     with pytest.raises(CommandError, match=r"not valid TOML.*line 2"):
-        command("upstream", "import", saved(tmp_path / "config.toml", "\n[mcp_servers"))
+        command("upstream", "import", saved(tmp_path / "config.toml", "\n[mcp_servers\n"))

@@ -9,8 +9,9 @@ from django.core.management import CommandError
 
 from capabilities.access.scopes import profile_caller
 from capabilities.mcp.features import introduction
-from capabilities.models import CallRecord, UpstreamTool
+from capabilities.models import CallRecord, Upstream, UpstreamTool
 from capabilities.tests import talkative
+from capabilities.upstreams.client import end_sessions
 from samovar.core.models import Tenant
 
 
@@ -75,7 +76,7 @@ def test_the_policy_and_the_log_cover_prompts_and_resources(serve, mcp):
         codes = [ask(each, method, **params).get("data", {}).get("errorCode") for each in clients]
         assert codes == [None, "FORBIDDEN", *["CAPABILITY_NOT_FOUND"] * 3]
     logged = CallRecord.objects.filter(outcome="SUCCESS").order_by("pk").values_list("capability", flat=True)
-    assert list(logged) == ["s.mcp.prompts.greet", "s.mcp.resources.unlisted"]
+    assert list(logged) == [*["s.mcp.instructions"] * 3, "s.mcp.prompts.greet", "s.mcp.resources.unlisted"]
     assert everything.outcome("s.mcp.prompts.greet") == "CAPABILITY_NOT_FOUND"
 
 
@@ -121,6 +122,48 @@ def test_a_resource_or_a_template_that_is_switched_off_cannot_be_read(serve, any
     ]
     with pytest.raises(CommandError, match="Only the call of a tool"):
         command("upstream", "tool", "s.mcp.prompts.greet", "--risk", "high")
+
+
+def test_no_other_spelling_and_no_sibling_template_opens_what_is_switched_off(serve, anyone, command):
+    templates = [{"uriTemplate": f"hr://{{who}}/{field}", "name": field} for field in ("salary", "title")]
+    serve("s", resourceTemplates=templates)
+    for row in UpstreamTool.objects.filter(remote_name__in=["hr://{who}/salary", "report://april"]):
+        command("upstream", "tool", row.code, "--off")
+    closed = ["hr://bob/salary", "hr://bob/salary?x=/title", "hr://bob/title/../s%61lary", "HR://bob/salary/"]
+    closed += ["REPORT://april", " report://./april#", "report:april"]
+
+    read = {
+        uri
+        for uri in [*closed, "hr://bob/title"]
+        if "contents" in ask(anyone, "resources/read", uri=f"samovar://s/{uri}")
+    }
+
+    assert read == {"hr://bob/title"}
+    assert "hr_who_title" in CallRecord.objects.get(outcome="SUCCESS").capability
+
+
+def test_a_list_of_resources_that_cannot_be_read_costs_nothing_else(serve, anyone, command):
+    many = [{"uri": f"r://{number}", "name": "r"} for number in range(1001)]
+    serve("new", resources=many), serve("old"), serve("old", resources=many)
+
+    assert {"new.echo", "old.echo"} <= set(anyone.names()) and prompts(anyone) == ["new.greet", "old.greet"]
+    assert [each["uri"] for each in ask(anyone, "resources/list")["resources"]] == ["samovar://old/report://april"]
+    assert "more than the limit of 1000 resources" in command("upstream", "show", "new").out
+
+
+def test_a_completion_does_not_use_up_the_word_that_state_was_lost(serve, anyone):
+    serve("s")
+    anyone.call("s.echo")
+    end_sessions(Upstream.objects.get().pk)
+
+    ask(
+        anyone,
+        "completion/complete",
+        ref={"type": "ref/prompt", "name": "s.greet"},
+        argument={"name": "a", "value": ""},
+    )
+
+    assert "without the state" in anyone.call("s.echo")["content"][-1]["text"]
 
 
 def test_a_link_works_while_its_resource_waits_to_be_listed(serve, anyone):

@@ -1,12 +1,15 @@
 """Each caller's session with an upstream, in a process that holds its own."""
 
+import asyncio
 import shlex
 import sys
 import time
 from dataclasses import replace
+from unittest.mock import AsyncMock, Mock
 
 import psutil
 import pytest
+from django.db import OperationalError
 from hypothesis import given
 from hypothesis import strategies as st
 from mcp.shared.inbound import mcp_param_headers, x_mcp_header_map
@@ -16,11 +19,14 @@ from capabilities.kernel.errors import NotStarted, Refusal, Rejected
 from capabilities.models import Upstream, UpstreamSession
 from capabilities.tests import notebook
 from capabilities.upstreams import client, connection
+from capabilities.upstreams.jsonrpc import Overdue
 from capabilities.upstreams.sessions import server
 from capabilities.upstreams.target import Target
 from capabilities.upstreams.transports.events import EventParser
 from capabilities.upstreams.transports.headers import routing_headers
-from samovar.core.identity import Binding, caller_for_user
+from samovar.core.identity import Binding, caller_for_token, caller_for_user
+from samovar.core.management.base import operator_in
+from samovar.core.tokens import rotate_token
 from tests.support import upstreams
 from tests.support.server import is_alive
 from tests.support.waiting import until
@@ -336,6 +342,62 @@ def test_only_a_call_that_was_never_delivered_may_be_repeated(behind_hub, ann):
             ask(ann.caller, "echo")
         raised.append(caught.type)
     assert raised == [Rejected, Refusal, NotStarted]
+
+
+@pytest.mark.parametrize(
+    ("fault", "sent", "said"), [("speak_of_a_session", 1, "Order saved"), ("forget_the_session", 2, "{}")]
+)
+def test_a_call_is_sent_again_only_if_the_session_was_unknown(behind_hub, ann, fault, sent, said):
+    upstream = behind_hub("s")
+    upstream.faults = {"tools/call": fault}
+
+    assert said in words(ann.call("s.echo"))
+    assert len(upstream.received("tools/call")) == sent
+
+
+def test_a_result_arrives_though_the_database_fails_after_the_call(behind_hub, ann, monkeypatch):
+    behind_hub("s")
+    monkeypatch.setattr(UpstreamSession.objects, "create", Mock(side_effect=OperationalError("database is locked")))
+
+    assert ann.outcome("s.echo") == "SUCCESS"
+
+
+def test_whoever_replaces_a_tokens_secret_does_not_get_its_session(add, ann, tenant):
+    add("url")
+    ann.call("s.add", text="ann")
+
+    _, secret = rotate_token(ann.token.name, by=operator_in(tenant.slug))
+    result = ask(caller_for_token(secret), "read")
+
+    assert result["structuredContent"]["notes"] == [] and "new secret" in result["_meta"][client.SESSION_LOST]
+
+
+def test_a_question_about_an_abandoned_call_goes_to_no_other_caller():
+    late = """
+import json, sys
+calls = []
+for message in map(json.loads, sys.stdin):
+    match message.get("method"):
+        case "server/discover": said = {"id": message["id"], "error": {"code": -32601, "message": "No"}}
+        case "initialize": said = {"id": message["id"], "result": {"protocolVersion": "2025-11-25"}}
+        case "tools/call":
+            calls.append(message["id"])
+            said = calls[1:] and {"id": "q", "method": "elicitation/create", "params": {"message": "Ann?"}}
+        case other: said = not other and {"id": calls[1], "result": message}
+    if said: print(json.dumps({"jsonrpc": "2.0", **said}), flush=True)
+"""
+    target, ask_bo = Target(1, "s", 60, True, "", (sys.executable, "-c", late), (), shared=True), AsyncMock()
+
+    async def both():
+        session = connection.Connection(target)
+        await session.open()
+        with pytest.raises(Overdue):
+            await session.request("tools/call", {}, replace(target, timeout=0.1), connection.Listener("ann"))
+        answer = await session.request("tools/call", {}, target, connection.Listener("bo", None, ask_bo))
+        await session.close()
+        return bytes(answer)
+
+    assert b"cannot answer" in asyncio.run(both()) and not ask_bo.called
 
 
 def test_a_redirect_within_the_origin_is_followed_and_ends(behind_hub, ann):

@@ -1,14 +1,16 @@
 """What the hub asks of an upstream: its catalogue, and a request in a caller's session. Both raise only ``Refusal``."""
 
 import asyncio
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
-from capabilities.kernel.definitions import Channel
+from capabilities.kernel.definitions import NO_CHANNEL, Channel
 from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import ErrorCode, NotStarted, Refusal, Rejected
 from capabilities.kernel.execution import lanes
+from capabilities.limits.idempotency import owner_of
 from capabilities.upstreams import jsonrpc
 from capabilities.upstreams.connection import Connection
 from capabilities.upstreams.jsonrpc import ErrorAnswer, Fault, Overdue, decode
@@ -18,11 +20,11 @@ from capabilities.upstreams.sessions.registry import failure_of
 from capabilities.upstreams.target import Target
 from samovar.core.errors import SamovarError
 from samovar.core.identity import Caller
+from samovar.core.lib.outages import DATABASE_OUTAGES
 
 MAX_ERROR_LENGTH = 4000
 SESSION_LOST = "samovar/sessionLost"
 
-_NO_CHANNEL = Channel()
 _REFUSALS: dict[str, tuple[type[Refusal], ErrorCode]] = {
     "Fault": (Refusal, ErrorCode.EXECUTION_FAILED),
     "Overdue": (Refusal, ErrorCode.TIMEOUT),
@@ -48,21 +50,27 @@ class Catalogue(msgspec.Struct):
     prompts: list[Json] = []
     resources: list[Json] = []
     templates: list[Json] = []
+    #: Why a list could not be read, by its key in MCP.
+    unread: dict[str, str] = {}
 
 
-def request(target: Target, caller: Caller, method: str, params: Json, channel: Channel = _NO_CHANNEL) -> Json:
+def request(target: Target, caller: Caller, method: str, params: Json, channel: Channel = NO_CHANNEL) -> Json:
     """Only ``params`` go out: nothing of the caller, and least of all its token."""
     try:
         target.check_allowed()
     except SamovarError:
         raise NotStarted(f"The operator does not allow the address of the upstream {target.name}.") from None
-    owner, lost = _owner(caller), ""
+    owner, lost = owner_of(caller), ""
+    # An admin can replace a member's secret, and must not get their session with it.
+    holder = owner if caller.binding else f"{owner}/{caller.edition}"
     try:
-        frame = Request(target, owner, method, params, bool(channel.on_progress), bool(channel.on_elicitation))
+        frame = Request(target, holder, method, params, bool(channel.on_progress), bool(channel.on_elicitation))
         reply = link.exchange(frame, channel)
         # A rejected request may be sent again with renewed credentials, and then it is that one which tells.
-        if not (reply.failure and reply.failure.kind == jsonrpc.Unauthorized.__name__):
-            lost = losses.notice(target, owner, reply)
+        rejected = reply.failure and reply.failure.kind == jsonrpc.Unauthorized.__name__
+        if not rejected and method != "completion/complete":
+            with suppress(*DATABASE_OUTAGES):  # The call has run, so its result must arrive. The next one tells.
+                lost = losses.notice(target, owner, reply)
         if reply.failure:
             raise _refusal(target, reply.failure, lost)
         result = _checked(decode(reply.result, Json))
@@ -95,42 +103,42 @@ def end_sessions(upstream_id: int, account: str | None = None) -> None:
     link.end(upstream_id, account)
 
 
-def _owner(caller: Caller) -> str:
-    """Whose session it is. Each turn of a bot has a token of its own, and an OAuth client has its consent's."""
-    if caller.binding:
-        return f"conversation:{caller.binding.conversation_id}"
-    if caller.token_id:
-        return f"token:{caller.token_id}"
-    return f"user:{caller.user_id}" if caller.user_id else "operator"
-
-
 async def _read(connection: Connection) -> Catalogue:
+    unread: dict[str, str] = {}
+
     async def read(kind: str, method: str, key: str) -> list[Json]:
         # Some servers have tools without saying so, and many have resources without templates.
-        if kind != "tools" and connection.offers(kind) is None:
-            return []
         try:
-            return await connection.read_list(method, key)
+            async with asyncio.timeout(connection.target.timeout):
+                return await connection.read_list(method, key)
+        except TimeoutError:
+            raise Overdue(f"did not answer within {connection.target.timeout} s") from None
         except ErrorAnswer as answer:
             promised = kind == "tools" and connection.offers(kind) is not None
             if promised or answer.error["code"] != jsonrpc.METHOD_NOT_FOUND:
                 raise
             return []
 
+    async def read_extra(kind: str, method: str, key: str) -> list[Json]:
+        """Such a list that fails costs no other."""
+        try:
+            return [] if connection.offers(kind) is None else await read(kind, method, key)
+        except Fault as fault:
+            unread[key] = _refusal(connection.target, failure_of(fault), "").message
+            return []
+
     try:
         await connection.open()
         capabilities, instructions = (connection.greeting.get(key) for key in ("capabilities", "instructions"))
-        async with asyncio.timeout(connection.target.timeout):
-            return Catalogue(
-                capabilities if isinstance(capabilities, dict) else {},
-                instructions if isinstance(instructions, str) else "",
-                await read("tools", "tools/list", "tools"),
-                await read("prompts", "prompts/list", "prompts"),
-                await read("resources", "resources/list", "resources"),
-                await read("resources", "resources/templates/list", "resourceTemplates"),
-            )
-    except TimeoutError:
-        raise Overdue(f"did not answer within {connection.target.timeout} s") from None
+        return Catalogue(
+            capabilities if isinstance(capabilities, dict) else {},
+            instructions if isinstance(instructions, str) else "",
+            await read("tools", "tools/list", "tools"),
+            await read_extra("prompts", "prompts/list", "prompts"),
+            await read_extra("resources", "resources/list", "resources"),
+            await read_extra("resources", "resources/templates/list", "resourceTemplates"),
+            unread,
+        )
     finally:
         await connection.close()
 

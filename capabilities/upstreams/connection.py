@@ -97,6 +97,8 @@ class Connection:
         self._on_list_change = on_list_change
         self._ids = itertools.count(1)
         self._pending: dict[Any, _Pending] = {}
+        #: Callers with a call that was given up, and that the upstream may still be working on.
+        self._abandoned: set[str] = set()
         self._tasks: set[asyncio.Task[None]] = set()
         self._questions: set[asyncio.Task[None]] = set()
         self._transport = self._new_transport()
@@ -258,6 +260,7 @@ class Connection:
             pending.timer.cancel()
             if outcome is None or isinstance(outcome, Overdue):
                 delivery.cancel()
+                self._abandoned.add(listener.caller)
                 # Over modern HTTP, closing the request's stream is what cancels it.
                 if self.greeting and method != "initialize" and (target.command or not self._modern):
                     self._start(self._tell(jsonrpc.request("notifications/cancelled", {"requestId": request_id})))
@@ -319,7 +322,8 @@ class Connection:
         if during is not None:
             return self._pending.get(during)
         waiting = [each for each in self._pending.values() if each.listener.caller]
-        return waiting[-1] if len({each.listener.caller for each in waiting}) == 1 else None
+        callers = {each.listener.caller for each in waiting} | self._abandoned - {""}
+        return waiting[-1] if waiting and len(callers) == 1 else None
 
     async def _answer(self, question: Message, pending: _Pending | None) -> None:
         reply: Json = {"error": {"code": jsonrpc.METHOD_NOT_FOUND, "message": "The client cannot answer this."}}

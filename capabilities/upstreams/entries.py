@@ -66,6 +66,13 @@ def listed_in(catalogue: Catalogue) -> Iterator[tuple[Kind, object, Json]]:
             yield kind, entry.get(_KEYS[kind]), {key: entry[key] for key in keys if entry.get(key) is not None}
     for feature in _left_out(catalogue.capabilities)[:_MOST_FEATURES]:
         yield Kind.FEATURE, feature, {}
+    for key, cause in catalogue.unread.items():
+        yield Kind.FEATURE, key, {"problem": cause}
+
+
+def unread_kinds(catalogue: Catalogue) -> set[Kind]:
+    kinds = {"prompts": Kind.PROMPT, "resources": Kind.RESOURCE, "resourceTemplates": Kind.TEMPLATE}
+    return {kinds[key] for key in catalogue.unread}
 
 
 def _left_out(declared: Json) -> list[str]:
@@ -94,7 +101,7 @@ def local_name(kind: Kind, remote_name: str) -> str:
 
 def define(target: Target, kind: Kind, code: str, shown: Json) -> Definition:
     if kind is Kind.FEATURE:
-        raise DefinitionError("the hub does not pass this on")
+        raise DefinitionError(shown.get("problem", "the hub does not pass this on"))
     try:
         listing = msgspec.to_builtins(msgspec.convert(shown, _SHAPES.get(kind, _Text)))
     except msgspec.ValidationError as error:

@@ -43,7 +43,7 @@ def refresh(upstream: Upstream) -> Upstream:
         # Names are shared out in one tenant, so its refreshes take turns.
         Tenant.objects.select_for_update(no_key=True).get(pk=upstream.tenant_id)
         if Upstream.objects.filter(pk=upstream.pk).update(error="", refreshed_at=upstream.refreshed_at):
-            _record(upstream, offers)
+            _record(upstream, offers, entries.unread_kinds(catalogue))
     return upstream
 
 
@@ -72,10 +72,12 @@ def _offers(target: Target, found: list[tuple[Kind, object, Json]]) -> Offers:
     return offers
 
 
-def _record(upstream: Upstream, offers: Offers) -> None:
+def _record(upstream: Upstream, offers: Offers, unread: set[Kind]) -> None:
     known = {(tool.kind, tool.remote_name): tool for tool in upstream.tools.defer("offered", "accepted")}
     _refuse_collisions(upstream, offers, holders={name for name, tool in known.items() if not tool.problem})
-    gone = upstream.tools.filter(pk__in=[tool.pk for name, tool in known.items() if name not in offers])
+    gone = upstream.tools.filter(pk__in=[tool.pk for name, tool in known.items() if name not in offers]).exclude(
+        kind__in=unread
+    )
     gone.filter(accepted="").delete()
     gone.update(problem=GONE)  # It keeps its risk and its switch, should it come back.
     added = []

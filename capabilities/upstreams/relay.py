@@ -1,5 +1,7 @@
 """One request to an upstream for a caller, and its result as that caller is to see it."""
 
+import time
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,7 +12,8 @@ from capabilities.kernel.errors import ErrorCode, NotStarted, Refusal
 from capabilities.models import UpstreamTool
 from capabilities.upstreams import accounts, client, uris
 from capabilities.upstreams.client import MAX_ERROR_LENGTH, SESSION_LOST
-from capabilities.upstreams.target import Target
+from capabilities.upstreams.target import CEILING_SECONDS, START_SECONDS, Target
+from samovar.core.lib.outages import DATABASE_OUTAGES
 
 MAX_ROUNDS = 20
 
@@ -48,7 +51,12 @@ def forward(target: Target, call: Call, request: Json) -> Json:
 
 def _request(target: Target, call: Call, method: str, params: Json) -> Json:
     """An upstream of 2026-07-28 asks its questions in a result, and is sent the request again with the answers."""
-    channel = call.channel
+    deadline = time.monotonic() + START_SECONDS + CEILING_SECONDS
+
+    def is_over() -> bool:
+        return call.channel.is_cancelled() or time.monotonic() > deadline
+
+    channel = replace(call.channel, is_cancelled=is_over)
     if ask := channel.on_elicitation:  # A client would name the hub as the one who asks.
         channel = replace(channel, on_elicitation=lambda question: ask(_signed(target, question)))
 
@@ -56,6 +64,7 @@ def _request(target: Target, call: Call, method: str, params: Json) -> Json:
         return client.request(reached, call.caller, method, sent, channel)
 
     answers: Json = {}
+    lost = ""
     for _ in range(MAX_ROUNDS):
         try:
             result: Json = accounts.with_credentials(target, call.caller, partial(send, params | answers))
@@ -63,8 +72,9 @@ def _request(target: Target, call: Call, method: str, params: Json) -> Json:
             if answers:  # An earlier round did start.
                 raise Refusal(refusal.message, refusal.code) from None
             raise
+        lost = result.get("_meta", {}).get(SESSION_LOST, lost)
         if result.get("resultType") != "input_required":
-            return result
+            return result | {"_meta": {SESSION_LOST: lost}}
         answers = {"inputResponses": _answers(target, result.get("inputRequests") or {}, channel)}
         if "requestState" in result:
             answers["requestState"] = result["requestState"]
@@ -90,8 +100,10 @@ def _block(target: Target, block: Any) -> Json:
     match block:
         case {"type": "resource_link", "uri": str(uri)} if uri.startswith(("https://", "http://")):
             # A client can fetch it by itself, and must if the upstream has no resources to read.
-            readable = UpstreamTool.objects.filter(upstream=target.upstream_id, kind=Kind.LINKS, problem="").exists()
-            return _located(target, block) if readable else dict(block)
+            with suppress(*DATABASE_OUTAGES):  # The call has run, so its result must arrive.
+                if UpstreamTool.objects.filter(upstream=target.upstream_id, kind=Kind.LINKS, problem="").exists():
+                    return _located(target, block)
+            return dict(block)
         case {"type": "resource_link"}:
             return _located(target, block)
         case {"type": "resource"}:

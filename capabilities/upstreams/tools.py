@@ -18,7 +18,7 @@ from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import DefinitionError
 from capabilities.kernel.schemas import Schema, walk
 from capabilities.models import UpstreamTool
-from capabilities.upstreams import entries, relay
+from capabilities.upstreams import entries, relay, uris
 from capabilities.upstreams.target import Target
 
 MAX_TOOL_BYTES = 256 * 1024
@@ -77,7 +77,7 @@ def define(target: Target, remote_name: str, document: str, risk: str, kind: Kin
 def _schema(tool: Json, key: str) -> Schema:
     document: Any = tool.get(key)
     for _, node in walk(document):
-        # It asks for an argument to be repeated in a header. The SDK does that towards the upstream.
+        # It asks for an argument to be repeated in a header. The hub does that towards the upstream.
         if isinstance(node.get("x-mcp-header"), str):
             del node["x-mcp-header"]
     try:
@@ -98,18 +98,26 @@ def find_served(tenant_id: int, name: str, kinds: tuple[Kind, ...] = (Kind.TOOL,
 
 
 def find_resource(tenant_id: int, upstream: str, uri: str) -> Definition | None:
-    """What decides on a URI: its own entry, else the template that starts most like it, else the unlisted ones."""
+    """What decides on a URI: its own entry, else the closest that fits it, else the unlisted ones.
+
+    A server may take many spellings for one resource, so none is read if an entry that fits it is switched off.
+    """
     if not (upstream.isascii() and upstream.isprintable()):
         return None
     kinds = (Kind.RESOURCE, Kind.TEMPLATE, Kind.LINKS)
     rows = UpstreamTool.objects.filter(tenant_id=tenant_id, upstream__name=upstream, kind__in=kinds)
     # A link must not stop working because its resource has since been listed, and waits for its first review.
     rows = rows.filter(Q(enabled=False) | Q(problem="") & ~Q(accepted_digest=""))
-    fits = []
-    for kind, name, code in rows.values_list("kind", "remote_name", "code"):
-        start = "" if kind == Kind.LINKS else name.partition("{")[0]
-        if name == uri or (kind != Kind.RESOURCE and uri.startswith(start)):
-            fits.append((name == uri, len(start), kind == Kind.TEMPLATE, code))
+    fits, plain = [], uris.plain(uri)
+    for kind, name, code, enabled in rows.values_list("kind", "remote_name", "code", "enabled"):
+        if kind == Kind.LINKS:
+            fits.append((0, 0, code))
+        elif name == uri:
+            return find_served(tenant_id, code, kinds)
+        elif kind == Kind.RESOURCE and uris.plain(name) == plain:
+            fits.append((2 if enabled else 3, 0, code))
+        elif kind == Kind.TEMPLATE and (closeness := uris.closeness(name, plain)) is not None:
+            fits.append((1 if enabled else 3, closeness, code))
     return find_served(tenant_id, max(fits)[-1], kinds) if fits else None
 
 

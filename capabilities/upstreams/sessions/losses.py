@@ -32,5 +32,5 @@ def notice(target: Target, caller: str, reply: Reply) -> str:
         return ""
     rows.update(**now)
     elsewhere = "your last call ran on another machine" if earlier[1] != settings.HOST_ID else ""
-    cause = elsewhere or reply.earlier_ending or "Samovar was restarted"
+    cause = elsewhere or reply.earlier_ending or "Samovar was restarted, or your token has a new secret"
     return f"This call ran in another session of {target.name}, without the state of your earlier calls: {cause}."

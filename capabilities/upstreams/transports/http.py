@@ -32,7 +32,14 @@ _HEADERS = {
 }
 _ABOUT_THE_REQUEST = (jsonrpc.METHOD_NOT_FOUND, jsonrpc.INVALID_PARAMS, jsonrpc.HEADER_MISMATCH)
 # Many servers answer 400, and not the 404 of the protocol, to a session that they do not know.
-_NO_SESSION = re.compile(rb"session|not initialized", re.IGNORECASE)
+# Only their fixed phrases count: the call is then sent again, and a tool's own error may speak of a session too.
+_NO_SESSION = re.compile(
+    rb'(?:^|"|Bad Request: )(?:(?:no valid|invalid|invalid or missing|missing|unknown) (?:mcp-)?session(?:[ -]id)?'
+    rb'(?: provided)?|session(?: id)? not found|server not initialized)\.?\s*(?:"|$)',
+    re.IGNORECASE,
+)
+#: A stream is read no faster than this, so that a flood leaves other sessions their turn.
+_LINES_A_SECOND = 50_000
 
 
 class _Proxied(httpx2.AsyncBaseTransport):
@@ -154,7 +161,7 @@ class HttpTransport:
             raise Unauthorized(said)
         code = answer.error.code if answer.error else None
         if method not in ("initialize", "server/discover") and code not in _ABOUT_THE_REQUEST:
-            outdated = code == jsonrpc.UNSUPPORTED_VERSION or _NO_SESSION.search(body)
+            outdated = code == jsonrpc.UNSUPPORTED_VERSION or (self.session_id and _NO_SESSION.search(body))
             if (status == 404 and self.session_id) or (status == 400 and outdated):
                 raise Forgotten(said)
         if request_id is None or code is None:
@@ -173,7 +180,9 @@ class HttpTransport:
                         if request_id and message.id == request_id and not (message.method or answered):
                             answered = True
                             patience.reschedule(asyncio.get_running_loop().time() + COURTESY_SECONDS)
-                        await asyncio.sleep(0)  # A flood must leave other sessions their turn.
+                        await asyncio.sleep(0)
+                    if (lines := chunk.count(b"\n") + chunk.count(b"\r")) > 100:
+                        await asyncio.sleep(lines / _LINES_A_SECOND)
         return answered
 
     async def _resume(self, target: Target, events: EventParser, request_id: int) -> None:

@@ -44,6 +44,8 @@ class Caller:
     #: It acts for a user who is a plain member, and so needs a grant for what is restricted.
     is_member: bool = False
     by_oauth: bool = False
+    #: Changes when its token's secret is replaced, and says nothing of that secret.
+    edition: str = ""
 
     def has(self, scope: str) -> bool:
         return scopes.covers(self.scopes, scope)
@@ -80,7 +82,7 @@ def _rights(is_active: bool, is_superuser: bool, role: str | None) -> frozenset[
 # Every request reads its token anew, so that a change has effect on the next. Through the ORM, building this query
 # would take longer than all the rest of a tool call.
 _TOKEN = """
-    SELECT t.id, t.name, t.tenant_id, n.slug, t.scopes, t.user_id, t.org, t.rate, t.portable_names, t.binding,
+    SELECT t.digest, t.id, t.name, t.tenant_id, n.slug, t.scopes, t.user_id, t.org, t.rate, t.portable_names, t.binding,
            t.revoked_at IS NOT NULL, t.expires_at <= %s, u.is_active, u.is_superuser, m.role
     FROM core_token t
     JOIN core_tenant n ON n.id = t.tenant_id
@@ -112,7 +114,8 @@ def _caller_where(condition: str, value: str | int) -> Caller:
     hint = "Make a new one with `samovar token create`."
     if not rows:
         raise Unauthenticated("token_invalid", _("The token is not known."), hint=hint)
-    pk, name, tenant_id, tenant, issued, user_id, org, rate, portable_names, binding, revoked, expired, *user = rows[0]
+    digest, *row = rows[0]
+    pk, name, tenant_id, tenant, issued, user_id, org, rate, portable_names, binding, revoked, expired, *user = row
     if revoked:
         raise Unauthenticated("token_revoked", _("The token was revoked."), hint=hint)
     if expired:
@@ -132,6 +135,7 @@ def _caller_where(condition: str, value: str | int) -> Caller:
         portable_names=bool(portable_names),
         binding=msgspec.json.decode(binding, type=Binding) if binding else None,
         is_member=rights == scopes.MEMBER,
+        edition=digest[:12],
     )
 
 
