@@ -166,11 +166,13 @@ def test_a_call_that_is_approved_at_both_web_processes_runs_once(cluster):
 
 
 def test_each_web_host_searches_and_a_removal_holds_whatever_its_lag(cluster, tmp_path):
-    reader = cluster.token("reader", scopes=["memory:read"])
+    cluster.webs[0].run("user", "add", "reader")
+    reader = cluster.token("reader", scopes=["memory:read"], user="reader")
     near, far = cluster.clients(reader)
     for name in ("removed", "withdrawn", "stays"):
         claude_log(tmp_path, name, f"the pelican {name}")
-    source = cluster.clients()[0].post("/api/v1/memory/sources/", json={"path": str(tmp_path)}).json()
+    folder = {"path": str(tmp_path), "sharedWith": ["tenant"]}
+    source = cluster.clients()[0].post("/api/v1/memory/sources/", json=folder).json()
     assert source["host"] == cluster.host_of(cluster.webs[0])
     until(lambda: all(len(search(client, "pelican")["hits"]) == 3 for client in (near, far)), "both indexes")
 
