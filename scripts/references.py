@@ -49,7 +49,8 @@ def _parser(parser: argparse.ArgumentParser, name: str, description: str | None)
 def _spelling(action: argparse.Action) -> str:
     value = "|".join(map(str, action.choices)) if action.choices else str(action.metavar or action.dest.upper())
     value = "" if action.nargs == 0 else f"{value}..." if action.nargs in ("*", "+") else value
-    return " ".join(filter(None, [*action.option_strings[-1:], value]))
+    both = isinstance(action, argparse.BooleanOptionalAction)
+    return " ".join(filter(None, ["|".join(action.option_strings if both else action.option_strings[-1:]), value]))
 
 
 def settings() -> Iterator[str]:

@@ -74,9 +74,9 @@ def test_a_command_runs_in_its_folder_or_in_the_workspace(command, tmp_path):
 
 def test_claude_codes_servers_of_each_project(command, scripted, tmp_path):
     for_all = {"type": "http", "url": scripted().url}
-    local = {"type": "stdio", "command": sys.executable, "args": [str(saved(tmp_path / "server.py", SERVER))]}
+    local = {"type": "stdio", "command": sys.executable, "args": ["server.py"]}
     projects = {str(tmp_path / name): {"mcpServers": {"git": local, "crm": for_all}} for name in ("shop", "blog")}
-    (tmp_path / "shop").mkdir(), (tmp_path / "blog").mkdir()
+    saved(tmp_path / "shop" / "server.py", SERVER), saved(tmp_path / "blog" / "server.py", SERVER)
 
     command("upstream", "import", saved(tmp_path / ".claude.json", {"projects": projects | {"/idle": {}}}))
 
@@ -90,6 +90,9 @@ def test_codexs_settings(command, scripted, tmp_path, monkeypatch):
     text = f"""model = "any"
         [projects."/shop"]
         trust_level = "trusted"
+        [mcp_servers.off]
+        command = "none"
+        enabled = false
         [mcp_servers.crm]
         url = "{upstream.url}"
         bearer_token_env_var = "CRM_TOKEN"
@@ -100,6 +103,7 @@ def test_codexs_settings(command, scripted, tmp_path, monkeypatch):
         args = ["server.py"]
         cwd = "{saved(tmp_path / "here" / "server.py", SERVER).parent}"
         env_vars = ["KEY"]
+        tool_timeout_sec = 120
         [mcp_servers.local.env]
         PORT = "1"
         """
@@ -107,6 +111,7 @@ def test_codexs_settings(command, scripted, tmp_path, monkeypatch):
     command("upstream", "import", saved(tmp_path / "config.toml", text))
 
     assert tools() == {"crm": ["echo"], "local": ["here"]}
+    assert Upstream.objects.get(name="local").timeout == 120
     headers = upstream.requests[0][1]
     assert (headers["Authorization"], headers["X-Region"]) == ("Bearer upstream-secret-1", "eu")
     assert json.loads(Upstream.objects.get(name="local").credentials) == {"KEY": "passed on", "PORT": "1"}

@@ -5,6 +5,7 @@ import shlex
 import sys
 import time
 from dataclasses import replace
+from pathlib import Path
 from unittest.mock import AsyncMock, Mock
 
 import psutil
@@ -141,7 +142,9 @@ def test_a_crash_costs_only_its_caller_who_is_told_once(add, ann, bo):
     add()
     assert "earlier calls" not in words(ann.call("s.add", text="ann")) + words(bo.call("s.add", text="bo"))
     assert "has exited" in words(ann.call("s.die"))
-    assert "without the state of your earlier calls: the upstream has exited." in words(ann.call("s.read"))
+    assert "without the state of your earlier calls: the upstream has exited with status 1." in words(
+        ann.call("s.read")
+    )
     assert "earlier calls" not in words(ann.call("s.read")) + words(bo.call("s.read"))
     assert state(bo)["notes"] == ["bo"]
 
@@ -245,6 +248,25 @@ def test_a_changed_list_wakes_one_refresh(add, ann, monkeypatch):
     monkeypatch.setattr(server, "send", lambda task, arguments: woken.append((task.name, *arguments)))
     ann.call("s.change")
     assert until(lambda: woken) == [("capabilities.tasks.refresh_upstream", Upstream.objects.get().pk)]
+
+
+def test_each_session_of_a_command_has_a_folder_that_ends_with_it(add, ann, bo, command):
+    add()
+    folders = {Path(state(who)["folder"]) for who in (ann, bo)}
+    assert len(folders) == 2 and all(folder.is_dir() for folder in folders)
+
+    command("upstream", "disable", "s")
+
+    assert not any(folder.exists() for folder in folders)
+
+
+def test_a_command_with_a_relative_path_runs_where_it_was_added(scripted, command, ann, monkeypatch, tmp_path):
+    monkeypatch.chdir(here := Path(notebook.__file__).parent)
+    command("upstream", "add", "s", "--command", shlex.join([sys.executable, "-SP", "notebook.py"]))
+    monkeypatch.chdir(tmp_path)
+    command("upstream", "enable", "s")
+
+    assert state(ann)["folder"] == str(here)
 
 
 def test_starting_a_command_has_its_own_time_and_folder(add, ann, tmp_path, monkeypatch):

@@ -331,7 +331,7 @@ def test_a_command_that_cannot_start_says_why(scripted, command, monkeypatch, tm
     monkeypatch.setenv("API_KEY", "upstream-secret-1")
     script = "import os, sys; sys.exit('refused: ' + os.environ['API_KEY'])"
     said = command("upstream", "add", "b", "--command", python(script), "--env", "API_KEY").err
-    assert "has exited. Its last words: refused: [masked]" in said
+    assert "has exited with status 1. Its last words: refused: [masked]" in said
 
 
 class TestATenantsAdmin:

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from capabilities.kernel import documents
 from capabilities.kernel.definitions import NO_CHANNEL, Channel
 from capabilities.kernel.documents import Json
 from capabilities.kernel.errors import ErrorCode, NotStarted, Refusal, Rejected
@@ -163,6 +164,8 @@ def _is_block(block: Any) -> bool:
 def _refusal(target: Target, failure: Failure, postscript: str) -> Refusal:
     error = failure.error and _scrubbed(target, failure.error)
     text = f"refused the request: {error['message']}" if error else failure.text
+    if error and error.get("data") is not None:
+        text += f" {documents.dumps(error['data'])}"
     message = f"The upstream {target.name} {text[:MAX_ERROR_LENGTH].rstrip('.')}. {postscript}".rstrip()
     if error:
         return UpstreamError(message, error)

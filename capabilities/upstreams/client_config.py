@@ -1,11 +1,13 @@
 """The servers in a client's settings, as Claude, Cursor, VS Code, Windsurf, Gemini and Codex write them."""
 
 import json
+import os
 import re
 import shlex
 import shutil
 import tomllib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +23,11 @@ MAX_BYTES = 64 * 2**20
 _REFERENCE = re.compile(r"\$\{([^{}]*)\}")
 _SETTINGS_FOLDERS = (".vscode", ".cursor", ".gemini", ".codex", ".claude")
 _LONGEST_NAME = 32
+_LONGEST_TIMEOUT = 600
+
+
+class Disabled(SamovarError):
+    """Nothing is wrong with such an entry."""
 
 
 class _Settings(msgspec.Struct):
@@ -41,6 +48,7 @@ class _Settings(msgspec.Struct):
     http_headers: dict[str, str] = {}
     env_http_headers: dict[str, str] = {}
     bearer_token_env_var: str = ""
+    tool_timeout_sec: float = 0
 
 
 class Entry(NamedTuple):
@@ -48,8 +56,6 @@ class Entry(NamedTuple):
     settings: Any
     #: What ``${workspaceFolder}`` and a relative ``cwd`` refer to.
     workspace: Path
-    #: The client runs such an entry's command in the workspace.
-    is_projects: bool
     #: In a file of several projects.
     project: str = ""
 
@@ -64,6 +70,7 @@ class Server:
     command: str
     folder: str
     secrets: dict[str, str] = field(repr=False)
+    timeout: int
 
     def names(self) -> Iterator[str]:
         """Names for its upstream, the best first. 高德 maps becomes gaode-maps, and then gaode-maps-2."""
@@ -78,12 +85,11 @@ def entries_in(file: Path) -> list[Entry]:
     document, file = _read(file), file.absolute()
     in_settings = file.parent.name in _SETTINGS_FOLDERS
     workspace = file.parents[1] if in_settings else file.parent
-    is_projects = (in_settings or file.name == ".mcp.json") and workspace != Path.home()
-    entries = [Entry(key, settings, workspace, is_projects) for key, settings in _servers(document).items()]
+    entries = [Entry(key, settings, workspace) for key, settings in _servers(document).items()]
     match document:
         case {"projects": dict(projects)}:
             for path, project in projects.items():
-                entries += [Entry(key, each, Path(path), True, path) for key, each in _servers(project).items()]
+                entries += [Entry(key, each, Path(path), path) for key, each in _servers(project).items()]
     if not entries:
         raise _bad('The file lists no server under "mcpServers", "servers" or "mcp_servers".')
     return entries
@@ -124,11 +130,11 @@ def server_from(entry: Entry, environment: Mapping[str, str]) -> Server:
     except msgspec.ValidationError as error:
         raise _bad(f"It is malformed: {error}.") from None
     if given.disabled or not given.enabled:
-        raise _bad("It is disabled in the file.")
+        raise Disabled("disabled", "It is disabled in the file.")
     if given.type.lower() == "sse":
         raise _bad("It uses the old SSE transport.", "Add the address of its Streamable HTTP endpoint.")
     if given.env_file:
-        raise _bad("It needs an envFile.", "Add it with --env instead.")
+        raise _bad("It needs an envFile.", "Add it with `upstream add`, and name each of its variables with --env.")
     variables = {
         "workspaceFolder": str(entry.workspace),
         "workspaceFolderBasename": entry.workspace.name,
@@ -145,12 +151,19 @@ def server_from(entry: Entry, environment: Mapping[str, str]) -> Server:
     url = given.url or given.server_url or given.http_url
     secrets = _headers(given, variables) if url else _environment(given, variables)
     words = list(map(expand, [given.command, *(given.args or ())])) if given.command else []
-    folder = ""
-    if words and (given.cwd or (entry.is_projects and entry.workspace.is_dir())):
-        folder = str(entry.workspace / Path(expand(given.cwd or "")).expanduser())
+    folder = folder_for(shlex.join(words), entry.workspace)
+    if words and given.cwd:
+        folder = str(entry.workspace / Path(expand(given.cwd)).expanduser())
     command = resolve_program(shlex.join(words), folder)
     filled = {name: expand(value) for name, value in secrets.items() if value is not None}
-    return Server(entry.key, expand(url).strip(), command, folder, filled)
+    return Server(
+        entry.key,
+        expand(url).strip(),
+        command,
+        folder,
+        filled,
+        int(min(max(0, given.tool_timeout_sec), _LONGEST_TIMEOUT)),
+    )
 
 
 def _headers(given: _Settings, variables: Mapping[str, str]) -> Mapping[str, object]:
@@ -161,6 +174,16 @@ def _headers(given: _Settings, variables: Mapping[str, str]) -> Mapping[str, obj
 
 def _environment(given: _Settings, variables: Mapping[str, str]) -> Mapping[str, object]:
     return {**{name: f"${{{name}}}" for name in given.env_vars if variables.get(name)}, **(given.env or {})}
+
+
+def folder_for(command: str, here: Path) -> str:
+    """``here``, if the command has an argument that is a path from there. Otherwise it needs no folder."""
+    with suppress(ValueError):
+        paths = [word.rpartition("=")[2] for word in shlex.split(command)[1:]]
+        relative = [path for path in paths if {".", "/"} & {*path} and not path.startswith("/")]
+        if any(os.path.lexists(here / path) for path in relative):
+            return str(here)
+    return ""
 
 
 def resolve_program(command: str, folder: str = "") -> str:

@@ -32,7 +32,7 @@ from samovar import __version__
 LEGACY = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 #: Some older commands give no answer at all to a request that they do not know.
 PROBE_SECONDS = 5
-#: A command that has said nothing for this long after a timeout, not even to a ping, is ended at the next.
+#: A command that has answered nothing for this long after a timeout, not even to a ping, is ended at the next.
 SILENCE_SECONDS = 300
 #: The longest pause before a stream of notifications that keeps breaking is opened again.
 LONGEST_PAUSE = 30
@@ -190,7 +190,7 @@ class Connection:
         except Undelivered:
             raise
         except Fault:
-            if self.ending == EXITED:  # Some older commands exit when the first request is not `initialize`.
+            if self.ending.startswith(EXITED):  # Some older commands exit when the first request is not `initialize`.
                 await self._transport.close(self.target)
                 self._transport, self.ending = self._new_transport(), ""
                 await self._transport.open()
@@ -300,8 +300,12 @@ class Connection:
         return task
 
     def _receive(self, message: Message, during: int | None) -> None:
-        params, self._silent_since = message.params or {}, None
+        params = message.params or {}
         if not message.method:
+            self._silent_since = None
+            if message.id is None and message.error:  # It could not read a request, and so cannot name it.
+                calls = [key for key, each in self._pending.items() if each.listener.caller]
+                message.id = calls[0] if len(calls) == 1 and not self.target.shared and self.has_state else None
             if pending := self._pending.get(message.id):
                 pending.settle(message if message.error or message.result else Fault(jsonrpc.GARBAGE))
         elif message.id is not None:

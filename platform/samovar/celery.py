@@ -71,6 +71,7 @@ def send(task: Task, args: tuple[Any, ...] = (), queue: str = "jobs") -> None:
 
 def sweeps(*, every_host: bool) -> list[Sweep]:
     app.loader.import_default_modules()
+    app.finalize()  # or a task could be called while another thread is still binding it
     return [sweep for sweep in _SWEEPS if sweep.every_host == every_host]
 
 

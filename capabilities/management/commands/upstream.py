@@ -102,11 +102,13 @@ class Command(TenantCommandGroup):
                     command=server.command,
                     folder=server.folder,
                     secrets=server.secrets,
+                    timeout=server.timeout,
                 )
                 self.say(printable(f"The entry {entry} is named {upstream}."))
                 self._report(actions.save(upstream, by=by))
             except SamovarError as error:
-                skipped.append(printable(str(entry)))
+                if not isinstance(error, client_config.Disabled):
+                    skipped.append(printable(str(entry)))
                 self.say(printable(f"Left out {entry}. {error}"))
         if skipped:
             raise SamovarError("partly_imported", f"Not imported: {', '.join(skipped)}.", hint="The reasons are above.")
@@ -134,7 +136,7 @@ class Command(TenantCommandGroup):
             return
         rows = [(t.code, t.kind, t.state, t.risk if t.kind == Kind.TOOL else "", t.problem) for t in tools]
         self.print_table(["NAME", "KIND", "STATE", "RISK", "PROBLEM"], rows)
-        self.say("No upstream's requests for sampling or roots are passed on, nor its log messages or icons.")
+        self.say("The hub never passes on sampling, roots, log messages or icons.")
         for tool in tools:
             if diff := tool.diff:
                 self.stdout.write(f"\n{tool.code}\n{diff}")
@@ -187,6 +189,8 @@ class Command(TenantCommandGroup):
 
     def _configure(self, upstream: Upstream, by: Caller, url: str, command: str, **options: Any) -> None:
         folder = options["cwd"] and str(options["cwd"].expanduser().absolute())
+        if command and not (folder or upstream.folder):
+            folder = client_config.folder_for(command, Path.cwd())
         chosen = {"timeout": options["timeout"], "shared": options["shared"], "folder": folder}
         chosen |= _account_settings(options)
         actions.prepare(upstream, by=by, url=url.strip(), command=client_config.resolve_program(command), **chosen)
@@ -206,6 +210,8 @@ class Command(TenantCommandGroup):
 
     def _report(self, upstream: Upstream) -> None:
         self.say(f"warning: {upstream.error}" if upstream.error else f"{upstream}: {_tally(upstream)}.")
+        if "HTTP 401" in upstream.error and not upstream.account_key:
+            self.say(f"  It wants credentials: `samovar upstream set {upstream} --oauth`, or --bearer for a token.")
         for tool in upstream.tools.exclude(problem="").exclude(kind=Kind.FEATURE):
             self.say(f"  {tool} cannot be served: {tool.problem}.")
 

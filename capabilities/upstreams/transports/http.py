@@ -15,7 +15,7 @@ from capabilities.kernel.documents import Json
 from capabilities.upstreams import jsonrpc
 from capabilities.upstreams.jsonrpc import Fault, Forgotten, Message, Unauthorized, Undelivered, decode
 from capabilities.upstreams.target import Target
-from capabilities.upstreams.transports import Receiver
+from capabilities.upstreams.transports import PAUSE_SECONDS, Receiver
 from capabilities.upstreams.transports.events import EventParser
 from capabilities.upstreams.transports.headers import routing_headers
 from capabilities.upstreams.transports.pool import CONNECT_SECONDS, KEEP_SECONDS, Pool
@@ -180,7 +180,7 @@ class HttpTransport:
                         if request_id and message.id == request_id and not (message.method or answered):
                             answered = True
                             patience.reschedule(asyncio.get_running_loop().time() + COURTESY_SECONDS)
-                        await asyncio.sleep(0)
+                        await asyncio.sleep(PAUSE_SECONDS if message.method else 0)
                     if (lines := chunk.count(b"\n") + chunk.count(b"\r")) > 100:
                         await asyncio.sleep(lines / _LINES_A_SECOND)
         return answered

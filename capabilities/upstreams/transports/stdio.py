@@ -1,9 +1,12 @@
 """A command. It gets its own variables and a few basic ones, never Samovar's environment."""
 
 import asyncio
+import logging
 import os
+import shutil
 import signal
 import subprocess
+import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -14,17 +17,21 @@ import psutil
 from capabilities.kernel.documents import Json
 from capabilities.upstreams.jsonrpc import GARBAGE, MAX_MESSAGE_BYTES, TOO_LARGE, Fault, Message, decode
 from capabilities.upstreams.target import Target
-from capabilities.upstreams.transports import Receiver
+from capabilities.upstreams.transports import PAUSE_SECONDS, Receiver
+from samovar.core.masking import mask
 from samovar.core.outbound import network_environment
+
+logger = logging.getLogger(__name__)
 
 #: Servers print banners and stray log lines among their messages.
 MAX_STRAY_LINES = 100
 EXIT_SECONDS = 2
 EXITED = "has exited"
 
+_STATUS_SECONDS = 1
 _BASIC_VARIABLES = ("HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER")
 # Leads the command's process group, and kills it when its input closes: so also when we are killed ourselves.
-_GUARD = ["/bin/sh", "-c", "trap '' HUP INT TERM TTIN TTOU; read line; kill -s KILL 0"]
+_GUARD = ["/bin/sh", "-c", """trap '' HUP INT TERM TTIN TTOU; read line; /bin/rm -rf "$0"; kill -s KILL 0"""]
 
 
 class StdioTransport:
@@ -34,19 +41,22 @@ class StdioTransport:
         self._child: Any = None
         self._readers: list[asyncio.Task[None]] = []
         self._stderr = b""
-        self._failed = False
+        self._scratch = ""
+        self._failed = self._closing = False
 
     async def open(self) -> None:
         basic = {name: os.environ[name] for name in _BASIC_VARIABLES if name in os.environ}
         try:
-            self._guard = _start_guard()
+            # Servers save screenshots and the like where they run, and would let any caller read them there.
+            self._scratch = tempfile.mkdtemp(prefix="samovar-upstream-")
+            self._guard = _start_guard(self._scratch)
             self._child = await asyncio.create_subprocess_exec(
                 *self._target.command,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 env=basic | network_environment() | dict(self._target.secrets),
-                cwd=self._target.folder or None,
+                cwd=self._target.folder or self._scratch,
                 process_group=self._guard.pid,
                 limit=MAX_MESSAGE_BYTES,
             )
@@ -68,7 +78,7 @@ class StdioTransport:
 
     async def close(self, target: Target) -> None:
         """Ask by closing its input, then kill it with all that it started: `npx` and `uvx` are only launchers."""
-        family = []
+        family, self._closing = [], True
         try:
             if self._child:
                 family = _family_of(self._child.pid) if self._child.returncode is None else []
@@ -82,6 +92,8 @@ class StdioTransport:
                 with suppress(OSError):
                     os.killpg(self._guard.pid, signal.SIGKILL)
                 self._guard.communicate()
+            if self._scratch:
+                shutil.rmtree(self._scratch, ignore_errors=True)
         if self._child:
             await self._wait(EXIT_SECONDS)
             await asyncio.wait(self._readers, timeout=EXIT_SECONDS)
@@ -95,6 +107,10 @@ class StdioTransport:
     async def _read(self) -> None:
         cause = await self._read_messages()
         self._failed = True
+        if cause == EXITED and not self._closing:
+            await self._wait(_STATUS_SECONDS)
+            cause += f" with status {self._child.returncode}" if self._child.returncode else ""
+            logger.warning("the upstream %s %s. Its last words: %r", self._target.name, cause, mask(self.last_words))
         self._on_end(cause)
         while await self._child.stdout.read(2**20):  # A process is not seen to end before its pipes do.
             pass
@@ -109,11 +125,11 @@ class StdioTransport:
             if not line:
                 return EXITED
             try:
-                self._receive(decode(line, Message), None)
+                self._receive(message := decode(line, Message), None)
                 strays = 0
+                await asyncio.sleep(PAUSE_SECONDS if message.method else 0)
             except Fault:
                 strays += 1
-            await asyncio.sleep(0)  # A flood must leave other sessions their turn.
         return GARBAGE
 
     async def _read_stderr(self) -> None:
@@ -121,9 +137,11 @@ class StdioTransport:
             self._stderr = (self._stderr + chunk)[-4096:]
 
 
-def _start_guard() -> subprocess.Popen[bytes]:
+def _start_guard(scratch: str) -> subprocess.Popen[bytes]:
     quiet = subprocess.DEVNULL
-    return subprocess.Popen(_GUARD, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, env={}, process_group=0)
+    return subprocess.Popen(
+        [*_GUARD, scratch], stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, env={}, process_group=0
+    )
 
 
 def _family_of(pid: int) -> list[psutil.Process]:
