@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from datetime import UTC
 from typing import Any
 
 import msgspec
@@ -83,7 +84,7 @@ def _rights(is_active: bool, is_superuser: bool, role: str | None) -> frozenset[
 # would take longer than all the rest of a tool call.
 _TOKEN = """
     SELECT t.digest, t.id, t.name, t.tenant_id, n.slug, t.scopes, t.user_id, t.org, t.rate, t.portable_names, t.binding,
-           t.revoked_at IS NOT NULL, t.expires_at <= %s, u.is_active, u.is_superuser, m.role
+           t.revoked_at IS NOT NULL, t.expires_at, u.is_active, u.is_superuser, m.role
     FROM core_token t
     JOIN core_tenant n ON n.id = t.tenant_id
     LEFT JOIN core_user u ON u.id = t.user_id
@@ -109,16 +110,16 @@ def caller_for_token_id(token_id: int) -> Caller:
 
 def _caller_where(condition: str, value: str | int) -> Caller:
     with connection.cursor() as cursor:
-        cursor.execute(f"{_TOKEN} WHERE {condition}", [connection.ops.adapt_datetimefield_value(timezone.now()), value])
+        cursor.execute(f"{_TOKEN} WHERE {condition}", [value])
         rows = cursor.fetchall()
     hint = "Make a new one with `samovar token create`."
     if not rows:
         raise Unauthenticated("token_invalid", _("The token is not known."), hint=hint)
     digest, *row = rows[0]
-    pk, name, tenant_id, tenant, issued, user_id, org, rate, portable_names, binding, revoked, expired, *user = row
+    pk, name, tenant_id, tenant, issued, user_id, org, rate, portable_names, binding, revoked, expiry, *user = row
     if revoked:
         raise Unauthenticated("token_revoked", _("The token was revoked."), hint=hint)
-    if expired:
+    if expiry and expiry.replace(tzinfo=expiry.tzinfo or UTC) <= timezone.now():
         raise Unauthenticated("token_expired", _("The token has expired."), hint=hint)
     held, rights = frozenset(msgspec.json.decode(issued)), _rights(*user)
     if user_id and not rights:
