@@ -9,7 +9,7 @@ from msgspec import Meta, Struct, field, msgpack
 from samovar.core.masking import mask
 from samovar.core.text import shorten
 
-Tool = Literal["dsh", "claude-code", "codex"]
+Tool = Literal["dsh", "claude-code", "codex", "opencode", "gemini-cli", "qwen-code", "kimi-code"]
 Role = Literal["user", "assistant", "tool", "other"]
 Audience = Literal["tenant", "readers", "repository"]
 Surface = Literal["current", "shadowed", "log-only"]

@@ -30,6 +30,10 @@ class ToolName(models.TextChoices):
     DSH = "dsh", "dsh"
     CLAUDE_CODE = "claude-code", "Claude Code"
     CODEX = "codex", "Codex"
+    OPENCODE = "opencode", "opencode"
+    GEMINI_CLI = "gemini-cli", "Gemini CLI"
+    QWEN_CODE = "qwen-code", "Qwen Code"
+    KIMI_CODE = "kimi-code", "Kimi Code"
 
 
 class Archive(models.Model):
