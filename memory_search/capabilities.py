@@ -9,6 +9,7 @@ from memory_search.client.protocol import LONGEST_QUERY
 from memory_search.dates import format_time
 from memory_search.events import GAP, UNTRUSTED, Role, Tool
 from memory_search.fts.spans import Snippet
+from memory_search.search.question import Question
 from samovar.core import scopes
 from samovar.core.errors import SamovarError
 from samovar.core.identity import Caller
@@ -64,7 +65,7 @@ class Excerpt(Shape):
 @capability("memory.search", behavior=Behavior.READ_ONLY, scopes=[scopes.MEMORY_READ])
 def search_sessions(
     caller: Caller,
-    query: Annotated[str, Param(min_length=1, max_length=LONGEST_QUERY, description="In English or Chinese.")],
+    query: Annotated[str, Param(max_length=LONGEST_QUERY, description="In English or Chinese.")] = "",
     mode: Annotated[
         Literal["ranked", "literal"], Param(description="literal needs every word as written, and gives the newest.")
     ] = "ranked",
@@ -75,13 +76,18 @@ def search_sessions(
     role: Role | None = None,
     since: Annotated[str, Param(max_length=40, description="A day such as 2026-03-01, or 7d for a week ago.")] = "",
     until: Annotated[str, Param(max_length=40)] = "",
+    file: Annotated[
+        str, Param(max_length=512, description="Only sessions that edited this path. It needs no query.")
+    ] = "",
 ) -> Recalled:
     """Search earlier agent sessions for how something was done or decided. Ask a question, or give an error message.
     The best sessions come first, with up to three hits each. Read around a hit with memory.read, and link to its url.
     """
-    from memory_search.search.query import Question, search  # heavy: the index, which most processes never need
+    from memory_search.search.query import search  # heavy: the index, which most processes never need
 
-    question = Question(query, mode, limit, tool or "", project, role or "", session_id, since, until)
+    if not (query or file):
+        raise Refusal("Give a query, or a file.")
+    question = Question(query, mode, limit, tool or "", project, role or "", session_id, since, until, file=file)
     try:
         found = search(question, by=caller)
     except SamovarError as error:
@@ -103,7 +109,7 @@ def search_sessions(
         for hit in found.hits
     ]
     hints = [
-        "Nothing has all of these words. Try mode=ranked." * (not hits and mode == "literal"),
+        found.hint.replace("(--mode ranked)", "(mode=ranked)"),
         "The index is catching up, so recent work may be missing." * found.catching_up,
         "Gitea did not answer, so some repositories' sessions are left out." * found.partial,
         f"Work before {format_time(found.coverage_since)} is not indexed." * bool(found.coverage_since),

@@ -32,7 +32,7 @@ class SearchHit(Result, gc=False):
     snippet: str = ""
     spans: Annotated[list[Span], Meta(description="[start, end) in code points of text.")] = []
     match_count: int = 1
-    text_truncated: Annotated[bool, Meta(description="Only the head and tail of the event are indexed.")] = False
+    text_truncated: Annotated[bool, Meta(description="text is only a part of the event.")] = False
     score: Annotated[float | None, Meta(description="Its session's, in ranked mode.")] = None
     tool: _Tool = ""
     project: str = ""
@@ -40,6 +40,8 @@ class SearchHit(Result, gc=False):
     url: Annotated[str, Meta(description="The issue or pull request, for the bot's sessions.")] = ""
     pull_request_url: str = ""
     transcript_url: str = ""
+    exact: Annotated[bool, Meta(description="False for a part of a word, or another spelling.")] = True
+    clipped: Annotated[bool, Meta(description="The event was too long, and its middle was not kept.")] = False
 
 
 class SearchResult(Result):

@@ -1,6 +1,7 @@
 """A seeded corpus of session logs: half Claude Code, a quarter each Codex and dsh, uncompressed so that rg reads it.
 
-Words follow Zipf's law. One session in five is held in Chinese. Records carry their tools' usual envelope, but none
+Words follow Zipf's law. Tool output has a long tail: a median of 9 lines, and one output in a hundred has over 250.
+One session in five is held in Chinese. Records carry their tools' usual envelope, but none
 of the copies and bookkeeping that make real logs larger still, which would only slow ripgrep down.
 """
 
@@ -15,9 +16,20 @@ ENGLISH = """
     the to a is in of and error for test file that it with not return on function this value be we if request from
     call data user fails because name line should when type config run build import server retry cache query database
     connection timeout payment callback duplicate order index migration token session worker queue lock deploy fixed
+    total dry
 """
 CHINESE = "的 我们 这个 问题 测试 错误 数据 请求 文件 配置 数据库 连接 超时 支付 回调 重复 订单 索引 修复 缓存 重试"
-RARE = {"zanzibar": 20, "幂等键": 20}
+RARE = [
+    "zanzibar",
+    "幂等键",
+    "F#",
+    "order.total",
+    "--dry-run",
+    "4.1.0-rc",
+    "3f9a2c71e0b4",
+    "LedgerTimeoutError",
+    "café",
+]
 START = 1_767_225_600_000  # 2026
 YEAR = 365 * 86_400_000
 
@@ -46,6 +58,8 @@ class Writer:
             f"src/{a}/{b}.py:{number}: {c} {d}",
             f"INFO [{a}] {b} {c} in {number}ms id={digest:07x}",
             f"def {a}_{b}({c}, {d}=None):",
+            f"  const {a}{b.title()} = await {c}.get{d.title()}({a}, {{ {b}: {number} }});",
+            f"{a} {b}=={number % 9}.{number % 23}.{number % 7} --{c}-{d}",
         )
         return self.random.choice(shapes)
 
@@ -58,7 +72,7 @@ class Writer:
         turn = ["user", "assistant", "call", "result", "call", "result", "call", "result", "assistant"]
         for kind in itertools.islice(itertools.cycle(turn), count):
             if kind == "result":
-                yield kind, "\n".join(rng.choices(self.code, k=min(300, int(rng.lognormvariate(2.2, 1)) + 1)))
+                yield kind, "\n".join(rng.choices(self.code, k=min(30_000, int(rng.lognormvariate(2.2, 1.45)) + 1)))
             elif kind == "call":
                 yield kind, "rg " + rng.choice(self.code).strip()
             else:
@@ -123,7 +137,7 @@ def dsh_records(writer, session, cwd, events):
 def write_corpus(folder: Path, total: int) -> None:
     writer = Writer(seed=total)
     rng, done = writer.random, 0
-    planted = {rng.randrange(total): word for word, count in RARE.items() for _ in range(count)}
+    planted = {rng.randrange(total): word for word in RARE for _ in range(20)}
     while done < total:
         count = min(total - done, int(rng.lognormvariate(4.2, 1)) + 2)
         session, project, time = writer.uuid(), f"project{rng.randrange(20)}", START + rng.randrange(YEAR)

@@ -5,12 +5,14 @@ python -m benchmarks.memory.search index|query|live|giant|agentsview --events 10
 
 import argparse
 import os
+import shlex
 import shutil
+import sqlite3
 import statistics
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -28,6 +30,11 @@ TERMS = {
     "rare": ["zanzibar"],
     "absent": ["xylophone", "麒麟"],
     "Chinese": ["数据库", "超时", "幂等键"],
+    "signs": ["F#", "order.total", "--dry-run", "4.1.0"],
+    "parts": ["zanzi", "LedgerTime", "TimeoutErr", "migr"],
+    "hash": ["3f9a2c7"],
+    "phrase": ['"connection timeout"', '"payment callback"'],
+    "spelling": ["cafe", "數據庫", "ｅｒｒｏｒ"],
 }
 QUESTIONS = [
     "how did we fix the duplicate payment callback?",
@@ -81,6 +88,9 @@ def index(logs, home, rounds):
     assert samovar.json("sessions", "status")["complete"]
     print(f"speed: {wall:.2f}x by wall time, {cpu:.2f}x by CPU time")
     sizes = {"logs": logs, "index": home / "memory", "archive": home / "samovar.db", "plain FTS5": plain}
+    with closing(sqlite3.connect(plain)) as database:
+        [(text,)] = database.execute("SELECT sum(length(CAST(text AS BLOB))) FROM events")
+    print(f"text {text / MB:,.0f} MB", end=", ")
     print(", ".join(f"{name} {size_of(path):,.0f} MB" for name, path in sizes.items()))
 
 
@@ -100,7 +110,7 @@ def line(name, times):
 
 def ripgrep(logs, words):
     """Its fastest form: the matching lines of one fixed word, thrown away. It does not join words or sort by time."""
-    command = ["rg", "--ignore-case", "--fixed-strings", "--no-ignore", words.split()[0], logs]
+    command = ["rg", "--ignore-case", "--fixed-strings", "--no-ignore", "--", shlex.split(words)[0], logs]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:  # it stops early if its output is /dev/null
         while process.stdout.read(2**20):
             pass

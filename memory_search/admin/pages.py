@@ -61,6 +61,7 @@ class SearchForm(ConsoleForm):
         label=_("Repository or folder"), required=False, widget=forms.TextInput({"list": "memory-projects"})
     )
     session = forms.CharField(label=_("Session id"), required=False)
+    file = forms.CharField(label=_("Edited file"), required=False)
     since = _day(_("From"))
     until = _day(_("To"))
 
@@ -87,7 +88,7 @@ def search(request: HttpRequest) -> HttpResponse:
     """All of the page's state is in its address. The script asks for the results alone."""
     caller, form = caller_for_session(request), SearchForm(request)
     context: dict[str, Any] = {"form": form}
-    if form.is_valid() and form.cleaned_data["query"].strip():
+    if form.is_valid() and (form.cleaned_data["query"].strip() or form.cleaned_data["file"]):
         asked = {name: value for name, value in form.cleaned_data.items() if value}
         ranked = asked.get("mode") == "ranked"
         try:
@@ -133,7 +134,8 @@ def _hit(hit: SearchHit) -> dict[str, Any]:
         "role_label": ROLE_LABELS[hit.role],
         "time": to_datetime(hit.time),
         "parts": list(snippet_view(hit).shorten(_SNIPPET_CHARACTERS).parts()),
-        "truncated": hit.text_truncated,
+        "exact": hit.exact,
+        "clipped": hit.clipped,
     }
 
 

@@ -43,7 +43,11 @@ class SessionFilterSerializer(s.Serializer):
 
 
 class QuestionSerializer(SessionFilterSerializer):
-    query = _text(trim_whitespace=False, help_text=f"Text, never syntax. At most {LONGEST_QUERY:,} characters.")
+    query = _text(
+        required=False,
+        trim_whitespace=False,
+        help_text=f"Words, and phrases between quotes. At most {LONGEST_QUERY:,} characters.",
+    )
     mode = s.ChoiceField(["literal", "ranked"], required=False)
     limit = s.IntegerField(required=False, min_value=1, help_text="100, or 30 when ranked. More than 200 gives 200.")
     role = s.ChoiceField(ROLES, required=False)
@@ -51,6 +55,12 @@ class QuestionSerializer(SessionFilterSerializer):
     since = _filter(_DATE)
     until = _filter(_DATE)
     surface = s.ChoiceField(SURFACE_FILTERS, required=False)
+    file = _filter("Only sessions that edited this path. Without a query, the hits are their last edits of it.")
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if "query" not in attrs and not attrs.get("file"):
+            raise s.ValidationError({"query": "Give a query, or a file."})
+        return attrs
 
 
 class DbPathSerializer(s.Serializer):

@@ -14,26 +14,44 @@ from typing import cast
 
 from msgspec.structs import replace
 
+from memory_search.edits import edited_paths
 from memory_search.events import GAP, SPEECH
 from memory_search.fts import literal, ranked
 from memory_search.fts.memory import MemoryStore
-from memory_search.fts.records import DOC_OVERHEAD, Corpus, Doc, Entry, Filters, IndexRecord, SessionState, doc_id
+from memory_search.fts.records import (
+    DOC_OVERHEAD,
+    SPECIFIED,
+    SPEECH_CHARACTERS,
+    TOOL_CHARACTERS,
+    Corpus,
+    Doc,
+    Entry,
+    Filters,
+    IndexRecord,
+    Reach,
+    SessionState,
+    doc_id,
+)
+from memory_search.fts.spans import compute_spans
+from memory_search.fts.spelling import composed
 from memory_search.fts.store import Store
-from memory_search.results import IndexStatus, SearchResult
+from memory_search.fts.terms import edit_term
+from memory_search.results import IndexStatus, SearchHit, SearchResult
 from samovar.core.text import shorten
 
 DEFAULT_BUDGET = 2**30
-SPEECH_CHARACTERS = 8192
-TOOL_CHARACTERS = 4096
 DEFAULT_LIMIT = 100
 MOST_HITS = 200
-MODES = {"literal": literal.search, "ranked": ranked.search}
 
 _PRUNED_AT_ONCE = 4096
 
 
 def create_search_index(
-    db_path: str | Path, *, sqlite_module: object = "apsw", max_index_bytes: int | None = DEFAULT_BUDGET
+    db_path: str | Path,
+    *,
+    sqlite_module: object = "apsw",
+    max_index_bytes: int | None = DEFAULT_BUDGET,
+    reach: Reach = SPECIFIED,
 ) -> "SearchIndex":
     """The index at ``db_path``, which may be ":memory:". Without apsw it is degraded: whole, but not kept."""
     try:
@@ -41,10 +59,10 @@ def create_search_index(
     except ImportError:
         sqlite_module = None
     if sqlite_module is None:
-        return SearchIndex(MemoryStore(), max_index_bytes)
+        return SearchIndex(MemoryStore(), max_index_bytes, reach)
 
     store = sqlite.SqliteStore(db_path)
-    index = SearchIndex(store, max_index_bytes)
+    index = SearchIndex(store, max_index_bytes, reach)
     with store.reading():
         if store.is_current():
             return index
@@ -79,8 +97,9 @@ def upsert_records_cooperatively(
 class SearchIndex:
     """Every count is kept in the store, in the batch that changes it, so a batch that fails leaves none astray."""
 
-    def __init__(self, store: Store, max_index_bytes: int | None) -> None:
+    def __init__(self, store: Store, max_index_bytes: int | None, reach: Reach) -> None:
         self.store = store
+        self.reach = reach
         self.budget = max_index_bytes or None
         self.ready = True
         self.degraded = isinstance(store, MemoryStore)
@@ -143,7 +162,7 @@ class SearchIndex:
                 elif min(by_seq) <= state.max_seq:
                     self._delete(state, self.store.entries(state.slot, list(by_seq)))
                 kept = [r for r in by_seq.values() if r.text and (r.surface != "shadowed" or session_id not in rebuilt)]
-                new = [_doc(record, state.slot) for record in kept]
+                new = [_doc(record, state.slot, self.reach) for record in kept]
                 state.max_seq = max(state.max_seq, max(by_seq, default=-1))
                 state.last_time = max([state.last_time, *(doc.time for doc in new)])
                 state.docs += len(new)
@@ -257,7 +276,24 @@ class SearchIndex:
             corpus = self._corpus(filters.sessions)
             if not corpus.docs:
                 return SearchResult()
-            return MODES[mode](self.store, corpus, query, replace(filters, slots=corpus.slots), limit)
+            asked = self.store, corpus, composed(query), replace(filters, slots=corpus.slots), limit
+            if mode == "literal":
+                return literal.search(*asked, self.reach)
+            best = ranked.search(*asked)
+            # A hash or the start of an identifier is no word, and its letters and digits would find anything.
+            if self.reach.parts and literal.is_missed(query, best.hits):
+                return found if (found := literal.search(*asked, self.reach)).hits else best
+            return best
+
+    def edits(self, name: str, filters: Filters) -> list[tuple[SearchHit, list[str]]]:
+        """The tool calls that may have changed a file of that name, newest first, each with all of its paths."""
+        with self.store.reading():
+            corpus, found = self._corpus(filters.sessions), []
+            ids = self.store.matching([[edit_term(name)]], replace(filters, slots=corpus.slots), corpus.docs)
+            for doc in self.store.docs(self.store.newest_first(ids)):
+                paths, doc = edited_paths(doc.type, doc.text), doc.around(doc.text.find(name))
+                found.append((doc.to_hit(corpus.sessions[doc.slot].session_id, compute_spans(doc.text, name)), paths))
+            return found
 
     def _corpus(self, sessions: Set[str] | None) -> Corpus:
         """Reading every session's state would cost more than a search, so it is kept until the index changes."""
@@ -285,11 +321,11 @@ def _load_states(version: _Version) -> list[SessionState]:
     return cast(Store, version.store()).states()
 
 
-def _doc(record: IndexRecord, slot: int) -> Doc:
-    text = record.text
-    if len(text) > TOOL_CHARACTERS:
+def _doc(record: IndexRecord, slot: int, reach: Reach) -> Doc:
+    text = whole = composed(record.text)
+    if not reach.whole_texts and len(text) > TOOL_CHARACTERS:
         text = shorten(text, SPEECH_CHARACTERS if record.type in SPEECH else TOOL_CHARACTERS, GAP)
     size = DOC_OVERHEAD + (len(text) if text.isascii() else len(text.encode()))
-    seq, moment, cut = record.seq, record.time, text is not record.text
+    seq, moment, cut = record.seq, record.time, record.clipped or text is not whole
     key = doc_id(moment, slot, seq)
     return Doc(key, slot, seq, moment, record.type, record.surface, size, cut, record.anchor_key, record.origin, text)

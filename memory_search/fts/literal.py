@@ -1,49 +1,104 @@
-"""Literal search, in two phases: the index finds texts with every token, then each text must hold every piece."""
+"""Literal search, in two phases: the index finds texts with every term, then each text must hold every piece."""
 
+import re
 import time
 from collections.abc import Iterator
 from itertools import islice
+from typing import NamedTuple
 
-from memory_search.fts.records import BUCKET_SHIFT, Corpus, Doc, Filters
-from memory_search.fts.spans import find_spans, split_query
+from memory_search.fts.records import BUCKET_SHIFT, Corpus, Doc, Filters, Reach
+from memory_search.fts.spans import find_spans, locate
+from memory_search.fts.spelling import loose, plain
 from memory_search.fts.store import Query, Store
-from memory_search.fts.tokenizer import CJK_RUN, fold, tokenize
-from memory_search.results import SearchResult
+from memory_search.fts.terms import EDITION, partial_terms, whole_terms
+from memory_search.fts.tokenizer import fold, tokenize
+from memory_search.results import SearchHit, SearchResult
 
 FIRST_CANDIDATES = 128
-MOST_CANDIDATES = 2048
-BUDGET_SECONDS = 0.1
+_MOST_READ = 1024
 _MOST_SORTED = 16_384
+_PIECE = re.compile(r'(?<!\S)"([^"]*\w[^"]*)"(?!\S)|(\S+)')
 
 
-def search(store: Store, corpus: Corpus, query: str, filters: Filters, limit: int) -> SearchResult:
-    tokens = tokenize(query)
-    if not tokens:
+class _Match(NamedTuple):
+    doc: Doc
+    exact: bool
+
+
+def pieces_of(query: str) -> list[str]:
+    """What a text must all hold, as it was typed: the query, split at white space that is not between quotes."""
+    query = query.replace("\0", " ")
+    spans = (piece.span(piece.lastindex or 0) for piece in _PIECE.finditer(plain(query)))
+    return list(dict.fromkeys(" ".join(query[start:end].split()) for start, end in spans))
+
+
+def is_missed(query: str, hits: list[SearchHit]) -> bool:
+    """Whether there are no hits, or the query is one piece of ASCII that is no plain word, and the best lacks it."""
+    pieces = list(map(plain, pieces_of(query)))
+    if len(pieces) != 1 or not pieces[0].isascii() or (pieces[0].isalpha() and pieces[0][1:].islower()):
+        return not hits
+    return not hits or locate(loose(hits[0].text), fold(pieces[0])) < 0
+
+
+def search(store: Store, corpus: Corpus, query: str, filters: Filters, limit: int, reach: Reach) -> SearchResult:
+    """Whole words come first, and then, if there is room, the starts and the parts of words."""
+    if not tokenize(query):
         return SearchResult()
-    # A character that is in one of the pairs adds nothing, and its list of documents is the longest.
-    paired = set("".join(run for run in CJK_RUN.findall(query) if len(run) > 1))
-    needed = [[token] for token in tokens if token not in paired]
-    candidates = _newest(store, needed, filters)
-
-    pieces, found = split_query(query), dict[object, tuple[Doc, str]]()
-    seen, deadline = 0, None
-    while True:
-        wanted = max(seen, FIRST_CANDIDATES)
-        ids = list(islice(candidates, wanted))
-        deadline = deadline or time.monotonic() + BUDGET_SECONDS  # matches that the filters passed over cost nothing
-        seen += len(ids)
-        for doc in store.docs(ids):
-            folded = fold(doc.text)
-            if all(piece in folded for piece in pieces):
-                key = (doc.origin, doc.type, doc.text) if doc.origin else doc.id
-                if key not in found or _age(doc, corpus) < _age(found[key][0], corpus):
-                    found[key] = doc, folded
-        if len(ids) < wanted or len(found) > limit or seen >= MOST_CANDIDATES or time.monotonic() > deadline:
+    reading, joints = _Reading(store, corpus, query, reach), store.note("edition") == EDITION
+    queries = [whole_terms(reading.pieces, joints=joints)]
+    if reach.parts and (partial := partial_terms(reading.pieces, joints=joints)) != queries[0]:
+        queries.append(partial)
+    matches: list[_Match] = []
+    for terms in queries:
+        matches += reading.read(_newest(store, terms, filters), limit, whole=terms is queries[0])
+        if len(matches) > limit or reading.gave_up:
             break
+    hits = []
+    for doc, exact in matches[:limit]:
+        hits.append(doc.to_hit(corpus.sessions[doc.slot].session_id, find_spans(loose(doc.text), reading.pieces)))
+        hits[-1].exact = exact
+    return SearchResult(hits=hits, truncated=len(matches) > limit or reading.gave_up)
 
-    newest = sorted(found.values(), key=lambda pair: (-pair[0].time, -pair[0].seq, pair[0].id))[:limit]
-    hits = [doc.to_hit(corpus.sessions[doc.slot].session_id, find_spans(text, pieces)) for doc, text in newest]
-    return SearchResult(hits=hits, truncated=len(found) > limit or next(candidates, None) is not None)
+
+class _Reading:
+    """Checks candidates against their texts, each once."""
+
+    def __init__(self, store: Store, corpus: Corpus, query: str, reach: Reach) -> None:
+        self._store, self._corpus, self._reach = store, corpus, reach
+        self._typed = list(map(fold, pieces_of(query)))
+        #: The longest first, as it is likely the rarest.
+        self.pieces = sorted(dict.fromkeys(map(loose, self._typed)), key=len, reverse=True)
+        self.gave_up = False
+        self._seen: set[int] = set()
+        self._found = 0
+        self._deadline = 0.0
+
+    def read(self, candidates: Iterator[int], limit: int, *, whole: bool) -> list[_Match]:
+        """Newest first, until more than ``limit`` have been found in all."""
+        unseen, found = (each for each in candidates if each not in self._seen), dict[object, _Match]()
+        while ids := list(islice(unseen, min(max(len(self._seen), FIRST_CANDIDATES), _MOST_READ))):
+            # Matches that the filters passed over cost nothing.
+            self._deadline = self._deadline or time.monotonic() + self._reach.seconds
+            if len(self._seen) >= self._reach.candidates or time.monotonic() > self._deadline:
+                self.gave_up = True
+                break
+            self._seen.update(ids)
+            for doc in self._store.docs(ids):
+                if match := self._match(doc, whole):
+                    copy = (doc.origin, doc.type, hash(doc.text)) if doc.origin else doc.id
+                    if copy not in found or _age(doc, self._corpus) < _age(found[copy].doc, self._corpus):
+                        found[copy] = match
+            if len(found) + self._found > limit:
+                break
+        self._found += len(found)
+        return sorted(found.values(), key=lambda match: (-match.doc.time, -match.doc.seq, match.doc.id))
+
+    def _match(self, doc: Doc, whole: bool) -> _Match | None:
+        text = loose(doc.text)
+        if (position := locate(text, self.pieces[0])) < 0 or any(locate(text, each) < 0 for each in self.pieces[1:]):
+            return None
+        written = text if doc.text.isascii() else fold(doc.text)
+        return _Match(doc.around(position), whole and all(locate(written, piece) >= 0 for piece in self._typed))
 
 
 def _age(doc: Doc, corpus: Corpus) -> tuple[int, int, int]:

@@ -12,16 +12,18 @@ import heapq
 import math
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
 import Stemmer
 
 from memory_search.events import SPEECH
-from memory_search.fts.records import BUCKET_SHIFT, SLOT_MASK, SLOT_SHIFT, Corpus, Doc, Filters
+from memory_search.fts.records import BUCKET_SHIFT, SLOT_MASK, SLOT_SHIFT, TOOL_CHARACTERS, Corpus, Doc, Filters
 from memory_search.fts.spans import merge_ranges
+from memory_search.fts.spelling import loose, plain
 from memory_search.fts.store import Store
-from memory_search.fts.tokenizer import CJK_RUN, fold, pairs, tokenize, word_text
+from memory_search.fts.tokenizer import CJK_RUN, pairs, tokenize, word_text
 from memory_search.results import SearchHit, SearchResult, Span
 
 HITS_PER_SESSION = 3
@@ -103,7 +105,7 @@ def _idf(matching: float, total: int) -> float:
 
 
 def _look_up(store: Store, corpus: Corpus, filters: Filters, question: str) -> list[_Term]:
-    asked = extract_terms(question)
+    asked = extract_terms(plain(question))
     known = set(store.known(token for tokens in asked for token in tokens))
     groups = [present for tokens in asked if (present := [token for token in tokens if token in known])]
     terms = []
@@ -177,7 +179,7 @@ def _shortlist(sessions: dict[int, float], guesses: dict[int, float], limit: int
 
 
 def _score_messages(
-    docs: list[Doc], corpus: Corpus, terms: list[_Term]
+    docs: Iterable[Doc], corpus: Corpus, terms: list[_Term]
 ) -> tuple[dict[Doc, float], dict[Doc, set[str]]]:
     """Each message's score, and its words to highlight."""
     scores, found = {}, {}
@@ -185,11 +187,12 @@ def _score_messages(
     grams = set(filter(CJK_RUN.match, tokens))
     words = tokens - grams
     usual = corpus.size / (corpus.docs or 1)
-    for doc in docs:
-        counts = {gram: count for gram in grams if (count := doc.text.count(gram))}
-        for word in filter(words.__contains__, word_text(doc.text).split() if words else ()):
+    for doc in (_telling_stretch(doc, terms) for doc in docs):
+        text = plain(doc.text)
+        counts = {gram: count for gram in grams if (count := text.count(gram))}
+        for word in filter(words.__contains__, word_text(text).split() if words else ()):
             counts[word] = counts.get(word, 0) + 1
-        damping = K1 * (1 - MESSAGE_B + MESSAGE_B * doc.size / usual)
+        damping = K1 * (1 - MESSAGE_B + MESSAGE_B * (len(text) if doc.is_excerpt else doc.size) / usual)
         score = 0.0
         for term in terms:
             if count := sum([counts[token] for token in term.tokens if token in counts]):
@@ -199,16 +202,26 @@ def _score_messages(
     return scores, found
 
 
+def _telling_stretch(doc: Doc, terms: list[_Term]) -> Doc:
+    """A long text is judged by what stands around its rarest term."""
+    if len(doc.text) <= TOOL_CHARACTERS:
+        return doc
+    text = loose(doc.text)
+    tokens = (token for term in sorted(terms, key=lambda term: -term.weight) for token in term.tokens)
+    return doc.around(next((start for token in tokens for start, _ in _places(text, token)), 0))
+
+
 def _spans(text: str, words: set[str]) -> list[Span]:
-    folded, spans = fold(text), []
-    for word in words:
-        kind = str.isdigit if word.isdigit() else _is_latin_letter
-        start = -1
-        while (start := folded.find(word, start + 1)) >= 0:
-            end = start + len(word)
-            if not word.isascii() or not (kind(folded[start - 1 : start]) or kind(folded[end : end + 1])):
-                spans.append((start, end))
-    return merge_ranges(spans)
+    folded = loose(text)
+    return merge_ranges(span for word in words for span in _places(folded, word))
+
+
+def _places(folded: str, word: str) -> Iterator[Span]:
+    kind, start = str.isdigit if word.isdigit() else _is_latin_letter, -1
+    while (start := folded.find(word, start + 1)) >= 0:
+        end = start + len(word)
+        if not word.isascii() or not (kind(folded[start - 1 : start]) or kind(folded[end : end + 1])):
+            yield start, end
 
 
 def _is_latin_letter(character: str) -> bool:

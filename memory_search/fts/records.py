@@ -1,5 +1,6 @@
 """What goes into the index, and what it keeps."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Set
 from dataclasses import dataclass
@@ -8,13 +9,17 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from memory_search.events import role_for
+from memory_search.events import SPEECH, role_for
 from memory_search.fts.spans import build_snippet
 from memory_search.results import SearchHit, Span
 
 #: What a document counts towards the budget beside its text.
 DOC_OVERHEAD = 128
+#: The most text that a hit carries.
+SPEECH_CHARACTERS = 8192
+TOOL_CHARACTERS = 4096
 
 # A document's id is 63 bits: a time bucket of nine minutes, its session's slot, and the low bits of its seq.
 # So FTS5 gives matches newest first, and who may see one is known without reading it.
@@ -38,6 +43,7 @@ class IndexRecord(Struct, gc=False):
     text: str
     anchor_key: str | None = None
     origin: str | None = None
+    clipped: bool = False
 
 
 class Doc(Struct, frozen=True, gc=False):
@@ -52,11 +58,23 @@ class Doc(Struct, frozen=True, gc=False):
     anchor_key: str | None
     origin: str | None
     text: str
+    #: ``text`` is only a stretch of what is indexed.
+    is_excerpt: bool = False
+
+    def around(self, position: int) -> "Doc":
+        """As much of it as a hit carries."""
+        length = SPEECH_CHARACTERS if self.type in SPEECH else TOOL_CHARACTERS
+        if len(self.text) <= length:
+            return self
+        start = max(0, min(position - length // 2, len(self.text) - length))
+        return replace(self, text=self.text[start : start + length], is_excerpt=True)
 
     def to_hit(self, session_id: str, spans: list[Span], score: float | None = None) -> SearchHit:
         event = (self.seq, self.type, role_for(self.type), self.time, self.anchor_key, self.text)
-        snippet = build_snippet(self.text, spans).text
-        return SearchHit(session_id, session_id[:8], *event, snippet, spans, len(spans), bool(self.truncated), score)
+        snippet, is_cut = build_snippet(self.text, spans).text, bool(self.truncated or self.is_excerpt)
+        hit = SearchHit(session_id, session_id[:8], *event, snippet, spans, len(spans), is_cut, score)
+        hit.clipped = bool(self.truncated)
+        return hit
 
 
 class Entry(NamedTuple):
@@ -82,6 +100,22 @@ class SessionState(Struct, gc=False):
     #: The caller's note of how far it has come.
     revision: int = 0
     build: int = 0
+
+
+class Reach(NamedTuple):
+    """How far an index goes."""
+
+    #: Otherwise only the head and tail of a long text are indexed.
+    whole_texts: bool
+    #: Whether a query also finds the start or a part of a word.
+    parts: bool
+    candidates: float
+    seconds: float
+
+
+#: The default of ``create_search_index``. The product asks for ``EVERYTHING``.
+SPECIFIED = Reach(whole_texts=False, parts=False, candidates=2048, seconds=0.1)
+EVERYTHING = Reach(whole_texts=True, parts=True, candidates=math.inf, seconds=20)
 
 
 class Filters(Struct, frozen=True):

@@ -1,6 +1,8 @@
 """Where a query matches in a text, and the stretch around that. Offsets count Unicode code points."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from memory_search.fts.tokenizer import fold
@@ -56,10 +58,26 @@ def find_spans(folded: str, pieces: Sequence[str]) -> list[Span]:
     """Each piece, greedily from the left. Where two pieces overlap, their spans become one."""
     found = []
     for piece in pieces:
+        if " " in piece:
+            found += [match.span() for match in _phrase(piece).finditer(folded)]
+            continue
         end, length = 0, len(piece)
         while (start := folded.find(piece, end)) >= 0:
             found.append((start, end := start + length))
     return found if len(pieces) == 1 else merge_ranges(found, touching=False)
+
+
+def locate(folded: str, piece: str) -> int:
+    """Where a piece first is, or -1."""
+    if " " not in piece:
+        return folded.find(piece)
+    return match.start() if (match := _phrase(piece).search(folded)) else -1
+
+
+@lru_cache(maxsize=64)
+def _phrase(piece: str) -> re.Pattern[str]:
+    """A line may break between its words."""
+    return re.compile(r"\s+".join(map(re.escape, piece.split())))
 
 
 def shift_spans(spans: Iterable[Span], base: int, length: int) -> list[Span]:

@@ -1,7 +1,7 @@
 """The index's tables, and all that is asked of them, whether they are in a file or in memory."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import starmap
 from operator import attrgetter
@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from memory_search.edits import edited_paths, file_name
 from memory_search.events import LAST_SEQ, ROLE_BY_TYPE
 from memory_search.fts.records import (
     BUCKET_SHIFT,
@@ -22,7 +23,7 @@ from memory_search.fts.records import (
     SessionState,
     doc_id,
 )
-from memory_search.fts.tokenizer import token_text
+from memory_search.fts.terms import ANY_ENDING, EDITION, term_text
 
 VERSION = 3
 
@@ -42,10 +43,12 @@ CREATE TABLE docs (
 CREATE UNIQUE INDEX docs_by_session ON docs (slot, seq);
 CREATE VIRTUAL TABLE ftsevents USING fts5(tokens, content='', contentless_delete=1, detail=none, tokenize='ascii');
 INSERT INTO ftsevents (ftsevents, rank) VALUES ('hashsize', 16777216), ('automerge', 8);
+INSERT INTO notes VALUES ('edition', '{EDITION}');
 PRAGMA user_version = {VERSION};
 """
 VOCABULARY = "CREATE VIRTUAL TABLE temp.tokens USING fts5vocab(main, ftsevents, instance)"
 
+_row_of = attrgetter(*Doc.__struct_fields__[:-1])
 _ENTRY = "id, slot, time, size, truncated"
 
 #: A document matches if it has one token of each group.
@@ -127,8 +130,8 @@ class Store(ABC):
 
     def insert(self, docs: list[Doc]) -> None:
         docs = sorted(docs, key=attrgetter("id"))  # FTS5 starts a new segment whenever an id is lower than the last
-        self.db.executemany("INSERT INTO docs VALUES (?,?,?,?,?,?,?,?,?,?,?)", map(msgspec.structs.astuple, docs))
-        tokens = ((doc.id, token_text(doc.text)) for doc in docs)
+        self.db.executemany("INSERT INTO docs VALUES (?,?,?,?,?,?,?,?,?,?,?)", map(_row_of, docs))
+        tokens = ((doc.id, term_text(doc.text, map(file_name, edited_paths(doc.type, doc.text)))) for doc in docs)
         self.db.executemany("INSERT INTO ftsevents (rowid, tokens) VALUES (?, ?)", tokens)
 
     def delete(self, ids: list[int]) -> None:
@@ -151,7 +154,7 @@ class Store(ABC):
 
     def matching(self, query: Query, filters: Filters, count: int, below: int | None = None) -> list[int]:
         """The highest ``count`` ids that match."""
-        words = " AND ".join(f"""("{'" OR "'.join(group)}")""" for group in query)
+        words = " AND ".join(f"({' OR '.join(map(_quoted, group))})" for group in query)
         by_id: dict[str, Any] = {"ftsevents MATCH ?": words}
         by_doc: dict[str, Any] = {}
         if filters.slots is not None:
@@ -192,15 +195,20 @@ class Store(ABC):
         query = "SELECT docs.id FROM json_each(?) CROSS JOIN docs ON docs.id = value ORDER BY time DESC, seq DESC, 1"
         return [doc for (doc,) in self.db.execute(query, [_json(ids)])]
 
-    def docs(self, ids: list[int]) -> list[Doc]:
+    def docs(self, ids: list[int]) -> Iterator[Doc]:
+        """One at a time, as each may have megabytes."""
         rows = self.db.execute("SELECT docs.* FROM json_each(?) CROSS JOIN docs ON docs.id = value", [_json(ids)])
-        return list(starmap(Doc, rows))
+        return starmap(Doc, rows)
 
     def _row(self, query: str, values: Sequence[object] = ()) -> Any:
         return self.db.execute(query, values).fetchone()
 
     def _value(self, query: str, values: Sequence[object] = ()) -> Any:
         return (self._row(query, values) or [None])[0]
+
+
+def _quoted(term: str) -> str:
+    return f'"{term[:-1]}"*' if term.endswith(ANY_ENDING) else f'"{term}"'
 
 
 def _json(values: list[Any]) -> str:

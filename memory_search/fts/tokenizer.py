@@ -10,6 +10,7 @@ CJK = (
     "\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7a3\uf900-\ufaff\uff66-\uff9f\U00020000-\U000323af"
 )
 CJK_RUN = re.compile(f"[{CJK}]+")
+_ASCII_WORD = re.compile("[a-z]+|[0-9]+")
 _OTHER_SCRIPT = re.compile(f"[^\\x00-\\x7f{CJK}\\W]")
 
 
@@ -42,9 +43,14 @@ def word_text(text: str) -> str:
     Every indexed event passes through here, so ASCII words are split by table rather than by pattern.
     """
     if not text.isascii() and _OTHER_SCRIPT.search(text):
-        return " ".join(_word().findall(fold(text)))
+        return " ".join(words_in(fold(text)))
     raw = text.encode("ascii", "replace")
     return (b"%b %b" % (raw.translate(_LETTERS), raw.translate(_DIGITS))).decode()
+
+
+def words_in(text: str) -> list[str]:
+    """The words and numbers of a folded text, in their order."""
+    return (_ASCII_WORD if text.isascii() else _word()).findall(text)
 
 
 def token_text(text: str) -> str:

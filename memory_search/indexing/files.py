@@ -13,6 +13,7 @@ from django.conf import settings
 from django.utils.translation import gettext as _
 
 from memory_search.fts.engine import SearchIndex, create_search_index
+from memory_search.fts.records import EVERYTHING
 from memory_search.fts.store import IndexDamaged, IndexUnavailable
 from memory_search.locks import exclusive, memory_folder
 from samovar.core import scopes
@@ -157,15 +158,15 @@ def _open(tenant_id: int, path: Path) -> SearchIndex:
             if not path.exists():
                 _delete(path)  # its write-ahead log, which would be taken for the new file's
             try:
-                index = create_search_index(path)
+                index = create_search_index(path, reach=EVERYTHING)
             except IndexDamaged:
                 logger.warning("%s is damaged, and is built again from the archive", path)
                 _delete(path)
-                index = create_search_index(path)
+                index = create_search_index(path, reach=EVERYTHING)
     except (IndexUnavailable, OSError) as error:
         if tenant_id not in _in_memory:
             logger.warning("%s cannot be used (%s), so the index is kept in memory", path, error)
-        index = create_search_index(path, sqlite_module=None)
+        index = create_search_index(path, sqlite_module=None, reach=EVERYTHING)
     if index.degraded:
         return _in_memory.setdefault(tenant_id, index)
     _in_memory.pop(tenant_id, None)

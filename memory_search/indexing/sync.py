@@ -22,6 +22,7 @@ from memory_search.archive.wake import wake_indexer
 from memory_search.events import unpack_events
 from memory_search.fts.engine import SearchIndex
 from memory_search.fts.records import IndexRecord, SessionState
+from memory_search.fts.terms import EDITION
 from memory_search.indexing import files
 from memory_search.locks import exclusive
 from memory_search.models import Archive, Chunk, LogFile, Session
@@ -71,7 +72,7 @@ def is_followed() -> bool:
 
 
 def is_current(index: SearchIndex, archive: Archive) -> bool:
-    return index.note("followed") == str(archive)
+    return index.note("followed") == str(archive) and index.note("edition") == EDITION
 
 
 def changes_behind(index: SearchIndex, archive: Archive) -> int:
@@ -126,6 +127,7 @@ def catch_up(tenant_id: int, seconds: float, *, wait: bool = False, most_events:
                     index.set_note("erasures", str(archive.erasures))
                     index.set_note("erase", "due")
                 index.set_note("followed", str(archive))
+                index.set_note("edition", EDITION)
         while (stage := index.note("erase")) and most_events == math.inf:
             if is_late():
                 return True
@@ -146,11 +148,12 @@ def reindex(*, by: Caller) -> None:
 def _checkpoint(index: SearchIndex, archive: Archive) -> _Checkpoint:
     followed = _Checkpoint(*index.note("followed").split())
     is_ours = followed.identity == archive.identity and int(followed.revision) <= archive.revision
-    return followed if is_ours and followed.reindexed == str(archive.reindexed) else _Checkpoint()
+    is_alike = followed.reindexed == str(archive.reindexed) and index.note("edition") == EDITION
+    return followed if is_ours and is_alike else _Checkpoint()
 
 
 def _is_asked_again(index: SearchIndex, archive: Archive) -> bool:
-    return index.note("reindexed") != f"{archive.identity} {archive.reindexed}"
+    return index.note("reindexed") != f"{archive.identity} {archive.reindexed} {EDITION}"
 
 
 def _gone(index: SearchIndex, archive: Archive) -> set[str]:
@@ -170,7 +173,7 @@ def _prepare(index: SearchIndex, archive: Archive, gone: set[str]) -> None:
                 index.set_note("erase", "due")
             for key in index.list_session_ids() if asked_again else ():
                 index.mark_session_dirty(key)
-            index.set_note("reindexed", f"{archive.identity} {archive.reindexed}")
+            index.set_note("reindexed", f"{archive.identity} {archive.reindexed} {EDITION}")
 
 
 def _behind(index: SearchIndex, archive: Archive) -> list[_StaleSession]:
@@ -236,7 +239,7 @@ def _index(index: SearchIndex, part: list[_Piece]) -> None:
                 surface = "shadowed" if seq in shadowed else event.surface
                 if surface != "shadowed" or session.keep_shadowed:
                     fields = (seq, event.type, event.time, surface, event.text, event.anchor_key, event.origin)
-                    records.append(IndexRecord(session.key, *fields))
+                    records.append(IndexRecord(session.key, *fields, event.clipped))
         reached.append(seq)
     with index.batch():
         index.upsert_records([], [work.session.key for work in part if work.first and work.session.indexed < 0])

@@ -9,7 +9,8 @@ from memory_search.archive.store import Sharing
 from memory_search.archive.transcripts import describe_session, read_transcript
 from memory_search.indexing import files, sync
 from memory_search.results import IndexStatus, SearchResult, SessionInfo, Transcript
-from memory_search.search.query import Question, search
+from memory_search.search.query import search
+from memory_search.search.question import Question
 from memory_search.search.status import read_status
 from samovar.core.identity import Caller
 

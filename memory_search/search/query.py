@@ -2,20 +2,25 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.db.models import BooleanField, ExpressionWrapper, Q
+from django.utils.translation import gettext as _
+from msgspec.structs import replace
 
 from memory_search.archive import access
 from memory_search.archive.transcripts import transcript_url
 from memory_search.client.protocol import check_length
 from memory_search.dates import parse_time
+from memory_search.edits import file_name, is_same_file
 from memory_search.events import LAST_SEQ
+from memory_search.fts.engine import DEFAULT_LIMIT, MOST_HITS, SearchIndex
 from memory_search.fts.records import Filters
-from memory_search.fts.tokenizer import tokenize
 from memory_search.indexing import files, sync
 from memory_search.models import Archive, Session
 from memory_search.results import SearchHit, SearchResult
+from memory_search.search.hints import explain
+from memory_search.search.question import Question
 from samovar.core import scopes
 from samovar.core.identity import Caller
 from samovar.core.web.address import public_url
@@ -26,40 +31,59 @@ _FEW_EVENTS = 500
 _IN_PASSING_SECONDS = 0.2
 
 
-class Question(NamedTuple):
-    query: str
-    mode: str = "literal"
-    limit: int | None = None
-    tool: str = ""
-    project: str = ""
-    role: str = ""
-    session: str = ""
-    since: str = ""
-    until: str = ""
-    surface: str = "all"
-
-
 def search(question: Question, *, by: Caller) -> SearchResult:
     by.require(scopes.MEMORY_READ)
     check_length(question.query)
-    since, until = parse_time(question.since), parse_time(question.until, end=True)
     view = access.build_view(by)
-    rule = view.rule & _build_filter(question, by)
+    rule, filters = _narrow(question, view.rule, by)
     archive = Archive.objects.filter(tenant_id=by.tenant_id).first()
     if archive is None:
         return SearchResult(hint="No sessions are archived yet. Add some with `samovar sessions add`.")
     index_small_change(archive)
-    allowed = find_allowed_keys(archive.access, rule)
-    filters = Filters(allowed, question.role or None, question.surface, since, until)
-    limit = question.limit or (RANKED_LIMIT if question.mode == "ranked" else None)
     with files.open_index(by.tenant_id) as index:
         catching_up = not sync.is_current(index, archive)
-        result = index.search(question.query, limit=limit, mode=question.mode, filters=filters)
-        result.catching_up, result.coverage_since = catching_up, index.coverage_since(allowed)
+        result = _find(index, archive, question, rule, filters)
+        if result.truncated and not result.hits:
+            result.hint = _("The search stopped before it had read every candidate. Add a word or a filter.")
+        elif not result.hits:
+            result.hint = explain(question, lambda less: _find(index, archive, less, *_narrow(less, view.rule, by)))
+        result.catching_up = catching_up
+        result.coverage_since = index.coverage_since(find_allowed_keys(archive.access, rule))
     result.hits = list(_describe(result.hits, rule))
     result.partial = view.is_partial
-    result.hint = "" if result.hits else _hint(question)
     return result
+
+
+def _narrow(question: Question, visible: Q, by: Caller) -> tuple[Q, Filters]:
+    """The filters on sessions, and those on events."""
+    since, until = parse_time(question.since), parse_time(question.until, end=True)
+    return visible & _build_filter(question, by), Filters(None, question.role or None, question.surface, since, until)
+
+
+def _find(index: SearchIndex, archive: Archive, question: Question, rule: Q, filters: Filters) -> SearchResult:
+    filters = replace(filters, sessions=find_allowed_keys(archive.access, rule))
+    limit = question.limit or (RANKED_LIMIT if question.mode == "ranked" else DEFAULT_LIMIT)
+    if question.file and not question.query.strip():
+        edits = list(_last_edits(index, question.file, filters).values())
+        limit = min(limit, MOST_HITS)
+        return SearchResult(hits=edits[:limit], truncated=len(edits) > limit)
+    if question.file:
+        filters = replace(filters, sessions=frozenset(_last_edits(index, question.file, Filters(filters.sessions))))
+    return index.search(question.query, limit=limit, mode=question.mode, filters=filters)
+
+
+def _last_edits(index: SearchIndex, path: str, filters: Filters) -> dict[str, SearchHit]:
+    """Of each session that edited the file, by its key, the latest first."""
+    edits = index.edits(file_name(path), filters)
+    keys = {hit.session_id for hit, __ in edits}
+    folders = {
+        key: session.cwd for key, session in Session.objects.only("key", "cwd").in_bulk(keys, field_name="key").items()
+    }
+    last: dict[str, SearchHit] = {}
+    for hit, paths in edits:
+        if any(is_same_file(path, edited, folders.get(hit.session_id, "")) for edited in paths):
+            last.setdefault(hit.session_id, hit)
+    return last
 
 
 @lru_cache(maxsize=32)
@@ -97,7 +121,7 @@ def _describe(hits: list[SearchHit], rule: Q) -> Iterator[SearchHit]:
     rows = sessions.annotate(seen=ExpressionWrapper(rule, BooleanField())).values_list(
         "seen", "key", "pk", "native_id", "title", "tool", "project__name", "cwd", "url", "labels__pullRequestUrl"
     )
-    before, _, after = f"{public_url()}{transcript_url(0)}".rpartition("/0/")
+    before, __, after = f"{public_url()}{transcript_url(0)}".rpartition("/0/")
     about: dict[str, Any] = {key: row for seen, key, *row in rows if seen}
     for hit in hits:
         if row := about.get(hit.session_id):
@@ -106,11 +130,3 @@ def _describe(hits: list[SearchHit], rule: Q) -> Iterator[SearchHit]:
             hit.project, hit.pull_request_url = project or "", pull_request or ""
             hit.transcript_url = f"{before}/{pk}/{after}?seq={hit.seq}#e{hit.seq}"
             yield hit
-
-
-def _hint(question: Question) -> str:
-    if not tokenize(question.query):
-        return "A query needs a letter or a digit."
-    if question.mode == "literal":
-        return "No message has all of these words. Ranked mode (--mode ranked) needs only some of them."
-    return ""

@@ -133,7 +133,7 @@ def test_reordered_pairs_do_not_pass_for_a_phrase(new_index):
 
 
 def test_limits_and_truncation_are_honest(new_index, monkeypatch):
-    monkeypatch.setattr(literal, "BUDGET_SECONDS", 3600)
+    index.reach = index.reach._replace(seconds=3600)
     index = new_index()
     index.upsert_records([record(0, "a.b"), *(record(n, "b a", f"session-{n % 7}") for n in range(1, 2100))])
     assert (seqs(index, "a"), len(seqs(index, "a", limit=999))) == (list(range(2099, 1999, -1)), 200)
@@ -142,7 +142,7 @@ def test_limits_and_truncation_are_honest(new_index, monkeypatch):
     assert ([hit.seq for hit in exact.hits], exact.truncated) == ([7, 6, 5], False)
     for filters in (Filters(sessions={"session-a"}), Filters(until=T0 + 2000)):  # filters come before the cap
         assert (seqs(index, "a.b", filters=filters), index.search("a.b", filters=filters).truncated) == ([0], False)
-    monkeypatch.setattr(literal, "BUDGET_SECONDS", -1)
+    index.reach = index.reach._replace(seconds=-1)
     assert index.search("a.b", filters=Filters(until=T0 + 2000)).truncated
 
 
@@ -166,7 +166,7 @@ RECORDS = st.builds(
 )
 def test_search_equals_a_plain_scan_or_says_truncated(new_index, monkeypatch, batches, query, limit, filters):
     monkeypatch.setattr(literal, "FIRST_CANDIDATES", 2)  # so that small cases widen their candidates too
-    monkeypatch.setattr(literal, "BUDGET_SECONDS", 3600)
+    index.reach = index.reach._replace(seconds=3600)
     index = new_index()
     for batch in batches:
         index.upsert_records(batch)

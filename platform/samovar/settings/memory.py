@@ -4,7 +4,7 @@ from samovar.settings import env
 
 MEMORY_INDEX_BYTES = env.number(
     "SAMOVAR_MEMORY_INDEX_BYTES",
-    2**30,
+    0,
     "How much text each tenant's search index holds before its oldest events leave it. 0 is no limit.",
 )
 SERVER_URL = env.read(

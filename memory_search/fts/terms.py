@@ -1,0 +1,95 @@
+"""The terms under which a text is indexed, and those by which a piece of a query finds it.
+
+Beside the words there are three kinds, each with a character that no word has:
+
+- A *part* is an identifier from one of its inner capitals on: ``UserById`` and ``ById`` of ``getUserById``.
+- A *joint* is five characters from where a word meets punctuation, or a digit a letter: ``r.tot`` of ``order.total``.
+  Without joints, such a query would have to read every text that has both words.
+- An *edit* stands for the name of a file that a tool call changes.
+"""
+
+import re
+import string
+import zlib
+from collections.abc import Iterable, Iterator
+
+from memory_search.fts.spelling import loose, plain
+from memory_search.fts.tokenizer import CJK_RUN, token_text, tokenize, words_in
+
+#: An index that was made with other terms is built again.
+EDITION = "2"
+#: Ends a term that stands for all that start with it.
+ANY_ENDING = "*"
+
+_PART, _EDIT = "^", "~"
+_LONGEST_PART = 24
+_JOINT = 5
+#: Shorter starts stand for so many terms that reading their lists costs more than it saves.
+_SHORTEST_START = 3
+_MOST_STARTS = 4
+_EVERYDAY_PUNCTUATION = b".,:;'\"()-_/="
+
+_PARTS = re.compile(rb"[A-Z](?:(?<=[a-z].)|(?<=[A-Z].)(?=[a-z]))(?<=(?=([A-Za-z]{1,%d})).)" % _LONGEST_PART)
+_JOINTS = re.compile(rb"(?:[a-z](?=[^ a-z0-9])|[0-9](?=[^ 0-9]))(?<=(?=([^ ]{2,%d})).)" % _JOINT)
+# Whatever is not ASCII has become a question mark, and ends a joint as a space does.
+_SHOWN = set(string.ascii_letters + string.digits + string.punctuation) - {"?"}
+_FOR_JOINTS = bytes(ord(chr(code).lower()) if chr(code) in _SHOWN else ord(" ") for code in range(256))
+# FTS5 splits at ASCII punctuation, and at nothing above ASCII. These are control characters, which no word has.
+_PUNCTUATION = string.punctuation.encode()
+_UNSPLIT = bytes.maketrans(_PUNCTUATION, bytes(range(0x80, 0x80 + len(_PUNCTUATION))))
+
+
+def term_text(text: str, edited: Iterable[str] = ()) -> str:
+    """All terms of a text, with spaces between."""
+    text = plain(text)
+    raw = text.encode("ascii", "replace")
+    joints = b" ".join(set(_JOINTS.findall(raw.translate(_FOR_JOINTS))))
+    parts = f" {_PART}".encode().join([joints, *set(_PARTS.findall(raw))])
+    return " ".join([token_text(text), _unsplit(parts), *map(edit_term, edited)])
+
+
+def edit_term(file_name: str) -> str:
+    return _unsplit(f"{_EDIT}{zlib.crc32(loose(file_name).encode(errors='replace')):x}".encode())
+
+
+def whole_terms(pieces: list[str], *, joints: bool) -> list[list[str]]:
+    """What a text has if it holds these pieces as whole words: one term of each group."""
+    text = " ".join(pieces)
+    # A character that is in one of the pairs adds nothing, and its list of texts is the longest.
+    paired = set("".join(run for run in CJK_RUN.findall(text) if len(run) > 1))
+    terms = [token for token in tokenize(text) if token not in paired]
+    return [[term] for term in (*terms, *(_joints(pieces) if joints else ()))]
+
+
+def partial_terms(pieces: list[str], *, joints: bool) -> list[list[str]]:
+    """The same, if a piece may start at a capital inside a word and end anywhere."""
+    groups = {group[0]: group for group in whole_terms(pieces, joints=joints)}
+    open_ended: dict[str, list[str]] = {}
+    for piece in pieces:
+        words = words_in(piece)
+        first, last = (words[0], words[-1]) if words else ("", "")
+        if last and piece.endswith(last):
+            open_ended.setdefault(last, [last])[0] = last + ANY_ENDING
+        if first.isascii() and first.isalpha() and piece.startswith(first):
+            part = _unsplit(f"{_PART}{first[:_LONGEST_PART]}".encode()) + ANY_ENDING
+            open_ended.setdefault(first, [first]).append(part)
+    longest = sorted(open_ended, key=len, reverse=True)
+    fixed = [group for term, group in groups.items() if term not in open_ended]
+    starts = [open_ended[word] for word in longest if len(word) >= _SHORTEST_START][:_MOST_STARTS]
+    is_telling = starts or any(len(group[0]) > 1 for group in fixed)
+    return [*fixed, *(starts if is_telling else open_ended.values())]
+
+
+def _joints(pieces: list[str]) -> Iterator[str]:
+    for piece in pieces:
+        shown = piece.encode("ascii", "replace").translate(_FOR_JOINTS)
+        found = list(_JOINTS.finditer(shown))
+        closed = [joint[1] for joint in found if len(joint[1]) == _JOINT or joint.end(1) < len(shown)]
+        yield from map(_unsplit, closed)
+        # One that the piece's end cuts short goes on in the text.
+        if found and not closed and (len(start := found[0][1]) > 2 or start[1] not in _EVERYDAY_PUNCTUATION):
+            yield _unsplit(start) + ANY_ENDING
+
+
+def _unsplit(term: bytes) -> str:
+    return term.lower().translate(_UNSPLIT).decode("latin-1")
