@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from itertools import starmap
 from operator import attrgetter
@@ -48,6 +49,7 @@ PRAGMA user_version = {VERSION};
 """
 VOCABULARY = "CREATE VIRTUAL TABLE temp.tokens USING fts5vocab(main, ftsevents, instance)"
 
+_INDEXED_AT_ONCE = 1024
 _row_of = attrgetter(*Doc.__struct_fields__[:-1])
 _ENTRY = "id, slot, time, size, truncated"
 
@@ -131,8 +133,12 @@ class Store(ABC):
     def insert(self, docs: list[Doc]) -> None:
         docs = sorted(docs, key=attrgetter("id"))  # FTS5 starts a new segment whenever an id is lower than the last
         self.db.executemany("INSERT INTO docs VALUES (?,?,?,?,?,?,?,?,?,?,?)", map(_row_of, docs))
-        tokens = ((doc.id, term_text(doc.text, map(file_name, edited_paths(doc.type, doc.text)))) for doc in docs)
-        self.db.executemany("INSERT INTO ftsevents (rowid, tokens) VALUES (?, ?)", tokens)
+        # SQLite indexes some, without the GIL, while the terms of the next are made.
+        query = "INSERT INTO ftsevents (rowid, tokens) SELECT CAST(key AS INTEGER), value FROM json_each(?)"
+        with ThreadPoolExecutor(1) as writer:
+            parts = (docs[start : start + _INDEXED_AT_ONCE] for start in range(0, len(docs), _INDEXED_AT_ONCE))
+            for written in [writer.submit(self.db.execute, query, [_terms_of(part)]) for part in parts]:
+                written.result()
 
     def delete(self, ids: list[int]) -> None:
         rows = [(doc,) for doc in sorted(ids)]
@@ -207,9 +213,13 @@ class Store(ABC):
         return (self._row(query, values) or [None])[0]
 
 
+def _terms_of(docs: list[Doc]) -> str:
+    return _json({doc.id: term_text(doc.text, map(file_name, edited_paths(doc.type, doc.text))) for doc in docs})
+
+
 def _quoted(term: str) -> str:
     return f'"{term[:-1]}"*' if term.endswith(ANY_ENDING) else f'"{term}"'
 
 
-def _json(values: list[Any]) -> str:
+def _json(values: object) -> str:
     return msgspec.json.encode(values).decode()

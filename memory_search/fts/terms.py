@@ -3,8 +3,8 @@
 Beside the words there are three kinds, each with a character that no word has:
 
 - A *part* is an identifier from one of its inner capitals on: ``UserById`` and ``ById`` of ``getUserById``.
-- A *joint* is five characters from where a word meets punctuation, or a digit a letter: ``r.tot`` of ``order.total``.
-  Without joints, such a query would have to read every text that has both words.
+- A *joint* is a sign with the character before it and three after it: ``r.tot`` of ``order.total``. The start of a
+  hash is one too. Without joints, such a query would have to read every text that has its words or digits.
 - An *edit* stands for the name of a file that a tool call changes.
 """
 
@@ -23,17 +23,17 @@ ANY_ENDING = "*"
 
 _PART, _EDIT = "^", "~"
 _LONGEST_PART = 24
-_JOINT = 5
 #: Shorter starts stand for so many terms that reading their lists costs more than it saves.
 _SHORTEST_START = 3
 _MOST_STARTS = 4
-_EVERYDAY_PUNCTUATION = b".,:;'\"()-_/="
 
 _PARTS = re.compile(rb"[A-Z](?:(?<=[a-z].)|(?<=[A-Z].)(?=[a-z]))(?<=(?=([A-Za-z]{1,%d})).)" % _LONGEST_PART)
-_JOINTS = re.compile(rb"(?:[a-z](?=[^ a-z0-9])|[0-9](?=[^ 0-9]))(?<=(?=([^ ]{2,%d})).)" % _JOINT)
-# Whatever is not ASCII has become a question mark, and ends a joint as a space does.
-_SHOWN = set(string.ascii_letters + string.digits + string.punctuation) - {"?"}
-_FOR_JOINTS = bytes(ord(chr(code).lower()) if chr(code) in _SHOWN else ord(" ") for code in range(256))
+_JOINTS = re.compile(rb"[-._/:=@#+](?:(?=[a-z0-9])|(?<=[#+]))(?<=(?=([a-z0-9].[a-z0-9.]{0,3}))..)")
+_JOINT = 5
+_HASH = 7
+# With every hexadecimal digit as an x, the pattern starts with a fixed text, which is found much faster.
+_HEX = bytes(ord("x" if code in b"0123456789abcdef" else " ") for code in range(256))
+_HASHES = re.compile(b"x" * _HASH + b"x*")
 # FTS5 splits at ASCII punctuation, and at nothing above ASCII. These are control characters, which no word has.
 _PUNCTUATION = string.punctuation.encode()
 _UNSPLIT = bytes.maketrans(_PUNCTUATION, bytes(range(0x80, 0x80 + len(_PUNCTUATION))))
@@ -43,7 +43,8 @@ def term_text(text: str, edited: Iterable[str] = ()) -> str:
     """All terms of a text, with spaces between."""
     text = plain(text)
     raw = text.encode("ascii", "replace")
-    joints = b" ".join(set(_JOINTS.findall(raw.translate(_FOR_JOINTS))))
+    lower = raw.lower()
+    joints = b" ".join({*_JOINTS.findall(lower), *_hashes(lower)})
     parts = f" {_PART}".encode().join([joints, *set(_PARTS.findall(raw))])
     return " ".join([token_text(text), _unsplit(parts), *map(edit_term, edited)])
 
@@ -82,13 +83,17 @@ def partial_terms(pieces: list[str], *, joints: bool) -> list[list[str]]:
 
 def _joints(pieces: list[str]) -> Iterator[str]:
     for piece in pieces:
-        shown = piece.encode("ascii", "replace").translate(_FOR_JOINTS)
-        found = list(_JOINTS.finditer(shown))
-        closed = [joint[1] for joint in found if len(joint[1]) == _JOINT or joint.end(1) < len(shown)]
-        yield from map(_unsplit, closed)
-        # One that the piece's end cuts short goes on in the text.
-        if found and not closed and (len(start := found[0][1]) > 2 or start[1] not in _EVERYDAY_PUNCTUATION):
-            yield _unsplit(start) + ANY_ENDING
+        raw = piece.encode("ascii", "replace")
+        found = list(_JOINTS.finditer(raw))
+        closed = [joint[1] for joint in found if len(joint[1]) == _JOINT or joint.end(1) < len(raw)]
+        yield from map(_unsplit, [*closed, *_hashes(raw)])
+        if found and not closed:  # The piece's end cuts it short, and it may go on in the text.
+            yield _unsplit(found[0][1]) + ANY_ENDING
+
+
+def _hashes(lower: bytes) -> list[bytes]:
+    starts = [lower[run.start() : run.start() + _HASH] for run in _HASHES.finditer(lower.translate(_HEX))]
+    return [b"#" + start for start in starts if not (start.isalpha() or start.isdigit())]
 
 
 def _unsplit(term: bytes) -> str:

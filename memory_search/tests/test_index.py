@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from memory_search.fts import literal
 from memory_search.fts.engine import create_search_index, upsert_records_cooperatively
-from memory_search.fts.records import DOC_OVERHEAD, Filters, IndexRecord
+from memory_search.fts.records import DOC_OVERHEAD, SPECIFIED, Filters, IndexRecord
 from memory_search.fts.tokenizer import tokenize
 from memory_search.tests.logs import T0
 
@@ -132,9 +132,8 @@ def test_reordered_pairs_do_not_pass_for_a_phrase(new_index):
     assert seqs(index, "数据库") == [1]
 
 
-def test_limits_and_truncation_are_honest(new_index, monkeypatch):
-    index.reach = index.reach._replace(seconds=3600)
-    index = new_index()
+def test_limits_and_truncation_are_honest(new_index):
+    index = new_index(reach=SPECIFIED._replace(seconds=3600))
     index.upsert_records([record(0, "a.b"), *(record(n, "b a", f"session-{n % 7}") for n in range(1, 2100))])
     assert (seqs(index, "a"), len(seqs(index, "a", limit=999))) == (list(range(2099, 1999, -1)), 200)
     assert (seqs(index, "a.b"), index.search("a.b").truncated) == ([], True)
@@ -166,8 +165,7 @@ RECORDS = st.builds(
 )
 def test_search_equals_a_plain_scan_or_says_truncated(new_index, monkeypatch, batches, query, limit, filters):
     monkeypatch.setattr(literal, "FIRST_CANDIDATES", 2)  # so that small cases widen their candidates too
-    index.reach = index.reach._replace(seconds=3600)
-    index = new_index()
+    index = new_index(reach=SPECIFIED._replace(seconds=3600))
     for batch in batches:
         index.upsert_records(batch)
     roles = {"user/message": "user", "tool/call": "tool", "todo/write": "other"}
