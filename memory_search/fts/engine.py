@@ -281,7 +281,7 @@ class SearchIndex:
                 return literal.search(*asked, self.reach)
             best = ranked.search(*asked)
             # A hash or the start of an identifier is no word, and its letters and digits would find anything.
-            if self.reach.parts and literal.is_missed(query, best.hits):
+            if self.reach.all_terms and literal.is_missed(query, best.hits):
                 return found if (found := literal.search(*asked, self.reach)).hits else best
             return best
 

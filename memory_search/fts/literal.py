@@ -44,9 +44,9 @@ def search(store: Store, corpus: Corpus, query: str, filters: Filters, limit: in
     """Whole words come first, and then, if there is room, the starts and the parts of words."""
     if not tokenize(query):
         return SearchResult()
-    reading, joints = _Reading(store, corpus, query, reach), store.note("edition") == EDITION
+    reading, joints = _Reading(store, corpus, query, reach), reach.all_terms and store.note("edition") == EDITION
     queries = [whole_terms(reading.pieces, joints=joints)]
-    if reach.parts and (partial := partial_terms(reading.pieces, joints=joints)) != queries[0]:
+    if reach.all_terms and (partial := partial_terms(reading.pieces, joints=joints)) != queries[0]:
         queries.append(partial)
     matches: list[_Match] = []
     for terms in queries:

@@ -107,15 +107,15 @@ class Reach(NamedTuple):
 
     #: Otherwise only the head and tail of a long text are indexed.
     whole_texts: bool
-    #: Whether a query also finds the start or a part of a word.
-    parts: bool
+    #: Otherwise a query looks up whole words alone.
+    all_terms: bool
     candidates: float
     seconds: float
 
 
 #: The default of ``create_search_index``. The product asks for ``EVERYTHING``.
-SPECIFIED = Reach(whole_texts=False, parts=False, candidates=2048, seconds=0.1)
-EVERYTHING = Reach(whole_texts=True, parts=True, candidates=math.inf, seconds=20)
+SPECIFIED = Reach(whole_texts=False, all_terms=False, candidates=2048, seconds=0.1)
+EVERYTHING = Reach(whole_texts=True, all_terms=True, candidates=math.inf, seconds=20)
 
 
 class Filters(Struct, frozen=True):
