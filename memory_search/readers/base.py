@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 from msgspec import Struct, field
 
-from memory_search.events import LAST_TIME, NAME_CHARACTERS, Event, Facts, Tool
+from memory_search.events import LAST_TIME, NAME_CHARACTERS, UNKNOWN_TYPES, Event, Facts, Tool, one_line
 from memory_search.readers.recall import Recall
 
 Record = dict[str, Any]
@@ -67,6 +67,13 @@ class Reader(Struct, kw_only=True):
         self.facts.corrupt += 1
         if len(self.facts.problems) < _NAMED_PROBLEMS:
             self.facts.problems.append(f"line {line}: {cause}")
+
+    def skip_unknown(self, record_type: object) -> None:
+        """Count a record of a type that this reader neither reads nor ignores on purpose."""
+        unknown, name = self.facts.unknown, one_line(string(record_type), 60) or "(no type)"
+        if name not in unknown and len(unknown) >= UNKNOWN_TYPES:
+            name = "(others)"
+        unknown[name] = unknown.get(name, 0) + 1
 
     def event(self, kind: str, text: str, anchor_key: str | None = None, origin: str | None = None) -> Event:
         """The next event, for formats that do not number their own."""

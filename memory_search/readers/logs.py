@@ -109,6 +109,7 @@ class Log:
                 title=reader.title(self.path),
                 remotes=_remotes(reader.facts),
                 problems=list(reader.facts.problems),
+                unknown=dict(reader.facts.unknown),
                 part_of=reader.facts.part_of or self.opening.part_of,
             )
             cursor.path, cursor.fingerprint = os.fsencode(self.path), fingerprint(file, cursor.position.offset)
