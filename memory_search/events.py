@@ -70,6 +70,9 @@ class Facts(Struct, rename="camel"):
     part_of: str = ""
     #: How many records there are of each type that the reader does not know.
     unknown: Annotated[dict[Name, Seq], Meta(max_length=UNKNOWN_TYPES + 1)] = {}
+    #: How many files of saved output could not be read, and the first few, each with its cause.
+    unread: Seq = 0
+    unread_files: Annotated[list[str], Meta(max_length=20)] = []
 
 
 class Batch(Struct, rename="camel"):

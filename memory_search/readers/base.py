@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -10,6 +11,7 @@ from msgspec import Struct, field
 
 from memory_search.events import LAST_TIME, NAME_CHARACTERS, UNKNOWN_TYPES, Event, Facts, Tool, one_line
 from memory_search.readers.recall import Recall
+from memory_search.readers.saved import UnreadOutput, read_saved
 
 Record = dict[str, Any]
 
@@ -27,7 +29,7 @@ class CorruptRecord(Exception):
     """One record cannot be read. The message says why, without quoting it."""
 
 
-class Reader(Struct, kw_only=True):
+class Reader(Struct, kw_only=True, dict=True):
     """Turns one log's records into events. Its fields are its whole state, which is saved between passes.
 
     A subclass gives its tool's name twice: as ``tool``, and as the ``tag`` under which that state is saved.
@@ -62,6 +64,21 @@ class Reader(Struct, kw_only=True):
     def title(self, path: Path) -> str:
         """The best title so far, which some tools keep in a file beside the log."""
         return self.facts.title
+
+    @cached_property
+    def path(self) -> Path | None:
+        """The log, which whoever reads it into batches sets. It is no part of the saved state."""
+        return None
+
+    def saved_output(self, home: Path, name: str) -> str | None:
+        """As ``read_saved``. A file that cannot be read gives None, and is named in the status."""
+        try:
+            return read_saved(home, name)
+        except UnreadOutput as error:
+            self.facts.unread += 1
+            if len(self.facts.unread_files) < _NAMED_PROBLEMS:
+                self.facts.unread_files.append(f"{one_line(name.rpartition('/')[2], 70)} {error}")
+            return None
 
     def complain(self, line: int, cause: str) -> None:
         self.facts.corrupt += 1

@@ -101,7 +101,7 @@ class Log:
         self, file: BinaryIO, key: Key, cursor: Cursor, cursors: MutableMapping[Key, bytes], *, restart: bool
     ) -> Iterator[Batch]:
         reader, self.position, cursor.first_record = cursor.reader, cursor.position, self.first_record
-        lines = Lines(file, cursor.position)
+        reader.path, lines = self.path, Lines(file, cursor.position)
         for events in _events(lines, reader):
             shadowed, reader.shadowed = reader.shadowed, []
             facts = msgspec.structs.replace(
@@ -110,6 +110,7 @@ class Log:
                 remotes=_remotes(reader.facts),
                 problems=list(reader.facts.problems),
                 unknown=dict(reader.facts.unknown),
+                unread_files=list(reader.facts.unread_files),
                 part_of=reader.facts.part_of or self.opening.part_of,
             )
             cursor.path, cursor.fingerprint = os.fsencode(self.path), fingerprint(file, cursor.position.offset)
