@@ -4,16 +4,15 @@ from typing import Annotated, Literal
 
 from capabilities import Behavior, Param, Refusal, Shape, capability
 from memory_search.archive import access
-from memory_search.archive.transcripts import read_transcript, transcript_url
+from memory_search.archive.transcripts import excerpt, read_transcript, transcript_url
 from memory_search.client.protocol import LONGEST_QUERY
 from memory_search.dates import format_time
-from memory_search.events import GAP, UNTRUSTED, Role, Tool
+from memory_search.events import UNTRUSTED, Role, Tool
 from memory_search.fts.spans import Snippet
 from memory_search.search.question import Question
 from samovar.core import scopes
 from samovar.core.errors import SamovarError
 from samovar.core.identity import Caller
-from samovar.core.text import shorten
 from samovar.core.web.address import public_url
 
 #: The most characters of recalled text in one result.
@@ -49,6 +48,8 @@ class Line(Shape):
     time: str
     text: str
     text_truncated: bool
+    length: Annotated[int, Param(description="Of the whole event, in characters.")]
+    offset: Annotated[int | None, Param(description="Where the text starts, if it is one stretch of a long event.")]
 
 
 class Excerpt(Shape):
@@ -124,16 +125,19 @@ def read(
     seq: Annotated[int, Param(ge=0, le=2**31 - 1, description="The event to read around. 0 is the start.")] = 0,
     before: Annotated[int, Param(ge=0, le=50)] = 3,
     after: Annotated[int, Param(ge=0, le=50)] = 10,
+    find: Annotated[str, Param(max_length=200, description="Show long events around these words of the hit.")] = "",
+    offset: Annotated[int | None, Param(ge=0, description="Show the event at seq from this character on.")] = None,
 ) -> Excerpt:
     """Read the conversation around a hit of memory.search. The result holds at most 12,000 characters, so long events
-    are cut to their head and tail: ask with before=0 and after=0 to see more of one.
+    are cut to their head and tail: give find or offset to see the middle, and before=0 and after=0 to see more of one.
     """
     try:
         session = access.find_session(session_id, access.listed_for(caller))
     except SamovarError as error:
         raise Refusal(str(error)) from None
-    transcript = read_transcript(session, seq, before=before, after=after)
+    transcript = read_transcript(session, seq, before=before, after=after, find=find, offset=offset)
     longest = _fair_length([len(event.text) for event in transcript.events])
+    events = [excerpt(event, longest, find, offset if event.seq == seq else None) for event in transcript.events]
     return Excerpt(
         notice=UNTRUSTED,
         session_id=session.native_id,
@@ -145,10 +149,12 @@ def read(
                 seq=event.seq,
                 role=event.role,
                 time=format_time(event.time),
-                text=shorten(event.text, longest, GAP),
-                text_truncated=event.text_truncated or len(event.text) > longest,
+                text=event.text,
+                text_truncated=event.text_truncated,
+                length=event.length,
+                offset=event.offset,
             )
-            for event in transcript.events
+            for event in events
         ],
         earlier=transcript.earlier,
         later=transcript.later,

@@ -123,11 +123,19 @@ class Session(models.Model):
     repeated = models.JSONField(default=dict)
     corrupt = models.PositiveIntegerField(default=0)
     problems = models.JSONField(default=list)
+    #: The records of types that its reader does not know: how many in all, and of each type.
+    unknown = models.PositiveIntegerField(default=0)
+    unknown_types = models.JSONField(default=dict)
+    #: The files of saved output that could not be read: how many, and the first few with their causes.
+    unread = models.PositiveIntegerField(default=0)
+    unread_files = models.JSONField(default=list)
 
     cursor = models.BinaryField(default=b"")
     revision = models.BigIntegerField(default=0)
     #: Counts the changes to events that are already archived, after each of which an index rebuilds the session.
     build = models.PositiveIntegerField(default=0)
+    #: Reading its log again has changed events. ``build`` goes up when that is over, so an index rebuilds it once.
+    revised = models.BooleanField(default=False)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["tenant", "native_id", "tool"], name="one_session_per_id")]

@@ -55,7 +55,7 @@ class SearchResult(Result):
 
 
 class LogProblem(Result):
-    kind: Annotated[str, Meta(description="corrupt, unreadable, torn or unfollowed")]
+    kind: Annotated[str, Meta(description="corrupt, unknown, unread, unreadable, torn or unfollowed")]
     session_id: str
     path: str
     message: str
@@ -92,6 +92,8 @@ class IndexStatus(Result):
     pending_files: int = 0
     pending_bytes: int = 0
     corrupt_records: int = 0
+    unknown_records: Annotated[int, Meta(description="Of types that Samovar does not know, so not read.")] = 0
+    unread_outputs: Annotated[int, Meta(description="Files of output beside a log that could not be read.")] = 0
     unreadable_files: int = 0
     torn_files: int = 0
     problems: list[LogProblem] = []
@@ -127,7 +129,9 @@ class SessionEvent(Result):
     anchor_key: str | None
     surface: str
     text: str
-    text_truncated: bool
+    text_truncated: Annotated[bool, Meta(description="The text is not all of the event.")]
+    length: Annotated[int, Meta(description="How many characters of the event are archived.")] = 0
+    offset: Annotated[int | None, Meta(description="Where the text starts in them, if it is one stretch of many.")] = None
 
 
 class Transcript(Result):

@@ -15,9 +15,9 @@ from django.utils.translation import gettext_lazy as _
 from memory_search.admin import pages
 from memory_search.archive import access, sharing
 from memory_search.archive.store import Sharing
-from memory_search.archive.transcripts import read_transcript, transcript_url
+from memory_search.archive.transcripts import SHOWN_CHARACTERS, excerpt, read_transcript, transcript_url
 from memory_search.dates import to_datetime
-from memory_search.events import GAP, LAST_SEQ, SUMMARY, TOOL_CALL, TOOL_RESULT
+from memory_search.events import LAST_SEQ, SUMMARY, TOOL_CALL, TOOL_RESULT
 from memory_search.fts.spans import Snippet, compute_spans
 from memory_search.models import Session
 from memory_search.results import SessionEvent
@@ -27,11 +27,10 @@ from samovar.core.console.tenancy import choose_tenant
 from samovar.core.crosslinks import links_for
 from samovar.core.identity import Caller, caller_for_session
 from samovar.core.models import Project, Role
-from samovar.core.text import shorten
 
 BEFORE, AFTER = 40, 60
-#: Of an event other than the one that was asked for, which is shown whole.
-_SHOWN_CHARACTERS = 6000
+#: Of an event other than the one that was asked for.
+_NEIGHBOUR_CHARACTERS = 6000
 _FOLDED_LINES = 8
 AUDIENCES = [
     ("tenant", _("The tenant's people")),
@@ -116,10 +115,9 @@ def _show_transcript(request: HttpRequest, session: Session, caller: Caller) -> 
             messages.success(request, _("Sharing was changed."))
             return redirect(request.get_full_path())
 
-    asked = request.GET.get("seq", "")[:10]
-    seq = min(int(asked), LAST_SEQ) if asked.isdecimal() else None
-    transcript = read_transcript(session, seq or 0, before=BEFORE, after=AFTER)
-    mark = request.GET.get("mark", "")[:200]
+    seq, mark = _number(request, "seq"), request.GET.get("mark", "")[:200]
+    offset = _number(request, "offset")
+    transcript = read_transcript(session, seq or 0, before=BEFORE, after=AFTER, find=mark, offset=offset)
     parent = access.visible_to(caller).filter(tool=session.tool, native_id=session.parent).first()
     context = {
         "session": session,
@@ -134,6 +132,11 @@ def _show_transcript(request: HttpRequest, session: Session, caller: Caller) -> 
         "may_remove": sharing.may_remove(session, caller),
     }
     return page(request, "memory_search/transcript.html", str(session), **context)
+
+
+def _number(request: HttpRequest, name: str) -> int | None:
+    given = request.GET.get(name, "")[:10]
+    return min(int(given), LAST_SEQ) if given.isdecimal() else None
 
 
 def _share_form(request: HttpRequest, session: Session) -> ShareForm:
@@ -157,7 +160,8 @@ def _links(session: Session, caller: Caller) -> list[tuple[Any, str]]:
 
 
 def _entry(event: SessionEvent, mark: str, *, asked: bool) -> dict[str, Any]:
-    text = event.text if asked else shorten(event.text, _SHOWN_CHARACTERS, GAP)
+    shown = event if asked else excerpt(event, _NEIGHBOUR_CHARACTERS, mark)
+    text, long_one = shown.text, asked and event.length > SHOWN_CHARACTERS
     labels = {TOOL_CALL: _("Tool call"), TOOL_RESULT: _("Tool output"), SUMMARY: _("Summary")}
     long = event.role == "tool" and (text.count("\n") >= _FOLDED_LINES or len(text) > 120 * _FOLDED_LINES)
     return {
@@ -167,5 +171,16 @@ def _entry(event: SessionEvent, mark: str, *, asked: bool) -> dict[str, Any]:
         "parts": list(Snippet(text, compute_spans(text, mark)[:500]).parts()),
         "opening": text[:160] if long and not asked else "",
         "asked": asked,
-        "shortened": text is not event.text,
+        "shortened": len(text) < event.length and not asked,
+        "clipped": event.text_truncated and event.offset is None and (asked or event.length <= SHOWN_CHARACTERS),
+        "stretches": _stretches(event) if long_one else None,
     }
+
+
+def _stretches(event: SessionEvent) -> dict[str, int | None]:
+    """The offsets that lead through an event that is too long for one page."""
+    if event.offset is None:
+        return {"start": None, "previous": None, "next": 0}
+    end = event.offset + len(event.text)
+    previous = max(event.offset - SHOWN_CHARACTERS, 0) if event.offset else None
+    return {"start": event.offset + 1, "end": end, "previous": previous, "next": end if end < event.length else None}

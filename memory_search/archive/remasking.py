@@ -6,7 +6,8 @@ import msgspec
 from django.db.models import F, QuerySet
 
 from memory_search.archive.store import change_archive, pack_events
-from memory_search.events import unpack_events
+from memory_search.escapes import split_unescaped
+from memory_search.events import Event, make_safe, unpack_events
 from memory_search.models import Archive, Chunk, Session, masking_revision
 from memory_search.readers.logs import Cursor
 from samovar.celery import stopping
@@ -15,7 +16,7 @@ from samovar.core.masking import mask
 #: A step holds the archive's lock.
 _BYTES_AT_ONCE = 2**20
 _SESSION_BYTES = 2**13
-_DESCRIBED = ("title", "cwd", "branch", "parent", "remotes", "problems")
+_DESCRIBED = ("title", "cwd", "branch", "parent", "remotes", "problems", "unread_files")
 #: As ``Archive.freed``, this has the tables rewritten whatever their size.
 _EVERYTHING = 2**50
 
@@ -82,11 +83,20 @@ def _mask_some(session: Session, progress: Progress, archive: Archive) -> int:
 
 def _mask_events(chunk: Chunk) -> bool:
     events = unpack_events(chunk.data)
-    masked = [msgspec.structs.replace(event, text=mask(event.text)) for event in events]
+    masked = [_mask_event(event) for event in events]
     if changed := masked != events:
         new = pack_events(masked)
         Chunk.objects.filter(pk=chunk.pk).update(size=new.size, data=new.data)
     return changed
+
+
+def _mask_event(event: Event) -> Event:
+    """What was unescaped is made anew, as it may repeat a secret without the words that give it away."""
+    masked = msgspec.structs.replace(event, text=mask(event.text))
+    if masked.text != event.text and (parts := split_unescaped(event.text))[1]:
+        masked.text = parts[0]
+        make_safe(masked)
+    return masked
 
 
 def _mask_description(session: Session) -> bool:
@@ -95,7 +105,7 @@ def _mask_description(session: Session) -> bool:
     if cursor := Cursor.unpack(bytes(session.cursor)):  # it holds the titles too
         state = msgspec.to_builtins(cursor.reader)
         if (masked := _mask_value(state)) != state:
-            cursor.reader = msgspec.convert(masked, type(cursor.reader))
+            cursor.reader, cursor.again = msgspec.convert(masked, type(cursor.reader)), None
             changes["cursor"] = cursor.pack()
     return bool(changes and Session.objects.filter(pk=session.pk).update(**changes))
 

@@ -11,7 +11,7 @@ from django.db.models import QuerySet, Sum
 from django.db.models.functions import Length
 
 from memory_search.archive import restarts
-from memory_search.events import NAME_CHARACTERS, PATH_CHARACTERS, Batch, Event, hash_cursor, one_line, unpack_events
+from memory_search.events import LAST_SEQ, NAME_CHARACTERS, PATH_CHARACTERS, Batch, Event, hash_cursor, one_line, unpack_events
 from memory_search.models import Archive, Chunk, Forgotten, Session, Source, new_stamp, strip_secret
 from samovar.core.errors import Conflict
 from samovar.core.masking import mask
@@ -20,6 +20,7 @@ from samovar.core.storage.database import empty_write_ahead_log
 
 #: A live session grows by a few events at a time. They join its last chunk while that is smaller than this.
 _SMALL_CHUNK = 2**15
+_CHUNK_CHARACTERS = 2**19
 
 _encode = msgspec.msgpack.Encoder().encode
 
@@ -81,7 +82,7 @@ def change_archive(tenant_id: int, *, access: bool = False) -> Iterator[Archive]
 
 def add_batches(tenant_id: int, deliveries: Sequence[tuple[Batch, Origin]]) -> int:
     """Archive all of the batches or none, and count the new events. One that is already there changes nothing."""
-    packed = [pack_events(batch.events) if batch.events else None for batch, _ in deliveries]
+    packed = [pack_events(batch.events) if batch.events and not batch.again else None for batch, _ in deliveries]
     ids = {batch.id for batch, _ in deliveries}
     with change_archive(tenant_id) as archive:
         sessions = {(s.tool, s.native_id): s for s in Session.objects.filter(tenant_id=tenant_id, native_id__in=ids)}
@@ -203,7 +204,7 @@ def _is_new(session: Session, batch: Batch, origin: Origin) -> bool:
         raise Conflict("session_taken", f"The session {batch.id} is already here, and is someone else's.")
     if bytes(session.cursor) == batch.cursor:
         return False
-    last = -1 if batch.restart else session.last_seq - session.seq_offset
+    last = -1 if batch.restart or batch.again else session.last_seq - session.seq_offset
     seqs = [last, *(event.seq for event in batch.events), batch.last_seq + 1]
     if batch.follows != hash_cursor(bytes(session.cursor)) or not all(map(int.__lt__, seqs, seqs[1:])):
         raise Conflict(
@@ -225,17 +226,58 @@ def _give_up_id(session: Session) -> None:
 
 def _extend(session: Session, chunks: list[Chunk], batch: Batch, chunk: Chunk | None) -> int:
     """``chunks`` are the session's that are not saved yet, and ``chunk`` holds the batch's events."""
-    if batch.restart:
+    if batch.restart or batch.again:
         _save([(session, chunks)])
         chunks.clear()
+    if batch.again:
+        _replace_events(session, restarts.find_again(session, batch.events))
+        session.cursor = batch.cursor
+        return 0
+    if batch.restart:
         restarts.begin_again(session)
     if session.seq_offset:
-        batch = restarts.renumber(session, batch)
+        batch, fuller = restarts.renumber(session, batch)
+        if fuller:
+            _save([(session, chunks)])
+            chunks.clear()
+            _replace_events(session, fuller)
         chunk = pack_events(batch.events) if batch.events else None
+    if session.revised:
+        session.build, session.revised = session.build + 1, False
     if chunk:
         chunks.append(chunk if chunks else _join(session, chunk, batch.events))
     _advance(session, batch)
     return len(batch.events)
+
+
+def _replace_events(session: Session, events: list[Event]) -> None:
+    """Give archived events the type and text that their log is now read as. No seq is added, and none moves."""
+    waiting = {event.seq: event for event in events}
+    while waiting and (chunk := session.chunks.filter(last_seq__gte=min(waiting)).order_by("last_seq").first()):
+        archived, now = unpack_events(chunk.data), []
+        for old in archived:
+            new = waiting.get(old.seq)
+            if new is None or new.time != old.time:
+                now.append(old)
+            elif new.text:
+                now.append(msgspec.structs.replace(old, type=new.type, text=new.text, clipped=new.clipped))
+        waiting = {seq: event for seq, event in waiting.items() if seq > chunk.last_seq}
+        if now != archived:
+            chunk.delete()
+            for run in _runs(now):
+                packed = pack_events(run)
+                packed.session = session
+                packed.save()
+            session.event_count, session.revised = session.event_count - len(archived) + len(now), True
+
+
+def _runs(events: list[Event]) -> Iterator[list[Event]]:
+    start = characters = 0
+    for end, event in enumerate(events, 1):
+        characters += len(event.text)
+        if characters >= _CHUNK_CHARACTERS or end == len(events):
+            yield events[start:end]
+            start, characters = end, 0
 
 
 def _follow_its_whole(part: Session, archive: Archive, *, is_new: bool) -> None:
@@ -273,6 +315,9 @@ def _describe(session: Session, batch: Batch, origin: Origin, projects: dict[str
     )
     session.remotes = [_plain(remote) for remote in facts.remotes] or session.remotes
     session.corrupt, session.problems = facts.corrupt, [one_line(problem) for problem in facts.problems]
+    session.unknown = min(sum(facts.unknown.values()), LAST_SEQ)
+    session.unknown_types = {one_line(name): count for name, count in facts.unknown.items()}
+    session.unread, session.unread_files = facts.unread, [one_line(file) for file in facts.unread_files]
     if log := origin.agent_log:
         session.agent_log_id, session.project_id = log.pk, log.project_id
         session.title, session.url, session.labels = one_line(log.title) or session.title, log.url, log.labels

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from memory_search.dates import format_time
+from memory_search.events import ARCHIVED_CHARACTERS
 from memory_search.results import IndexStatus
 from samovar.core.text import printable
 
@@ -39,9 +40,18 @@ def describe_status(status: IndexStatus, *, brief: bool = False) -> Iterator[str
             "its budget. To get them back, raise SAMOVAR_MEMORY_INDEX_BYTES and run `samovar sessions reindex`."
         )
     if status.truncated_docs:
-        yield f"Indexed by head and tail only: {counted(status.truncated_docs, 'long event')}."
-    faults = [(status.corrupt_records, "corrupt record"), (status.unreadable_files, "unreadable file")]
-    if found := [counted(*fault) for fault in (*faults, (status.torn_files, "unfinished log")) if fault[0]]:
+        yield (
+            f"Only the head and tail are kept of {counted(status.truncated_docs, 'event')} that passed the limit: "
+            f"{ARCHIVED_CHARACTERS:,} characters, or that of the earlier release that read it."
+        )
+    faults = [
+        (status.corrupt_records, "corrupt record"),
+        (status.unknown_records, "unknown record"),
+        (status.unread_outputs, "unreadable saved output"),
+        (status.unreadable_files, "unreadable file"),
+        (status.torn_files, "unfinished log"),
+    ]
+    if found := [counted(*fault) for fault in faults if fault[0]]:
         yield f"Found {', '.join(found)}."
     for problem in status.problems[: _NAMED_IN_BRIEF if brief else None]:
         yield printable(f"  {problem.path or problem.session_id}: {problem.message}")

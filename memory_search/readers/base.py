@@ -1,6 +1,5 @@
 """The interface of a log format, and helpers for records whose fields may be missing or of any type."""
 
-import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
@@ -17,7 +16,6 @@ Record = dict[str, Any]
 
 # What JavaScript's trim removes. Python's strip differs in U+FEFF, U+0085 and U+001C to U+001F.
 _BLANKS = "\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(map(chr, range(0x2000, 0x200B)))
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _NAMED_PROBLEMS = 5
 
 
@@ -93,9 +91,10 @@ class Reader(Struct, kw_only=True, dict=True):
         unknown[name] = unknown.get(name, 0) + 1
 
     def event(self, kind: str, text: str, anchor_key: str | None = None, origin: str | None = None) -> Event:
-        """The next event, for formats that do not number their own."""
-        if "\x1b" in text:
-            text = _COLOUR.sub("", text)  # or a red "error" would be the word "merror"
+        """The next event, for formats that do not number their own. One without text uses up its seq, and no more.
+
+        A log's seqs are in people's links, so whatever has once been an event must stay one.
+        """
         self.seq += 1
         return Event(self.seq, kind, self.time, text, anchor_key and anchor_key[:NAME_CHARACTERS], "current", origin)
 

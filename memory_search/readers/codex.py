@@ -41,6 +41,23 @@ _INJECTED = (
     *("<environment_context>", "<user_instructions>", "# AGENTS.md instructions"),
     *("<subagent_notification>", "<turn_aborted>", "<skill>", "<samovar_context>"),
 )
+#: A message of nothing but these uses up a seq.
+_CONTEXT = re.compile(
+    r"\s*(?:</?image(?: name=[^>]{0,200})?>\s*\Z|<(goal_context|codex_internal_context|startup_context|ide_selection"
+    r"|recommended_plugins|(?:apps|skills|plugins|environments|model)_instructions|current_time_reminder|heartbeat"
+    r"|context_window_reminder|image_resize_notice|agent_message_board_notification|hook_prompt)(?: [^>]{0,400})?>"
+    r".*?</\1>)",
+    re.DOTALL,
+)
+_IDE_PREAMBLE = ("# Context from my IDE setup", "# Files mentioned by the user")
+_REQUEST = "## My request for Codex:"
+_SHELL_COMMAND = "<user_shell_command>"
+#: Bookkeeping, and the items that hold nothing that was said.
+_IGNORED = (
+    *("turn_context", "world_state", "token_usage_record", "retained_context", "inter_agent_communication_metadata"),
+    *("reasoning", "compaction", "compaction_summary", "context_compaction", "ghost_snapshot"),
+    *("message", "agent_message", "tool_search_output", "image_generation_call"),
+)
 _METERING = re.compile(
     r"(?:(?:Chunk ID: \w+|Wall time: .{1,30}|Original token count: \d+|(Process .{1,50}))\n){1,4}Output:\s*"
 )
@@ -86,7 +103,7 @@ class CodexReader(Reader, tag="codex"):
 
     def title(self, path: Path) -> str:
         home = next((p.parent for p in path.parents if p.name in ("sessions", "archived_sessions")), None)
-        return self.name or (home and one_line(_thread_name(home, self.id))) or self.facts.title
+        return self.name or (home and one_line(_own_words(_thread_name(home, self.id)))) or self.facts.title
 
     def read(self, record: Record) -> Sequence[Event]:
         kind, payload = record.get("type"), record.get("payload", record)
@@ -113,7 +130,11 @@ class CodexReader(Reader, tag="codex"):
         if dig(record, "metadata", "compaction_output") and payload.get("type") == "message":
             self.summarised = True
             return self._one(SUMMARY, _blocks(payload.get("content")))
-        return self._item(payload) if kind == "response_item" or payload is record else ()
+        if kind == "response_item" or (payload is record and "record_type" not in record):
+            return self._item(payload)
+        if kind not in _IGNORED and record.get("record_type") != "state":
+            self.skip_unknown(kind)
+        return ()
 
     def _introduce(self, meta: Record) -> None:
         self.introduced = True
@@ -152,9 +173,7 @@ class CodexReader(Reader, tag="codex"):
         call = f"9:tool-call{item['call_id']}" if item.get("call_id") else None
         match kind := item.get("type"):
             case "message" if item.get("role") == "user":
-                text = _typed(item)
-                self.facts.title = self.facts.title or one_line(text)
-                return self._one(USER, text, f"13:input-message{self.seq + 1}")
+                return self._prompt(_typed(item))
             case "message" | "agent_message" if item.get("role", "assistant") == "assistant":
                 step = f"14:assistant-step{self.turn}:{self.seq + 1}"
                 return self._one(ASSISTANT, _blocks(item.get("content")), step)
@@ -174,7 +193,19 @@ class CodexReader(Reader, tag="codex"):
                 if isinstance(output, str) and output.startswith('{"output"'):
                     output = dig(_unpacked(output), "output") or output
                 return self._one(TOOL_RESULT, _without_metering(_blocks(output)), call)
+        if kind not in _IGNORED:
+            self.skip_unknown(kind)
         return ()
+
+    def _prompt(self, blocks: list[str]) -> Sequence[Event]:
+        events = self._one(USER, join_text(blocks), f"13:input-message{self.seq + 1}")
+        for event in events:
+            event.text = join_text(map(_own_words, blocks))
+            if event.text.startswith(_SHELL_COMMAND):
+                event.type = TOOL_RESULT
+            else:
+                self.facts.title = self.facts.title or one_line(event.text)
+        return events
 
     def _one(self, kind: str, text: str, anchor_key: str | None = None) -> Sequence[Event]:
         if not text:
@@ -196,13 +227,25 @@ def _without_metering(output: str) -> str:
     return join_text([opening[1] != "Process exited with code 0" and opening[1], output[opening.end() :]])
 
 
-def _typed(message: Record) -> str:
+def _typed(message: Record) -> list[str]:
     content = message.get("content")
     texts = [content] if isinstance(content, str) else [string(block.get("text")) for block in objects(content)]
     kinds = dig(message, "internal_chat_message_metadata_passthrough", "content_item_kinds")
     if isinstance(kinds, list) and len(kinds) == len(texts):
         texts = [text for text, kind in zip(texts, kinds, strict=True) if kind in ("user.text", "unknown")]
-    return join_text([text for text in texts if not text.lstrip().startswith(_INJECTED)])
+    return [text for text in texts if not text.lstrip().startswith(_INJECTED)]
+
+
+def _own_words(text: str) -> str:
+    """Without the context that Codex puts before them, and an IDE's account of its tabs and selection."""
+    position = 0
+    while wrapper := _CONTEXT.match(text, position):
+        position = wrapper.end()
+    text = text[position:]
+    if text.lstrip().startswith(_IDE_PREAMBLE):
+        _, found, request = text.partition(_REQUEST)
+        return request if found else text
+    return text
 
 
 def _unpacked(value: Any) -> Any:

@@ -5,11 +5,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from memory_search.events import LAST_SEQ, NAME_CHARACTERS, Event, Tool, one_line
+from memory_search.events import CONTEXT, LAST_SEQ, NAME_CHARACTERS, SUMMARY, USER, Event, Tool, one_line
 from memory_search.readers.base import CorruptRecord, Reader, Record, UnreadableLog, dig, join_text, objects, string
 
 NEWEST_FORMAT = 4
 _STREAMED = ("assistant/chunk", "text-chunks", "reasoning-chunks", "tool-call-chunks")
+#: The types of the conversation, and the families of types that are all bookkeeping.
+_KNOWN = frozenset(
+    """user/message assistant/message assistant/attempt system/message developer/message todo/write tool/call tool/result
+    tool/ptc-dispatch tool/ptc-dispatch-start tool/code-dispatch tool/code-dispatch-start
+    agent agent-preset approval command compaction deliverables feedback goal hook image job llm model permission plan
+    request sandbox schedule session session-log-deepseek step subagent subagent-name team tool-workflow turn web
+    working-directory workspace
+    """.split()
+)
 
 
 def content_text(content: Any) -> str:
@@ -104,7 +113,12 @@ class DshReader(Reader, tag="dsh"):
         self.note_time(record.get("time"))
         if kind == "session/title":
             self.facts.title = one_line(string(dig(record, "data", "title")))
+        elif kind not in _KNOWN and kind.partition("/")[0] not in _KNOWN and not record.get("ignorable"):
+            self.skip_unknown(kind)
         event = Event(seq, kind, self.time, extract_session_event_text(record), anchor_key_for(record))
+        if kind == USER and (source := dig(record, "data", "source", "kind")) not in (None, "user"):
+            compacted = source == "compact-checkpoint" or dig(record, "data", "source", "plugin") == "compact"
+            event.type = SUMMARY if compacted else CONTEXT
         if operation := record.get("surfaceOp"):
             self._place(seq, operation)
         else:

@@ -9,6 +9,7 @@ from typing import BinaryIO
 import msgspec
 import zstandard
 
+from memory_search.events import CUT, END_CHARACTERS
 from memory_search.readers.base import CorruptRecord, Record
 
 LONGEST_LINE = 100 * 2**20
@@ -18,7 +19,9 @@ _BLOCK = 2**16
 _FEED = 2**11  # zstd can expand 32,000 times, and gives all of it at once
 _HELD_FOR_CHECKSUM = 4 * 2**20
 _FINGERPRINTED = 2**20
-_STRING_END = 2**19  # bytes kept at each end of a giant string: more than the archive keeps, however it is escaped
+_STEP = 2**17
+#: In one line. More of them share the characters that so many could keep.
+_GIANT_STRINGS = 4
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 _CHARACTER_START = re.compile(rb"(?<!\\)\\|(?<=[^\\]{6})[^\x80-\xbf]")
@@ -184,7 +187,7 @@ def is_blank(line: bytes | bytearray) -> bool:
 
 
 def parse(line: bytes | bytearray) -> Record:
-    if len(line) > 4 * _STRING_END:
+    if len(line) > 2 * END_CHARACTERS:
         line = _shortened(line)
     try:
         record = _decode(line)
@@ -206,15 +209,31 @@ def _parse_leniently(line: bytes | bytearray) -> object:
         raise CorruptRecord("it is not valid JSON") from None
 
 
-def _shortened(line: bytes | bytearray) -> bytes:
+def _shortened(line: bytes | bytearray) -> bytes | bytearray:
     """The line without the middle of its giant strings, which could take four times their size once decoded."""
+    giants = [string.span() for string in _STRING.finditer(line) if string.end() - string.start() > 4 * _STEP]
+    crowded = len(giants) > _GIANT_STRINGS and len(line) > _GIANT_STRINGS * 2 * END_CHARACTERS
+    wanted = END_CHARACTERS * _GIANT_STRINGS // len(giants) if crowded else END_CHARACTERS
     view, parts, kept = memoryview(line), [], 0
-    for string in _STRING.finditer(line):
-        start, end = string.span()
-        if end - start > 3 * _STRING_END:
-            head = _CHARACTER_START.search(line, start + _STRING_END, end)
-            tail = _CHARACTER_START.search(line, end - _STRING_END, end)
-            if head and tail:
-                parts += [view[kept : head.start()], memoryview(b" ")]
-                kept = tail.start()
-    return b"".join([*parts, view[kept:]])
+    for start, end in giants:
+        if end - start > 2 * wanted:
+            head, tail = _past(line, start + 1, end - 1, wanted), _past(line, end - 1, start + 1, wanted)
+            if head < tail:
+                parts += [view[kept:head], memoryview(CUT.encode())]
+                kept = tail
+    return b"".join([*parts, view[kept:]]) if parts else line
+
+
+def _past(line: bytes | bytearray, start: int, goal: int, characters: int) -> int:
+    """Where a character begins that is at least so many from ``start`` in a string, in the direction of ``goal``."""
+    step, at = _STEP if goal > start else -_STEP, start
+    for near in range(start + step, goal, step):
+        if found := _CHARACTER_START.search(line, near, min(near + _STEP, max(start, goal))):
+            passed, at = line[min(at, found.start()) : max(at, found.start())], found.start()
+            try:
+                characters -= len(json.loads(f'"{passed.decode(errors="replace")}"', strict=False))
+            except ValueError:
+                characters -= len(passed)
+            if characters <= 0:
+                return at
+    return goal

@@ -4,7 +4,7 @@ import copy
 import hashlib
 import os
 import zlib
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Generator, Iterator, MutableMapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, zip_longest
@@ -14,15 +14,19 @@ from typing import BinaryIO
 import msgspec
 import zstandard
 
-from memory_search.events import NAME_CHARACTERS, Batch, Event, Facts, hash_cursor, make_safe, one_line
+from memory_search.events import ARCHIVED_CHARACTERS, NAME_CHARACTERS, Batch, Event, Facts, hash_cursor, make_safe, one_line
 from memory_search.readers import READERS, AnyReader
 from memory_search.readers.base import CorruptRecord, UnreadableLog
 from memory_search.readers.folders import describe_error, read_remotes, supersedes
 from memory_search.readers.lines import Lines, Position, Replaced, fingerprint, is_blank, parse
 
+#: Raise it when the readers get more out of a log, and mark every ``LogFile`` as unread in a migration.
+READING = 1
 BATCH_CHARACTERS = 2**19
 BATCH_BYTES_READ = 2**24
 _EVENT_OVERHEAD = 100
+#: Of one record's events as JSON, which go in one push. A character takes at most six.
+_RECORD_BYTES = 6 * ARCHIVED_CHARACTERS
 _OPENING_LINES = 100
 _LARGEST_CURSOR = 2**26
 
@@ -36,6 +40,9 @@ class Cursor(msgspec.Struct, array_like=True):
     reader: AnyReader
     #: As ``Log.first_record``, or 0 if that is not known.
     first_record: int = 0
+    #: The ``READING`` that gave the archived events, and how far a later one has come with them.
+    reading: int = 0
+    again: "Cursor | None" = None
 
     def pack(self) -> bytes:
         return zstandard.compress(msgspec.msgpack.encode(self), 1)
@@ -83,6 +90,8 @@ class Log:
         with self.path.open("rb") as file:
             if cursor and _continues(file, cursor):
                 with suppress(Replaced):
+                    if cursor.reading < READING:
+                        cursor = yield from self._read_again(file, key, cursor, cursors)
                     yield from self._read(file, key, cursor, cursors, restart=False)
                     return
             other = Path(os.fsdecode(cursor.path)) if cursor else self.path
@@ -97,11 +106,34 @@ class Log:
             start = Cursor(b"", Position(), 0, copy.deepcopy(self.reader))
             yield from self._read(file, key, start, cursors, restart=key in cursors)
 
+    def _read_again(
+        self, file: BinaryIO, key: Key, old: Cursor, cursors: MutableMapping[Key, bytes]
+    ) -> Generator[Batch, None, Cursor]:
+        """The archived events as they are read today, and then the cursor from which to go on.
+
+        Until then ``old`` stays the session's cursor, so an earlier release can still go on from it.
+        """
+        if old.position.skip:  # raises Replaced if the frame that it is in has been written anew
+            next(iter(Lines(file, copy.copy(old.position))), None)
+        if old.again is None or old.again.reading != READING:
+            old.again = Cursor(b"", Position(), 0, copy.deepcopy(self.reader), reading=READING)
+        new, last = old.again, old.reader.seq
+        new.reader.path, self.position = self.path, new.position
+        facts = msgspec.structs.replace(old.reader.facts, title=old.reader.title(self.path), remotes=self.remotes)
+        if new.reader.seq < last:
+            for events in _events(Lines(file, new.position), new.reader, again_until=last):
+                new.reader.shadowed = []
+                follows, cursors[key] = hash_cursor(cursors[key]), old.pack()
+                yield Batch(old.reader.tool, key[1], follows, cursors[key], False, facts, events, [], last, again=True)
+        new.reader.seq = max(new.reader.seq, last)
+        return new
+
     def _read(
         self, file: BinaryIO, key: Key, cursor: Cursor, cursors: MutableMapping[Key, bytes], *, restart: bool
     ) -> Iterator[Batch]:
         reader, self.position, cursor.first_record = cursor.reader, cursor.position, self.first_record
-        reader.path, lines = self.path, Lines(file, cursor.position)
+        reader.path, cursor.reading = self.path, READING
+        lines = Lines(file, cursor.position)
         for events in _events(lines, reader):
             shadowed, reader.shadowed = reader.shadowed, []
             facts = msgspec.structs.replace(
@@ -167,8 +199,11 @@ def weigh(batch: Batch) -> int:
     return len(batch.cursor) + 1000 + sum([len(event.text) + _EVENT_OVERHEAD for event in batch.events])
 
 
-def _events(lines: Lines, reader: AnyReader) -> Iterator[list[Event]]:
-    """Lists of events with text. The last one, which may be empty, comes once the file is read to its end."""
+def _events(lines: Lines, reader: AnyReader, again_until: int | None = None) -> Iterator[list[Event]]:
+    """Lists of events with text. The last one, which may be empty, comes once the file is read to its end.
+
+    With ``again_until`` it ends at that seq, and gives the events without text too.
+    """
     events: list[Event] = []
     characters = read = 0
     for line in lines:
@@ -178,19 +213,33 @@ def _events(lines: Lines, reader: AnyReader) -> Iterator[list[Event]]:
             if is_blank(line):
                 continue
             read += len(line)
+            unread, first, before = reader.facts.unread, len(events), characters
             for event in reader.read(parse(line)):
                 if event.text:
                     make_safe(reader.recall.screen(event))
+                # The archive may have the saved output that is gone by now.
+                if event.text if again_until is None else event.seq <= again_until and reader.facts.unread == unread:
                     events.append(event)
                     characters += len(event.text) + _EVENT_OVERHEAD
+            if characters - before > ARCHIVED_CHARACTERS:
+                _fit(events[first:])
         except CorruptRecord as error:
             reader.complain(lines.position.line, str(error))
         except RecursionError:
             reader.complain(lines.position.line, "it is nested too deeply")
+        if again_until is not None and reader.seq >= again_until:
+            break
         if characters >= BATCH_CHARACTERS or read >= BATCH_BYTES_READ:
             yield events
             events, characters, read = [], 0, 0
     yield events
+
+
+def _fit(events: list[Event]) -> None:
+    """A batch cannot end inside a record, so the giant events of one share what a push can carry."""
+    if len(events) > 1 and sum(len(msgspec.json.encode(event.text)) for event in events) > _RECORD_BYTES:
+        for event in events:
+            make_safe(event, max(ARCHIVED_CHARACTERS // len(events), _EVENT_OVERHEAD))
 
 
 def _continues(file: BinaryIO, cursor: Cursor) -> bool:

@@ -1,13 +1,12 @@
 """Long output that a tool keeps in a file beside its log. A log is untrusted, and so is the path that it gives."""
 
+import io
 import os
 import stat
 from pathlib import Path
 
-from memory_search.events import ARCHIVED_CHARACTERS, GAP
+from memory_search.events import CUT, END_CHARACTERS
 
-#: Bytes read at each end of a giant file: more characters than the archive keeps, in any script.
-_END = 2 * ARCHIVED_CHARACTERS + 2**16
 _FLAGS = os.O_RDONLY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
 
@@ -29,11 +28,13 @@ def read_saved(home: Path, name: str) -> str:
         with os.fdopen(os.open(path, _FLAGS), "rb") as file:
             if not os.path.samestat(found, os.fstat(file.fileno())):
                 raise UnreadOutput("was replaced while it was read")
-            if found.st_size <= 2 * _END:
-                return file.read(2 * _END).decode(errors="replace")
-            head = file.read(_END).decode(errors="replace")
-            file.seek(-_END, os.SEEK_END)
-            return head + GAP + file.read(_END).decode(errors="replace")
+            reading = io.TextIOWrapper(file, "utf-8", errors="replace", newline="")
+            text = reading.read(2 * END_CHARACTERS)
+            if not reading.read(1):
+                return text
+            text = text[:END_CHARACTERS]
+            file.seek(max(found.st_size - 4 * END_CHARACTERS, 0))
+            return text + CUT + file.read(4 * END_CHARACTERS).decode(errors="replace")[-END_CHARACTERS:]
     except (FileNotFoundError, NotADirectoryError):
         raise UnreadOutput("is missing") from None
     except OSError as error:

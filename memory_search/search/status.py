@@ -34,7 +34,8 @@ def read_status(*, by: Caller) -> IndexStatus:
         catching_up = archive is not None and not sync.is_current(index, archive)
 
     sessions = Session.objects.filter(rule)
-    totals = sessions.aggregate(count=Count("pk"), events=Sum("event_count", default=0), bad=Sum("corrupt", default=0))
+    sums = {f"all_{name}": Sum(name, default=0) for name in ("event_count", *_SKIPPED)}
+    totals = sessions.aggregate(count=Count("pk"), **sums)
     hosts = {*followed, settings.HOST_ID}  # nobody will ever read on in the files of a host that is gone
     logs = LogFile.objects.filter(tenant_id=by.tenant_id, host__in=hosts)
     unread = logs & collect.unread()
@@ -44,8 +45,10 @@ def read_status(*, by: Caller) -> IndexStatus:
 
     manages = by.has(scopes.ADMIN) and not by.binding
     problems = [
-        LogProblem("corrupt", session.native_id, _file_of(session) if manages else "", _damage(session))
-        for session in sessions.filter(corrupt__gt=0).defer("shadowed").order_by("-corrupt")[:NAMED_PROBLEMS]
+        LogProblem(kind, session.native_id, _file_of(session) if manages else "", describe(session))
+        for kind, describe in _SKIPPED.items()
+        if totals[f"all_{kind}"]
+        for session in sessions.filter(**{f"{kind}__gt": 0}).defer("shadowed").order_by(f"-{kind}")[:NAMED_PROBLEMS]
     ]
     if manages:
         faulty = logs.filter(~Q(error="") | Q(torn=True)).order_by("torn", "path")[:NAMED_PROBLEMS]
@@ -64,7 +67,8 @@ def read_status(*, by: Caller) -> IndexStatus:
     ]
 
     building = state.building or catching_up or waiting["files"] > 0
-    flawed = totals["bad"] or faults["unreadable"] or faults["torn"] or stranded or state.pruned_docs
+    skipped = any(totals[f"all_{kind}"] for kind in _SKIPPED) or state.pruned_docs or state.truncated_docs
+    flawed = skipped or faults["unreadable"] or faults["torn"] or stranded
     operates = by.has(scopes.OPERATOR)
     return replace(
         state,
@@ -73,10 +77,12 @@ def read_status(*, by: Caller) -> IndexStatus:
         catching_up=catching_up,
         sessions_behind=sync.lag(by.tenant_id) if catching_up else 0,
         archived_sessions=totals["count"],
-        archived_events=totals["events"],
+        archived_events=totals["all_event_count"],
         pending_files=waiting["files"],
         pending_bytes=max(waiting["bytes"], 0),
-        corrupt_records=totals["bad"],
+        corrupt_records=totals["all_corrupt"],
+        unknown_records=totals["all_unknown"],
+        unread_outputs=totals["all_unread"],
         unreadable_files=faults["unreadable"],
         torn_files=faults["torn"],
         problems=problems,
@@ -93,6 +99,27 @@ def _damage(session: Session) -> str:
         "%(count)s corrupt records were skipped (%(causes)s)",
         session.corrupt,
     ) % {"count": f"{session.corrupt:,}", "causes": "; ".join(session.problems)}
+
+
+def _unknown(session: Session) -> str:
+    types = ", ".join(f"{name}: {count:,}" for name, count in session.unknown_types.items())
+    return ngettext(
+        "%(count)s record of an unknown type was not read (%(types)s)",
+        "%(count)s records of unknown types were not read (%(types)s)",
+        session.unknown,
+    ) % {"count": f"{session.unknown:,}", "types": types}
+
+
+def _unread(session: Session) -> str:
+    return ngettext(
+        "%(count)s saved output was not read (%(causes)s)",
+        "%(count)s saved outputs were not read (%(causes)s)",
+        session.unread,
+    ) % {"count": f"{session.unread:,}", "causes": "; ".join(session.unread_files)}
+
+
+#: Each is a kind of problem, and the field of a session that counts it.
+_SKIPPED = {"corrupt": _damage, "unknown": _unknown, "unread": _unread}
 
 
 def _file_of(session: Session) -> str:

@@ -1,0 +1,51 @@
+"""Text as it was shown: without a terminal's control sequences, and with the words that escapes would hide.
+
+An escape cannot be told from a backslash that is meant, as in ``C:\\new``. So the text stays as it is, and what it says
+when its escapes are read is added as a last line.
+"""
+
+import re
+
+UNESCAPED = "\n[unescaped] "
+_BETWEEN = " · "
+
+_MOVE = re.compile(r"\x1b(?:\[[0-9;]*[A-HJ`adef]|[8DEMc])")
+_MOVED = "\ufdd1"  # a noncharacter
+_MOVED_BETWEEN_WORDS = re.compile(rf"(?<=[^\s{_MOVED}]){_MOVED}++(?=\S)")
+_OVERSTRUCK = re.compile(r"(.)\x08(?=\1)|_\x08")
+
+#: Chinese and its neighbours are found after a letter as they are.
+_ESCAPED_WORD = re.compile(r"\\[nrtbf]([^\W\u2e80-\uffff]+)")
+_END_OF_STRETCH = re.compile(r'["\n]|\\[nrt]')
+_CODE_UNITS = re.compile(r"(?<!\\)(?:\\++u[0-9a-fA-F]{4})++")
+
+
+def strip_controls(text: str) -> str:
+    """Words stay apart where the cursor moved between them, and a word stays whole where its colour changed."""
+    if "\x1b" in text:
+        from wcwidth import strip_sequences  # heavy: tables of every character's width
+
+        text = strip_sequences(_MOVE.sub(_MOVED, text)).replace("\x1b", _MOVED)
+        if _MOVED in text:
+            text = _MOVED_BETWEEN_WORDS.sub(" ", text).replace(_MOVED, "")
+    return _OVERSTRUCK.sub("", text) if "\b" in text else text
+
+
+def split_unescaped(text: str) -> tuple[str, str]:
+    """The text itself, and what ``unescape`` gave for it, if that has been added."""
+    own, found, added = text.rpartition(UNESCAPED)
+    return (own, added) if found and "\n" not in added else (text, "")
+
+
+def unescape(text: str, known: str = "") -> str:
+    """One line: ``known``, each word that follows a ``\\n`` or its like, and each stretch with a ``\\uXXXX``."""
+    found = dict.fromkeys(known.split(_BETWEEN) + _ESCAPED_WORD.findall(text))
+    if "\\u" in text:
+        for stretch in _END_OF_STRETCH.split(text):
+            if "\\u" in stretch and (read := _CODE_UNITS.sub(_decode, stretch)) != stretch:
+                found |= dict.fromkeys(" ".join(strip_controls(read).rstrip("\\").split()).split(_BETWEEN))
+    return _BETWEEN.join(filter(None, found))
+
+
+def _decode(units: re.Match[str]) -> str:
+    return bytes.fromhex(units[0].replace("\\", "").replace("u", "")).decode("utf-16-be", errors="replace")
