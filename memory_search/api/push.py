@@ -47,7 +47,7 @@ class PushView(PushingView):
         responses=inline_serializer("Pushed", {"ok": serializers.BooleanField(), "stored": serializers.IntegerField()}),
     )
     def post(self, request: Request) -> Response:
-        """Archive batches of events, all or none. At most 16 MiB."""
+        """Archive batches of events, all or none. At most 32 MiB."""
         return Response({"ok": True, "stored": receive.receive(self.body(Push), by=self.caller)})
 
 

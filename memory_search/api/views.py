@@ -71,6 +71,8 @@ class WindowSerializer(s.Serializer):
     seq = s.IntegerField(default=0, min_value=0, max_value=LAST_SEQ, help_text="A hit's seq.")
     before = s.IntegerField(default=5, min_value=0, max_value=MOST_EVENTS)
     after = s.IntegerField(default=20, min_value=0, max_value=MOST_EVENTS)
+    find = _text(required=False, max_length=LONGEST_QUERY, help_text="Give long events around these words.")
+    offset = s.IntegerField(required=False, min_value=0, help_text="Give the event at seq from this character on.")
 
 
 class ShareSerializer(CamelCase):

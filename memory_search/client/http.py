@@ -51,7 +51,7 @@ class HttpRemote:
             code, message, hint = (str(answer.get(key, "")) for key in ("errorCode", "message", "hint"))
             return SamovarError(code, message, hint=hint, retryable=retryable or code in ("out_of_order", "push_cut"))
         if status == 413:
-            hint = "Let the proxy in front of Samovar take bodies of 16 MiB."
+            hint = "Let the proxy in front of Samovar take bodies of 32 MiB."
             return SamovarError("body_too_large", f"{self.url} refused the size of the request.", hint=hint)
         message = f"{self.url} answered with status {status}, and not as Samovar does."
         return SamovarError("not_samovar", message, hint="Check SAMOVAR_URL.", retryable=retryable)
@@ -79,7 +79,7 @@ class HttpRemote:
                 return found[: args["limit"]]
             query["cursor"] = httpx2.URL(page["next"]).params["cursor"]
 
-    def transcript(self, reference: str, window: Mapping[str, int]) -> Transcript:
+    def transcript(self, reference: str, window: Mapping[str, Any]) -> Transcript:
         return self.call("GET", _session(reference), query=window, kind=Transcript)
 
     def share(self, reference: str, audiences: list[str], repository: str) -> SessionInfo:

@@ -148,6 +148,8 @@ class Pusher:
                 for batch in log.batches(cursors):
                     if batch.facts.corrupt:
                         outcome.problems[log.path] = f"corrupt records were skipped ({'; '.join(batch.facts.problems)})"
+                    elif skipped := [*batch.facts.unread_files, *(f"unknown: {name}" for name in batch.facts.unknown)]:
+                        outcome.problems[log.path] = f"some of it was not read ({'; '.join(skipped)})"
                     if batch.follows != hash_cursor(batch.cursor):
                         batches.append(batch)
                         weight += weigh(batch)

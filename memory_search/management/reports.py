@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from memory_search.dates import format_time
 from memory_search.events import ARCHIVED_CHARACTERS
-from memory_search.results import IndexStatus
+from memory_search.results import IndexStatus, SessionEvent
 from samovar.core.text import printable
 
 if TYPE_CHECKING:
@@ -65,6 +65,19 @@ def describe_status(status: IndexStatus, *, brief: bool = False) -> Iterator[str
         note = "" if source.followed else ", followed once `samovar serve` runs"
         about = f"{counted(source.sessions, 'session')}{note}"
         yield printable(f"Source: {source.path} ({about}). {describe_sharing(source.shared_with)}")
+
+
+def describe_part(event: SessionEvent) -> str:
+    """What a transcript shows of an event, if not all, and how to see more."""
+    shown = len(event.text)
+    if event.offset is not None:
+        end = event.offset + shown
+        more = f"; --seq {event.seq} --offset {end} reads on" * (end < event.length)
+        return f" (characters {event.offset:,} to {end:,} of {event.length:,}{more})"
+    if shown < event.length:
+        whole = f"--seq {event.seq} --before 0 --after 0"
+        return f" (head and tail of {event.length:,} characters; --find WORDS shows a match, and {whole} all)"
+    return " (head and tail)" * event.text_truncated
 
 
 def describe_sharing(audiences: Sequence[str]) -> str:

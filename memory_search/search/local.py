@@ -37,7 +37,7 @@ class LocalRemote:
         sessions = access.listed_for(self.caller, args.get("tool", ""), args.get("project", ""))
         return [describe_session(session) for session in sessions.order_by("-last_time")[: args["limit"]]]
 
-    def transcript(self, reference: str, window: Mapping[str, int]) -> Transcript:
+    def transcript(self, reference: str, window: Mapping[str, Any]) -> Transcript:
         return read_transcript(access.find_session(reference, access.listed_for(self.caller)), **window)
 
     def share(self, reference: str, audiences: list[str], repository: str) -> SessionInfo:

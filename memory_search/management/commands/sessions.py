@@ -15,7 +15,7 @@ from memory_search.client.protocol import MOST_EVENTS
 from memory_search.dates import format_time
 from memory_search.events import AUDIENCES
 from memory_search.management.base import MemoryCommand, add_audience_options, add_session_filters, strip_controls
-from memory_search.management.reports import describe_push, describe_sharing, describe_status
+from memory_search.management.reports import describe_part, describe_push, describe_sharing, describe_status
 from memory_search.models import Source, Widening
 from memory_search.readers.folders import full_path
 from samovar.core.errors import NotFound, SamovarError
@@ -74,6 +74,8 @@ class Command(MemoryCommand, CommandGroup):
         show.add_argument("--seq", type=count, metavar="N", help="the hit to read around (default: the start)")
         show.add_argument("--before", type=count, default=5, metavar="N", help="events before it (default: 5)")
         show.add_argument("--after", type=count, default=20, metavar="N", help="events after it (default: 20)")
+        show.add_argument("--find", type=storable, metavar="WORDS", help="show long events around these words")
+        show.add_argument("--offset", type=count, metavar="N", help="show the event at --seq from this character on")
 
         share = self.subcommand(parser, "share", self.share)
         share.add_argument("session", type=storable)
@@ -212,6 +214,7 @@ class Command(MemoryCommand, CommandGroup):
     def show(self, session: str, seq: int | None, before: int, after: int, as_json: bool, **options: Any) -> None:
         """Print the conversation around a hit, and the command that resumes it in its own tool."""
         window = {"seq": seq or 0, "before": min(before, MOST_EVENTS), "after": min(after, MOST_EVENTS)}
+        window |= {name: options[name] for name in ("find", "offset") if options[name] is not None}
         transcript = self.remote(options).transcript(session, window)
         if as_json:
             self.print_json(transcript)
@@ -223,7 +226,7 @@ class Command(MemoryCommand, CommandGroup):
             if value:
                 self.stdout.write(f"{name:8} {printable(value)}")
         for event in transcript.events:
-            notes = " (compacted away)" * (event.surface == "shadowed") + " (head and tail)" * event.text_truncated
+            notes = " (compacted away)" * (event.surface == "shadowed") + describe_part(event)
             label = printable(f"#{event.seq} {format_time(event.time)} {event.type}{notes}")
             self.stdout.write("\n" + self.styled(label, "match" if event.seq == seq else "faint"))
             self.stdout.write(strip_controls(event.text))
