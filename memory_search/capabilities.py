@@ -126,7 +126,7 @@ def read(
     before: Annotated[int, Param(ge=0, le=50)] = 3,
     after: Annotated[int, Param(ge=0, le=50)] = 10,
     find: Annotated[str, Param(max_length=200, description="Show long events around these words of the hit.")] = "",
-    offset: Annotated[int | None, Param(ge=0, description="Show the event at seq from this character on.")] = None,
+    offset: Annotated[int, Param(ge=0, description="Show the event at seq from this character on.")] | None = None,
 ) -> Excerpt:
     """Read the conversation around a hit of memory.search. The result holds at most 12,000 characters, so long events
     are cut to their head and tail: give find or offset to see the middle, and before=0 and after=0 to see more of one.

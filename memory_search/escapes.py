@@ -6,6 +6,8 @@ when its escapes are read is added as a last line.
 
 import re
 
+from samovar.core.masking import mask
+
 UNESCAPED = "\n[unescaped] "
 _BETWEEN = " · "
 
@@ -38,13 +40,14 @@ def split_unescaped(text: str) -> tuple[str, str]:
 
 
 def unescape(text: str, known: str = "") -> str:
-    """One line: ``known``, each word that follows a ``\\n`` or its like, and each stretch with a ``\\uXXXX``."""
-    found = dict.fromkeys(known.split(_BETWEEN) + _ESCAPED_WORD.findall(text))
+    """One masked line: ``known``, each word that follows a ``\\n`` or its like, and each stretch with a ``\\uXXXX``."""
+    found = [known, *dict.fromkeys(_ESCAPED_WORD.findall(text))]
     if "\\u" in text:
         for stretch in _END_OF_STRETCH.split(text):
             if "\\u" in stretch and (read := _CODE_UNITS.sub(_decode, stretch)) != stretch:
-                found |= dict.fromkeys(" ".join(strip_controls(read).rstrip("\\").split()).split(_BETWEEN))
-    return _BETWEEN.join(filter(None, found))
+                found.append(" ".join(strip_controls(read).rstrip("\\").split()))
+    line = _BETWEEN.join(filter(None, found))
+    return line and _BETWEEN.join(dict.fromkeys(mask(line).split(_BETWEEN)))
 
 
 def _decode(units: re.Match[str]) -> str:

@@ -126,7 +126,7 @@ def make_safe(event: Event, limit: int = ARCHIVED_CHARACTERS) -> None:
         text, event.clipped = text.replace(CUT, GAP), True
     if len(text) > limit:
         text, event.clipped = shorten(text, limit, GAP), True
-    if escaped and (unescaped := mask(unescape(text, unescaped))):
+    if escaped and (unescaped := unescape(text, unescaped)):
         room = min(limit, _UNESCAPED_CHARACTERS)
         text, event.clipped = text + UNESCAPED + unescaped[:room], event.clipped or len(unescaped) > room
     event.text = text

@@ -119,7 +119,7 @@ def test_a_working_folder_tells_the_repository(logs, tmp_path):
 @pytest.mark.parametrize("filler", ["word ", "中", '"\\', "😀"])
 @pytest.mark.parametrize("escaped", [True, False])
 def test_a_giant_line_keeps_its_head_and_tail(logs, filler, escaped):
-    line = json.dumps(claude(f"head {filler * 750_000} tail"), ensure_ascii=escaped)
+    line = json.dumps(claude(f"head {filler * (5_000_000 // len(filler))} tail"), ensure_ascii=escaped)
     (event,) = next(open_log(write(logs / "a.jsonl", line.encode() + b"\n")).batches({})).events
     assert (len(event.text), event.clipped, event.text[:5], event.text[-5:]) == (
         ARCHIVED_CHARACTERS,

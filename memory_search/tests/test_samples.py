@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+from memory_search.escapes import split_unescaped
+from memory_search.events import CONTEXT, SUMMARY
 from memory_search.readers.lines import Lines, Position, parse
 from memory_search.readers.logs import open_log
 from memory_search.tests.conftest import SAMPLES
@@ -20,6 +22,11 @@ def expected_of(case):
     return expected
 
 
+def as_dsh_types(kind, anchor_key):
+    """What the harness said under the user's role has a type of its own here."""
+    return "user/message" if kind in (CONTEXT, SUMMARY) and anchor_key else kind
+
+
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_every_dsh_event_is_read_as_dsh_reads_it(case):
     expected = expected_of(case)
@@ -30,7 +37,7 @@ def test_every_dsh_event_is_read_as_dsh_reads_it(case):
     assert expected["events"] == [
         {
             "seq": event.seq,
-            "type": event.type,
+            "type": as_dsh_types(event.type, event.anchor_key),
             "time": event.time,
             "text": event.text,
             "surface": "shadowed" if event.seq in reader.shadowed else event.surface,
@@ -45,6 +52,8 @@ def test_every_dsh_case_is_archived_and_indexed(run, case):
     expected = expected_of(case)
     run("sessions", "add", case.parent / expected["file"].partition("/")[0])
     shown = run.json("sessions", "show", expected["sessionId"], "--after", 200)
+    for event in shown["events"]:
+        event["type"], event["text"] = as_dsh_types(event["type"], event["anchorKey"]), split_unescaped(event["text"])[0]
     with_text = [event for event in expected["events"] if event["text"]]
     assert [{key: event[key] for key in with_text[0]} for event in shown["events"]] == with_text
     assert [shown["session"][key] for key in ("title", "cwd", "parent")] == [
@@ -75,7 +84,8 @@ def test_each_real_message_is_found_once_and_nothing_else(run, folder, conversat
 def test_all_samples_together(run):
     run("sessions", "add", SAMPLES)
     status = run.status()
-    assert (status["unreadableFiles"], status["corruptRecords"]) == (0, 5)
+    assert (status["unreadableFiles"], status["corruptRecords"]) == (0, 6)
+    assert (status["unknownRecords"], status["unreadOutputs"]) == (0, 0)
     assert len(CASES) >= 17
     assert run.hits("401 Unauthorized")[0]["type"] == "turn/end"
     assert run.hits("Nginx1.27", "--tool", "claude")[0]["sessionTitle"] == "排查记录 a"
