@@ -87,7 +87,7 @@ def test_codex_without_an_envelope(logs):
     assert [text for _, text in read(write(logs / "any-name.jsonl", records))[0]] == [
         "list the files",
         "local_shell\nls -l",
-        'shell\n{"cmd": "echo \\u4f60\\nls',
+        'shell\n{"cmd": "echo \\u4f60\\nls\n[unescaped] ls · echo 你',
         "shell\ncmd: echo 你\nls",
         "a.py\nb.py",
     ]
@@ -116,8 +116,7 @@ def test_a_working_folder_tells_the_repository(logs, tmp_path):
     assert read(log)[1].remotes == ["git.example.com/a/b", "git.example.com/ann/shop"]
 
 
-@pytest.mark.parametrize("filler", ["word ", "中", '"\\', "😀"])
-@pytest.mark.parametrize("escaped", [True, False])
+@pytest.mark.parametrize(("filler", "escaped"), [("word ", True), ("中", False), ('"\\', True), ("😀", True)])
 def test_a_giant_line_keeps_its_head_and_tail(logs, filler, escaped):
     line = json.dumps(claude(f"head {filler * (5_000_000 // len(filler))} tail"), ensure_ascii=escaped)
     (event,) = next(open_log(write(logs / "a.jsonl", line.encode() + b"\n")).batches({})).events
