@@ -39,6 +39,12 @@ def split_unescaped(text: str) -> tuple[str, str]:
     return (own, added) if found and "\n" not in added else (text, "")
 
 
+def as_shown(text: str) -> str:
+    """For a person, who can read a word after a ``\\n`` as it stands, and needs the last line only for a ``\\uXXXX``."""
+    own, added = split_unescaped(text)
+    return own if added and "\\" in own and not _CODE_UNITS.search(own) else text
+
+
 def unescape(text: str, known: str = "") -> str:
     """One masked line: ``known``, each word that follows a ``\\n`` or its like, and each stretch with a ``\\uXXXX``."""
     found = [known, *dict.fromkeys(_ESCAPED_WORD.findall(text))]

@@ -7,7 +7,7 @@ from django.urls import reverse
 from msgspec.structs import replace
 
 from memory_search.archive.store import Sharing
-from memory_search.escapes import split_unescaped
+from memory_search.escapes import as_shown
 from memory_search.events import GAP, Event, role_for, unpack_events
 from memory_search.models import BOT, Session
 from memory_search.readers import READERS
@@ -102,8 +102,7 @@ def transcript_url(session_pk: int) -> str:
 
 def _describe_event(event: Event, shadowed: bool) -> SessionEvent:
     said = (event.seq, event.type, role_for(event.type), event.time, event.anchor_key)
-    own, unescaped = split_unescaped(event.text)
-    text = own if "\\" in own and "\\u" not in own and unescaped else event.text  # a word after \n can be read as it is
+    text = as_shown(event.text)
     return SessionEvent(*said, "shadowed" if shadowed else event.surface, text, event.clipped, len(text))
 
 

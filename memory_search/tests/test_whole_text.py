@@ -81,8 +81,10 @@ def test_escaped_words_are_found_and_so_is_the_text_as_it_stands(run, logs):
 
 
 def test_unescaping_gives_no_secret_away():
-    text = cleaned(json.dumps({"password": "grün\nHunter22", "key": KEY}).replace("sk-", "\\u0073k-"))
-    assert ("Hunter22" in text, "grün" in text, KEY in text) == (False, False, False)
+    body = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7" + "x9Yz" * 3
+    pem = f"-----BEGIN PRIVATE KEY-----\n{body}\n-----END PRIVATE KEY-----"
+    text = cleaned(json.dumps({"pem": pem, "note": f"{KEY} 密钥"}).replace("sk-", "\\u0073k-"))
+    assert (body in text, KEY in text, "[masked] 密钥" in text) == (False, False, True)
 
 
 @given(st.lists(st.sampled_from(["\\", "n", "u", "00e9", "005c", "d83d", "\x1b", "[", "1G", " ", "\n", '"', "word"])))
