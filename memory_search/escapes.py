@@ -40,7 +40,7 @@ def split_unescaped(text: str) -> tuple[str, str]:
 
 
 def as_shown(text: str) -> str:
-    """For a person, who can read a word after a ``\\n`` as it stands, and needs the last line only for a ``\\uXXXX``."""
+    """A person can read a word after a ``\\n`` as it stands, and needs the last line only for a ``\\uXXXX``."""
     own, added = split_unescaped(text)
     return own if added and "\\" in own and not _CODE_UNITS.search(own) else text
 

@@ -131,7 +131,9 @@ class SessionEvent(Result):
     text: str
     text_truncated: Annotated[bool, Meta(description="The text is not all of the event.")]
     length: Annotated[int, Meta(description="How many characters of the event are archived.")] = 0
-    offset: Annotated[int | None, Meta(description="Where the text starts in them, if it is one stretch of many.")] = None
+    offset: Annotated[int | None, Meta(description="Where the text starts in them, if it is one stretch of many.")] = (
+        None
+    )
 
 
 class Transcript(Result):

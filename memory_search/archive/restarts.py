@@ -69,7 +69,7 @@ def find_again(session: Session, events: list[Event]) -> list[Event]:
 
 
 def _find(session: Session, event: Event) -> tuple[int | None, bool]:
-    """Its seq from before the restart, and whether it now has more text: another reading may have taken more or less."""
+    """Its seq from before the restart, and whether it has more text now, as another reading may have taken less."""
     if event.time > session.restarted_after:
         return None, False
     earlier = _earlier(session.key, session.seq_offset)

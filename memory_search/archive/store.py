@@ -11,7 +11,16 @@ from django.db.models import QuerySet, Sum
 from django.db.models.functions import Length
 
 from memory_search.archive import restarts
-from memory_search.events import LAST_SEQ, NAME_CHARACTERS, PATH_CHARACTERS, Batch, Event, hash_cursor, one_line, unpack_events
+from memory_search.events import (
+    LAST_SEQ,
+    NAME_CHARACTERS,
+    PATH_CHARACTERS,
+    Batch,
+    Event,
+    hash_cursor,
+    one_line,
+    unpack_events,
+)
 from memory_search.models import Archive, Chunk, Forgotten, Session, Source, new_stamp, strip_secret
 from samovar.core.errors import Conflict
 from samovar.core.masking import mask

@@ -10,35 +10,34 @@ def read_logs_again(apps, schema_editor):
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('memory_search', '0006_more_tools'),
+        ("memory_search", "0006_more_tools"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='session',
-            name='revised',
+            model_name="session",
+            name="revised",
             field=models.BooleanField(default=False),
         ),
         migrations.AddField(
-            model_name='session',
-            name='unknown',
+            model_name="session",
+            name="unknown",
             field=models.PositiveIntegerField(default=0),
         ),
         migrations.AddField(
-            model_name='session',
-            name='unknown_types',
+            model_name="session",
+            name="unknown_types",
             field=models.JSONField(default=dict),
         ),
         migrations.AddField(
-            model_name='session',
-            name='unread',
+            model_name="session",
+            name="unread",
             field=models.PositiveIntegerField(default=0),
         ),
         migrations.AddField(
-            model_name='session',
-            name='unread_files',
+            model_name="session",
+            name="unread_files",
             field=models.JSONField(default=list),
         ),
         migrations.RunPython(read_logs_again, migrations.RunPython.noop),

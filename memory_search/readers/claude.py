@@ -8,18 +8,29 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from memory_search.events import ARCHIVED_CHARACTERS, ASSISTANT, CUT, SUMMARY, TOOL_CALL, TOOL_RESULT, USER, Event, Tool, one_line
+from memory_search.events import (
+    ARCHIVED_CHARACTERS,
+    ASSISTANT,
+    CUT,
+    SUMMARY,
+    TOOL_CALL,
+    TOOL_RESULT,
+    USER,
+    Event,
+    Tool,
+    one_line,
+)
 from memory_search.readers.base import CorruptRecord, Reader, Record, argument_text, dig, join_text, stem_of, string
 from samovar.core.text import shorten
 
 _OWN_TYPES = ("custom-title", "ai-title", "file-history-snapshot", "queue-operation", "permission-mode")
 #: Copies, bookkeeping, and the harness's own notices.
-_IGNORED = frozenset(
-    """agent-color agent-name agent-setting api-request api-request-blob api-request-route api-request-shape atis-latch
-    attribution-snapshot bridge-session content-replacement cost-state file-history-snapshot frame-link last-prompt mode
-    permission-mode pr-link progress queue-operation relocated result started system tag tools-used worktree-state
-    """.split()
-)
+_IGNORED = {
+    *("api-request", "api-request-blob", "api-request-route", "api-request-shape", "last-prompt", "progress"),
+    *("agent-color", "agent-name", "agent-setting", "atis-latch", "attribution-snapshot", "bridge-session"),
+    *("content-replacement", "cost-state", "file-history-snapshot", "frame-link", "mode", "permission-mode", "pr-link"),
+    *("queue-operation", "relocated", "result", "started", "system", "tag", "tools-used", "worktree-state"),
+}
 _IGNORED_BLOCKS = ("thinking", "redacted_thinking", "image", "document", "fallback")
 _INJECTED = re.compile(
     r"\s*<(system-reminder|local-command-(?:stdout|stderr|caveat)|task-notification|ide_opened_file|ide_selection"
@@ -149,7 +160,7 @@ class ClaudeReader(Reader, tag="claude-code"):
         return events
 
     def _saved(self, notice: re.Match[str]) -> str | None:
-        """The notice has the path on the machine that wrote the log. The file is looked for beside the log as it lies."""
+        """The notice has the path on the machine that wrote the log. The file is looked for beside the log."""
         if self.path is None:
             return None
         subagents = next((each for each in self.path.parents[:3] if each.name == "subagents"), None)

@@ -11,14 +11,15 @@ from memory_search.readers.base import CorruptRecord, Reader, Record, Unreadable
 NEWEST_FORMAT = 4
 _STREAMED = ("assistant/chunk", "text-chunks", "reasoning-chunks", "tool-call-chunks")
 #: The types of the conversation, and the families of types that are all bookkeeping.
-_KNOWN = frozenset(
-    """user/message assistant/message assistant/attempt system/message developer/message todo/write tool/call tool/result
-    tool/ptc-dispatch tool/ptc-dispatch-start tool/code-dispatch tool/code-dispatch-start
-    agent agent-preset approval command compaction deliverables feedback goal hook image job llm model permission plan
-    request sandbox schedule session session-log-deepseek step subagent subagent-name team tool-workflow turn web
-    working-directory workspace
-    """.split()
-)
+_KNOWN = {
+    *("user/message", "assistant/message", "assistant/attempt", "system/message", "developer/message", "todo/write"),
+    *("tool/call", "tool/result", "tool/ptc-dispatch", "tool/ptc-dispatch-start"),
+    *("tool/code-dispatch", "tool/code-dispatch-start"),
+    *("agent", "agent-preset", "approval", "command", "compaction", "deliverables", "feedback", "goal", "hook"),
+    *("image", "job", "llm", "model", "permission", "plan", "request", "sandbox", "schedule", "session", "step"),
+    *("session-log-deepseek", "subagent", "subagent-name", "team", "tool-workflow", "turn", "web"),
+    *("working-directory", "workspace"),
+}
 
 
 def content_text(content: Any) -> str:

@@ -14,7 +14,16 @@ from typing import BinaryIO
 import msgspec
 import zstandard
 
-from memory_search.events import ARCHIVED_CHARACTERS, NAME_CHARACTERS, Batch, Event, Facts, hash_cursor, make_safe, one_line
+from memory_search.events import (
+    ARCHIVED_CHARACTERS,
+    NAME_CHARACTERS,
+    Batch,
+    Event,
+    Facts,
+    hash_cursor,
+    make_safe,
+    one_line,
+)
 from memory_search.readers import READERS, AnyReader
 from memory_search.readers.base import CorruptRecord, UnreadableLog
 from memory_search.readers.folders import describe_error, read_remotes, supersedes

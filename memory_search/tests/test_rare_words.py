@@ -18,15 +18,20 @@ FOLDERS = [
     *(SAMPLES / name for name in ("claude-code", "codex", "codex-public")),
     *sorted(path for path in SAMPLES.glob("dsh/*") if path.is_dir() and "torn" not in path.name),
 ]
-WORD = re.compile(r"[A-Za-z][A-Za-z0-9]{3,}|[\u4e00-\u9fff]{2,}")
+WORD = re.compile(r"\b[A-Za-z0-9]{5,}\b|[\u4e00-\u9fff]{2,}")
 #: What a harness writes around the words, and in place of a person's.
 BOILERPLATE = re.compile(
     r"<(system-reminder|environment_context|turn_aborted|subagent_notification|task-notification|local-command-\w+"
-    r"|command-message)>.*?</\1>|</?command-\w+>|\A(Chunk ID|Wall time).*?Output:|\ACaveat: .*|\A\[Request interrupted.*"
+    r"|command-message)>.*?</\1>|</?command-\w+>|\A(Chunk ID|Wall time).*?Output:"
+    r"|\ACaveat: .*|\A\[Request interrupted.*"
     r"|\AThis session is being continued[^\n]*|If you need specific details from before compaction.*",
     re.DOTALL,
 )
 CODEX_ITEMS = ("message", "agent_message", "function_call", "custom_tool_call")
+SPOKEN = (
+    *(None, "text", "input_text", "output_text", "tool_use", "tool_result", "tool-call", "tool-result"),
+    *(*CODEX_ITEMS, "function_call_output", "custom_tool_call_output"),
+)
 
 
 def records(path):
@@ -54,7 +59,7 @@ def said(value):
     elif isinstance(value, list):
         for item in value:
             yield from said(item)
-    elif isinstance(value, dict) and value.get("type") not in ("reasoning", "thinking", "image", "file"):
+    elif isinstance(value, dict) and value.get("type") in SPOKEN:
         for key in ("message", "content", "text", "output"):
             yield from said(value.get(key))
         given = value.get("input", value.get("arguments"))

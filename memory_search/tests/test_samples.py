@@ -53,7 +53,10 @@ def test_every_dsh_case_is_archived_and_indexed(run, case):
     run("sessions", "add", case.parent / expected["file"].partition("/")[0])
     shown = run.json("sessions", "show", expected["sessionId"], "--after", 200)
     for event in shown["events"]:
-        event["type"], event["text"] = as_dsh_types(event["type"], event["anchorKey"]), split_unescaped(event["text"])[0]
+        event["type"], event["text"] = (
+            as_dsh_types(event["type"], event["anchorKey"]),
+            split_unescaped(event["text"])[0],
+        )
     with_text = [event for event in expected["events"] if event["text"]]
     assert [{key: event[key] for key in with_text[0]} for event in shown["events"]] == with_text
     assert [shown["session"][key] for key in ("title", "cwd", "parent")] == [

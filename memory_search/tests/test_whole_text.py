@@ -75,7 +75,18 @@ def test_escaped_words_are_found_and_so_is_the_text_as_it_stands(run, logs):
     nested = json.dumps({"body": json.dumps("one\ntwofold 超时")})
     write(logs / "a.jsonl", [output(f"200 {json.dumps(said)}"), output(nested), output(r"cd C:\new\users")])
     run("sessions", "add", logs)
-    for query in ("库存", "café", "rollback", "staged", "Refused", "twofold", "超时", r"C:\new\users", "new", r"\u5e93"):
+    for query in (
+        "库存",
+        "café",
+        "rollback",
+        "staged",
+        "Refused",
+        "twofold",
+        "超时",
+        r"C:\new\users",
+        "new",
+        r"\u5e93",
+    ):
         assert len(run.hits(query)) == 1, query
     assert run.json("sessions", "show", "a")["events"][2]["text"] == r"cd C:\new\users"
 
