@@ -30,7 +30,7 @@ def read_transcript(
     shadowed = set(session.shadowed) if session.build else set()
     alone = not before and not after and not find and offset is None
 
-    def unpack(data: bytes) -> list[SessionEvent]:
+    def unpack(data: bytes | memoryview) -> list[SessionEvent]:
         described = [_describe_event(event, event.seq in shadowed) for event in unpack_events(data)]
         if alone:
             return described

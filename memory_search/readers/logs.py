@@ -25,7 +25,7 @@ from memory_search.events import (
     one_line,
 )
 from memory_search.readers import READERS, AnyReader
-from memory_search.readers.base import CorruptRecord, UnreadableLog
+from memory_search.readers.base import CorruptRecord, Record, UnreadableLog
 from memory_search.readers.folders import describe_error, read_remotes, supersedes
 from memory_search.readers.lines import Lines, Position, Replaced, fingerprint, is_blank, parse
 
@@ -223,7 +223,7 @@ def _events(lines: Lines, reader: AnyReader, again_until: int | None = None) -> 
                 continue
             read += len(line)
             unread, first, before = reader.facts.unread, len(events), characters
-            for event in reader.read(parse(line)):
+            for event in reader.read(_consume(line)):
                 if event.text:
                     make_safe(reader.recall.screen(event))
                 # The archive may have the saved output that is gone by now.
@@ -242,6 +242,14 @@ def _events(lines: Lines, reader: AnyReader, again_until: int | None = None) -> 
             yield events
             events, characters, read = [], 0, 0
     yield events
+
+
+def _consume(line: bytes | bytearray) -> Record:
+    """A giant line would stay in memory while its events are masked and stored, and the next one is read."""
+    record = parse(line)
+    if isinstance(line, bytearray):
+        line.clear()
+    return record
 
 
 def _fit(events: list[Event]) -> None:
