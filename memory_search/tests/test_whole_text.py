@@ -14,6 +14,7 @@ from capabilities.calls import invoke
 from memory_search.archive.transcripts import SHOWN_CHARACTERS, transcript_url
 from memory_search.capabilities import OUTPUT_BUDGET
 from memory_search.events import ARCHIVED_CHARACTERS, TOOL_RESULT, Event, make_safe, unpack_events
+from memory_search.indexing.sync import bring_up_to_date
 from memory_search.models import Chunk, Session
 from memory_search.readers.logs import open_log
 from memory_search.tests.conftest import SAMPLES
@@ -132,7 +133,7 @@ def test_the_middle_of_a_long_event_is_reached_through_every_door(run, logs, ope
 
 
 @pytest.mark.usefixtures("ann")
-def test_the_longest_event_is_pushed_whole_and_a_longer_one_is_in_the_status(run, logs):
+def test_the_longest_event_is_pushed_whole_and_a_longer_one_is_in_the_status(run, logs, tenant):
     longest = "\x01" * (ARCHIVED_CHARACTERS - 4) + " end"  # each is six bytes of JSON
     write(logs / "a.jsonl", [output(longest), saved_to("/x/a/tool-results/t.txt")])
     write(logs / "a" / "tool-results" / "t.txt", b"head " + b"." * 3 * ARCHIVED_CHARACTERS + b" tail")
@@ -140,6 +141,7 @@ def test_the_longest_event_is_pushed_whole_and_a_longer_one_is_in_the_status(run
     whole, clipped = archived()
     assert (whole.text == longest, whole.clipped) == (True, False)
     assert (len(clipped.text), clipped.clipped, clipped.text[-5:]) == (ARCHIVED_CHARACTERS, True, " tail")
+    bring_up_to_date(tenant.pk)
     said = run("sessions", "status").out
     assert said.startswith("Incomplete") and "passed the limit: 4,194,304 characters" in said
 
