@@ -22,7 +22,7 @@ from memory_search.archive.store import Origin, Sharing
 from memory_search.events import Batch
 from memory_search.locks import exclusive
 from memory_search.models import BOT, SOURCE, Forgotten, LogFile, Session, Source
-from memory_search.readers.base import UnreadableLog
+from memory_search.readers.base import BusyLog, UnreadableLog
 from memory_search.readers.folders import FoundFile, describe_error, find_logs, stat_file
 from memory_search.readers.logs import Key, Log, open_log, weigh
 from samovar.celery import stopping
@@ -215,6 +215,11 @@ def _batches(file: LogFile, log: Log, cursors: dict[Key, bytes]) -> Iterator[Bat
 
 def _fault(file: LogFile, error: Exception) -> str:
     """Whatever is wrong with one file, even in its reader, must not hold up the others."""
+    if isinstance(error, BusyLog):  # with nothing seen of it, the next scan takes it for changed
+        file.seen = ""
+        with transaction.atomic():
+            LogFile.objects.filter(pk=file.pk).update(seen="")
+            Source.objects.filter(files=file).update(listing="")
     if isinstance(error, UnreadableLog):
         return str(error)
     if isinstance(error, OSError):

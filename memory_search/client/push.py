@@ -13,7 +13,7 @@ from memory_search.client import protocol
 from memory_search.client.http import HttpRemote
 from memory_search.client.protocol import PUSH_SESSIONS, CursorRequest, Ownership, SessionName
 from memory_search.events import Audience, Batch, hash_cursor
-from memory_search.readers.base import UnreadableLog
+from memory_search.readers.base import BusyLog, UnreadableLog
 from memory_search.readers.folders import FoundFile, describe_error, find_logs
 from memory_search.readers.logs import Cursor, Key, Log, open_log, weigh
 from samovar.core.errors import SamovarError
@@ -62,10 +62,17 @@ class Outcome:
     elsewhere: int = 0
     removed: int = 0
     problems: dict[Path, str] = field(default_factory=dict)
+    #: The logs that could not be read just now.
+    busy: set[str] = field(default_factory=set)
     #: Where each log is now, sent or not.
     paths: dict[Key, Path] = field(default_factory=dict)
     withdrawn: int = 0
     still_shared: int = 0
+
+    def fail(self, path: Path, error: UnreadableLog) -> None:
+        self.problems[path] = str(error)
+        if isinstance(error, BusyLog):
+            self.busy.add(str(path))
 
 
 @dataclass
@@ -80,7 +87,7 @@ class Pusher:
 
     def push(self, roots: Iterable[Path], *, revive: bool = False) -> Outcome:
         """Send what has changed since this pusher last looked."""
-        outcome = Outcome()
+        outcome, roots = Outcome(), list(roots)
         found = (file for root in roots for file in find_logs(root, self.bot_home))
         files = [file for file in found if self._done.get(file.path) != file.signature]
         if not files:
@@ -94,12 +101,13 @@ class Pusher:
                 outcome.paths |= {log.key: log.path, log.own_key: log.path}
                 if self.everything or repositories.intersection(log.remotes):
                     share = self.rules.of(log.path)
-                    by_rule[None if share is None else tuple(share)].append(log)
+                    named = revive and log.path in roots  # naming a database does not name its sessions
+                    by_rule[None if share is None else tuple(share), named].append(log)
                 else:
                     outcome.elsewhere += 1
-            for rule, logs in by_rule.items():
-                self._send(logs, None if rule is None else list(rule), revive, outcome, len(files))
-            self._done |= {file.path: file.signature for file in some}
+            for (rule, named), logs in by_rule.items():
+                self._send(logs, None if rule is None else list(rule), named, outcome, len(files))
+            self._done |= {file.path: file.signature for file in some if file.path not in outcome.busy}
         return outcome
 
     def withdraw(self, outcome: Outcome, *, asked: Share) -> None:
@@ -156,6 +164,8 @@ class Pusher:
                     if weight > _REQUEST_WEIGHT or len(batches) == PUSH_SESSIONS:
                         self._post(batches, share, outcome, total)
                         batches, weight = [], 0
+            except UnreadableLog as error:
+                outcome.fail(log.path, error)
             except OSError as error:
                 outcome.problems[log.path] = describe_error(error)
         if batches:
@@ -174,5 +184,5 @@ def _open(file: FoundFile, outcome: Outcome) -> Log | None:
     try:
         return open_log(Path(file.path))
     except UnreadableLog as error:
-        outcome.problems[Path(file.path)] = str(error)
+        outcome.fail(Path(file.path), error)
         return None

@@ -7,8 +7,10 @@ import msgspec
 from memory_search.readers.claude import ClaudeReader
 from memory_search.readers.codex import CodexReader
 from memory_search.readers.dsh import DshReader
+from memory_search.readers.gemini import GeminiReader
+from memory_search.readers.opencode import OpencodeReader
 
-AnyReader = DshReader | CodexReader | ClaudeReader
+AnyReader = DshReader | CodexReader | ClaudeReader | GeminiReader | OpencodeReader
 READERS: dict[str, type[AnyReader]] = {reader.tool: reader for reader in get_args(AnyReader)}
 
 msgspec.msgpack.Decoder(AnyReader)  # a reader without a tag fails here, and not when its first log grows

@@ -23,6 +23,10 @@ class UnreadableLog(Exception):
     """Nothing of this file can be read. The message says why."""
 
 
+class BusyLog(UnreadableLog):
+    """It cannot be read just now. It is tried again, whether or not it changes."""
+
+
 class CorruptRecord(Exception):
     """One record cannot be read. The message says why, without quoting it."""
 
@@ -78,10 +82,11 @@ class Reader(Struct, kw_only=True, dict=True):
                 self.facts.unread_files.append(f"{one_line(name.rpartition('/')[2], 70)} {error}")
             return None
 
-    def complain(self, line: int, cause: str) -> None:
+    def complain(self, line: int | str, cause: str) -> None:
+        """``line`` is a number, or a record's name where there are no lines."""
         self.facts.corrupt += 1
         if len(self.facts.problems) < _NAMED_PROBLEMS:
-            self.facts.problems.append(f"line {line}: {cause}")
+            self.facts.problems.append(f"line {line}: {cause}" if isinstance(line, int) else f"{line[:60]}: {cause}")
 
     def skip_unknown(self, record_type: object) -> None:
         """Count a record of a type that this reader neither reads nor ignores on purpose."""

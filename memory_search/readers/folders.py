@@ -9,6 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from memory_search.readers import opencode_storage
 from samovar.core.remotes import remote_key
 
 _SUFFIXES = (".jsonl", ".jsonl.zst", ".jsonl.zstd")
@@ -37,7 +38,7 @@ def full_path(path: str | Path) -> Path:
 
 def find_logs(root: Path, bot_home: Path) -> list[FoundFile]:
     """The files that may be logs, but for the bot's. Of a log's generations or packings, the one that counts."""
-    return list(_walk(str(root), bot_home)) if root.is_dir() else [stat_file(str(root))]
+    return list(_walk(str(root), bot_home)) if root.is_dir() else _logs_in(str(root))
 
 
 def stat_file(path: str) -> FoundFile:
@@ -46,6 +47,20 @@ def stat_file(path: str) -> FoundFile:
     except OSError as error:
         return FoundFile(path, error=describe_error(error))
     return FoundFile(path, status.st_size, status.st_ctime_ns if os.name == "posix" else status.st_mtime_ns)
+
+
+def _logs_in(path: str) -> list[FoundFile]:
+    """The file itself, but for opencode: each of its sessions is a log, whose stamp stands in for a time."""
+    file = stat_file(path)
+    if opencode_storage.is_database(path) and not file.error:
+        sessions, problem = opencode_storage.list_sessions(path)
+        return [FoundFile(*session) for session in sessions] + [FoundFile(path, error=problem)] * bool(problem)
+    if opencode_storage.is_session_file(path) and not file.error:
+        try:
+            return [FoundFile(*opencode_storage.FileSession(Path(path)).stamp())]
+        except OSError as error:
+            return [FoundFile(path, error=describe_error(error))]
+    return [file]
 
 
 def describe_error(error: OSError) -> str:
@@ -69,7 +84,8 @@ def _walk(root: str, bot_home: Path) -> Iterator[FoundFile]:
             yield FoundFile(folder.path, error=describe_error(error))
             continue
         folders += below
-        yield from map(stat_file, logs)
+        for log in logs:
+            yield from _logs_in(log)
 
 
 def _entries(folder: str, modified: int, bot_home: Path) -> tuple[list[str], list[str]]:
@@ -78,7 +94,7 @@ def _entries(folder: str, modified: int, bot_home: Path) -> tuple[list[str], lis
     with os.scandir(folder) as entries:
         for entry in entries:
             if entry.is_dir(follow_symlinks=False):
-                if entry.name not in _NOT_ENTERED:
+                if entry.name not in _NOT_ENTERED and not opencode_storage.holds_no_sessions(entry.path):
                     below.append(entry.path)
             elif _may_be_log(entry, bot_home):
                 log, rank = _generation(entry.name)
@@ -91,12 +107,20 @@ _known_entries = lru_cache(maxsize=2**15)(_entries)
 
 def _may_be_log(entry: os.DirEntry[str], bot_home: Path) -> bool:
     name = entry.name.lower()
-    if not name.endswith(_SUFFIXES) or name in _NOT_TRANSCRIPTS or name.startswith("._"):
+    if not (name.endswith(_SUFFIXES) or _is_rewritten_log(entry)) or name in _NOT_TRANSCRIPTS or name.startswith("._"):
         return False
     return not (entry.is_symlink() and full_path(entry.path).is_relative_to(bot_home))
 
 
+def _is_rewritten_log(entry: os.DirEntry[str]) -> bool:
+    if entry.name.startswith("session-") and entry.name.endswith(".json"):  # Gemini CLI's
+        return Path(entry.path).parent.name == "chats"
+    return opencode_storage.is_own_database(entry.name) or opencode_storage.is_session_file(entry.path)
+
+
 def _generation(name: str) -> tuple[str, tuple[int, bool]]:
+    if name.startswith("session-") and name.endswith(".json"):  # on a resume, Gemini CLI copies it into lines
+        return name.removesuffix(".json"), (-1, True)
     parts = _GENERATION.fullmatch(name)
     return (parts["log"], (int(parts["format"] or 0), not parts["packed"])) if parts else (name, (0, True))
 

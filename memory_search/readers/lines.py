@@ -4,13 +4,14 @@ import json
 import re
 import zlib
 from collections.abc import Iterator
+from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
 import zstandard
 
 from memory_search.events import CUT, END_CHARACTERS
-from memory_search.readers.base import CorruptRecord, Record
+from memory_search.readers.base import CorruptRecord, Record, UnreadableLog
 
 LONGEST_LINE = 100 * 2**20
 
@@ -196,6 +197,20 @@ def parse(line: bytes | bytearray) -> Record:
     if not isinstance(record, dict):
         raise CorruptRecord("it is not a JSON object")
     return record
+
+
+def parse_file(path: Path) -> Record:
+    """A file that is one record."""
+    if not path.is_file() and path.exists():
+        raise UnreadableLog("it is not a regular file")
+    if path.stat().st_size > LONGEST_LINE:
+        raise UnreadableLog(f"it is one record of more than {LONGEST_LINE >> 20} MiB")
+    if (content := path.read_bytes()).startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise UnreadableLog("it is UTF-16, and a log is UTF-8")
+    try:
+        return parse(content)
+    except CorruptRecord as error:
+        raise UnreadableLog(f"{error}, and may be half-written") from None
 
 
 def _parse_leniently(line: bytes | bytearray) -> object:

@@ -6,7 +6,7 @@ import os
 import zlib
 from collections.abc import Generator, Iterator, MutableMapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import BinaryIO
@@ -26,6 +26,7 @@ from memory_search.events import (
 )
 from memory_search.readers import READERS, AnyReader
 from memory_search.readers.base import CorruptRecord, Record, UnreadableLog
+from memory_search.readers.documents import Document, is_document, open_document
 from memory_search.readers.folders import describe_error, read_remotes, supersedes
 from memory_search.readers.lines import Lines, Position, Replaced, fingerprint, is_blank, parse
 
@@ -162,6 +163,58 @@ class Log:
             restart = False
 
 
+@dataclass
+class RewrittenLog(Log):
+    """It has no place to go on from. Its reader is given it again, and knows what it has read."""
+
+    document: Document = field(kw_only=True)
+
+    def batches(self, cursors: MutableMapping[Key, bytes]) -> Iterator[Batch]:
+        key = self.own_key if self.own_key in cursors else self.key
+        cursor = Cursor.unpack(cursors[key]) if key in cursors else None
+        restart = cursor is None and key in cursors
+        cursor = cursor or Cursor(b"", Position(), 0, copy.deepcopy(self.reader), self.first_record)
+        reader, before = cursor.reader, msgspec.msgpack.encode(cursor.reader)
+        reader.path = self.path
+        reader.facts.corrupt, reader.facts.problems = 0, []  # what is still damaged is met again
+        known = Path(os.fsdecode(cursor.path))
+        moved = not cursor.path or not (known.exists() or known.parent.is_file())
+        for events in _gathered(self.document.read(reader), reader):
+            if moved or msgspec.msgpack.encode(reader) != before:  # a copy with nothing new changes nothing
+                cursor.path = os.fsencode(self.path)
+            facts = copy.deepcopy(reader.facts)
+            facts.title, facts.remotes = reader.title(self.path), _remotes(facts)
+            follows, cursors[key] = hash_cursor(cursors.get(key, b"")), cursor.pack()
+            yield Batch(reader.tool, key[1], follows, cursors[key], restart, facts, events, [], reader.seq)
+            restart = False
+
+
+def _open_rewritten(path: Path) -> Log | None:
+    if (document := open_document(path)) is None:
+        return None
+    blank, trial = document.reader, copy.deepcopy(document.reader)
+    if not trial.facts.cwd:
+        next((None for _ in islice(document.read(trial), _OPENING_LINES) if trial.facts.cwd), None)
+    blank.id = one_line(_printable(blank.id), NAME_CHARACTERS - 10) or "unnamed"
+    return RewrittenLog(path, blank, trial.facts, Position(), zlib.crc32(blank.id.encode()), document=document)
+
+
+def _gathered(messages: Iterator[list[Event]], reader: AnyReader) -> Iterator[list[Event]]:
+    """As ``_events``."""
+    events: list[Event] = []
+    characters = 0
+    for message in messages:
+        for event in message:
+            if event.text:
+                make_safe(reader.recall.screen(event))
+                events.append(event)
+                characters += len(event.text) + _EVENT_OVERHEAD
+        if characters >= BATCH_CHARACTERS:
+            yield events
+            events, characters = [], 0
+    yield events
+
+
 def open_log(path: Path) -> Log | None:
     """The log at ``path``, whose format is told by its content; None while it has no whole record."""
     try:
@@ -169,7 +222,7 @@ def open_log(path: Path) -> Log | None:
             os.scandir(path).close()  # for the reason why it could not be listed
         if path.exists() and not path.is_file():
             raise UnreadableLog("it is not a regular file")
-        return _open(path)
+        return _open_rewritten(path) if is_document(path) else _open(path)
     except OSError as error:
         raise UnreadableLog(describe_error(error)) from None
 
