@@ -14,6 +14,7 @@ from memory_search.readers.opencode_storage import (
     DatabaseSession,
     FileSession,
     is_database,
+    is_in_database,
     is_session_file,
     list_sessions,
 )
@@ -31,12 +32,12 @@ def is_document(path: Path) -> bool:
         return path.is_file()
     if path.suffix.lower() == ".json":
         return _is_chat(path)
-    return is_database(path.parent.name) and path.parent.is_file()
+    return is_in_database(path)
 
 
 def open_document(path: Path) -> Document | None:
     """None if there is no session in it."""
-    if path.parent.is_file():
+    if is_in_database(path):
         return _opencode(DatabaseSession(path))
     if is_database(path.name):
         if problem := list_sessions(str(path))[1]:

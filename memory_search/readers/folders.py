@@ -52,6 +52,9 @@ def stat_file(path: str) -> FoundFile:
 def _logs_in(path: str) -> list[FoundFile]:
     """The file itself, but for opencode: each of its sessions is a log, whose stamp stands in for a time."""
     file = stat_file(path)
+    if file.error and opencode_storage.is_in_database(Path(path)):  # one session, by name
+        sessions, problem = opencode_storage.list_sessions(str(Path(path).parent))
+        return [FoundFile(*session) for session in sessions if session.path == path] or [file]
     if opencode_storage.is_database(path) and not file.error:
         sessions, problem = opencode_storage.list_sessions(path)
         return [FoundFile(*session) for session in sessions] + [FoundFile(path, error=problem)] * bool(problem)

@@ -65,6 +65,10 @@ def is_database(path: str) -> bool:
     return path.lower().endswith(_DATABASE_SUFFIXES)
 
 
+def is_in_database(path: Path) -> bool:
+    return is_database(path.parent.name) and path.parent.is_file()
+
+
 def is_own_database(name: str) -> bool:
     """Each release channel has its own."""
     return name == "opencode.db" or (name.startswith("opencode-") and name.endswith(".db"))
@@ -134,6 +138,7 @@ def _stamp(value: object) -> int:
 
 
 def _state(database: str) -> list[tuple[int, int, int]]:
+    database = os.path.realpath(database)
     return [_stat(database), _stat(f"{database}-wal")]
 
 
@@ -152,9 +157,10 @@ def _connect(database: str) -> Iterator[sqlite3.Connection]:
     To a database that nobody has open, even a read-only connection would add a ``-wal`` and a ``-shm`` file. That one
     is read without locks instead, and what was read counts only if it has not changed meanwhile.
     """
+    database = os.path.realpath(database)  # its other files are not beside a link to it
     idle, before = not any(os.path.lexists(database + end) for end in ("-wal", "-journal")), _stat(database)
     mode = "&immutable=1" if idle else "&readonly_shm=1" if os.path.lexists(f"{database}-shm") else ""
-    address = f"{Path(database).absolute().as_uri()}?mode=ro{mode}"
+    address = f"{Path(database).as_uri()}?mode=ro{mode}"
     try:
         with closing(sqlite3.connect(address, _WAIT_SECONDS, uri=True)) as db:
             db.text_factory = lambda text: text.decode(errors="replace")
