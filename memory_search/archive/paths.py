@@ -8,6 +8,7 @@ from django.utils.translation import gettext as _
 
 from memory_search.readers import READERS
 from memory_search.readers.folders import full_path
+from memory_search.readers.opencode_storage import is_in_database
 from samovar.core.errors import NotFound, SamovarError
 
 
@@ -26,7 +27,7 @@ def checked_root(path: str | Path) -> Path:
             _("%(path)s is in the bot's Codex home, which mixes the sessions of all tenants.") % {"path": root},
             hint=_("The bot's sessions are indexed by themselves, each in its own tenant."),
         )
-    if not os.path.lexists(root):
+    if not os.path.lexists(root) and not is_in_database(root):
         message = _("There is no file or folder at %(path)s.") % {"path": root}
         raise NotFound("path_not_found", message, hint=_("Check the path."))
     return root

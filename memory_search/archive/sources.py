@@ -43,7 +43,7 @@ def add_source(
         if keep_shadowed is not None and keep_shadowed != source.keep_shadowed:
             source.keep_shadowed = keep_shadowed
             source.sessions.update(keep_shadowed=keep_shadowed, build=F("build") + 1, revision=archive.revision)
-        if log and not root.is_dir():  # naming the very file brings a removed session back
+        if log and log.path == root:  # naming the very file brings a removed session back
             tool, name = log.key
             removed = Forgotten.objects.filter(tenant_id=by.tenant_id, tool=tool, keeper=SOURCE)
             (removed.filter(native_id=log.own_key[1]) or removed.filter(native_id=name)).delete()

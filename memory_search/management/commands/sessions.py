@@ -167,7 +167,7 @@ class Command(MemoryCommand, CommandGroup):
         first, pause = True, WATCH_SECONDS
         while True:
             try:
-                outcome = pusher.push(roots, revive=first and any(map(Path.is_file, roots)))
+                outcome = pusher.push(roots, revive=first)
                 if first and not dry_run:
                     pusher.withdraw(outcome, asked=share)
             except SamovarError as error:
