@@ -170,7 +170,7 @@ class GeminiReader(RevisedReader, tag="gemini-cli"):
         texts = []
         for part in parts:  # a result may hold the answers to all calls of its step
             if (answer := part.get("functionResponse")) is None:
-                texts.append(part.get("text"))
+                texts.append(self._whole(string(part.get("text"))))
             elif len(parts) == 1 or dig(answer, "id") in (None, call):
                 response = dig(answer, "response")
                 values = response.values() if isinstance(response, dict) else [response]

@@ -226,6 +226,14 @@ def test_messages_that_hold_their_parts(opencode):
     assert ([text for _, text in events], facts.unknown) == (["List", "Looking.", "bash\ncommand: ls", "a.py", "Listed."], {})
 
 
+def test_the_files_of_release_1_1_65(run):
+    run("sessions", "add", FIXTURES / "opencode-json")
+    main, subagent = Session.objects.order_by("part_of")
+    assert (main.title, main.cwd, subagent.part_of) == ("Refund rounding", "/home/ann/shop", main.native_id)
+    assert (main.event_count, run.status()["complete"]) == (11, True)
+    assert run.texts("退款") == ["The refund now rounds to cents. 退款已修复。"]
+
+
 def test_the_first_layout_of_files(logs):
     call = {"state": "result", "toolCallId": "c", "toolName": "bash", "args": {"command": "ls"}, "result": "a.py"}
     parts = [{"type": "text", "text": "Looking."}, {"type": "tool-invocation", "toolInvocation": call}]
@@ -283,7 +291,7 @@ def test_a_push_sends_what_is_new_and_survives_a_lock(run, logs, opencode, monke
 def test_naming_a_database_brings_no_removed_session_back(run, opencode):
     run("sessions", "add", opencode.path)
     for name in Session.objects.filter(part_of="").values_list("native_id", flat=True):
-        run("sessions", "remove", name, "--yes")
+        run("sessions", "remove", name)
     run("sessions", "add", opencode.path)
     assert Session.objects.count() == 0
     run("sessions", "add", opencode.path / MAIN)
