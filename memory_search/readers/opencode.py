@@ -94,6 +94,8 @@ class OpencodeReader(RevisedReader, tag="opencode"):
         origin = f"opencode{self.time}"  # a fork's copy has another id, but the same time
         if (role := dig(info, "role")) in ("user", "assistant"):
             for name, part in message.parts:
+                if not over and role == "assistant" and self._is_streaming(part):
+                    break  # a tool can start before the text in front of it is stored
                 if not isinstance(part, CorruptRecord):
                     events += self._part(message, name, part, home, over=over)
             if (error := dig(info, "error")) and self.is_new(message.id, "error"):
@@ -110,6 +112,10 @@ class OpencodeReader(RevisedReader, tag="opencode"):
             event.origin = origin
         return events
 
+    def _is_streaming(self, part: Record | CorruptRecord) -> bool:
+        unfinished = dig(part, "type") == "text" and not dig(part, "time", "end")
+        return unfinished and self.time > time.time() * 1000 - _ABANDONED_MS
+
     def _part(self, message: Message, name: str, part: Record, home: Path, *, over: bool) -> Iterator[Event]:
         kind, from_user = part.get("type"), dig(message.info, "role") == "user"
         if kind == "tool":
@@ -121,8 +127,7 @@ class OpencodeReader(RevisedReader, tag="opencode"):
             if self.is_new(message.id, name):
                 yield from self._prompt(message, part)
         elif kind == "text":
-            abandoned = part["text"] and self.time < time.time() * 1000 - _ABANDONED_MS
-            if (over or dig(part, "time", "end") or abandoned) and self.is_new(message.id, name):
+            if part["text"] and self.is_new(message.id, name):
                 self.note_time(dig(part, "time", "start"))
                 said = SUMMARY if dig(message.info, "summary") is True else ASSISTANT
                 yield self.event(said, join_text([part["text"]]), f"14:assistant-step{message.id}")

@@ -101,9 +101,12 @@ def test_rows_that_are_updated_in_place_arrive_whole_and_once(run, logs, opencod
         (lambda: (opencode.session("ses_live"), opencode.message("m1", "user")), []),
         (lambda: opencode.part("m1", "p0", type="text", text="zebra asked"), ["zebra asked"]),
         (lambda: (opencode.message("m2", "assistant"), opencode.part("m2", "p1", type="text", text="zebra ans")), []),
-        (lambda: opencode.part("m2", "p1", type="text", text="zebra answered", time={"end": 1}), ["zebra answered"]),
         (lambda: tool("pending", input={}), []),
-        (lambda: tool("running", input={"command": "zebra"}, metadata={"output": "ze"}), ["bash\ncommand: zebra"]),
+        (lambda: tool("running", input={"command": "zebra"}, metadata={"output": "ze"}), []),
+        (
+            lambda: opencode.part("m2", "p1", type="text", text="zebra answered", time={"end": 1}),
+            ["zebra answered", "bash\ncommand: zebra"],
+        ),
         (lambda: opencode.prompt("m3", "zebra queued"), ["zebra queued"]),
         (lambda: tool("completed", input={"command": "zebra"}, output="zebra ran"), ["zebra ran"]),
         (lambda: opencode.message("m2", "assistant", completed=1), []),
@@ -229,7 +232,8 @@ def test_messages_that_hold_their_parts(opencode):
 def test_the_files_of_release_1_1_65(run):
     run("sessions", "add", FIXTURES / "opencode-json")
     main, subagent = Session.objects.order_by("part_of")
-    assert (main.title, main.cwd, subagent.part_of) == ("Refund rounding", "/home/ann/shop", main.native_id)
+    assert main.title == '"Why does the refund test fail?"'  # its own is still a placeholder
+    assert (main.cwd, subagent.part_of) == ("/home/ann/shop", main.native_id)
     assert (main.event_count, run.status()["complete"]) == (11, True)
     assert run.texts("退款") == ["The refund now rounds to cents. 退款已修复。"]
 
