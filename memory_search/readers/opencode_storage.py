@@ -38,7 +38,7 @@ _LAST_STEPS = f"""
         )) FROM message m WHERE m.rowid IN (
             SELECT rowid FROM message WHERE session_id = s.id ORDER BY time_created DESC LIMIT {_OPEN_MESSAGES}
         )
-    ) END"""  # noqa: S608 (constants)
+    ) END"""
 
 
 class Listed(NamedTuple):
@@ -120,7 +120,7 @@ def _stamped(database: str, db: sqlite3.Connection) -> Iterator[Listed]:
     tables = _tables(db)
     count = " + ".join(_COUNT.format(table) for table in ("message", "session_message") if table in tables) or "0"
     sequence = _SEQUENCE if "event_sequence" in tables else "0"
-    query = f"SELECT s.id, {count}, s.time_updated, s.title, {sequence}, {_LAST_STEPS} FROM session s"  # noqa: S608
+    query = f"SELECT s.id, {count}, s.time_updated, s.title, {sequence}, {_LAST_STEPS} FROM session s"
     for row in db.execute(query):
         yield Listed(_path_of(database, row[0]), row[1] * _MESSAGE_BYTES, _stamp(row))
 
@@ -247,7 +247,9 @@ def _whole_message_row(db: sqlite3.Connection, name: str) -> tuple[Message | Non
             parts = [{"type": "text", "text": string(data.get("text"))}]
         case "compaction":
             info |= {"role": "assistant", "summary": True, "finish": "stop"}
-            parts = [{"type": "text", "text": string(data.get("summary")), "time": {"end": dig(data, "time", "created")}}]
+            parts = [
+                {"type": "text", "text": string(data.get("summary")), "time": {"end": dig(data, "time", "created")}}
+            ]
         case "shell":
             status = "completed" if dig(data, "time", "completed") else "running"
             state = {"status": status, "input": {"command": data.get("command")}, "output": data.get("output")}

@@ -29,7 +29,10 @@ def test_a_real_chat_has_each_message_once_through_resumes_and_a_compaction():
     assert (facts.unknown, facts.corrupt) == ({}, 0)
     prompts = [facts.title, "Print the long table", "Now fill the context", "Anything else?", "Is it all done?"]
     assert [text for kind, text in events if kind == "user/message"] == prompts
-    assert [kind for kind, _ in events if kind.startswith("tool/")] == ["tool/result", *["tool/call", "tool/result"] * 5]
+    assert [kind for kind, _ in events if kind.startswith("tool/")] == [
+        "tool/result",
+        *["tool/call", "tool/result"] * 5,
+    ]
     assert [text for _, text in events].count("Nothing else is left.") == 4
     assert ("compaction/summary", "The refund was made to round to cents.") in events
     assert not [text for _, text in events if "_context>" in text or "Got it" in text]

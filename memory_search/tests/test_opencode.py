@@ -226,7 +226,10 @@ def test_messages_that_hold_their_parts(opencode):
         data = data | {"time": {"created": T0, "completed": T0}}
         opencode.put("session_message", id=f"m{seq}", session_id="ses_live", type=kind, seq=seq, data=data)
     facts, events = read(opencode.path / "ses_live")
-    assert ([text for _, text in events], facts.unknown) == (["List", "Looking.", "bash\ncommand: ls", "a.py", "Listed."], {})
+    assert ([text for _, text in events], facts.unknown) == (
+        ["List", "Looking.", "bash\ncommand: ls", "a.py", "Listed."],
+        {},
+    )
 
 
 def test_the_files_of_release_1_1_65(run):
