@@ -88,7 +88,7 @@ class OpencodeReader(RevisedReader, tag="opencode"):
         return bool(damaged)
 
     def _message(self, message: Message, home: Path, *, over: bool) -> list[Event]:
-        info, events = message.info, []
+        info, events = message.info, list[Event]()
         self.note_time(dig(info, "time", "created"))
         self.facts.cwd = self.facts.cwd or string(dig(info, "path", "cwd"))
         origin = f"opencode{self.time}"  # a fork's copy has another id, but the same time

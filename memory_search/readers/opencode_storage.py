@@ -241,7 +241,7 @@ def _whole_message_row(db: sqlite3.Connection, name: str) -> tuple[Message | Non
     row = db.execute("SELECT type, CAST(data AS BLOB) FROM session_message WHERE id = ?", [name]).fetchone()
     if row is None or isinstance(data := _parsed(row[1]), CorruptRecord):
         return row and Message(name, data, []), 0
-    info, parts = data | {"role": row[0]}, []
+    info, parts = data | {"role": row[0]}, list[Record]()
     match row[0]:
         case "user":
             parts = [{"type": "text", "text": string(data.get("text"))}]
