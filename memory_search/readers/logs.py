@@ -175,7 +175,7 @@ class RewrittenLog(Log):
         restart = cursor is None and key in cursors
         cursor = cursor or Cursor(b"", Position(), 0, copy.deepcopy(self.reader), self.first_record)
         reader, before = cursor.reader, msgspec.msgpack.encode(cursor.reader)
-        reader.path = self.path
+        reader.path, cursor.reading = self.path, READING
         reader.facts.corrupt, reader.facts.problems = 0, []  # what is still damaged is met again
         known = Path(os.fsdecode(cursor.path))
         moved = not cursor.path or not (known.exists() or known.parent.is_file())
@@ -204,11 +204,15 @@ def _gathered(messages: Iterator[list[Event]], reader: AnyReader) -> Iterator[li
     events: list[Event] = []
     characters = 0
     for message in messages:
+        first, before = len(events), characters
         for event in message:
             if event.text:
                 make_safe(reader.recall.screen(event))
+            if event.text:
                 events.append(event)
                 characters += len(event.text) + _EVENT_OVERHEAD
+        if characters - before > ARCHIVED_CHARACTERS:
+            _fit(events[first:])
         if characters >= BATCH_CHARACTERS:
             yield events
             events, characters = [], 0
