@@ -10,7 +10,7 @@ from django.db import transaction
 from django.db.models import QuerySet, Sum
 from django.db.models.functions import Length
 
-from memory_search.archive import restarts
+from memory_search.archive import mistaken, restarts
 from memory_search.events import (
     LAST_SEQ,
     NAME_CHARACTERS,
@@ -94,6 +94,7 @@ def add_batches(tenant_id: int, deliveries: Sequence[tuple[Batch, Origin]]) -> i
     packed = [pack_events(batch.events) if batch.events and not batch.again else None for batch, _ in deliveries]
     ids = {batch.id for batch, _ in deliveries}
     with change_archive(tenant_id) as archive:
+        mistaken.reclaim(archive, [(batch, origin.keeper) for batch, origin in deliveries])
         sessions = {(s.tool, s.native_id): s for s in Session.objects.filter(tenant_id=tenant_id, native_id__in=ids)}
         removed = Forgotten.objects.filter(tenant_id=tenant_id, native_id__in=ids)
         forgotten = set(removed.values_list("tool", "native_id", "keeper"))

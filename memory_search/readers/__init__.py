@@ -8,9 +8,12 @@ from memory_search.readers.claude import ClaudeReader
 from memory_search.readers.codex import CodexReader
 from memory_search.readers.dsh import DshReader
 from memory_search.readers.gemini import GeminiReader
+from memory_search.readers.kimi import KimiReader
 from memory_search.readers.opencode import OpencodeReader
+from memory_search.readers.qwen import QwenReader
 
-AnyReader = DshReader | CodexReader | ClaudeReader | GeminiReader | OpencodeReader
+#: The first to recognise a record reads the log. Claude Code's reader would take Qwen Code's, so it comes later.
+AnyReader = DshReader | CodexReader | QwenReader | KimiReader | ClaudeReader | GeminiReader | OpencodeReader
 READERS: dict[str, type[AnyReader]] = {reader.tool: reader for reader in get_args(AnyReader)}
 
 msgspec.msgpack.Decoder(AnyReader)  # a reader without a tag fails here, and not when its first log grows

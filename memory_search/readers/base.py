@@ -52,6 +52,11 @@ class Reader(Struct, kw_only=True, dict=True):
         raise NotImplementedError
 
     @classmethod
+    def earlier_folders(cls) -> list[Path]:
+        """Where its earlier releases kept their logs."""
+        return []
+
+    @classmethod
     def recognise(cls, record: Record, path: Path) -> Self | None:
         """A reader for the log at ``path``, if ``record`` is of this format."""
         raise NotImplementedError
