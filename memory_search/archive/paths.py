@@ -1,41 +1,21 @@
-"""The paths from which logs may be read on this machine."""
+"""The paths from which this installation may read logs, with refusals in the user's language."""
 
-import os
 from pathlib import Path
 
 from django.conf import settings
-from django.utils.translation import gettext as _
+from django.utils.translation import gettext
 
-from memory_search.readers import READERS
-from memory_search.readers.folders import full_path
-from memory_search.readers.opencode_storage import is_in_database
-from samovar.core.errors import NotFound, SamovarError
+from memory_search.readers import roots
+from samovar.core.errors import NotFound
 
 
 def default_folders() -> list[Path]:
-    """The tools' own folders, where they exist on this machine."""
-    folders = [reader.default_folder().resolve() for reader in READERS.values()]
-    return [folder for folder in folders if folder.is_dir() and not folder.is_relative_to(settings.CODEX_HOME)]
+    return roots.default_folders(settings.CODEX_HOME)
 
 
 def checked_root(path: str | Path) -> Path:
-    """``path`` in full, once it is clear that logs may be read from it."""
-    root = full_path(path)
-    if root.is_relative_to(settings.CODEX_HOME):
-        raise SamovarError(
-            "bot_home_refused",
-            _("%(path)s is in the bot's Codex home, which mixes the sessions of all tenants.") % {"path": root},
-            hint=_("The bot's sessions are indexed by themselves, each in its own tenant."),
-        )
-    if not os.path.lexists(root) and not is_in_database(root):
-        message = _("There is no file or folder at %(path)s.") % {"path": root}
-        raise NotFound("path_not_found", message, hint=_("Check the path."))
-    return root
+    return roots.checked_root(path, settings.CODEX_HOME, gettext)
 
 
 def no_logs(root: Path, cause: str = "") -> NotFound:
-    return NotFound(
-        "no_logs",
-        _("There are no session logs in %(place)s.") % {"place": f"{root}: {cause}" if cause else root},
-        hint=_("Give a folder of dsh, Claude Code or Codex logs, such as ~/.claude/projects, or no path at all."),
-    )
+    return roots.no_logs(root, cause, gettext)
