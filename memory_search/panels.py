@@ -5,6 +5,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from memory_search.archive import access
+from memory_search.models import ToolName
 from samovar.core.dashboard import Page, Section, Step, add_pages, panel
 from samovar.core.identity import Caller
 from samovar.core.scopes import ADMIN, OPERATOR
@@ -24,7 +25,8 @@ def first_search(caller: Caller) -> Iterator[Step]:
     if access.visible_to(caller).exists():
         yield Step("sessions", True, title, "", gettext("Search"), reverse("admin:memory_search_session_search"))
     elif caller.has(OPERATOR):
-        text = gettext("Add the log folder of Codex, Claude Code or dsh. The logs are only read.")
+        text = gettext("Add a folder of logs, which are only read. These tools are known: %(tools)s.")
+        text %= {"tools": ", ".join(ToolName.labels)}
         yield Step("sessions", False, title, text, gettext("Add a folder"), f"{index}#add", "samovar sessions add PATH")
     else:
         text = gettext("Push your own logs from your machine, with a token that has memory:write.")

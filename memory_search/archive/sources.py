@@ -8,6 +8,7 @@ from django.db.models import F
 from django.utils.translation import gettext as _
 
 from memory_search.archive import collect
+from memory_search.archive.mistaken import MISTAKEN, TAKEN_FOR
 from memory_search.archive.paths import checked_root, no_logs
 from memory_search.archive.store import Sharing, change_archive
 from memory_search.models import SOURCE, Forgotten, Session, Source
@@ -45,7 +46,8 @@ def add_source(
             source.sessions.update(keep_shadowed=keep_shadowed, build=F("build") + 1, revision=archive.revision)
         if log and log.path == root:  # naming the very file brings a removed session back
             tool, name = log.key
-            removed = Forgotten.objects.filter(tenant_id=by.tenant_id, tool=tool, keeper=SOURCE)
+            tools = [tool, TAKEN_FOR] if tool == MISTAKEN else [tool]
+            removed = Forgotten.objects.filter(tenant_id=by.tenant_id, tool__in=tools, keeper=SOURCE)
             (removed.filter(native_id=log.own_key[1]) or removed.filter(native_id=name)).delete()
             source.files.update(read="")
         source.save()

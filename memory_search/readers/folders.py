@@ -4,17 +4,24 @@ import os
 import re
 import subprocess
 import time
+from collections import deque
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from memory_search.readers import opencode_storage
+from memory_search.readers import layouts, opencode_storage
+from memory_search.readers.layouts import Area
 from samovar.core.remotes import remote_key
 
+#: The folders and files outside the tools' homes that one sweep of a place such as ``~`` looks at.
+MOST_ELSEWHERE = 20_000
+TOO_WIDE = "it has too many folders to search them all; the tools' own were read, and others can be added by name"
+
 _SUFFIXES = (".jsonl", ".jsonl.zst", ".jsonl.zstd")
-_NOT_TRANSCRIPTS = ("history.jsonl", "journal.jsonl", "session_index.jsonl")
-_NOT_ENTERED = (".git", "node_modules")
+_KIMI_MAIN = f"agents{os.sep}main{os.sep}"
+_ALWAYS_LOOKED_AT = 16
 _GENERATION = re.compile(r"(?P<log>.*?)(?:(?<=^session)\.v(?P<format>\d{1,9}))?\.jsonl(?P<packed>\.zstd?)?", re.S)
 _REMOTES_KEPT_SECONDS = 60
 #: A folder that changed more lately than this could change again and keep its time.
@@ -51,7 +58,7 @@ def stat_file(path: str) -> FoundFile:
 
 def _logs_in(path: str) -> list[FoundFile]:
     """The file itself, but for opencode: each of its sessions is a log, whose stamp stands in for a time."""
-    file = stat_file(path)
+    file = _stat_log(path)
     if file.error and opencode_storage.is_in_database(Path(path)):  # one session, by name
         sessions, problem = opencode_storage.list_sessions(str(Path(path).parent))
         return [FoundFile(*session) for session in sessions if session.path == path] or [file]
@@ -76,33 +83,62 @@ def supersedes(new: Path, old: Path) -> bool:
 
 
 def _walk(root: str, bot_home: Path) -> Iterator[FoundFile]:
-    folders, bots = [root], str(bot_home)
+    """The nearest folders first, as only so much of what belongs to no tool is looked at."""
+    folders, bots, left = deque([(root, layouts.area_of_root(Path(root)))]), str(bot_home), MOST_ELSEWHERE
     settled = time.time_ns() - _COARSEST_CLOCK_NS
     while folders:
-        folder = stat_file(folders.pop())
+        path, area = folders.popleft()
+        if area is Area.ELSEWHERE and not layouts.leads_to_a_tool(path.rpartition(os.sep)[2]):
+            left -= 1
+            if left < 0:
+                continue
+        if path == bots:
+            continue
+        folder = stat_file(path)
         try:
             lister = _known_entries if 0 < folder.modified < settled else _entries
-            below, logs = lister(folder.path, folder.modified, bot_home) if folder.path != bots else ((), ())
+            area, below, logs = lister(path, folder.modified, bot_home, area, path == root)
         except OSError as error:
-            yield FoundFile(folder.path, error=describe_error(error))
+            if area is not Area.ELSEWHERE or path == root or layouts.leads_to_a_tool(Path(path).name):
+                yield FoundFile(path, error=describe_error(error))
             continue
         folders += below
-        for log in logs:
-            yield from _logs_in(log)
+        if area is Area.ELSEWHERE:
+            logs, left = logs[: max(left, _ALWAYS_LOOKED_AT)], left - len(logs)
+        for file in chain.from_iterable(map(_logs_in, logs)):
+            is_unsure = area is not Area.LOGS and file.path.lower().endswith(_SUFFIXES)
+            if not is_unsure or layouts.opens_like_a_log(file.path, file.signature):
+                yield file
+    if left < 0:
+        yield FoundFile(root, error=TOO_WIDE)
 
 
-def _entries(folder: str, modified: int, bot_home: Path) -> tuple[list[str], list[str]]:
-    """Its folders and its logs. They stay the same for as long as ``modified`` does."""
-    below, logs = [], dict[str, tuple[tuple[int, bool], str]]()
+def _stat_log(path: str) -> FoundFile:
+    """Kimi Code writes a new title to another file, and nothing to the log."""
+    file = stat_file(path)
+    if not path.endswith("wire.jsonl") or file.error:
+        return file
+    state = stat_file(path.removesuffix("wire.jsonl").removesuffix(_KIMI_MAIN) + "state.json")
+    return file._replace(modified=max(file.modified, state.modified))
+
+
+def _entries(
+    folder: str, modified: int, bot_home: Path, area: Area, is_root: bool
+) -> tuple[Area, list[tuple[str, Area]], list[str]]:
+    """Its area, its folders and its logs. They stay the same for as long as ``modified`` does."""
+    below, logs, names = {}, dict[str, tuple[tuple[int, bool], str]](), set()
     with os.scandir(folder) as entries:
         for entry in entries:
+            names.add(entry.name)
             if entry.is_dir(follow_symlinks=False):
-                if entry.name not in _NOT_ENTERED and not opencode_storage.holds_no_sessions(entry.path):
-                    below.append(entry.path)
+                if not opencode_storage.holds_no_sessions(entry.path):
+                    below[entry.name] = entry.path
             elif _may_be_log(entry, bot_home):
                 log, rank = _generation(entry.name)
                 logs[log] = max(logs.get(log, (rank, "")), (rank, entry.path))
-    return sorted(below), sorted(path for __, path in logs.values())
+    area, entered = layouts.survey(Path(folder).name, area, sorted(below), names, is_root=is_root)
+    paths = [path for __, path in logs.values() if not layouts.is_other_file(path.rpartition(os.sep)[2], names)]
+    return area, [(below[name], its_area) for name, its_area in entered.items()], sorted(paths)
 
 
 _known_entries = lru_cache(maxsize=2**15)(_entries)
@@ -110,7 +146,7 @@ _known_entries = lru_cache(maxsize=2**15)(_entries)
 
 def _may_be_log(entry: os.DirEntry[str], bot_home: Path) -> bool:
     name = entry.name.lower()
-    if not (name.endswith(_SUFFIXES) or _is_rewritten_log(entry)) or name in _NOT_TRANSCRIPTS or name.startswith("._"):
+    if not (name.endswith(_SUFFIXES) or _is_rewritten_log(entry)) or name.startswith("._"):
         return False
     return not (entry.is_symlink() and full_path(entry.path).is_relative_to(bot_home))
 

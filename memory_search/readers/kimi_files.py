@@ -1,9 +1,9 @@
 """Where a log of Kimi's lies tells whose it is, and the files around it give its title and its working folder.
 
-    Kimi Code   sessions/wd_<slug>/<session>/agents/<main or agent>/wire.jsonl
-    kimi-cli    sessions/<md5 of cwd>/<session>/[subagents/<agent>/]wire.jsonl
-    earlier     sessions/<md5 of cwd>/<session>/context[_<part>].jsonl
-    earliest    sessions/<md5 of cwd>/<session>[_<part>].jsonl
+Kimi Code   sessions/wd_<slug>/<session>/agents/<main or agent>/wire.jsonl
+kimi-cli    sessions/<md5 of cwd>/<session>/[subagents/<agent>/]wire.jsonl
+earlier     sessions/<md5 of cwd>/<session>/context[_<part>].jsonl
+earliest    sessions/<md5 of cwd>/<session>[_<part>].jsonl
 """
 
 import hashlib

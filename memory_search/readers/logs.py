@@ -27,7 +27,7 @@ from memory_search.events import (
 from memory_search.readers import READERS, AnyReader
 from memory_search.readers.base import CorruptRecord, Record, UnreadableLog
 from memory_search.readers.documents import Document, is_document, open_document
-from memory_search.readers.folders import describe_error, read_remotes, supersedes
+from memory_search.readers.folders import TOO_WIDE, describe_error, read_remotes, supersedes
 from memory_search.readers.lines import Lines, Position, Replaced, fingerprint, is_blank, parse
 
 #: Raise it when the readers get more out of a log, and mark every ``LogFile`` as unread in a migration.
@@ -224,6 +224,7 @@ def open_log(path: Path) -> Log | None:
     try:
         if path.is_dir():
             os.scandir(path).close()  # for the reason why it could not be listed
+            raise UnreadableLog(TOO_WIDE)  # the only other reason for which a sweep gives a folder
         if path.exists() and not path.is_file():
             raise UnreadableLog("it is not a regular file")
         return _open_rewritten(path) if is_document(path) else _open(path)
@@ -241,7 +242,7 @@ def _open(path: Path) -> Log | None:
             raise UnreadableLog("its lines end in CR alone, and a log's end in LF")
         lines = (line for line in Lines(file, Position()) if isinstance(line, CorruptRecord) or not is_blank(line))
         for line in islice(lines, _OPENING_LINES):
-            cause = "it is not a dsh, Claude Code or Codex log"
+            cause = f"it is not a log of any of these tools: {', '.join(sorted(READERS))}"
             with suppress(CorruptRecord, RecursionError):
                 if isinstance(line, CorruptRecord):
                     raise line

@@ -152,7 +152,9 @@ class QwenReader(Reader, tag="qwen-code"):
         typed, _, attached = join_text(unwrap(each, _INJECTED) for each in said).partition(_ATTACHED)
         attached = attached.replace(_ATTACHED_END, "")
         shown = string(dig(record, "systemPayload", "displayText"))
-        notified = record.get("subtype") in ("notification", "cron") or record.get("externalInputKind") == "notification"
+        notified = (
+            record.get("subtype") in ("notification", "cron") or record.get("externalInputKind") == "notification"
+        )
         if expanded or notified or record.get("provenance") == "system":
             typed, attached = "", join_text([typed, attached])
         elif shown:

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from memory_search.readers import READERS
 from memory_search.readers.folders import full_path
+from memory_search.readers.layouts import tool_folders
 from memory_search.readers.opencode_storage import is_in_database
 from samovar.core.errors import NotFound, SamovarError
 
 
 def default_folders(bot_home: Path) -> list[Path]:
     """The tools' own folders, where they exist on this machine."""
-    folders = [reader.default_folder().resolve() for reader in READERS.values()]
+    folders = dict.fromkeys(folder.resolve() for folder in tool_folders())
     return [folder for folder in folders if folder.is_dir() and not folder.is_relative_to(bot_home)]
 
 
@@ -35,5 +36,6 @@ def no_logs(root: Path, cause: str = "", _: Callable[[str], str] = str) -> NotFo
     return NotFound(
         "no_logs",
         _("There are no session logs in %(place)s.") % {"place": f"{root}: {cause}" if cause else root},
-        hint=_("Give a folder of dsh, Claude Code or Codex logs, such as ~/.claude/projects, or no path at all."),
+        hint=_("Give a folder that holds logs of one of these tools, or no path at all: %(tools)s.")
+        % {"tools": ", ".join(sorted(READERS))},
     )

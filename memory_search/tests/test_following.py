@@ -87,7 +87,7 @@ def test_what_cannot_be_read_is_named_and_the_rest_is_indexed(run, logs):
     assert "line 2: it is not valid JSON" in named["broken.jsonl"]
     assert "frame is damaged" in named["session.jsonl.zstd"]
     assert "format 5 is not supported" in named["session.v5.jsonl"]
-    assert "not a dsh, Claude Code or Codex log" in named["other.jsonl"]
+    assert "not a log of any of these tools: claude-code, codex, dsh, " in named["other.jsonl"]
     assert "No such file" in named["dangling.jsonl"]
     assert "WARNING" in run("doctor", "sessions").out.upper()
 

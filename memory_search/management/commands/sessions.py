@@ -18,6 +18,7 @@ from memory_search.management.base import MemoryCommand, add_audience_options, a
 from memory_search.management.reports import describe_part, describe_push, describe_sharing, describe_status
 from memory_search.models import Source, Widening
 from memory_search.readers.folders import full_path
+from memory_search.readers.layouts import tool_folders
 from samovar.core.errors import NotFound, SamovarError
 from samovar.core.management.base import (
     CommandGroup,
@@ -142,7 +143,7 @@ class Command(MemoryCommand, CommandGroup):
     def _default_folders(self) -> list[Path]:
         if folders := default_folders():
             return folders
-        message = "None of ~/.dsh/sessions, ~/.claude/projects and ~/.codex is on this machine."
+        message = f"None of the tools' folders is on this machine: {', '.join(map(str, tool_folders()))}."
         raise NotFound("no_logs", message, hint="Give the path of a folder of logs.")
 
     def push(self, path: str | None, watch: bool, dry_run: bool, everything: bool, **options: Any) -> None:
