@@ -18,6 +18,7 @@ from memory_search.readers.opencode_storage import (
     is_session_file,
     list_sessions,
 )
+from memory_search.readers.qwen import EarlyQwenReader
 
 
 class Document(NamedTuple):
@@ -48,7 +49,8 @@ def open_document(path: Path) -> Document | None:
     if not path.stat().st_size:
         return None
     chat = parse_file(path)
-    if not isinstance(chat.get("messages"), list) or not (reader := GeminiReader.recognise(chat, path)):
+    kind = EarlyQwenReader if EarlyQwenReader.wrote(chat, path) else GeminiReader
+    if not isinstance(chat.get("messages"), list) or not (reader := kind.recognise(chat, path)):
         raise UnreadableLog("it is JSON, but not a Gemini CLI chat")
     return Document(reader, lambda reader: reader.read_chat(chat))
 

@@ -106,7 +106,7 @@ def _walk(root: str, bot_home: Path) -> Iterator[FoundFile]:
         if area is Area.ELSEWHERE:
             logs, left = logs[: max(left, _ALWAYS_LOOKED_AT)], left - len(logs)
         for file in chain.from_iterable(map(_logs_in, logs)):
-            is_unsure = area is not Area.LOGS and file.path.lower().endswith(_SUFFIXES)
+            is_unsure = area is not Area.LOGS and file.path.lower().endswith((*_SUFFIXES, ".json"))
             if not is_unsure or layouts.opens_like_a_log(file.path, file.signature):
                 yield file
     if left < 0:

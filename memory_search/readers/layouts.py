@@ -36,7 +36,10 @@ _NOT_ENTERED_ELSEWHERE = frozenset(
 _SIGNS_OF_OTHER_WORK = frozenset({".git", ".hg", "go.mod", "pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"})
 _DATA_FOLDERS = (".local", "share", ".config")
 _NOT_TRANSCRIPTS = ("history.jsonl", "journal.jsonl", "session_index.jsonl", "usage_record.jsonl")
+#: Among the first fields of Gemini CLI's chats and of opencode's sessions.
+_DOCUMENT = re.compile(rb'"projectHash"|"id":\s*"ses_')
 _SAMPLED_LINES = 20
+_SAMPLED_BYTES = 1024
 
 
 class Area(Enum):
@@ -94,6 +97,8 @@ def opens_like_a_log(path: str, signature: str) -> bool:
         if not (log := Path(path)).is_file():
             return False
         with log.open("rb") as file:
+            if log.suffix == ".json":
+                return bool(_DOCUMENT.search(file.read(_SAMPLED_BYTES)))
             lines = islice(Lines(file, Position()), _SAMPLED_LINES)
             return any(_is_record(line, log) for line in lines if not isinstance(line, CorruptRecord))
     except OSError:

@@ -19,6 +19,7 @@ from memory_search.readers.base import (
     stem_of,
     string,
 )
+from memory_search.readers.gemini import GeminiReader
 from memory_search.readers.wrappers import read_sidecar, unwrap, with_ending
 
 _IGNORED = (
@@ -54,6 +55,12 @@ class QwenReader(Reader, tag="qwen-code"):
     def default_folder(cls) -> Path:
         home = os.environ.get("QWEN_RUNTIME_DIR") or os.environ.get("QWEN_HOME") or "~/.qwen"
         return Path(home, "projects").expanduser()
+
+    @classmethod
+    def earlier_folders(cls) -> list[Path]:
+        """Later releases use this folder too, for other things."""
+        folder = cls.default_folder().with_name("tmp")
+        return [folder] if any(folder.glob("*/chats")) else []
 
     @classmethod
     def recognise(cls, record: Record, path: Path) -> Self | None:
@@ -187,6 +194,19 @@ class QwenReader(Reader, tag="qwen-code"):
         found = _SAVED_NAME.fullmatch(given := given.strip().replace("\\", "/"))
         name = f"tmp/{found['project']}/{found['name']}" if found and found["project"] in own else f"/{given}"
         return self.saved_output(projects.parent, name)
+
+
+class EarlyQwenReader(GeminiReader, tag="qwen-code-chat"):
+    """Its first releases kept a chat in one JSON file, as Gemini CLI did, with their own name for a reply."""
+
+    tool: ClassVar[Tool] = "qwen-code"
+
+    @staticmethod
+    def wrote(chat: Record, path: Path) -> bool:
+        return ".qwen" in path.parts or any(message.get("type") == "qwen" for message in objects(chat.get("messages")))
+
+    def read(self, record: Record) -> Sequence[Event]:
+        return super().read(record | {"type": "gemini"} if record.get("type") == "qwen" else record)
 
 
 def _texts(parts: list[Record]) -> list[str]:

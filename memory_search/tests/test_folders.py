@@ -3,20 +3,24 @@
 import io
 import os
 import shutil
+from typing import get_args
 
 import pytest
 from django.core.management import CommandError
 
+from memory_search.events import Tool
 from memory_search.models import Session
 from memory_search.readers import READERS, folders
 from memory_search.tests.logs import claude_log, codex_log, dsh_header, dsh_message, write
-from memory_search.tests.test_qwen_kimi import MAIN_LOGS, install
+from memory_search.tests.test_opencode import FIXTURES, Opencode
+from memory_search.tests.test_qwen_kimi import HOMES, MAIN_LOGS, install
 
-TOOLS = {"claude-code", "codex", "dsh", "qwen-code", "kimi-code"}
+TOOLS = set(get_args(Tool))
 OTHER_FILES = (
     *(".claude/history.jsonl", ".claude/telemetry/a.jsonl", ".codex/log/a.jsonl", ".codex/tmp/a.jsonl"),
     *(".qwen/projects/p/chats/a.ledger.jsonl", ".qwen/perf/a.jsonl", ".kimi-code/user-history/a.jsonl"),
     *(".kimi/telemetry/failed_1.jsonl", ".local/share/app/a.jsonl", "data/train.jsonl", "notes.jsonl"),
+    *(".gemini/tmp/shop/events.jsonl", ".local/share/opencode/a.jsonl", "app/chats/session-1.json"),
 )
 VARIABLES = ("DSH_HOME", "CODEX_HOME", "CLAUDE_CONFIG_DIR", "QWEN_HOME", "QWEN_RUNTIME_DIR", "KIMI_CODE_HOME")
 
@@ -32,6 +36,10 @@ def home(logs, monkeypatch):
     claude_log(home / ".claude" / "projects" / "shop", "c1", "word")
     codex_log(home / ".codex" / "sessions", "t1", "word")
     write(home / ".dsh" / "sessions" / "shop" / "s" / "session.jsonl", [dsh_header(), dsh_message(0, "word")])
+    shutil.copytree(HOMES / "qwen-0.1", home / ".qwen", dirs_exist_ok=True)
+    shutil.copytree(FIXTURES / "gemini-cli", home / ".gemini" / "tmp")
+    Opencode(opencode := home / ".local" / "share" / "opencode").db.close()
+    shutil.copytree(FIXTURES / "opencode-json", opencode, dirs_exist_ok=True)
     for name in OTHER_FILES:
         write(home / name, [{"event": "started"}])
     return home
@@ -47,6 +55,8 @@ def tools():
         ("", TOOLS),
         ("..", TOOLS),
         (".qwen", {"qwen-code"}),
+        (".local/share", {"opencode"}),
+        (".gemini", {"gemini-cli"}),
         (".kimi", {"kimi-code"}),
         (".kimi-code", {"kimi-code"}),
         (".claude", {"claude-code"}),
@@ -89,8 +99,8 @@ def test_a_home_with_too_many_folders_gives_the_tools_logs_and_says_so(run, home
 
 
 def test_with_no_path_each_tools_folder_is_offered(run, home, monkeypatch):
-    monkeypatch.setattr("sys.stdin", io.StringIO("y\n" * 6))
-    assert run("sessions", "add").err.count("[Y/n]") == 6
+    monkeypatch.setattr("sys.stdin", io.StringIO("y\n" * 9))
+    assert run("sessions", "add").err.count("[Y/n]") == 9
     assert (tools(), run.status()["problems"]) == (TOOLS, [])
 
 

@@ -204,6 +204,16 @@ def test_kimi_cli_without_a_wire_is_read_from_its_contexts(run, logs, flat):
     assert set(Session.objects.values_list("cwd", "part_of")) == {("/home/ann/shop", ""), ("/home/ann/shop", CLI)}
 
 
+def test_an_early_qwen_chat_is_not_taken_for_gemini_clis(run, logs):
+    (file,) = shutil.copytree(HOMES / "qwen-0.1", logs / "copy").rglob("*.json")
+    run("sessions", "add", logs)
+    chat = json.loads(file.read_bytes())
+    chat["messages"].append({"id": "later", "type": "qwen", "content": "One more idempotency key."})
+    file.write_text(json.dumps(chat))
+    assert [hit["tool"] for hit in run.hits("idempotency")] == ["qwen-code"] * 2
+    assert (Session.objects.get().title, run.status()["complete"]) == (QUESTION, True)
+
+
 def test_qwen_subagents_of_one_name_are_two_sessions(run, logs):
     for parent in ("one", "two"):
         write(logs / parent / "agent-call_0.jsonl", [qwen("user", "word", sessionId=parent, isSidechain=True)])
