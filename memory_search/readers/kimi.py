@@ -260,7 +260,7 @@ class KimiReader(Reader, tag="kimi-code"):
 def _texts(content: Any) -> list[str]:
     if isinstance(content, str):
         return [content]
-    return [string(part.get("text")) for part in objects(content) if part.get("type") == "text"]
+    return [string(part.get("text")) for part in objects(content) if part.get("text") and part.get("type") != "think"]
 
 
 def _anchor(call: Any) -> str | None:
