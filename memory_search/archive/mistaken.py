@@ -4,6 +4,7 @@ That session becomes the log's real one, so that it is not listed twice and what
 """
 
 from collections.abc import Iterable
+from typing import Any
 
 from memory_search.events import Batch
 from memory_search.models import Archive, Forgotten, Session, new_stamp, strip_secret
@@ -13,11 +14,12 @@ MISTAKEN, TAKEN_FOR = "qwen-code", "claude-code"
 
 def reclaim(archive: Archive, deliveries: Iterable[tuple[Batch, str]]) -> None:
     """For each batch, with its keeper, that opens a session of Qwen Code."""
-    tenant = {"tenant_id": archive.tenant_id}
+    tenant: dict[str, Any] = {"tenant_id": archive.tenant_id}
     for batch, keeper in deliveries:
         if batch.tool != MISTAKEN or batch.follows:
             continue
-        whole, real = batch.facts.part_of, {"tool": MISTAKEN, "native_id": batch.id}
+        whole = batch.facts.part_of
+        real: dict[str, Any] = {"tool": MISTAKEN, "native_id": batch.id}
         if Session.objects.filter(**tenant, **real).exists():
             continue
         name, remover = batch.id.removeprefix(f"{whole}_"), strip_secret(keeper)

@@ -216,7 +216,7 @@ class KimiReader(Reader, tag="kimi-code"):
         by_a_person = kind in _TYPED or dig(origin, "name") == "subagent"
         if not by_a_person and kind in _UNSAID:
             return []
-        typed, attached = [], []
+        typed, attached = list[str](), list[str]()
         for part in said[len(objects(dig(origin, "skillActivations"))) :]:  # each skill's text comes first
             if found := _ATTACHED.fullmatch(part := unwrap(part, _INJECTED)):
                 attached.append(found[2])
