@@ -135,7 +135,7 @@ class Session:
         Codex gives the model ``instructions`` on a new thread and after each compaction. See ``replace_instructions``.
         """
         theirs = {name: {"enabled": False} for name in self.config.get("mcp_servers") or {}}
-        # A resumed thread remembers none of this but its provider. Codex refuses another, and a new thread starts.
+        # A resumed thread remembers none of this but its provider.
         params = {
             "cwd": str(self.sandbox.folder),
             "approvalPolicy": "never",
@@ -168,7 +168,10 @@ class Session:
         except RpcError as refusal:
             if "MCP" in str(refusal) or "active writer" in str(refusal):
                 raise
-            logger.info("thread %s is gone; starting a new one", thread_id)
+            # The gate can read any history. What it leaves there would be refused by a provider without one.
+            if "model provider" in str(refusal) and self.endpoint:
+                return self.call("thread/fork", threadId=thread_id, excludeTurns=True, **params)
+            logger.info("thread %s cannot be resumed, so a new one starts: %s", thread_id, refusal)
             return None
 
     def replace_instructions(self, thread: Thread, instructions: str) -> None:

@@ -36,15 +36,15 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="provider",
             name="cache_write_price",
-            field=models.DecimalField(
-                blank=True, decimal_places=6, max_digits=15, null=True, verbose_name="cache write price"
+            field=gitea_agent.models.money.MoneyField(
+                blank=True, decimal_places=9, max_digits=18, null=True, verbose_name="cache write price"
             ),
         ),
         migrations.AddField(
             model_name="provider",
             name="cached_price",
-            field=models.DecimalField(
-                blank=True, decimal_places=6, max_digits=15, null=True, verbose_name="cached input price"
+            field=gitea_agent.models.money.MoneyField(
+                blank=True, decimal_places=9, max_digits=18, null=True, verbose_name="cached input price"
             ),
         ),
         migrations.AddField(
@@ -55,8 +55,8 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="provider",
             name="input_price",
-            field=models.DecimalField(
-                blank=True, decimal_places=6, max_digits=15, null=True, verbose_name="input price"
+            field=gitea_agent.models.money.MoneyField(
+                blank=True, decimal_places=9, max_digits=18, null=True, verbose_name="input price"
             ),
         ),
         migrations.AddField(
@@ -72,8 +72,8 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="provider",
             name="output_price",
-            field=models.DecimalField(
-                blank=True, decimal_places=6, max_digits=15, null=True, verbose_name="output price"
+            field=gitea_agent.models.money.MoneyField(
+                blank=True, decimal_places=9, max_digits=18, null=True, verbose_name="output price"
             ),
         ),
         migrations.AddField(
@@ -95,7 +95,7 @@ class Migration(migrations.Migration):
                 max_length=3,
                 validators=[
                     django.core.validators.RegexValidator(
-                        "^([A-Za-z]{3})?\\Z", "Give a currency's three letters, such as USD or CNY."
+                        "^[A-Za-z]{3}\\Z", "Give a currency's three letters, such as USD or CNY."
                     )
                 ],
                 verbose_name="currency",
@@ -139,7 +139,7 @@ class Migration(migrations.Migration):
                 max_length=3,
                 validators=[
                     django.core.validators.RegexValidator(
-                        "^([A-Za-z]{3})?\\Z", "Give a currency's three letters, such as USD or CNY."
+                        "^[A-Za-z]{3}\\Z", "Give a currency's three letters, such as USD or CNY."
                     )
                 ],
                 verbose_name="currency",

@@ -10,7 +10,7 @@ from django.utils.translation import gettext_lazy as _
 
 PLACES = 9
 
-currency_code = RegexValidator(r"^([A-Za-z]{3})?\Z", _("Give a currency's three letters, such as USD or CNY."))
+currency_code = RegexValidator(r"^[A-Za-z]{3}\Z", _("Give a currency's three letters, such as USD or CNY."))
 
 
 class MoneyField(models.DecimalField):

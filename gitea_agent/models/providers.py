@@ -1,14 +1,13 @@
 import uuid
-from typing import Any
 
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
+from gitea_agent.models.money import MoneyField
 from samovar.core.encryption import EncryptedTextField
 from samovar.core.models import Tenant
 
 OPENAI = "https://api.openai.com/v1"
-_PRICE: dict[str, Any] = {"max_digits": 15, "decimal_places": 6, "null": True, "blank": True}
 
 
 class Provider(models.Model):
@@ -39,10 +38,10 @@ class Provider(models.Model):
     output_limit = models.PositiveIntegerField(_("output limit"), null=True, blank=True)
     tools = models.CharField(_("tools"), max_length=16, choices=Tools, default=Tools.MCP)
     #: For a million tokens of ``model``. Empty for those of the price list. A cache write costs as input unless given.
-    input_price = models.DecimalField(_("input price"), **_PRICE)
-    cached_price = models.DecimalField(_("cached input price"), **_PRICE)
-    output_price = models.DecimalField(_("output price"), **_PRICE)
-    cache_write_price = models.DecimalField(_("cache write price"), **_PRICE)
+    input_price = MoneyField(_("input price"), null=True, blank=True)
+    cached_price = MoneyField(_("cached input price"), null=True, blank=True)
+    output_price = MoneyField(_("output price"), null=True, blank=True)
+    cache_write_price = MoneyField(_("cache write price"), null=True, blank=True)
     currency = models.CharField(_("currency"), max_length=3, default="USD")
     tenants = models.ManyToManyField(Tenant, related_name="+", blank=True, verbose_name=_("tenants"))
     revision = models.UUIDField(default=uuid.uuid4, editable=False)

@@ -74,10 +74,6 @@ class World:
         self.rounds = 0
         #: One row of each model, to fill a route with.
         self.rows = {Tenant: self.tenant, Instance: self.instance}
-        self.rows[Provider] = Provider.objects.create(
-            name=f"{slug}{mark}-llm", base_url=server.url, model=f"m{self.tail}"
-        )
-        self.rows[Provider].tenants.add(self.tenant)
         self.grow()
 
     def grow(self):
@@ -113,6 +109,11 @@ class World:
 
     def _bot(self):
         name = f"acme/shop{self.suffix}"
+        provider = Provider.objects.create(
+            name=f"{self.tenant.slug}{self.suffix}-llm", base_url=self.server.url, model=f"m{self.tail}"
+        )
+        provider.tenants.add(self.tenant)
+        yield provider
         self.project = Project.objects.create(tenant=self.tenant, name=name, remote=f"{self.server.host}/{name}")
         self.repository = self.instance.repositories.create(
             tenant=self.tenant,

@@ -148,8 +148,9 @@ def assert_the_conversation_goes_on(bot, team, name):
 
     task = bot.ask(team.issue, cue, *steps, say("Added."))
 
-    assert (task["state"], task["threadId"]) == ("succeeded", team.task["threadId"])
+    assert task["state"] == "succeeded"
     request = bot.model.asked(cue)[0]
+    assert "Your earlier session here is gone" not in request.text
     assert "sed -i s/int/round/" in request.text and "Count in whole cents." in request.text
     assert "1 to 12345" in bot.outputs(cue)[0]
     [pull] = repo.pulls()
