@@ -18,7 +18,7 @@ from samovar.core.identity import Caller
 from samovar.core.models import Tenant
 
 _TOKENS: dict[str, Any] = {"min_value": 1, "max_value": 2**31 - 1, "required": False}
-_PRICE: dict[str, Any] = {"min_value": 0, "max_digits": 15, "decimal_places": 6, "required": False}
+_PRICE: dict[str, Any] = {"min_value": 0, "max_digits": 18, "decimal_places": 9, "required": False}
 _TENANTS: dict[str, Any] = {"required": False, "widget": forms.CheckboxSelectMultiple}
 
 

@@ -80,10 +80,16 @@ class ProviderViewSet(CallerMixin, viewsets.ModelViewSet):
     """Named providers. For the operator. A new address drops the key, and a new address or model the prices."""
 
     read_scope = write_scope = scopes.OPERATOR
-    queryset = Provider.objects.exclude(name=Provider.DEFAULT)
+    queryset = Provider.objects.exclude(name=Provider.DEFAULT).prefetch_related("tenants")
     serializer_class = ProviderSerializer
     http_method_names = ["get", "post", "patch", "delete", "head", "options"]
     lookup_value_regex = r"[0-9]{1,18}"
+
+    def paginate_queryset(self, queryset: Any) -> Any:
+        page, preferences = super().paginate_queryset(queryset), Provider.preferences()
+        for provider in page or []:
+            provider.preferred_by = preferences.get(provider.name, [])
+        return page
 
     def perform_create(self, serializer: Any) -> None:
         given = serializer.validated_data

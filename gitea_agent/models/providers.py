@@ -1,6 +1,7 @@
 import uuid
 
 from django.db import models
+from django.utils.functional import cached_property
 from django.utils.translation import gettext_lazy as _
 
 from gitea_agent.models.money import MoneyField
@@ -88,14 +89,20 @@ class Provider(models.Model):
 
     @property
     def open_to(self) -> list[str]:
-        return sorted((Tenant.objects if self.is_default else self.tenants).values_list("slug", flat=True))
+        return sorted(tenant.slug for tenant in (Tenant.objects if self.is_default else self.tenants).all())
 
-    @property
+    @cached_property
     def preferred_by(self) -> list[str]:
-        preferences = ProviderPreference.objects.all()
-        if self.is_default:
-            return sorted(Tenant.objects.exclude(pk__in=preferences.values("tenant")).values_list("slug", flat=True))
-        return sorted(preferences.filter(provider=self.name).values_list("tenant__slug", flat=True))
+        return self.preferences().get(self.name, [])
+
+    @classmethod
+    def preferences(cls) -> dict[str, list[str]]:
+        """By a provider's name, the tenants that use it where no profile names one."""
+        chosen = dict(ProviderPreference.objects.values_list("tenant", "provider"))
+        found: dict[str, list[str]] = {}
+        for tenant in Tenant.objects.order_by("slug"):
+            found.setdefault(chosen.get(tenant.pk, cls.DEFAULT), []).append(tenant.slug)
+        return found
 
 
 class ProviderPreference(models.Model):

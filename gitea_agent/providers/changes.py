@@ -97,8 +97,6 @@ def _check(provider: Provider) -> None:
 def _check_prices(provider: Provider) -> None:
     prices = {name: getattr(provider, name) for name in PRICES}
     for name, price in prices.items():
-        if price is not None and price < 0:
-            raise SamovarError(f"invalid_{name}", _("A price cannot be negative."))
         if price is None and name != PRICES[-1] and set(prices.values()) != {None}:
             message = _("Give the prices of input, cached input and output together, or none.")
             raise SamovarError(f"invalid_{name}", message)

@@ -117,7 +117,7 @@ def test_a_provider_in_use_goes_only_by_force_and_none_takes_its_place(run, one,
         ("set one --model=", "needs a model"),
         ("set one --price 1,2", "three or four numbers"),
         ("set one --price 1,nan,2", "three or four numbers"),
-        ("set one --price 1,0.0000001,2", "6 decimal places"),
+        ("set one --price 1,0.0000000001,2", "9 decimal places"),
         ("set one --currency $", "three letters"),
         ("set one --context-window 100 --output-limit 100", "less than the context"),
         ("set --api anthropic", "needs an address"),
@@ -214,7 +214,7 @@ def test_rest_adds_changes_and_removes_a_provider(api, repository):
     for fields, code in [
         ({"key": "two\nlines"}, "invalid_key"),
         ({"outputPrice": None}, "invalid_output_price"),
-        ({"inputPrice": "-1"}, "invalid_input_price"),
+        ({"inputPrice": "-1"}, "invalid_argument"),
         ({"baseUrl": f"{HERE}\n/more"}, "invalid_base_url"),
         ({"tenants": []}, "in_use"),
     ]:
