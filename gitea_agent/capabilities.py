@@ -66,7 +66,7 @@ def reply(caller: Caller, body: Markdown) -> Recorded:
 def propose_change(
     caller: Caller,
     title: Annotated[str, Param(min_length=1, max_length=200, description="The commit's subject.")],
-    body: Annotated[str, Param(max_length=20_000, description="What changed and why, in Markdown.")] = "",
+    body: Annotated[str, Param(max_length=20_000, description="The commit's body: what changed and why.")] = "",
     keep: Annotated[
         list[str],
         Param(
@@ -75,19 +75,39 @@ def propose_change(
             "(as a lock file may be) or look like build output.",
         ),
     ] = [],  # noqa: B006
+    amend: Annotated[bool, Param(description="Replace your last commit of this task, and add none.")] = False,
+    new_pull_request: Annotated[
+        bool,
+        Param(
+            description="Put all of this task's commits into a separate pull request, and not into the present one. "
+            "It also serves where the present one cannot be pushed to."
+        ),
+    ]
+    | None = None,
+    stacked: Annotated[bool, Param(description="The separate pull request needs the present one's commits.")]
+    | None = None,
+    pull_request_title: Annotated[
+        str, Param(max_length=200, description="For a new pull request, or to correct one that you opened.")
+    ] = "",
+    pull_request_body: Annotated[
+        str, Param(max_length=20_000, description="Its whole description, in Markdown. People's edits are kept.")
+    ] = "",
 ) -> Recorded:
-    """Propose the working folder's files as one commit, for this pull request or a new one. It ends running commands.
+    """Record one commit, of the working folder's files as they are now. It ends running commands.
 
-    The files are taken when your turn ends. The result says which they are now, and whether they can be pushed.
+    Call it once for each commit. The last commit also takes what you change after it. The result says which files the
+    commit has, and whether it can be pushed. A new pull request is worded like its commits unless you word it.
     """
-    from gitea_agent.tools import checkout
+    from gitea_agent.tools import proposing
 
-    task = _task(caller)
-    keep = checkout.paths_in_checkout(task, keep)
-    proposal = {"title": _words(title), "body": storable(body), "keep": keep}
-    forecast = checkout.forecast(task, keep)
-    _record(caller, (State.RUNNING,), proposal=proposal)
-    return Recorded(forecast)
+    of_the_pull = {
+        "new_pull": new_pull_request,
+        "stacked": stacked,
+        "pull_title": storable(pull_request_title).strip() or None,
+        "pull_body": storable(pull_request_body).strip() or None,
+    }
+    wishes = {name: value for name, value in of_the_pull.items() if value is not None}
+    return Recorded(proposing.propose(_task(caller), _words(title), storable(body), keep, amend=amend, wishes=wishes))
 
 
 @capability("gitea.review", behavior=Behavior.WRITE, bound=True, timeout=120)

@@ -6,7 +6,7 @@ from django.db.models import Q
 from django.dispatch import receiver
 
 from capabilities.access.providers import lists_providers
-from gitea_agent.models import Conversation, Effect, Provider, Step, Task
+from gitea_agent.models import Check, Conversation, Effect, Provider, Step, Task
 from gitea_agent.states import OPEN
 from samovar.core.audit import audit
 from samovar.core.identity import Caller
@@ -36,7 +36,8 @@ def _remove_transcripts(thread_id: str, by: Caller, **signal: object) -> None:
     Conversation.objects.filter(thread_id=thread_id).update(thread_id="")  # it would go on unarchived
     ended = tasks.exclude(state__in=OPEN)
     ended.update(reply="", last_message="", review=None, notes=[])
-    Effect.objects.filter(task__in=ended).exclude(state=Effect.State.INTENDED).update(body="")
+    Effect.objects.filter(task__in=ended).exclude(state=Effect.State.INTENDED).update(body="", title="")
+    Check.objects.filter(task__in=ended).update(output="")
     ended.exclude(effects__state=Effect.State.HELD).update(diff="", proposal=None)
     for task in tasks.only("tenant"):
         audit("task.transcript_removed", task, by=by)

@@ -29,6 +29,8 @@ _EFFECTS: dict[str, Any] = {
     Effect.Kind.ENDING: _("final comment"),
     Effect.Kind.PUSH: _("push"),
     Effect.Kind.PULL_REQUEST: _("pull request"),
+    Effect.Kind.STATUS: _("commit status"),
+    Effect.Kind.DESCRIPTION: _("edit of the pull request"),
     Effect.Kind.REVIEW: _("review"),
     Effect.Kind.ATTACHMENT: _("attached patch"),
     Effect.Kind.REPLY: _("reply"),

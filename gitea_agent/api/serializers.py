@@ -6,6 +6,7 @@ from rest_framework import serializers
 from capabilities.models import AgentProfile
 from gitea_agent import controls
 from gitea_agent.models import (
+    Check,
     Delivery,
     Effect,
     Instance,
@@ -120,6 +121,12 @@ class EffectSerializer(CamelCaseModel):
         fields = ["kind", "state", "tries", "remote_id", "url", "created_at"]
 
 
+class CheckSerializer(CamelCaseModel):
+    class Meta:
+        model = Check
+        fields = ["commit", "command", "outcome", "exit_status", "seconds", "output", "base_outcome", "created_at"]
+
+
 class UsageSerializer(CamelCase):
     provider = serializers.CharField()
     model = serializers.CharField()
@@ -139,6 +146,7 @@ class ReportSerializer(CamelCase):
     why_waiting = serializers.CharField()
     deliveries = DeliverySerializer(many=True)
     turns = TurnSerializer(many=True)
+    checks = CheckSerializer(many=True)
     effects = EffectSerializer(many=True)
     timeline = AuditEventSerializer(many=True)
     request = serializers.CharField(source="task.request_text")

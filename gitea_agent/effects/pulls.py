@@ -11,12 +11,13 @@ from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Effect, Task
 
 
-def open_pull(forge: Forge, effect: Effect, task: Task, *, title: str, head: str, base: str) -> None:
+def open_pull(forge: Forge, effect: Effect, task: Task, *, title: str, above: str, head: str, base: str) -> None:
+    """``above`` is what the host says, before the agent's words."""
     if effect.state != Effect.State.INTENDED:
         return
     pull = None if begin(effect) else _opened(forge, task, head)
     if pull is None:
-        body = f"{effect.body}\n\n{marker(task, 'pull')}"
+        body = f"{above}\n\n{effect.body}\n\n{marker(task, 'pull')}"
         try:
             pull = forge.open_pull(title=title, body=body, head=head, base=base)
         except Failure as failure:

@@ -8,10 +8,11 @@ from django.utils import timezone
 from gitea_agent.models import Effect, Task
 
 RECHECK_AFTER = timedelta(minutes=5)
+_NEVER_DOUBLED = (Effect.Kind.PUSH, Effect.Kind.PULL_REQUEST, Effect.Kind.STATUS, Effect.Kind.DESCRIPTION)
 
 
-def intend(task: Task, kind: Effect.Kind, body: str = "") -> Effect:
-    about = {"task": task, "number": task.number, "kind": kind, "body": body}
+def intend(task: Task, kind: Effect.Kind, body: str = "", title: str = "") -> Effect:
+    about = {"task": task, "number": task.number, "kind": kind, "body": body, "title": title}
     return Effect.objects.get_or_create(repository=task.repository, key=f"{kind}:{task.pk}", defaults=about)[0]
 
 
@@ -20,7 +21,7 @@ def begin(effect: Effect) -> bool:
     rows = Effect.objects.filter(pk=effect.pk)
     if rows.filter(tries=0).update(tries=1):
         return True
-    can_repeat = effect.kind not in (Effect.Kind.PUSH, Effect.Kind.PULL_REQUEST)
+    can_repeat = effect.kind not in _NEVER_DOUBLED
     rows.update(tries=F("tries") + 1, recheck_at=timezone.now() + RECHECK_AFTER if can_repeat else None)
     return False
 

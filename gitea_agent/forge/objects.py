@@ -219,6 +219,9 @@ class Pull(Issue, frozen=True):
     head: Branch = Branch()
     merge_base: str = ""
     draft: bool = False
+    merged: bool = False
+    #: From Gitea 1.26, an edit that names this is refused if somebody else's came first.
+    content_version: int | None = None
 
     @property
     def is_pull(self) -> bool:

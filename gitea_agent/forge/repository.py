@@ -133,6 +133,14 @@ class Forge(Gitea):
         fields = {"title": title, "head": head, "base": base, "body": body}
         return self.api.call("POST", f"{self.path}/pulls", Pull, json=fields)
 
+    def edit_pull(self, pull: Pull, **fields: str) -> None:
+        version = {} if pull.content_version is None else {"content_version": pull.content_version}
+        self.api.send("PATCH", f"{self.path}/pulls/{pull.number}", {**fields, **version})
+
+    def post_status(self, commit: str, *, context: str, state: str, description: str, url: str) -> None:
+        fields = {"context": context, "state": state, "description": description, "target_url": url}
+        self.api.send("POST", f"{self.path}/statuses/{commit}", fields)
+
     def request_review(self, pull: Pull, login: str) -> None:
         self.api.send("POST", f"{self.path}/pulls/{pull.number}/requested_reviewers", {"reviewers": [login]})
 

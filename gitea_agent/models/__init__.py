@@ -1,4 +1,5 @@
 from gitea_agent.models.charges import Charge, CostTotal
+from gitea_agent.models.checks import Check
 from gitea_agent.models.connections import (
     FormerHook,
     Instance,
@@ -17,6 +18,7 @@ from gitea_agent.models.totals import TaskTotal
 
 __all__ = [
     "Charge",
+    "Check",
     "Control",
     "Conversation",
     "CostTotal",

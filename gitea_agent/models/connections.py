@@ -122,7 +122,7 @@ class Repository(models.Model):
         "branch_prefix",
     )
     MONEY_SETTINGS = ("task_cost", "daily_cost")
-    OPERATOR_SETTINGS = ("setup_command", "setup_inputs", "readable_paths", "domains", "environment")
+    OPERATOR_SETTINGS = ("setup_command", "check_command", "setup_inputs", "readable_paths", "domains", "environment")
 
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+", verbose_name=_("tenant"))
     instance = models.ForeignKey(Instance, models.CASCADE, related_name="repositories", verbose_name=_("Gitea server"))
@@ -186,6 +186,9 @@ class Repository(models.Model):
 
     setup_command = models.TextField(
         _("set-up command"), blank=True, help_text=_("Installs dependencies. Runs in the sandbox, on the base branch.")
+    )
+    check_command = models.TextField(
+        _("check command"), blank=True, help_text=_("Runs in a fresh sandbox, on each change before it is pushed.")
     )
     setup_inputs = models.JSONField(
         _("set-up inputs"),

@@ -16,6 +16,10 @@ class Effect(models.Model):
         ENDING = "ending"
         PUSH = "push"
         PULL_REQUEST = "pull_request"
+        #: The commit status of the host's check.
+        STATUS = "status"
+        #: A later edit of a pull request that the bot opened.
+        DESCRIPTION = "description"
         REVIEW = "review"
         #: The patch of a change that is not pushed.
         ATTACHMENT = "attachment"
@@ -42,6 +46,8 @@ class Effect(models.Model):
     kind = models.CharField(max_length=16, choices=Kind)
     key = models.CharField(max_length=255)
     body = models.TextField(blank=True)
+    #: Of a pull request, as the bot last worded it.
+    title = models.TextField(blank=True)
     state = models.CharField(max_length=16, choices=State, default=State.INTENDED, db_index=True)
     tries = models.PositiveIntegerField(default=0)
     retry_at = models.DateTimeField(default=timezone.now)

@@ -89,7 +89,7 @@ class Task(models.Model):
     # The work, and what the agent asked the host to do with it
     target = models.JSONField(null=True, blank=True)  # a `run.targets.Target`
     reply = models.TextField(blank=True)
-    proposal = models.JSONField(null=True, blank=True)
+    proposal = models.JSONField(null=True, blank=True)  # a `run.proposals.Proposal`
     review = models.JSONField(null=True, blank=True)
     last_message = models.TextField(blank=True)
     commit = models.CharField(max_length=64, blank=True)  # what the turn left in the workspace
@@ -179,6 +179,8 @@ class Task(models.Model):
 class Turn(models.Model):
     class Kind(models.TextChoices):
         MAIN = "main"
+        #: After the host's check has failed.
+        MEND = "mend"
         REPLY_RETRY = "reply_retry"
 
     task = models.ForeignKey(Task, models.CASCADE, related_name="turns")

@@ -83,9 +83,9 @@ class Lease:
         for name, value in fields.items():
             setattr(self.task, name, value)
 
-    def intend(self, kind: Effect.Kind, body: str = "") -> Effect:
+    def intend(self, kind: Effect.Kind, body: str = "", title: str = "") -> Effect:
         self.confirm()
-        return records.intend(self.task, kind, body)
+        return records.intend(self.task, kind, body, title)
 
     def watch(self) -> None:
         """For work in the sandbox, which could fill the disk."""

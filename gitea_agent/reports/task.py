@@ -64,6 +64,7 @@ def report_of(task: Task) -> dict[str, Any]:
         "why_waiting": why_waiting(task),
         "deliveries": task.deliveries.order_by("pk"),
         "turns": task.turns.all(),
+        "checks": task.checks.all(),
         "effects": task.effects.all(),
         "timeline": audit_events(task),
     }

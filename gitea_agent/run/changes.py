@@ -1,4 +1,4 @@
-"""What of a turn's files may be published, and as which commit."""
+"""What of a turn's files may be published."""
 
 import re
 from dataclasses import dataclass
@@ -6,10 +6,9 @@ from typing import Any
 
 from gitea_agent.messages import notices
 from gitea_agent.messages.failures import Failure
-from gitea_agent.messages.sanitize import safe_commit_message
 from gitea_agent.models import Task
-from gitea_agent.run import file_links
-from gitea_agent.triggers import trigger_from
+from gitea_agent.run.proposals import proposal_of
+from gitea_agent.triggers import as_json
 from gitea_agent.workspace import build_output, limits, merging
 from gitea_agent.workspace.limits import Omission
 from gitea_agent.workspace.workspace import Workspace
@@ -40,6 +39,13 @@ class Change:
     is_empty: bool
     #: Files in which the merge commit would take back what the base changed.
     undone: list[str]
+    #: Where ``head`` left the base, if its commits are a stranger's that a push would bring along.
+    fork_point: str = ""
+
+    @property
+    def known(self) -> str:
+        """The last commit that the repository has on a branch."""
+        return self.fork_point or self.head
 
 
 def notes_on(left_out: list[Omission], language: str) -> list[str]:
@@ -70,6 +76,16 @@ def change_of(workspace: Workspace, commit: str, proposal: dict[str, Any] | None
     return change_in(workspace, workspace.tree_of(commit), head, merged, keep=(proposal or {}).get("keep", []))
 
 
+def work_in(task: Task, workspace: Workspace, commit: str) -> dict[str, Any]:
+    """The task's diff and its proposal, now that a turn has left its files in ``commit``."""
+    if not commit:
+        return {"diff": ""}
+    change, proposal = change_of(workspace, commit, task.proposal), proposal_of(task)
+    start = workspace.tree_of(change.head)
+    settled = proposal and proposal.settled(start=start, end=change.tree, has_merge=bool(change.merged))
+    return {"diff": shown_diff(task, workspace, change), "proposal": as_json(settled)}
+
+
 def other_checkout(workspace: Workspace, change: Change) -> str:
     """A commit that has exactly these files. The agent may have looked at it, and not gone back."""
     git = workspace.mirror.git
@@ -79,21 +95,37 @@ def other_checkout(workspace: Workspace, change: Change) -> str:
 
 
 def wording(task: Task) -> tuple[str, str]:
-    """The title and the body, of the commit and of the pull request."""
-    said = task.proposal or {"title": task.title.removeprefix(DRAFT), "body": notices.say(task.language, "draft_body")}
-    return " ".join(said["title"].split())[:TITLE_LENGTH], said["body"]
+    """The title and the description of the whole change."""
+    if not (proposal := proposal_of(task)):
+        return one_line(task.title.removeprefix(DRAFT)), notices.say(task.language, "draft_body")
+    calls = proposal.calls
+    each = "\n\n".join(f"### {one_line(call.title)}\n\n{call.body}".strip() for call in calls)
+    return one_line(proposal.pull_title or calls[0].title), proposal.pull_body or (each if calls[1:] else proposal.body)
+
+
+def one_line(title: str) -> str:
+    return " ".join(title.split())[:TITLE_LENGTH]
 
 
 def ci_files(workspace: Workspace, change: Change) -> list[str]:
-    """CI configuration that the agent changed. What a merge brings in from the base is not its doing."""
-    differing = [set(workspace.changed_paths(parent, change.tree)) for parent in (change.head, *change.merged)]
+    """CI configuration that a push would bring. What a merge brings in from the base is not the agent's doing."""
+    return _ci_unlike(workspace, change.tree, [change.known, *change.merged])
+
+
+def ci_apart_from(workspace: Workspace, tree: str, change: Change) -> list[str]:
+    """CI configuration in ``tree`` that is neither as it was before the change, nor as it is after it."""
+    return _ci_unlike(workspace, tree, [change.head, *change.merged, change.tree])
+
+
+def _ci_unlike(workspace: Workspace, tree: str, others: list[str]) -> list[str]:
+    differing = [set(workspace.changed_paths(other, tree)) for other in others]
     return sorted(filter(_CI.fullmatch, set.intersection(*differing)))
 
 
 def ci_diff(task: Task, workspace: Workspace, change: Change) -> str:
     """What an admin must read before a release. No pattern masks it, as a step could be made to match one."""
     paths = ci_files(workspace, change)
-    diff = workspace.diff(change.head, change.tree, *paths, whole=True) if paths else ""
+    diff = workspace.diff(change.known, change.tree, *paths, whole=True) if paths else ""
     if paths and not diff:
         raise Failure("workspace_error", "git gave no diff of the CI configuration")
     return mask_known(storable(diff), task.repository.instance.known_secrets)
@@ -105,24 +137,3 @@ def shown_diff(task: Task, workspace: Workspace, change: Change) -> str:
     rest = workspace.diff(workspace.without(change.head, held), workspace.without(change.tree, held))
     rest = mask_keys(storable(rest), task.repository.instance.known_secrets)
     return shorten(ci_diff(task, workspace, change), LONGEST_CI_DIFF) + shorten(rest, LONGEST_DIFF)
-
-
-def trailer(task: Task) -> str:
-    return f"Samovar-Task: {task.uuid}"
-
-
-def message(task: Task, workspace: Workspace) -> str:
-    asker, secrets = trigger_from(task.trigger).sender, task.repository.instance.known_secrets
-    credit = f"Co-authored-by: {asker.login} <{asker.email}>" if asker.email.isprintable() and asker.email else ""
-    text = safe_commit_message(file_links.relative("\n\n".join(wording(task)), workspace), secrets=secrets).strip()
-    return "\n".join(filter(None, [f"{text}\n", credit, trailer(task)])) + "\n"
-
-
-def commit(task: Task, workspace: Workspace, change: Change, *, onto: str) -> str:
-    """The change as a commit on ``onto``, by the bot and whoever asked; "" if it conflicts with what is there."""
-    if not (tree := workspace.replay(change.tree, made_on=change.head, onto=onto)):
-        return ""
-    instance = task.repository.instance
-    bot = {"NAME": instance.bot_login, "EMAIL": instance.bot_email}
-    identity = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in bot.items()}
-    return workspace.commit(tree, onto, *change.merged, message=message(task, workspace), **identity)

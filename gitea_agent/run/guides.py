@@ -1,13 +1,10 @@
 """A repository's AGENTS.md and CLAUDE.md files, from git's objects: the workspace's may be a pull request's."""
 
-import os
-import re
 from collections import defaultdict
 from pathlib import PurePosixPath
 
 from gitea_agent.messages import notices
 from gitea_agent.run.targets import Target
-from gitea_agent.workspace.git import Git
 from gitea_agent.workspace.workspace import Workspace
 from samovar.core.text import storable
 
@@ -25,7 +22,7 @@ def of(workspace: Workspace, target: Target) -> list[str]:
     git = workspace.mirror.git
     candidates = _candidates(workspace.mirror.listing(target.base_commit))
     sections = {}
-    if found := _first_with_text(git, target.base_commit, candidates.pop(_ROOT, [])):
+    if found := workspace.mirror.first_text(target.base_commit, candidates.pop(_ROOT, [])):
         path, text = found
         if len(text) > LONGEST_ROOT:
             text = f"{text[:LONGEST_ROOT]}\n\n[Read the rest with `git show origin/{target.base}:{path}`.]"
@@ -39,7 +36,7 @@ def of(workspace: Workspace, target: Target) -> list[str]:
     for rank, folder in enumerate(sorted(candidates, key=lambda each: (each not in touched, len(each.parts), each))):
         if rank >= MOST_NESTED:
             unread.append(candidates[folder][0])
-        elif found := _first_with_text(git, target.base_commit, candidates[folder]):
+        elif found := workspace.mirror.first_text(target.base_commit, candidates[folder]):
             path, text = found
             if len(text) > room:
                 unread.append(path)
@@ -64,13 +61,3 @@ def _candidates(listing: list[str]) -> dict[PurePosixPath, list[str]]:
         folder: sorted(names, key=lambda name: (PurePosixPath(name).name.lower(), len(name), name))
         for folder, names in found.items()
     }
-
-
-def _first_with_text(git: Git, commit: str, paths: list[str]) -> tuple[str, str] | None:
-    for path in paths:
-        answer = git.start_of("cat-file", "--batch=%(objecttype)", "--follow-symlinks", input=f"{commit}:{path}\n")
-        kind, _, content = answer.partition("\n")
-        text = re.sub(r"\r\n?", "\n", os.fsencode(content).decode("utf-8-sig", errors="replace")).strip()
-        if kind == "blob" and text:
-            return path, text
-    return None

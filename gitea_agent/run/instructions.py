@@ -5,18 +5,21 @@ from string import Template
 
 from django.conf import settings
 
+from gitea_agent.messages import notices
 from gitea_agent.models import Task
 from gitea_agent.queue.policy import may_call
-from gitea_agent.run import guides
+from gitea_agent.run import conventions, guides
 from gitea_agent.run.targets import Target
 from gitea_agent.workspace import limits
 from gitea_agent.workspace.workspace import Workspace
+from samovar.core.text import storable
 
 _RULES = Template(Path(__file__).with_suffix(".md").read_text("utf-8"))
 _PROPOSE = "gitea.propose_change"
 #: Each rule, and the tools that it needs.
 _TOOL_RULES = {
-    "To have your changes pushed, call gitea_propose_change once they are done, and read its result.": [_PROPOSE],
+    "To have your changes pushed, call gitea_propose_change, and read its result. Each call is one commit, so call it "
+    "after each change that can stand alone. Word it as the commits in `git log` are worded.": [_PROPOSE],
     "On a pull request, post a review with gitea_review.": ["gitea.review"],
     "Merge a pull request's base in with gitea_merge_base, not with git.": ["gitea.merge_base", _PROPOSE],
     "gitea_ci_status reads CI.": ["gitea.ci_status"],
@@ -26,6 +29,17 @@ _TOOL_RULES = {
 _PREFIX = "Samovar's tools may have the prefix mcp__gitea__. If they are not listed, look among the deferred tools."
 _DRAFT = "On an issue, the files that you change become a draft pull request."
 _NO_PUSH = "In this repository nothing that you change is pushed. Where a change is wanted, show it in your answer."
+_CHECK = (
+    "When your turn ends, Samovar runs this check on a fresh copy of your last commit, and reports the result itself. "
+    "Run it yourself first, and never weaken a test to pass it:\n\n{command}\n"
+)
+_TEMPLATE = """\
+# The pull request template
+
+Fill this in as `pullRequestBody` for a new pull request. If it is a form, make a section of each field. Tick only \
+what is true. It is {path}:
+
+{text}"""
 _OWN_ANSWER = """\
 - Your final message is posted as your one reply, so make it complete by itself. Samovar adds the link to any pull \
 request."""
@@ -48,6 +62,8 @@ def of(task: Task, workspace: Workspace, target: Target) -> str:
     )
     profile = repository.profile.instructions.strip() if repository.profile else ""
     parts = [rules, profile and f"# The team's instructions\n\n{profile}", *guides.of(workspace, target)]
+    if may_call(task, _PROPOSE) and (found := conventions.template(workspace.mirror, target.base_commit)):
+        parts.append(storable(_TEMPLATE.format(path=found[0], text=notices.block(found[1]))))
     return "\n\n".join(part.strip() for part in parts if part)
 
 
@@ -63,7 +79,9 @@ def sample() -> str:
 def _tool_rules(task: Task) -> list[str]:
     """They name no tool that the task's profile denies."""
     no_push = [] if may_call(task, _PROPOSE) else [_NO_PUSH]
+    command = task.repository.check_command.strip()
+    check = [_CHECK.format(command=notices.block(command))] if command and not no_push else []
     if settings.GITEA_MCP_COMMAND:
-        return no_push or [_DRAFT]
+        return no_push or [_DRAFT, *check]
     usable = [rule for rule, codes in _TOOL_RULES.items() if all(may_call(task, code) for code in codes)]
-    return [*no_push, *usable, _PREFIX]
+    return [*no_push, *usable, _PREFIX, *check]

@@ -19,7 +19,7 @@ from gitea_agent.messages.failures import Failure
 from gitea_agent.messages.sanitize import safe_code
 from gitea_agent.models import Effect, Task
 from gitea_agent.queue.leases import Lease
-from gitea_agent.run import changes
+from gitea_agent.run import changes, commits
 from gitea_agent.run.changes import Change
 from gitea_agent.run.prepare import await_receipt
 from gitea_agent.workspace import lfs
@@ -40,7 +40,7 @@ def hand_over(lease: Lease, forge: Forge, workspace: Workspace, change: Change) 
     if not diff:  # a merge that changes no file
         return
     safe = mask_known(diff, secrets)
-    content = _mail(task, changes.message(task, workspace), os.fsencode(safe))
+    content = _mail(task, commits.message(task, workspace, *changes.wording(task)), os.fsencode(safe))
 
     name = f"task-{task.pk}-{tree[:7]}.patch"
     effect = lease.intend(Effect.Kind.ATTACHMENT)

@@ -75,9 +75,9 @@ def prepare(lease: Lease, forge: Forge, *, was_here: bool) -> Preparation:
     lease.save(unblocked=False)
     if _obey_reset(task, workspace):
         workspace.open(forge.repo.object_format_name)
-    cache = _set_up(lease, forge, workspace, target)
+    cache = set_up(lease, forge, workspace, target)
     set_aside = _check_out(task, forge, workspace, target, cache, carry=was_here)
-    sandbox = _equip(lease, forge, workspace, target, cache)
+    sandbox = equip(lease, forge, workspace, target, cache)
 
     trigger = trigger_from(task.trigger)
     assets = [*trigger.subject.assets, *trigger.assets, *(asset for comment in comments for asset in comment.assets)]
@@ -139,7 +139,7 @@ def _obey_reset(task: Task, workspace: Workspace) -> bool:
     return True
 
 
-def _set_up(lease: Lease, forge: Forge, workspace: Workspace, target: Target) -> setup.Cache | None:
+def set_up(lease: Lease, forge: Forge, workspace: Workspace, target: Target) -> setup.Cache | None:
     if not forge.repository.setup_command.strip():
         return None
     cache = setup.cache_for(forge.repository, target.base, target.base_commit, workspace.mirror)
@@ -171,7 +171,7 @@ def _goes_on_from(task: Task, earlier_id: int) -> bool:
     return earlier_id in (task.pk, task.follows_id) or waited.exists()
 
 
-def _equip(lease: Lease, forge: Forge, workspace: Workspace, target: Target, cache: setup.Cache | None) -> Sandbox:
+def equip(lease: Lease, forge: Forge, workspace: Workspace, target: Target, cache: setup.Cache | None) -> Sandbox:
     task = lease.task
     remote = workspace.git.reaching(remote_of(forge))
     lfs_files = workspace.lfs_files(target.base_commit)

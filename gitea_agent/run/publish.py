@@ -1,40 +1,35 @@
-"""The host's writes for a turn's change: the push, and the pull request. It never merges and never forces."""
+"""The host's writes for a turn's change: the push, and what follows it. It never merges and never forces."""
 
+import dataclasses
 import re
-from contextlib import suppress
+from itertools import pairwise
 
 from msgspec.structs import replace
 
-from gitea_agent.effects import pulls, records
-from gitea_agent.forge.objects import PULL_REFS, Repo, pull_ref
-from gitea_agent.forge.refusals import Refusal
-from gitea_agent.forge.repository import Forge, branch_url
+from gitea_agent.effects import records
+from gitea_agent.forge.objects import PULL_REFS, pull_ref
+from gitea_agent.forge.repository import Forge
 from gitea_agent.messages import notices
 from gitea_agent.messages.failures import Failure, sentences
-from gitea_agent.messages.sanitize import safe_code, safe_comment, safe_commit_message
-from gitea_agent.models import Conversation, Effect, Task, TriggerKind
-from gitea_agent.queue import dead_ends
+from gitea_agent.models import Effect, Task, TriggerKind
 from gitea_agent.queue.leases import Lease
 from gitea_agent.queue.policy import may_call
 from gitea_agent.repositories.remotes import remote_of
-from gitea_agent.run import branches, changes, file_links, patches, targets
-from gitea_agent.run.changes import DRAFT, Change
-from gitea_agent.run.journal import register_log
-from gitea_agent.triggers import as_json
+from gitea_agent.run import branches, changes, commits, destinations, patches, targets
+from gitea_agent.run.announce import Announcer
+from gitea_agent.run.changes import Change
+from gitea_agent.run.checks import Checker
+from gitea_agent.run.proposals import proposal_of
+from gitea_agent.run.writer import Writer
 from gitea_agent.workspace import lfs, merging
 from gitea_agent.workspace.git import network_failure
-from gitea_agent.workspace.workspace import Workspace
-from samovar.core.text import shorten, storable
 
 PUSH_TRIES = 3
-LONGEST_QUOTE = 1000
 
 
-class Publisher:
+class Publisher(Writer):
     def __init__(self, lease: Lease, forge: Forge) -> None:
-        self.lease, self.forge, self.task = lease, forge, lease.task
-        self.target = targets.target_of(self.task)
-        self.workspace = Workspace.of(self.task.conversation)
+        super().__init__(lease, forge)
         self._is_release = self.task.sequel == Task.Sequel.RELEASE
         #: What is said after the notice of a refused push.
         self._reason = ""
@@ -47,15 +42,17 @@ class Publisher:
             self._look_for(push)
         if push is None or push.state == Effect.State.INTENDED:
             push = self._push() if task.commit else self._without_a_change()
-        if push and push.state == Effect.State.CONFIRMED:
-            self._announce(push)
+        pushed = push.remote_id if push and push.state == Effect.State.CONFIRMED else ""
+        if pushed or push is None:
+            Announcer(self.lease, self.forge).announce(pushed)
 
     def _look_for(self, push: Effect) -> None:
         mirror = self.workspace.mirror
         mirror.fetch(remote_of(self.forge), also=pull_ref(self.target.pull))
-        mine = ["--fixed-strings", f"--grep={changes.trailer(self.task)}", "--branches", f"--glob={PULL_REFS}"]
+        mine = ["--fixed-strings", f"--grep={commits.trailer(self.task)}", "--branches", f"--glob={PULL_REFS}"]
         # Any branch: it may have been merged and deleted since.
-        if found := mirror.git("log", "-1", "--format=%H", f"--since={push.created_at.timestamp() - 3600:.0f}", *mine):
+        since = f"--since={self.task.created_at.timestamp() - 3600:.0f}"
+        if found := mirror.git("log", "-1", "--topo-order", "--format=%H", since, *mine):
             records.conclude(push, Effect.State.CONFIRMED, found)
 
     def _push(self) -> Effect | None:
@@ -82,6 +79,9 @@ class Publisher:
         if change.merged and (paths := merging.unresolved(workspace, change.tree)):
             self.lease.say("unpushable_markers", paths=notices.codes(paths))
             return None
+        if (destination := destinations.of(task, proposal_of(task), self.forge, workspace, change)) != self.target:
+            self.move_to(destination)
+        change = dataclasses.replace(change, fork_point=self.target.fork_point)
         if self.target.unpushable:
             self._show_instead(self.target.unpushable, change)
             return None
@@ -107,7 +107,7 @@ class Publisher:
             push = self.lease.intend(Effect.Kind.PUSH)
             records.conclude(push, Effect.State.CONFIRMED, self.target.head)
             return push
-        if self.task.proposal:
+        if (proposal := proposal_of(self.task)) and not (proposal.pull_title or proposal.pull_body):
             self.lease.say("no_change")
         return None
 
@@ -129,9 +129,9 @@ class Publisher:
         except Failure as failure:
             if not failure.code.startswith("gitea_"):
                 raise
-            if why := targets.why_read_only(self._look_again(failure)):
+            if why := targets.why_read_only(self.look_again(failure)):
                 return why
-            if self._may_pass(failure):
+            if self.may_pass(failure):
                 raise
             if failure.retryable:
                 return "unpushable_errors"
@@ -150,12 +150,15 @@ class Publisher:
             tip = mirror.tip(self.target.branch)
             is_new = not (self.target.pull or (tip and branches.is_own(self.task, self.target.branch)))
             if is_new and attempt:
-                self.target = replace(self.target, branch=branches.free_name(self.task, mirror))
-                self.lease.save(target=as_json(self.target))
-            tip, ref = change.head if is_new else tip or change.head, f"refs/heads/{self.target.branch}"
-            if not (commit := changes.commit(self.task, workspace, change, onto=tip)):
+                self.move_to(replace(self.target, branch=branches.free_name(self.task, mirror)))
+            tip, ref = self.target.head if is_new else tip or self.target.head, f"refs/heads/{self.target.branch}"
+            if not (made := commits.make(self.task, workspace, change, onto=tip)):
                 return "unpushable_conflict"
-            lfs.upload(remote, commit, workspace.changed_paths(tip, commit, only="AMT"))
+            commit = made[-1]
+            if self.task.repository.check_command.strip():
+                Checker(self.lease, forge, self.target).check(commit, patient=not self.task.retries)
+            for parent, each in pairwise([tip, *made]):
+                lfs.upload(remote, each, workspace.changed_paths(parent, each, only="AMT"))
             self.lease.confirm()
             records.begin(push)
             only_if_absent = [f"--force-with-lease={ref}:"] if is_new else []
@@ -176,74 +179,15 @@ class Publisher:
         return self._why_declined(done.stderr)
 
     def _why_declined(self, stderr: str) -> str:
-        if why := targets.why_read_only(self._look_again()):
+        if why := targets.why_read_only(self.look_again()):
             return why
         if "Not allowed to push to protected branch" in stderr:
             return "unpushable_protected" if self.target.pull else "unpushable_name_protected"
-        self._reason = self._quoted("\n".join(re.findall(r"^remote: (?:error:)? *+(\S.*?) *$", stderr, re.MULTILINE)))
+        self._reason = self.quoted("\n".join(re.findall(r"^remote: (?:error:)? *+(\S.*?) *$", stderr, re.MULTILINE)))
         return "unpushable_refused"
-
-    def _look_again(self, failure: Failure | None = None) -> Repo:
-        """The repository as it is after a refusal. A ``failure`` that came of an outage is raised."""
-        if failure and failure.retryable and self.forge.is_down():
-            raise failure
-        dead_ends.require_none(self.forge, self.task)
-        return self.forge.repo
-
-    def _may_pass(self, failure: Failure) -> bool:
-        return self.task.retries < failure.retries
-
-    def _quoted(self, words: str) -> str:
-        safe = safe_code(storable(words), secrets=self.task.repository.instance.known_secrets).strip()
-        return safe and notices.say(self.task.language, "gitea_said", words=notices.block(shorten(safe, LONGEST_QUOTE)))
 
     def _show_instead(self, notice: str, change: Change) -> None:
         self.lease.say(notice)
         if self._reason:
             self.lease.note(self._reason)
         patches.hand_over(self.lease, self.forge, self.workspace, change)
-
-    def _announce(self, push: Effect) -> None:
-        task, target = self.task, self.target
-        if target.pull:
-            self.lease.save(pull_request_url=target.pull_url)
-            return self.lease.say("pushed", commit=push.remote_id[:10], url=target.pull_url)
-
-        hidden = task.repository.instance.known_secrets
-        title, said = changes.wording(task)
-        title = safe_commit_message(title if task.proposal else DRAFT + title, secrets=hidden)
-        said = safe_comment(file_links.on_gitea(said, task), secrets=hidden)
-        body = notices.say(task.language, "pull_body", body=said, number=task.number, requester=task.requester)
-        opening = self.lease.intend(Effect.Kind.PULL_REQUEST, body.strip())
-        try:
-            pulls.open_pull(self.forge, opening, task, title=title, head=target.branch, base=target.base)
-        except Failure as failure:
-            self._name_the_branch(failure)
-            records.conclude(opening, Effect.State.REFUSED)
-        if opening.state == Effect.State.REFUSED:
-            return None
-        task.conversation.pull_number = int(opening.remote_id)
-        Conversation.objects.filter(pk=task.conversation_id).update(pull_number=task.conversation.pull_number)
-        self.lease.save(pull_request_url=opening.url)
-        register_log(task, task.conversation.thread_id)
-        return self.lease.say("opened_pull" if task.proposal else "opened_draft", url=opening.url)
-
-    def _name_the_branch(self, failure: Failure) -> None:
-        """In place of the pull request, unless another try may still open it."""
-        target, mirror = self.target, self.workspace.mirror
-        if not self._look_again(failure).has_pull_requests:
-            why = "no_pull_switched_off"
-        elif self._may_pass(failure):
-            raise failure
-        else:
-            why = "no_pull_errors" if failure.retryable else "no_pull_refused"
-            with suppress(Failure):
-                mirror.fetch(remote_of(self.forge))
-                why = why if mirror.tip(target.base) else "no_pull_base_gone"
-        self.lease.say(why, base=notices.code(target.base))
-        if why == "no_pull_refused" and isinstance(failure, Refusal):
-            self.lease.note(self._quoted(f"{failure.status} {failure.words}"))
-        url = branch_url(self.task.repository, target.branch)
-        self.lease.say(
-            "on_branch" if self.task.proposal else "on_branch_unproposed", branch=notices.code(target.branch), url=url
-        )

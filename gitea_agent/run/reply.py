@@ -16,7 +16,7 @@ from gitea_agent.messages.failures import Failure
 from gitea_agent.messages.sanitize import safe_comment
 from gitea_agent.models import Effect, Task, Turn
 from gitea_agent.queue.leases import Lease
-from gitea_agent.run import context, file_links, prompts
+from gitea_agent.run import context, file_links, prompts, proof
 from gitea_agent.run.prepare import sandbox_of, take_over
 from gitea_agent.run.targets import target_of
 from gitea_agent.run.turn import take_turn
@@ -58,9 +58,8 @@ def compose(task: Task, words: str) -> str:
 def _safe(task: Task, words: str) -> str:
     present = {task.requester, trigger_from(task.trigger).subject.author}
     present |= {comment.author for comment in context.comments_of(task)}
-    return safe_comment(
-        file_links.on_gitea(words, task), may_ping=present, secrets=task.repository.instance.known_secrets
-    )
+    words = proof.attributed(file_links.on_gitea(words, task), task.language)
+    return safe_comment(words, may_ping=present, secrets=task.repository.instance.known_secrets)
 
 
 def _answered(
@@ -82,7 +81,8 @@ def _review(lease: Lease, forge: Forge) -> bool:
         return False
     inline = [LineComment(**each | {"body": _safe(task, each["body"])}) for each in task.review["comments"]]
     effect = lease.intend(Effect.Kind.REVIEW, _safe(task, task.review["body"]))
-    pulls.post_review(forge, effect, task, commit=target_of(task).head, comments=inline)
+    target = target_of(task)
+    pulls.post_review(forge, effect, task, commit=target.worked_on or target.head, comments=inline)
     return effect.state == Effect.State.CONFIRMED
 
 

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from gitea_agent.intake.admission import UNDECIDED
 from gitea_agent.intake.rights import RECENT
-from gitea_agent.models import Delivery, SeenJob, SeenRight, SeenRun, Step
+from gitea_agent.models import Check, Delivery, SeenJob, SeenRight, SeenRun, Step
 
 STEPS_KEPT = timedelta(days=90)
 
@@ -20,3 +20,4 @@ def delete_old_rows() -> None:
     SeenJob.objects.filter(seen_at__lt=now - STEPS_KEPT).delete()
     SeenRun.objects.filter(seen_at__lt=now - STEPS_KEPT).delete()
     Step.objects.filter(created_at__lt=now - STEPS_KEPT).delete()
+    Check.objects.filter(created_at__lt=now - STEPS_KEPT).delete()

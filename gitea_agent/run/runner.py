@@ -17,6 +17,7 @@ from gitea_agent.queue.leases import Draining, Lease
 from gitea_agent.queue.recovery import recover
 from gitea_agent.queue.stopping import finish_abort
 from gitea_agent.queue.transitions import ANSWERED, TaskChanged, fail, move
+from gitea_agent.run.mending import mend
 from gitea_agent.run.prepare import Withdrawn, WorkspaceChanged, await_receipt, prepare, require_unanswered
 from gitea_agent.run.prompts import Prompt
 from gitea_agent.run.publish import Publisher
@@ -125,6 +126,8 @@ def _work(lease: Lease, forge: Forge) -> None:
         Turn.Kind.MAIN,
         lambda resumed, token: Prompt(task, prepared, resumed=resumed, token=token).message(),
     )
+    if not question:
+        mend(lease, forge, prepared)
     words = "\n\n".join(filter(None, [task.reply, question]))
     if asked := list(approvals.asked_by(task)):
         calls = notices.codes(each.capability for each in asked)

@@ -30,6 +30,11 @@ class Target(Struct, frozen=True):
     unpushable: str = ""
     #: Whether the pull request is a draft that the bot opened.
     own_draft: bool = False
+    #: For a separate pull request: the one that the task worked on, and that one's head.
+    beside: int | None = None
+    worked_on: str = ""
+    #: Where ``head`` left the base, if the repository has it on no branch.
+    fork_point: str = ""
 
     @property
     def lacks_its_pull(self) -> bool:

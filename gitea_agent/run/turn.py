@@ -42,7 +42,7 @@ def take_turn(lease: Lease, workspace: Workspace, sandbox: Sandbox, kind: Turn.K
     task = lease.task
     spending = Spending(task, prices.tariff_for(task.repository))
     spending.require_room()
-    seconds = budgets.seconds_left(task) if kind == Turn.Kind.MAIN else REPLY_RETRY_SECONDS
+    seconds = REPLY_RETRY_SECONDS if kind == Turn.Kind.REPLY_RETRY else budgets.seconds_left(task)
     lease.confirm()
     journal, status, frees_disk = Journal(task, Turn.objects.create(task=task, kind=kind)), "interrupted", False
     with folders.locked(workspace.root):  # a backup may be reading the files
@@ -145,7 +145,7 @@ def _converse(
 
 
 def _keep(lease: Lease, workspace: Workspace, journal: Journal) -> None:
-    """Only the main turn's files and words count: the reply's retry is there to post, not to work."""
+    """The files of the reply's retry do not count: it is there to post, not to work."""
     task = lease.task
     task.refresh_from_db(fields=["proposal"])
     with folders.locked(workspace.root):  # a tool may still be at work in it
@@ -153,9 +153,8 @@ def _keep(lease: Lease, workspace: Workspace, journal: Journal) -> None:
     kept: dict[str, Any] = {"notes": [*task.notes, *changes.notes_on(unsaved, task.language)]}
     if journal.last_message and not task.last_message:
         kept["last_message"] = journal.last_message
-    if journal.turn.kind == Turn.Kind.MAIN:
-        diff = commit and changes.shown_diff(task, workspace, changes.change_of(workspace, commit, task.proposal))
-        kept |= {"commit": commit, "commit_host": settings.HOST_ID, "diff": diff}
+    if journal.turn.kind != Turn.Kind.REPLY_RETRY:
+        kept |= changes.work_in(task, workspace, commit) | {"commit": commit, "commit_host": settings.HOST_ID}
     Task.objects.filter(pk=task.pk, lease=lease.id).update(lease=lease.id, **kept)
     for name, value in kept.items():
         setattr(task, name, value)

@@ -14,7 +14,7 @@ from django.utils import timezone
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Conversation, Effect, Task
 from gitea_agent.states import ACTIVE, OPEN
-from gitea_agent.workspace import folders, spare
+from gitea_agent.workspace import folders, fresh, spare
 from gitea_agent.workspace.mirror import Mirror
 from gitea_agent.workspace.workspace import Workspace
 
@@ -57,6 +57,7 @@ def _remove(workspace: Workspace, conversation: Conversation | None) -> bool:
             logger.warning("%s is kept, because it has changes that no turn made", workspace.files)
             return False
         workspace.remove_files()
+        fresh.remove_leftovers(workspace)
         return True
     return False
 

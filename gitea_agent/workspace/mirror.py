@@ -1,6 +1,7 @@
 """The one copy of a repository's history on this machine. Workspaces borrow its objects, so it never drops one."""
 
 import os
+import re
 from pathlib import Path
 
 from gitea_agent.workspace import facts, folders
@@ -64,6 +65,16 @@ class Mirror:
             texts = map(os.fsdecode, self.git.blobs(list(ids.values())))
             self._attribute_files[commit] = dict(zip(ids, texts, strict=True))
         return self._attribute_files[commit]
+
+    def first_text(self, commit: str, paths: list[str]) -> tuple[str, str] | None:
+        """The first of these files that is not blank, and its text."""
+        for path in paths:
+            options = ("--batch=%(objecttype)", "--follow-symlinks")
+            kind, _, content = self.git.start_of("cat-file", *options, input=f"{commit}:{path}\n").partition("\n")
+            text = re.sub(r"\r\n?", "\n", os.fsencode(content).decode("utf-8-sig", errors="replace")).strip()
+            if kind == "blob" and text:
+                return path, text
+        return None
 
     def _read_refs(self) -> dict[str, tuple[str, str]]:
         """Once after each ``fetch`` of this object, so that one piece of work sees one state of the repository."""

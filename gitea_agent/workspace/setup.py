@@ -74,13 +74,18 @@ class Cache:
 
 def cache_for(repository: Repository, branch: str, commit: str, mirror: Mirror) -> Cache:
     """Each branch has its own, so that code on one can never poison the builds of another."""
-    patterns = (*LOCK_FILES, *repository.setup_inputs)
-    wanted = re.compile("|".join(translate(f"*[\t/]{pattern}") for pattern in patterns))
-    endings = tuple(re.split(r"[*?\]]", pattern)[-1] for pattern in patterns)
-    inputs = [entry for entry in mirror.listing(commit) if entry.endswith(endings) and wanted.match(entry)]
+    inputs = inputs_among(repository, mirror.listing(commit))
     recipe = [branch, repository.setup_command, repository.readable_paths, repository.environment, inputs]
     key = hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:16]
     return Cache(folders.of_repository(repository.pk) / "setup" / key)
+
+
+def inputs_among(repository: Repository, entries: list[str]) -> list[str]:
+    """Those whose change repeats the set-up. Each is a path, or a line of ``git ls-tree``."""
+    patterns = (*LOCK_FILES, *repository.setup_inputs)
+    wanted = re.compile("|".join(translate(f"*[\t/]{pattern}") for pattern in patterns))
+    endings = tuple(re.split(r"[*?\]]", pattern)[-1] for pattern in patterns)
+    return [entry for entry in entries if entry.endswith(endings) and wanted.match(f"/{entry}")]
 
 
 def sandbox_for(repository: Repository, folder: Path, scratch: Path, home: Path) -> Sandbox:

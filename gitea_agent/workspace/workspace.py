@@ -152,6 +152,11 @@ class Workspace:
             finally:
                 self.git = real
 
+    def outlast_trial(self, tree: str) -> None:
+        """Keep all that ``tree`` needs. As single files, which is how a backup finds the pointers to LFS content."""
+        pack = self.git.whole("pack-objects", "--quiet", "--revs", "--local", "--stdout", input=f"{tree}\n")
+        dataclasses.replace(self.git, objects=None)("unpack-objects", "-q", input=os.fsdecode(pack))
+
     def without(self, tree: str, paths: list[str]) -> str:
         if not paths:
             return tree

@@ -30,6 +30,8 @@ DISK_RESERVE_GB = env.number(
 START_SECONDS = env.number("SAMOVAR_START_SECONDS", 60, "How long Codex and its tools may take to start.", minimum=1)
 STALL_SECONDS = env.number("SAMOVAR_STALL_SECONDS", 600, "How long a turn may go without any progress.", minimum=1)
 SETUP_SECONDS = env.number("SAMOVAR_SETUP_SECONDS", 1800, "How long a repository's set-up may take.", minimum=1)
+CHECK_SECONDS = env.number("SAMOVAR_CHECK_SECONDS", 1800, "How long a repository's check may take.", minimum=1)
+MEND_TURNS = env.number("SAMOVAR_MEND_TURNS", 2, "How many turns the agent gets to mend a failing check.", minimum=0)
 GIT_SECONDS = env.number("SAMOVAR_GIT_SECONDS", 1800, "How long one git command may take.", minimum=1)
 GITEA_SECONDS = env.number("SAMOVAR_GITEA_SECONDS", 30, "How long to wait for an answer from Gitea.", minimum=1)
 LEASE_SECONDS = env.number(

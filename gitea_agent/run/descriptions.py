@@ -1,0 +1,119 @@
+"""Correcting a pull request that the bot opened, while keeping whatever people have edited in it."""
+
+import re
+from itertools import pairwise
+
+from markdown_it import MarkdownIt
+
+from gitea_agent.effects import records
+from gitea_agent.forge.objects import Pull
+from gitea_agent.forge.repository import Forge
+from gitea_agent.messages.sanitize import safe_comment, safe_commit_message
+from gitea_agent.models import Check, Effect, Repository, Task
+from gitea_agent.queue.leases import Lease
+from gitea_agent.run import file_links, proof
+from gitea_agent.run.changes import DRAFT, one_line
+
+_BLOCKS = MarkdownIt("commonmark").enable("table").disable("inline")
+#: Gitea's default ways to mark a draft.
+_DRAFT_MARK = re.compile(r"(?:(?:WIP:|\[WIP\]) *)?", re.IGNORECASE)
+
+
+def safe_title(task: Task, title: str) -> str:
+    return safe_commit_message(one_line(title), secrets=task.repository.instance.known_secrets)
+
+
+def safe_words(task: Task, words: str) -> str:
+    words = proof.attributed(file_links.on_gitea(words, task), task.language)
+    return safe_comment(words, secrets=task.repository.instance.known_secrets).strip()
+
+
+def last_written(repository: Repository, number: int) -> Effect | None:
+    """None for a pull request that the bot did not open."""
+    kinds = (Effect.Kind.PULL_REQUEST, Effect.Kind.DESCRIPTION)
+    return repository.effects.filter(kind__in=kinds, state=Effect.State.CONFIRMED, remote_id=str(number)).last()
+
+
+def correct(lease: Lease, forge: Forge, number: int, *, title: str, words: str, pushed: str) -> None:
+    """Each of the three may be empty. A repeat finds nothing left to change."""
+    task, last = lease.task, last_written(lease.task.repository, number)
+    if not last or last.task_id == task.pk or not (title or words or pushed):
+        return None
+    # The last paragraph of an opening is the host's, and names the issue and who asked.
+    old = last.body.rpartition("\n\n")[0] if last.kind == Effect.Kind.PULL_REQUEST else last.body
+    check = proof.of_commit(task, pushed) if pushed else None
+    ours = _with_mark(_mark_of(last.title), safe_title(task, title)) if title else last.title
+    if check and check.passed and _is_a_draft_for_its_check(task.repository, number):
+        ours = ours.removeprefix(DRAFT)
+    effect = lease.intend(Effect.Kind.DESCRIPTION, safe_words(task, words) or old, ours)
+    if effect.state != Effect.State.INTENDED:
+        return None
+    if not (pull := forge.find_pull(number)):
+        return records.conclude(effect, Effect.State.REFUSED)
+    body = re.sub(r"\r\n?", "\n", pull.body)
+    earlier, rest = proof.SECTION.search(body), proof.SECTION.sub("", body, count=1)
+    above = proof.section(task, check) if pushed else earlier[0].strip() if earlier else ""
+    wanted = {
+        "title": _title_for(pull, last.title, effect.title),
+        "body": f"{above}\n\n{merged(old, effect.body, rest)}".strip(),
+    }
+    if title and _bare(wanted["title"]) != _bare(effect.title):
+        lease.say("title_kept")
+    if fields := {name: value for name, value in wanted.items() if value != getattr(pull, name)}:
+        records.begin(effect)
+        forge.edit_pull(pull, **fields)
+    if words or (title and _bare(wanted["title"]) == _bare(effect.title)):
+        lease.say("pull_corrected", url=pull.html_url)
+    return records.conclude(effect, Effect.State.CONFIRMED, number, pull.html_url)
+
+
+def merged(old: str, new: str, present: str) -> str:
+    """``present``, with the bot's ``old`` paragraphs replaced by its ``new`` ones.
+
+    A paragraph that a person added or edited stays, and one that they deleted does not come back.
+    """
+    if old == new:
+        return present
+    before, after = _paragraphs(old), _paragraphs(new)
+    result, place = _paragraphs(present), None
+    for paragraph in after:
+        if paragraph in result:
+            place = result.index(paragraph) + 1
+        elif paragraph not in before:
+            if place is None:
+                place = next((index for index, each in enumerate(result) if each in before), 0)
+            result.insert(place, paragraph)
+            place += 1
+    return "\n\n".join(paragraph for paragraph in result if paragraph in after or paragraph not in before)
+
+
+def _paragraphs(text: str) -> list[str]:
+    """A list, a table and a code block each count as one."""
+    lines = text.split("\n")
+    starts = {block.map[0] for block in _BLOCKS.parse(text) if block.level == 0 and block.map}
+    parts = ("\n".join(lines[start:end]).rstrip() for start, end in pairwise(sorted({0, *starts, len(lines)})))
+    return list(filter(None, parts))
+
+
+def _title_for(pull: Pull, old: str, new: str) -> str:
+    """The words and the draft's mark each stay as they are once a person has changed them."""
+    mark = _mark_of(new if _mark_of(pull.title) == _mark_of(old) else pull.title)
+    return mark + _bare(new if _bare(pull.title) == _bare(old) else pull.title)
+
+
+def _is_a_draft_for_its_check(repository: Repository, number: int) -> bool:
+    opening = repository.effects.filter(kind=Effect.Kind.PULL_REQUEST, remote_id=str(number))
+    last = Check.objects.filter(task__in=opening.exclude(task__proposal=None).values("task")).last()
+    return last is not None and not last.passed
+
+
+def _bare(title: str) -> str:
+    return _DRAFT_MARK.sub("", title, count=1)
+
+
+def _mark_of(title: str) -> str:
+    return title.removesuffix(_bare(title))
+
+
+def _with_mark(mark: str, title: str) -> str:
+    return (mark or _mark_of(title)) + _bare(title)
