@@ -6,50 +6,101 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('gitea_agent', '0009_earlier_costs_are_unknown'),
+        ("gitea_agent", "0009_earlier_costs_are_unknown"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='effect',
-            name='title',
+            model_name="effect",
+            name="title",
             field=models.TextField(blank=True),
         ),
         migrations.AddField(
-            model_name='repository',
-            name='check_command',
-            field=models.TextField(blank=True, help_text='Runs in a fresh sandbox, on each change before it is pushed.', verbose_name='check command'),
+            model_name="repository",
+            name="check_command",
+            field=models.TextField(
+                blank=True,
+                help_text="Runs in a fresh sandbox, on each change before it is pushed.",
+                verbose_name="check command",
+            ),
         ),
         migrations.AlterField(
-            model_name='effect',
-            name='kind',
-            field=models.CharField(choices=[('receipt', 'Receipt'), ('notice', 'Notice'), ('ending', 'Ending'), ('push', 'Push'), ('pull_request', 'Pull Request'), ('status', 'Status'), ('description', 'Description'), ('review', 'Review'), ('attachment', 'Attachment'), ('reply', 'Reply'), ('reply_retry', 'Reply Retry'), ('fallback', 'Fallback')], max_length=16),
+            model_name="effect",
+            name="kind",
+            field=models.CharField(
+                choices=[
+                    ("receipt", "Receipt"),
+                    ("notice", "Notice"),
+                    ("ending", "Ending"),
+                    ("push", "Push"),
+                    ("pull_request", "Pull Request"),
+                    ("status", "Status"),
+                    ("description", "Description"),
+                    ("review", "Review"),
+                    ("attachment", "Attachment"),
+                    ("reply", "Reply"),
+                    ("reply_retry", "Reply Retry"),
+                    ("fallback", "Fallback"),
+                ],
+                max_length=16,
+            ),
         ),
         migrations.AlterField(
-            model_name='turn',
-            name='kind',
-            field=models.CharField(choices=[('main', 'Main'), ('mend', 'Mend'), ('reply_retry', 'Reply Retry')], max_length=16),
+            model_name="turn",
+            name="kind",
+            field=models.CharField(
+                choices=[("main", "Main"), ("mend", "Mend"), ("reply_retry", "Reply Retry")], max_length=16
+            ),
         ),
         migrations.CreateModel(
-            name='Check',
+            name="Check",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('commit', models.CharField(db_index=True, max_length=64)),
-                ('command', models.TextField()),
-                ('outcome', models.CharField(choices=[('passed', 'passed'), ('failed', 'failed'), ('timed_out', 'ran out of time'), ('flooded', 'printed too much'), ('not_started', 'could not start')], max_length=16)),
-                ('exit_status', models.IntegerField(blank=True, null=True)),
-                ('seconds', models.FloatField()),
-                ('output', models.TextField(blank=True)),
-                ('base_commit', models.CharField(max_length=64)),
-                ('base_outcome', models.CharField(blank=True, choices=[('passed', 'passed'), ('failed', 'failed'), ('timed_out', 'ran out of time'), ('flooded', 'printed too much'), ('not_started', 'could not start')], max_length=16)),
-                ('tests', models.JSONField(blank=True, default=dict)),
-                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
-                ('task', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='checks', to='gitea_agent.task')),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("commit", models.CharField(db_index=True, max_length=64)),
+                ("command", models.TextField()),
+                (
+                    "outcome",
+                    models.CharField(
+                        choices=[
+                            ("passed", "passed"),
+                            ("failed", "failed"),
+                            ("timed_out", "ran out of time"),
+                            ("flooded", "printed too much"),
+                            ("not_started", "could not start"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                ("exit_status", models.IntegerField(blank=True, null=True)),
+                ("seconds", models.FloatField()),
+                ("output", models.TextField(blank=True)),
+                ("base_commit", models.CharField(max_length=64)),
+                (
+                    "base_outcome",
+                    models.CharField(
+                        blank=True,
+                        choices=[
+                            ("passed", "passed"),
+                            ("failed", "failed"),
+                            ("timed_out", "ran out of time"),
+                            ("flooded", "printed too much"),
+                            ("not_started", "could not start"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                ("tests", models.JSONField(blank=True, default=dict)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "task",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="checks", to="gitea_agent.task"
+                    ),
+                ),
             ],
             options={
-                'ordering': ['id'],
+                "ordering": ["id"],
             },
         ),
     ]

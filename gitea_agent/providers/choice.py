@@ -134,7 +134,7 @@ def _save(action: str, stored: Provider, changes: dict[str, Any], *, by: Caller,
 
 
 def _share(provider: Provider, changes: dict[str, Any], *, by: Caller, force: bool) -> None:
-    before = _tenants(provider.preferred_by)
+    before = _tenants(Provider.preferences().get(provider.name, []))
     preferring = _tenants(changes["preferred_by"]) if "preferred_by" in changes else before
     for tenant in set(before).difference(preferring):
         _prefer(Provider.default(), tenant, by=by)

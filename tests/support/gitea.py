@@ -175,6 +175,15 @@ class Repo:
     def pulls(self):
         return sorted(self.api("GET", "/pulls", state="all"), key=lambda pull: pull["number"])
 
+    def statuses(self, commit):
+        """Every one that was ever set, newest first."""
+        return [(each["context"], each["status"]) for each in self.api("GET", f"/statuses/{commit}")]
+
+    def subjects_in(self, pull):
+        """Of its commits, oldest first."""
+        commits = self.api("GET", f"/pulls/{pull['number']}/commits", stat=False)
+        return [each["commit"]["message"].partition("\n")[0] for each in commits[::-1]]
+
     def changed_in(self, pull):
         return sorted(file["filename"] for file in self.api("GET", f"/pulls/{pull['number']}/files", limit=50))
 

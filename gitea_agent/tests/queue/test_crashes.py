@@ -25,6 +25,7 @@ EFFECTS = {
     "receipt": (r"/issues/\d+/comments$", "samovar:receipt"),
     "push": (r"\.git/git-receive-pack$", "refs/heads/"),
     "pull request": (r"/pulls$", ""),
+    "status": (r"/statuses/\w+$", ""),
     "reply": (r"/issues/\d+/comments$", "samovar:final"),
     "fallback": (r"/issues/\d+/comments$", "samovar:final"),
     "review": (r"/pulls/\d+/reviews$", ""),
@@ -57,6 +58,8 @@ def steps_for(effect):
 
 def begin(bot, repo, effect, **fault):
     """Ask for the fix on a new issue, with a fault at one effect. Return the issue and the fault."""
+    if effect == "status":
+        bot.set(repo, check_command="grep round calc.py")
     issue, steps = repo.pull({"calc.py": FIXED}) if effect == "review" else repo.issue(), steps_for(effect)
     if effect == "turn":
         at = 0 if fault["hold"] == "before" else 3
@@ -83,6 +86,7 @@ def assert_once(bot, issue, effect=""):
     assert pull["html_url"] in final
     assert len(repo.api("GET", "/commits", sha=pull["head"]["ref"], stat=False)) == 2
     assert repo.read("calc.py", pull["head"]["ref"]) == FIXED and len(repo.branches()) == 2
+    assert repo.statuses(pull["head"]["sha"]) == ([("samovar/check", "success")] if effect == "status" else [])
 
 
 @pytest.fixture(scope="module")
@@ -114,10 +118,10 @@ def flaky(installing, gitea):
 @pytest.mark.parametrize("answer", ANSWERS)
 def test_gitea_failing_at_every_effect(flaky, answer):
     """A "lost" answer is to a request that Gitea did carry out."""
-    repo = flaky.repo()
+    repo = flaky.repo(check_command="true")
     faults = [
         flaky.proxy.on(f"POST .*/{repo.name}{path}", body, **ANSWERS[answer])
-        for path, body in list(EFFECTS.values())[:4]
+        for path, body in list(EFFECTS.values())[:5]
     ]
     for fault in faults:
         fault.release()
@@ -125,8 +129,8 @@ def test_gitea_failing_at_every_effect(flaky, answer):
 
     task = flaky.ask(issue, f"fix {repo.name}.", *fix())
 
-    assert_once(flaky, issue)
-    assert [fault.hits for fault in faults] == [1] * 4 and len(flaky.report(task)["turns"]) == 1
+    assert_once(flaky, issue, "status")
+    assert [fault.hits for fault in faults] == [1] * 5 and len(flaky.report(task)["turns"]) == 1
 
 
 @pytest.mark.parametrize("answer", ANSWERS)
@@ -137,6 +141,25 @@ def test_gitea_failing_at_the_other_endings(flaky, effect, answer):
 
     assert_once(flaky, issue, effect)
     assert fault.hits == 1
+
+
+def test_a_correction_that_a_kill_interrupts_is_made_once(flaky):
+    issue = flaky.repo().issue()
+    repo = issue.repo
+    flaky.ask(issue, f"fix {repo.name}.", *fix())
+    edit = flaky.proxy.on(f"PATCH .*/{repo.name}/pulls/", hold="after")
+    wording = {"pullRequestTitle": "Round", "pullRequestBody": "Cents were lost."}
+    flaky.model.on("reword it", tool("gitea.propose_change", title="Reword", **wording), say("Reworded."))
+    issue.say("@bot reword it")
+    edit.wait()
+    flaky.samovar.kill()
+    edit.release()
+    again = flaky.proxy.on(f"PATCH .*/{repo.name}/pulls/")
+    flaky.samovar.start()
+
+    assert flaky.task(issue, 2)["state"] == "succeeded" and "Corrected the wording" in issue.final(2)
+    [pull] = repo.pulls()
+    assert (pull["title"], pull["body"].count("Cents were lost."), again.hits) == ("Round", 1, 0)
 
 
 def test_gitea_failing_when_a_comment_is_read_back(flaky):

@@ -1,0 +1,132 @@
+"""Several commits from one task, the wording of a pull request, and a separate one."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gitea_agent.run import descriptions
+from gitea_agent.run.proposals import Call, Proposal
+from tests.support.bot import FIXED, fix, propose, reply
+from tests.support.gitea import CALC, Thread
+from tests.support.model import shell, tool
+
+with_gitea = pytest.mark.needs("gitea")
+
+
+def commit(title, **more):
+    return tool("gitea.propose_change", title=title, **more)
+
+
+def pull_of(repo, task):
+    return repo.api("GET", f"/pulls/{task['pullRequestUrl'].rpartition('/')[2]}")
+
+
+@with_gitea
+def test_each_call_is_a_commit_in_the_repositorys_convention_and_a_follow_up_keeps_a_persons_edits(bot):
+    repo = bot.repo({"calc.py": CALC, ".gitea/pull_request_template.md": "\ufeff## Why\r\n\r\n## Risks\r\n"})
+    for name in "abc":
+        repo.commit({name: ""}, message=f"feat({name}): add it")
+    issue = repo.issue()
+    steps = [
+        *(shell("sed -i s/int/round/ calc.py"), commit("Round"), commit("fix(calc): round")),
+        *(shell("touch test_calc.py junk Jenkinsfile"), commit("test: wrong"), shell("rm junk")),
+        *(commit("ci: never seen", amend=True), shell("rm Jenkinsfile")),
+        commit("test(calc): cover it", pullRequestBody="## Why\n\nCut off.\n\n## Risks\n\nNone."),
+        shell("touch late.py"),
+    ]
+
+    bot.ask(issue, "make two commits", *steps, reply())
+
+    [pull], told = repo.pulls(), bot.outputs("make two commits")
+    assert "## Why\n\n## Risks" in bot.model.asked("make two commits")[0].instructions
+    assert "`feat(c): add it`" in told[1] and "does not follow .gitea/pull_request_template.md" in told[1]
+    assert "begin with a prefix" not in told[2] and "does not follow" not in told[8]
+    assert (pull["title"], repo.subjects_in(pull)) == ("fix(calc): round", ["fix(calc): round", "test(calc): cover it"])
+    commits = repo.api("GET", f"/pulls/{pull['number']}/commits")[::-1]
+    assert [[file["filename"] for file in each["files"]] for each in commits] == [
+        ["calc.py"],
+        ["late.py", "test_calc.py"],
+    ]
+    assert "Samovar checked nothing" in pull["body"].partition("---")[0] and repo.statuses(pull["head"]["sha"]) == []
+
+    thread = Thread(repo, pull["number"])
+    thread.edit(body=pull["body"].replace("None.", "None.\n\nQA: tried on staging.").replace("\n", "\r\n"))
+    wording = {"pullRequestTitle": "fix: totals", "pullRequestBody": "## Why\n\nMoney was lost.\n\n## Risks\n\nNone."}
+    bot.ask(issue, "word it better", commit("Reword", **wording), reply())
+
+    [corrected] = repo.pulls()
+    assert (corrected["title"], corrected["head"]["sha"]) == ("fix: totals", pull["head"]["sha"])
+    wanted = pull["body"].replace("Cut off.", "Money was lost.").replace("None.", "None.\n\nQA: tried on staging.")
+    assert corrected["body"] == wanted and "Corrected" in issue.final(2) and "no file had one" not in issue.final(2)
+
+    thread.edit(title="Bob's title")
+    bot.ask(thread, "and once more", shell("touch more.py"), commit("feat: more", pullRequestTitle="Mine"), reply())
+
+    assert repo.pulls()[0]["title"] == "Bob's title" and "title is left as it is" in thread.final()
+
+
+@with_gitea
+@pytest.mark.parametrize(
+    ("case", "base", "files"),
+    [
+        ("plain", "main", ["calc.py"]),
+        ("protected", "feature", ["calc.py"]),
+        ("fork", "main", ["Jenkinsfile", "calc.py"]),
+    ],
+)
+def test_a_separate_pull_request(bot, gitea, case, base, files):
+    repo = bot.repo()
+    if case == "fork":
+        fork = type(repo)(gitea, repo.api("POST", "/forks", by="carol")["full_name"])
+        fork.commit({"Jenkinsfile": "steal"}, new_branch="feature", by="carol")
+        opened = repo.api("POST", "/pulls", title="X", head="carol:feature", base="main", by="carol")
+        first = Thread(repo, opened["number"])
+    else:
+        first = repo.pull({"extra.py": ""})
+    if case == "protected":
+        repo.api("POST", "/branch_protections", rule_name="feat*")
+    before = repo.api("GET", f"/pulls/{first.number}")["head"]["sha"]
+
+    task = bot.ask(first, f"apart, {case}", fix()[0], propose(), commit("Round apart", newPullRequest=True), reply())
+
+    assert ("`newPullRequest`" in bot.outputs(f"apart, {case}")[1]) == (case != "plain")
+    if case == "fork":  # a stranger's CI configuration would now run with the repository's secrets
+        assert "held" in first.final() and len(repo.pulls()) == 1 and "+steal" in bot.report(task)["diff"]
+        bot.control(f"tasks/{task['id']}/release")
+        task = bot.task(first, 2)
+    pull = pull_of(repo, task)
+    assert (pull["title"], pull["base"]["ref"], repo.changed_in(pull)) == ("Round apart", base, files)
+    assert f"Requested by @bob in #{first.number}." in pull["body"] and "Closes" not in pull["body"]
+    assert repo.read("calc.py", pull["head"]["ref"]) == FIXED
+    assert repo.api("GET", f"/pulls/{first.number}")["head"]["sha"] == before
+
+
+@pytest.mark.offline
+@given(st.lists(st.sampled_from("abc"), min_size=1, max_size=6), st.sampled_from("bc"))
+def test_the_commits_end_at_the_last_files_and_none_is_empty(trees, end):
+    calls = [Call(f"call {number}", tree=tree) for number, tree in enumerate(trees)]
+
+    settled = Proposal("").with_calls(calls).settled(start="a", end=end, has_merge=False)
+
+    made = ["a", *(call.tree for call in settled.calls)]
+    assert made[-1] == end and settled.title == calls[-1].title
+    assert all(map(str.__ne__, made, made[1:]))
+    assert settled.settled(start="a", end=end, has_merge=False) == settled
+
+
+PARAGRAPHS = st.lists(st.sampled_from(["One.", "Two.", "## Three", "```\na\n\nb\n```"]), unique=True, min_size=1)
+
+
+@pytest.mark.offline
+@given(PARAGRAPHS, PARAGRAPHS, st.data())
+def test_a_correction_keeps_what_a_person_added_or_deleted(old, new, data):
+    deleted = data.draw(st.sets(st.sampled_from(old)))
+    present = [each for each in old if each not in deleted]
+    present.insert(data.draw(st.integers(0, len(present))), "A person's note.")
+    texts = ["\n\n".join(each) for each in (old, new, present)]
+
+    result = descriptions.merged(*texts)
+
+    assert result.count("A person's note.") == 1
+    assert {each for each in {*old, *new} if each in result} == set(new) - deleted
+    assert descriptions.merged(*texts[:2], result) == result
