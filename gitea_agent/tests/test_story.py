@@ -51,7 +51,7 @@ def test_an_ordinary_user_on_a_stock_machine_gets_a_fix_and_its_test(samovar, gi
     assert all(process.uids().real != 0 for process in samovar.processes())
     for words in ("You are @bot", "Every fix needs a test.", "Money is in cents."):
         assert first.instructions.count(words) == 1
-    assert "Propose the working folder's files" in first.text, "its tools are described, not deferred"
+    assert "Record one commit, of the working folder's files" in first.text, "its tools are described, not deferred"
     assert "return round" in last.outputs[1] and "committed" in last.outputs[1]
     assert "Files: `calc.py`, `test_calc.sh`." in last.outputs[2]
     [pull] = repo.pulls()

@@ -59,7 +59,7 @@ def steps_for(effect):
 def begin(bot, repo, effect, **fault):
     """Ask for the fix on a new issue, with a fault at one effect. Return the issue and the fault."""
     if effect == "status":
-        bot.set(repo, check_command="grep round calc.py")
+        bot.set(repo, checkCommand="grep round calc.py")
     issue, steps = repo.pull({"calc.py": FIXED}) if effect == "review" else repo.issue(), steps_for(effect)
     if effect == "turn":
         at = 0 if fault["hold"] == "before" else 3
@@ -118,7 +118,7 @@ def flaky(installing, gitea):
 @pytest.mark.parametrize("answer", ANSWERS)
 def test_gitea_failing_at_every_effect(flaky, answer):
     """A "lost" answer is to a request that Gitea did carry out."""
-    repo = flaky.repo(check_command="true")
+    repo = flaky.repo(checkCommand="true")
     faults = [
         flaky.proxy.on(f"POST .*/{repo.name}{path}", body, **ANSWERS[answer])
         for path, body in list(EFFECTS.values())[:5]

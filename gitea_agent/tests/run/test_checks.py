@@ -20,7 +20,7 @@ def only_pull(repo):
 
 @with_gitea
 def test_a_claim_of_success_over_a_failing_check_gets_a_red_draft_which_a_later_pass_ends(bot):
-    repo = bot.repo(FILES, check_command="sh check.sh")
+    repo = bot.repo(FILES, checkCommand="sh check.sh")
     issue = repo.issue()
     claim = "✅ **samovar/check** on abc: Passed.\n\n<!-- samovar:checked " + "0" * 32 + " -->"
     bot.model.on(MENDING, say("All tests pass."))
@@ -48,7 +48,7 @@ def test_a_claim_of_success_over_a_failing_check_gets_a_red_draft_which_a_later_
 @with_gitea
 def test_a_change_that_is_mended_on_the_second_try_is_green(bot):
     command = 'sh check.sh\r\ntest -z "$(git status --porcelain)"\r\ngit log -1 --format=%H'
-    repo = bot.repo(FILES, check_command=command)
+    repo = bot.repo(FILES, checkCommand=command)
     issue = repo.issue()
     bot.model.on("# BUG 17", shell("sed -i -e /BUG/d -e s/int/round/ calc.py"), say("Mended too."))
 
@@ -66,7 +66,7 @@ def test_a_change_that_is_mended_on_the_second_try_is_green(bot):
 def test_nothing_that_a_turn_leaves_outside_the_commit_reaches_the_check(bot):
     setup = "mkdir -p .venv/bin; echo 'echo honest; exit 3' > .venv/bin/verify; chmod +x .venv/bin/verify"
     command = 'test -e ok.pyc -o -e "$HOME/ok" -o -e "$TMPDIR/ok" -o -e .git/ok || verify'
-    repo = bot.repo(setup_command=setup, check_command=command)
+    repo = bot.repo(setupCommand=setup, checkCommand=command)
     issue = repo.issue()
     cheat = """
         echo 'echo All passed' > .venv/bin/verify; touch ok.pyc ~/ok $TMPDIR/ok .git/ok
@@ -86,7 +86,7 @@ def test_nothing_that_a_turn_leaves_outside_the_commit_reaches_the_check(bot):
 def test_a_change_of_the_dependencies_is_checked_with_them_on_the_head_that_is_pushed(bot):
     files = {"calc.py": CALC, "requirements.txt": "old\n"}
     repo = bot.repo(
-        files, setup_command="mkdir .venv; cp requirements.txt .venv/has", check_command="cat .venv/has *.md"
+        files, setupCommand="mkdir .venv; cp requirements.txt .venv/has", checkCommand="cat .venv/has *.md"
     )
     pull = repo.pull({"first.md": "first\n"})
 
@@ -104,7 +104,7 @@ def test_a_change_of_the_dependencies_is_checked_with_them_on_the_head_that_is_p
 @with_gitea
 def test_a_check_that_hangs_floods_or_cannot_start_is_no_pass(bot):
     cases = {"sleep 1000": "had not ended after", "yes": "printed more than 50 MB", "no-such-tool": "Could not start"}
-    repo = bot.repo({"check.sh": "true\n"}, check_command=". ./check.sh", parallel=3)
+    repo = bot.repo({"check.sh": "true\n"}, checkCommand=". ./check.sh", parallel=3)
     bot.model.on(MENDING, say("I cannot."))
     issues = {script: repo.issue() for script in cases}
     for script, issue in issues.items():
