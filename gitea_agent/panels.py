@@ -15,9 +15,10 @@ from gitea_agent.admin.tasks import BULKY
 from gitea_agent.admin.wording import in_brief, tone_of
 from gitea_agent.codex import config
 from gitea_agent.messages.failures import Failure
-from gitea_agent.models import CostTotal, Delivery, Effect, Provider, Repository, Task, TaskTotal
+from gitea_agent.models import BotPull, CostTotal, Delivery, Effect, Provider, Repository, Task, TaskTotal
 from gitea_agent.models.money import roughly, side_by_side
 from gitea_agent.queue import approvals
+from gitea_agent.reports.worth import Tally, worth_for
 from gitea_agent.repositories.connect import NO_DELIVERY_HINT
 from gitea_agent.states import ACTIVE, CLAIMABLE, State
 from samovar.core import dashboard
@@ -45,6 +46,8 @@ FAILED = [State.FAILED, State.FAILED_REPLY]
 WANTED_FOR = timedelta(days=7)
 #: The home page looks at this many of the newest rows of a kind.
 RECENT = 200
+#: The rows of the table of pull requests. REST has them all.
+MOST_TALLIES = 20
 
 dashboard.add_pages(
     Page(Section.BOT, _("Tasks"), "task_alt", "admin:gitea_agent_task_changelist", ADMIN),
@@ -228,6 +231,43 @@ def figures(caller: Caller) -> Iterator[Chart | Table]:
         ]
         headings = [gettext("Repository"), gettext("Tasks"), title, gettext("Cost")]
         yield Table(gettext("Where the tokens go"), headings, rows)
+
+
+@panel()
+def pull_requests(caller: Caller) -> Iterator[Table]:
+    worth = worth_for(caller)
+    if not (worth.rows or worth.incomplete):
+        return
+    shown = worth.rows[:MOST_TALLIES]
+    columns = {
+        BotPull.Outcome.MERGED_UNCHANGED: gettext("Merged as they were"),
+        BotPull.Outcome.MERGED_CHANGED: gettext("Merged after changes"),
+        BotPull.Outcome.CLOSED: gettext("Closed unmerged"),
+        BotPull.Outcome.OPEN: gettext("Still open"),
+    }
+    if any(row.outcomes[BotPull.Outcome.UNKNOWN] for row in shown):
+        columns[BotPull.Outcome.UNKNOWN] = gettext("Not yet known")
+    notes = [gettext("The cost of a merged one includes what the closed ones cost.")]
+    if len(shown) < len(worth.rows):
+        notes.append(gettext("These are the busiest rows. %(url)s has them all.") % {"url": reverse("api-worth")})
+    if worth.incomplete:
+        notes.append(gettext("Gitea did not say whether you may read some repositories, so those are left out."))
+    headings = [gettext("Repository"), gettext("Model"), *columns.values(), gettext("Cost of a merged one")]
+    rows = [
+        [
+            row.repository,
+            row.model or gettext("unknown"),
+            *(compact(row.outcomes[each]) for each in columns),
+            _cost_of_one(row),
+        ]
+        for row in shown
+    ]
+    yield Table(gettext("The bot's pull requests, of all time"), headings, rows, " ".join(notes), wide=True)
+
+
+def _cost_of_one(row: Tally) -> str:
+    unknown = gettext("unknown") if row.merged and row.unpriced else ""
+    return " + ".join(filter(None, [side_by_side(row.costs_per_merged), unknown])) or "–"
 
 
 def _cost_charts(costs: QuerySet[CostTotal], unpriced: Any) -> Iterator[Chart]:

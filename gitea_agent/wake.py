@@ -18,8 +18,12 @@ def post_queued(repository_id: int, number: int) -> None:
 
 def run_next(host: str = "") -> None:
     """On ``host`` if it is alive, since it has the workspace."""
-    alive = host and Worker.objects.alive().filter(host=host, queue="turns").exists()
-    wake(_job("run_next"), host=host if alive else "", queue="turns")
+    wake(_job("run_next"), host=_if_alive(host), queue="turns")
+
+
+def look_at_pull(pull_id: int, host: str) -> None:
+    """On ``host`` if it is alive, since it has the mirror."""
+    wake(_job("look_at_pull"), pull_id, host=_if_alive(host), queue="turns")
 
 
 def resume_decided() -> None:
@@ -28,6 +32,10 @@ def resume_decided() -> None:
 
 def stock_spare(repository_id: int) -> None:
     wake(_job("stock_spare"), repository_id, host=settings.HOST_ID, queue="turns")
+
+
+def _if_alive(host: str) -> str:
+    return host if host and Worker.objects.alive().filter(host=host, queue="turns").exists() else ""
 
 
 def _job(name: str) -> Any:

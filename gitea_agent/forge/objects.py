@@ -219,6 +219,7 @@ class Pull(Issue, frozen=True):
     head: Branch = Branch()
     merge_base: str = ""
     draft: bool = False
+    merged: bool = False
 
     @property
     def is_pull(self) -> bool:

@@ -12,6 +12,7 @@ from django.db.models import F
 from gitea_agent.effects import review_requests
 from gitea_agent.forge.repository import Forge, rfc3339
 from gitea_agent.forge.server import Gitea
+from gitea_agent.intake import outcomes
 from gitea_agent.intake.comment_commands import withdraw
 from gitea_agent.intake.lookup import consider, unjudged
 from gitea_agent.intake.mentions import mentions
@@ -83,6 +84,7 @@ def visit(repository: Repository) -> None:
             changed[number] = forge.issue(number)
         except Failure:
             _put_off(repository, number, since)
+    outcomes.note_changes(repository, changed.values())
     found = []
     for issue in changed.values():
         try:

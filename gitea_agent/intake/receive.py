@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from gitea_agent import wake
 from gitea_agent.forge.objects import Repo, User
 from gitea_agent.forge.payloads import Hook, Payload
-from gitea_agent.intake import rights
+from gitea_agent.intake import outcomes, rights
 from gitea_agent.intake.admission import judge, settle
 from gitea_agent.intake.comment_commands import withdraw
 from gitea_agent.intake.screen import Meaning, screen, signed_right
@@ -45,6 +45,8 @@ def receive(instance: Instance, hook: Hook) -> tuple[Delivery, bool]:
                 "sender": payload.sender.login if payload.sender else "",
             },
         )
+        if created and repository:
+            outcomes.note_hook(repository, hook)
         if created and repository and deleted:
             cause = "issue_deleted" if issue else "repository_gone"
             dead_ends.end_all(repository, delivery.number, cause, by=f"gitea:{delivery.sender}")

@@ -12,10 +12,12 @@ from gitea_agent.models.connections import (
 from gitea_agent.models.deliveries import Delivery
 from gitea_agent.models.effects import Control, Effect
 from gitea_agent.models.providers import Provider, ProviderPreference
+from gitea_agent.models.pulls import BotPull, PullCost
 from gitea_agent.models.tasks import Conversation, Step, Task, Turn
 from gitea_agent.models.totals import TaskTotal
 
 __all__ = [
+    "BotPull",
     "Charge",
     "Control",
     "Conversation",
@@ -26,6 +28,7 @@ __all__ = [
     "Instance",
     "Provider",
     "ProviderPreference",
+    "PullCost",
     "Repository",
     "SeenJob",
     "SeenRight",

@@ -11,7 +11,7 @@ from gitea_agent import wake
 from gitea_agent.effects import outbox
 from gitea_agent.messages import notices
 from gitea_agent.messages.failures import Failure
-from gitea_agent.models import Effect, Task, TaskTotal
+from gitea_agent.models import BotPull, Effect, Task, TaskTotal
 from gitea_agent.states import ACTIVE, FINAL, RETRYABLE, TRANSITIONS, State
 from samovar.core.audit import audit
 from samovar.core.identity import Caller
@@ -54,6 +54,7 @@ def move(task: Task, to: State, *, by: Caller | str = "system", reason: str = ""
     audit(f"task.{to}", task, by=by, reason=reason, error_code=fields.get("error_code", ""), was=was)
     if to in FINAL and to != was:
         TaskTotal.add(task.pk)
+        BotPull.charge_for(task)
     if to in RETRYABLE and task.sequel == Task.Sequel.RELEASE and reason != ANSWERED:
         _hold_again(task)
     if say:

@@ -13,7 +13,7 @@ from capabilities.models import AgentProfile, Approval, CallRecord, Group
 from capabilities.tests.scripted import tool
 from capabilities.upstreams import actions
 from gitea_agent.forge.objects import User as Sender
-from gitea_agent.models import Delivery, Effect, Instance, Provider, Repository, Step, TaskTotal, Turn
+from gitea_agent.models import BotPull, Delivery, Effect, Instance, Provider, Repository, Step, TaskTotal, Turn
 from gitea_agent.queue.entry import conversation_for, enqueue
 from gitea_agent.queue.transitions import move
 from gitea_agent.states import State
@@ -128,6 +128,10 @@ class World:
         self.tasks[State.SUCCEEDED].effects.create(
             repository=self.repository, number=1, key="push", kind=Effect.Kind.PUSH, state=Effect.State.HELD
         )
+        pull = self.repository.pulls.create(
+            tenant=self.tenant, number=99, model=provider.model, outcome=BotPull.Outcome.MERGED_UNCHANGED
+        )
+        pull.charge(self.tasks[State.SUCCEEDED].pk)
         self.ignored = self.delivery("ignored", Delivery.Reason.QUOTED_MENTION)
         self.held = self.delivery("held", Delivery.Reason.RIGHTS_UNKNOWN, waiting=as_json(self.trigger("A held one")))
         yield from (self.repository, self.tasks[State.SUCCEEDED], self.held)

@@ -1,6 +1,7 @@
 """What the apps put in the console's sidebar and on its home page. An app offers it in a module named ``panels``.
 
-A panel runs on every visit. It reads a few rows of the caller's tenant, and reaches nothing outside.
+A panel runs on every visit. It reads a few rows of the caller's tenant, and reaches nothing outside
+except through ``readers.may_read``, which remembers its answers and does not wait long.
 """
 
 from collections import defaultdict
@@ -103,6 +104,9 @@ class Table:
     title: str
     headings: list[str]
     rows: list[list[str]]
+    note: str = ""
+    #: It takes the width of the page, below the others.
+    wide: bool = False
 
 
 Panel = Callable[[Caller], Iterable[Any]]
@@ -149,7 +153,7 @@ def overview(caller: Caller) -> dict[str, list[Any]]:
         "more": found[More],
         "activities": found[Activity],
         "charts": sorted(found[Chart], key=lambda chart: chart.key == "calls"),
-        "tables": found[Table],
+        "tables": sorted(found[Table], key=lambda table: table.wide),
     }
 
 

@@ -47,6 +47,7 @@ class TableSerializer(CamelCase):
     title = serializers.CharField()
     headings = serializers.ListField(child=serializers.CharField())
     rows = serializers.ListField(child=serializers.ListField(child=serializers.CharField()))
+    note = serializers.CharField(allow_blank=True)
 
 
 class OverviewSerializer(CamelCase):
