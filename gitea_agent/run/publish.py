@@ -17,7 +17,7 @@ from gitea_agent.queue import dead_ends
 from gitea_agent.queue.leases import Lease
 from gitea_agent.queue.policy import may_call
 from gitea_agent.repositories.remotes import remote_of
-from gitea_agent.run import branches, changes, file_links, patches, targets
+from gitea_agent.run import branches, changes, file_links, own_pulls, patches, targets
 from gitea_agent.run.changes import DRAFT, Change
 from gitea_agent.run.journal import register_log
 from gitea_agent.triggers import as_json
@@ -206,6 +206,7 @@ class Publisher:
     def _announce(self, push: Effect) -> None:
         task, target = self.task, self.target
         if target.pull:
+            own_pulls.pushed(task, target.pull, push.remote_id)
             self.lease.save(pull_request_url=target.pull_url)
             return self.lease.say("pushed", commit=push.remote_id[:10], url=target.pull_url)
 
@@ -222,6 +223,7 @@ class Publisher:
             records.conclude(opening, Effect.State.REFUSED)
         if opening.state == Effect.State.REFUSED:
             return None
+        own_pulls.opened(task, int(opening.remote_id), push.remote_id)
         task.conversation.pull_number = int(opening.remote_id)
         Conversation.objects.filter(pk=task.conversation_id).update(pull_number=task.conversation.pull_number)
         self.lease.save(pull_request_url=opening.url)
