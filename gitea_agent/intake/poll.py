@@ -57,10 +57,12 @@ def poll_instance(instance: Instance, *, everything: bool = False) -> list[Failu
         return [failure]
     failures = adopt_new_repositories(gitea, instance, found)
     adopted = served.exclude(pk__in=[each.pk for each in repositories])
-    due = [*(each for each in repositories if found.calls_for(each)), *adopted]
-    quiet = [each for each in repositories if not found.calls_for(each)]
+    due: list[Repository] = []
+    quiet: list[Repository] = []
+    for each in repositories:
+        (due if found.calls_for(each) else quiet).append(each)
     _note_quiet(quiet, found.at)
-    for repository in [*due, *rotation(quiet, found.at)]:
+    for repository in [*due, *adopted, *rotation(quiet, found.at)]:
         try:
             visit(repository)
         except Failure as failure:
