@@ -17,7 +17,7 @@ from gitea_agent.intake.comment_commands import withdraw
 from gitea_agent.intake.lookup import consider, unjudged
 from gitea_agent.intake.mentions import mentions
 from gitea_agent.intake.organisations import adopt_new_repositories
-from gitea_agent.intake.survey import OVERLAP, rotation, survey
+from gitea_agent.intake.survey import resume_from, rotation, survey
 from gitea_agent.intake.timeline import triggers_since
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Delivery, Instance, Repository, TriggerKind
@@ -79,7 +79,7 @@ def visit(repository: Repository) -> None:
     """It reads all since the last visit, so what a survey cannot see is found late, and is never lost."""
     forge = Forge(repository)
     _, started = forge.repo, forge.now  # Gitea's clock comes with an answer
-    since = max((repository.visited_at or repository.connected_at) - OVERLAP, repository.connected_at)
+    since = resume_from(repository, repository.visited_at)
     changed = {each.number: each for each in forge.issues_changed(since)}
     for number in _edited_mentions(forge, since) - changed.keys():
         try:

@@ -68,6 +68,11 @@ def rotation(quiet: list[Repository], now: datetime) -> list[Repository]:
     return [*lively, *(each for each in waiting if each not in lively)][:SHARE]
 
 
+def resume_from(repository: Repository, last: datetime | None) -> datetime:
+    """Where to read on: a little before the ``last`` reading, and never from before the connection."""
+    return max((last or repository.connected_at) - OVERLAP, repository.connected_at)
+
+
 def _search(gitea: Gitea, since: datetime, *, owner: str = "", most_pages: int) -> list[Change] | None:
     try:
         return gitea.changes(since, owner=owner, most_pages=most_pages)
@@ -78,8 +83,7 @@ def _search(gitea: Gitea, since: datetime, *, owner: str = "", most_pages: int) 
 
 
 def _unpolled_since(repository: Repository) -> datetime:
-    connected_at = repository.connected_at
-    return max((repository.polled_at or connected_at) - OVERLAP, connected_at).replace(microsecond=0)
+    return resume_from(repository, repository.polled_at).replace(microsecond=0)
 
 
 def _owner(repository: Repository) -> str:
