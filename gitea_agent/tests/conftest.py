@@ -12,7 +12,7 @@ def bot(installing, gitea):
     model = ScriptedModel()
     with installing(SAMOVAR_RETRY_SECONDS="0", SAMOVAR_POLL_SECONDS="3600", SAMOVAR_ATTACHMENT_MB="1") as samovar:
         running = Bot(samovar, gitea, model)
-        # The bots of `own_bot` have their tools over MCP.
+        # So that both ways are tested: the bots of `own_bot` have their tools over MCP.
         samovar.run("model", "set", "--tools", "functions")
         samovar.start()
         yield running

@@ -32,7 +32,6 @@ def test_a_turn_goes_on_and_keeps_its_tools_and_its_time(installing, gitea, mode
     # So long a lease is not renewed within the test, which leaves the sweep every chance to take it.
     with installing(PYTHONPATH=str(tmp_path), SAMOVAR_LEASE_SECONDS="3600") as samovar:
         bot = Bot(samovar, gitea, model)
-        samovar.run("model", "set", "--tools", "functions")  # so that the tools run on that clock too
         samovar.start()
         issue, steps = bot.repo().issue(), fix()
         steps[1] = gate = Gate(steps[1])

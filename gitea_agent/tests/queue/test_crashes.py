@@ -44,7 +44,7 @@ def rig(installing, gitea, **environment):
     ):
         bot = Bot(samovar, gitea, model)
         bot.gitea_url, bot.proxy = proxy.url, proxy
-        samovar.run("model", "set", "--tools", "functions")  # spares each of many turns a process
+        samovar.run("model", "set", "--tools", "functions")  # spares each turn the small process that relays MCP
         samovar.start()
         yield bot
 
