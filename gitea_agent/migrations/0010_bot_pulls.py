@@ -2,8 +2,9 @@
 
 import django.db.models.deletion
 import django.utils.timezone
-import gitea_agent.models.money
 from django.db import migrations, models
+
+import gitea_agent.models.money
 
 
 class Migration(migrations.Migration):
