@@ -12,11 +12,12 @@ from django.db.models import F
 from gitea_agent.effects import review_requests
 from gitea_agent.forge.repository import Forge, rfc3339
 from gitea_agent.forge.server import Gitea
+from gitea_agent.intake import outcomes
 from gitea_agent.intake.comment_commands import withdraw
 from gitea_agent.intake.lookup import consider, unjudged
 from gitea_agent.intake.mentions import mentions
 from gitea_agent.intake.organisations import adopt_new_repositories
-from gitea_agent.intake.survey import OVERLAP, rotation, survey
+from gitea_agent.intake.survey import resume_from, rotation, survey
 from gitea_agent.intake.timeline import triggers_since
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Delivery, Instance, Repository, TriggerKind
@@ -56,10 +57,12 @@ def poll_instance(instance: Instance, *, everything: bool = False) -> list[Failu
         return [failure]
     failures = adopt_new_repositories(gitea, instance, found)
     adopted = served.exclude(pk__in=[each.pk for each in repositories])
-    due = [*(each for each in repositories if found.calls_for(each)), *adopted]
-    quiet = [each for each in repositories if not found.calls_for(each)]
+    due: list[Repository] = []
+    quiet: list[Repository] = []
+    for each in repositories:
+        (due if found.calls_for(each) else quiet).append(each)
     _note_quiet(quiet, found.at)
-    for repository in [*due, *rotation(quiet, found.at)]:
+    for repository in [*due, *adopted, *rotation(quiet, found.at)]:
         try:
             visit(repository)
         except Failure as failure:
@@ -76,13 +79,14 @@ def visit(repository: Repository) -> None:
     """It reads all since the last visit, so what a survey cannot see is found late, and is never lost."""
     forge = Forge(repository)
     _, started = forge.repo, forge.now  # Gitea's clock comes with an answer
-    since = max((repository.visited_at or repository.connected_at) - OVERLAP, repository.connected_at)
+    since = resume_from(repository, repository.visited_at)
     changed = {each.number: each for each in forge.issues_changed(since)}
     for number in _edited_mentions(forge, since) - changed.keys():
         try:
             changed[number] = forge.issue(number)
         except Failure:
             _put_off(repository, number, since)
+    outcomes.note_changes(repository, changed.values())
     found = []
     for issue in changed.values():
         try:

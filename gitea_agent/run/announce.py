@@ -10,7 +10,7 @@ from gitea_agent.messages import notices
 from gitea_agent.messages.failures import Failure, sentences
 from gitea_agent.models import Check, Conversation, Effect
 from gitea_agent.repositories.remotes import remote_of
-from gitea_agent.run import changes, descriptions, proof
+from gitea_agent.run import changes, descriptions, own_pulls, proof
 from gitea_agent.run.changes import DRAFT
 from gitea_agent.run.journal import register_log
 from gitea_agent.run.proposals import proposal_of
@@ -28,13 +28,14 @@ class Announcer(Writer):
         if target.pull:
             self._update(target.pull, pushed)
         elif pushed:
-            self._open(check)
+            self._open(pushed, check)
         if check:
             is_in_full = target.pull and not descriptions.last_written(task.repository, target.pull)
             self.lease.note((proof.report if is_in_full or not check.passed else proof.summary)(check, task.language))
 
     def _update(self, number: int, pushed: str) -> None:
         if pushed:
+            own_pulls.pushed(self.task, number, pushed)
             self.lease.save(pull_request_url=self.target.pull_url)
             self.lease.say("pushed", commit=pushed[:10], url=self.target.pull_url)
         proposal = proposal_of(self.task)
@@ -42,7 +43,7 @@ class Announcer(Writer):
         with self._dispensable(Effect.Kind.DESCRIPTION, "not_corrected"):
             descriptions.correct(self.lease, self.forge, number, title=title, words=words, pushed=pushed)
 
-    def _open(self, check: Check | None) -> None:
+    def _open(self, pushed: str, check: Check | None) -> None:
         task, target, conversation = self.task, self.target, self.task.conversation
         if not task.proposal:
             opened = "opened_draft"
@@ -60,6 +61,7 @@ class Announcer(Writer):
             records.conclude(opening, Effect.State.REFUSED)
         if opening.state == Effect.State.REFUSED:
             return
+        own_pulls.opened(task, int(opening.remote_id), pushed)
         if not (target.beside and conversation.pull_number):  # an issue's later requests stay with its first one
             conversation.pull_number = int(opening.remote_id)
             Conversation.objects.filter(pk=conversation.pk).update(pull_number=conversation.pull_number)

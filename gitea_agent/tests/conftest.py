@@ -13,7 +13,7 @@ def bot(installing, gitea):
     limits = {"SAMOVAR_ATTACHMENT_MB": "1", "SAMOVAR_CHECK_SECONDS": "20"}
     with installing(SAMOVAR_RETRY_SECONDS="0", SAMOVAR_POLL_SECONDS="3600", **limits) as samovar:
         running = Bot(samovar, gitea, model)
-        # The bots of `own_bot` have their tools over MCP.
+        # So that both ways are tested: the bots of `own_bot` have their tools over MCP.
         samovar.run("model", "set", "--tools", "functions")
         samovar.start()
         yield running
