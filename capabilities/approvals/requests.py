@@ -17,6 +17,8 @@ from capabilities.limits.idempotency import fingerprint_of, owner_of
 from capabilities.models import Approval
 from samovar.core.audit import audit
 from samovar.core.identity import Caller
+from samovar.core.models import Event
+from samovar.core.notifications.events import notify
 
 MAX_PENDING = 100
 
@@ -53,6 +55,7 @@ def ask(caller: Caller, definition: Definition, arguments: Json) -> Approval:
     )
     if created:
         audit("approval.requested", approval, by=caller, capability=definition.code)
+        notify(Event.APPROVAL, caller.tenant_id, approval.uuid, f"{definition.code} · {caller.client}", page=approval)
     elif binding:
         pending.filter(pk=approval.pk).update(**binding)  # The conversation's newest task is the one that waits.
     return approval

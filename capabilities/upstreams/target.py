@@ -5,13 +5,13 @@ import shlex
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from django.conf import settings
 from django.utils.translation import gettext as _
 
 from capabilities.models import Upstream
 from capabilities.upstreams.redaction import credentials_in
 from samovar.core.errors import Forbidden, SamovarError
 from samovar.core.masking import mask_keys
+from samovar.core.outbound import is_listed, is_plain_url
 
 #: Starting a command may take this long, as with a first download by `npx`. A call's own time begins after it.
 START_SECONDS = 180
@@ -19,8 +19,6 @@ START_SECONDS = 180
 CEILING_SECONDS = 1800
 LONGEST_CALL_SECONDS = START_SECONDS + CEILING_SECONDS + 30
 
-# So plain that no two parsers can disagree on the host.
-_URL = re.compile(r"https?://([a-z0-9_.-]+|\[[0-9a-f:.]+\])(:[0-9]{1,5})?([/?][!-\[\]-~]*)?", re.IGNORECASE | re.ASCII)
 _HEADER_NAME = re.compile(r"[A-Za-z0-9_-]+")
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 # These would choose another site at the same address, or change how messages are framed.
@@ -67,7 +65,7 @@ class Target:
             return
         if self.command:
             raise Forbidden("operator_only", _("Only the operator may make the server run a command."))
-        if not _is_listed(self.url):
+        if not is_listed(self.url):
             raise Forbidden(
                 "host_not_allowed",
                 _("The operator has not allowed upstreams at %(host)s.") % {"host": urlsplit(self.url).netloc},
@@ -86,11 +84,7 @@ class Target:
 
 
 def check_url(url: str) -> None:
-    try:
-        valid = _URL.fullmatch(url) and urlsplit(url).port != 0
-    except ValueError:
-        valid = False
-    if not valid:
+    if not is_plain_url(url):
         raise SamovarError(
             "invalid_url",
             _("An upstream's URL is http:// or https://, a host and a path."),
@@ -111,16 +105,3 @@ def check_headers(headers: dict[str, str]) -> None:
 def check_environment(variables: dict[str, str]) -> None:
     if not all(_VARIABLE_NAME.fullmatch(name) and "\0" not in value for name, value in variables.items()):
         raise SamovarError("invalid_variable", _("A variable's name is letters, digits and _, and its value is text."))
-
-
-def _is_listed(url: str) -> bool:
-    """An entry without a port allows only the scheme's own: other services live on the other ports."""
-    parts = urlsplit(url)
-    usual = 443 if parts.scheme == "https" else 80
-    host, port = parts.hostname or "", parts.port or usual
-    for entry in settings.UPSTREAM_ALLOWED_HOSTS:
-        allowed = urlsplit(entry if "://" in entry else f"//{entry}")
-        name = allowed.hostname or ""
-        if (host == name or (name.startswith("*.") and host.endswith(name[1:]))) and port == (allowed.port or usual):
-            return allowed.scheme in ("", parts.scheme)
-    return False

@@ -2,9 +2,11 @@
 
 from datetime import timedelta
 
+from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
+from gitea_agent import alerts
 from gitea_agent.models import Effect, Task
 
 RECHECK_AFTER = timedelta(minutes=5)
@@ -30,7 +32,10 @@ def was_repeated(effect: Effect) -> bool:
     return Effect.objects.filter(pk=effect.pk, tries__gt=1).exists()
 
 
+@transaction.atomic
 def conclude(effect: Effect, state: Effect.State, remote_id: object = "", url: str = "") -> None:
     effect.state, effect.remote_id, effect.url = state, str(remote_id), url
     effect.holder, effect.held_until = "", None
     effect.save(update_fields=["state", "remote_id", "url", "holder", "held_until"])
+    if state == Effect.State.HELD:
+        alerts.change_held(effect)

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.db import transaction
 
+from gitea_agent import alerts
 from gitea_agent.intake import comment_commands
 from gitea_agent.intake.mentions import Command, command_in
 from gitea_agent.messages.failures import Failure
@@ -30,6 +31,8 @@ def settle(delivery: Delivery, outcome: Outcome, reason: str = "", *, by: Caller
         "sender": delivery.sender,
     }
     audit(f"delivery.{outcome}", delivery, by=by, error_code=reason, event=delivery.event, **about)
+    if outcome == Outcome.HELD:
+        alerts.request_held(delivery)
 
 
 @transaction.atomic

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from django.db.models import QuerySet, Sum
 from django.utils import timezone
 
+from gitea_agent import alerts
 from gitea_agent.effects import outbox
 from gitea_agent.messages import notices
 from gitea_agent.messages.failures import Failure
@@ -71,6 +72,7 @@ def announce(failure: Failure, conversation: Conversation, number: int) -> None:
     repository = conversation.repository
     text = notices.explain(repository.language, failure, "over_budget")
     outbox.notify(repository, number, f"{failure.code}:{conversation.number}:{period}", text)
+    alerts.budget_spent(failure.code, conversation)
 
 
 def allowances(task: Task) -> list[Allowance]:

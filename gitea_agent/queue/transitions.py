@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
-from gitea_agent import wake
+from gitea_agent import alerts, wake
 from gitea_agent.effects import outbox
 from gitea_agent.messages import notices
 from gitea_agent.messages.failures import Failure
@@ -54,6 +54,8 @@ def move(task: Task, to: State, *, by: Caller | str = "system", reason: str = ""
     audit(f"task.{to}", task, by=by, reason=reason, error_code=fields.get("error_code", ""), was=was)
     if to in FINAL and to != was:
         TaskTotal.add(task.pk)
+    if to != was:
+        alerts.task_moved(task)
     if to in RETRYABLE and task.sequel == Task.Sequel.RELEASE and reason != ANSWERED:
         _hold_again(task)
     if say:

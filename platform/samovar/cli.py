@@ -17,7 +17,7 @@ _GROUPS = {
     "The Gitea bot": ["model", "gitea", "profile"],
     "Session search": ["sessions", "search"],
     "The tool hub": ["token", "capabilities", "mcp", "upstream", "grant", "approval"],
-    "People": ["user", "createsuperuser"],
+    "People": ["user", "notify", "createsuperuser"],
 }
 
 

@@ -25,6 +25,7 @@ from memory_search.models import Session
 from memory_search.tests.logs import claude_log
 from samovar.core.management.base import operator_in
 from samovar.core.models import AuditEvent, Membership, Project, Tenant
+from samovar.core.notifications.channels import save_channel
 from samovar.core.people import ensure_user, set_role
 from samovar.core.tokens import create_token
 
@@ -89,6 +90,8 @@ class World:
         set_role(self.member, "member", by=self.by)
         set_role(self.admin, "admin", by=self.by)
         yield from (self.admin, Membership.objects.get(user=self.admin))
+        address = f"http://{self.server.host}/services/T0/B0/x{self.rounds}"
+        yield save_channel(None, by=self.by, name=f"team{self.suffix}", address=address, events=["dead_worker"])
 
     def _tools(self):
         token, _secret = create_token(f"laptop{self.suffix}", ["capability:*"], user=self.admin, by=self.by)

@@ -1,9 +1,11 @@
-"""The trust and the proxies that every outgoing connection shares, in this process and in those it starts."""
+"""The trust and the proxies that every outgoing connection shares, and the hosts that a tenant's admin may choose."""
 
 import os
+import re
 import ssl
 from functools import cache
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import certifi
 from django.conf import settings
@@ -12,6 +14,8 @@ from django.utils.translation import gettext as _
 from samovar.core.errors import SamovarError
 from samovar.home import write_private
 
+# So plain that no two parsers can disagree on the host.
+_URL = re.compile(r"https?://([a-z0-9_.-]+|\[[0-9a-f:.]+\])(:[0-9]{1,5})?([/?][!-\[\]-~]*)?", re.IGNORECASE | re.ASCII)
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 _CA_VARIABLES = ("SSL_CERT_FILE", "GIT_SSL_CAINFO", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
@@ -60,3 +64,23 @@ def network_environment() -> dict[str, str]:
         if value := os.environ.get(name) or os.environ.get(name.upper()):
             environment[name] = environment[name.upper()] = value
     return environment
+
+
+def is_plain_url(url: str) -> bool:
+    try:
+        return bool(_URL.fullmatch(url)) and urlsplit(url).port != 0
+    except ValueError:
+        return False
+
+
+def is_listed(url: str) -> bool:
+    """An entry without a port allows only the scheme's own: other services live on the other ports."""
+    parts = urlsplit(url)
+    usual = 443 if parts.scheme == "https" else 80
+    host, port = parts.hostname or "", parts.port or usual
+    for entry in settings.UPSTREAM_ALLOWED_HOSTS:
+        allowed = urlsplit(entry if "://" in entry else f"//{entry}")
+        name = allowed.hostname or ""
+        if (host == name or (name.startswith("*.") and host.endswith(name[1:]))) and port == (allowed.port or usual):
+            return allowed.scheme in ("", parts.scheme)
+    return False

@@ -6,11 +6,13 @@ from django.utils.translation import gettext_lazy as _
 
 from samovar.core.dashboard import Need, Page, Section, add_pages, panel
 from samovar.core.identity import Caller
+from samovar.core.models import Channel
 from samovar.core.scopes import ADMIN, OPERATOR
 from samovar.core.workers import unserved_queues
 
 add_pages(
     Page(Section.TEAM, _("Members"), "group", "admin:core_membership_changelist", ADMIN),
+    Page(Section.TEAM, _("Notifications"), "notifications", "admin:core_channel_changelist", ADMIN),
     Page(Section.TEAM, _("Audit trail"), "history", "admin:core_auditevent_changelist", ADMIN),
     Page(Section.TEAM, _("REST reference"), "api", "api-reference"),
     Page(Section.MACHINE, _("Checks"), "stethoscope", "checks", OPERATOR),
@@ -25,3 +27,10 @@ def workers(caller: Caller) -> Iterator[Need]:
     if missing := unserved_queues():
         detail = gettext("Nothing runs on the queues: %(queues)s.") % {"queues": ", ".join(missing)}
         yield Need(gettext("A worker is missing"), reverse("checks"), gettext("machine"), "bad", detail)
+
+
+@panel(ADMIN)
+def failing_channels(caller: Caller) -> Iterator[Need]:
+    failing = Channel.objects.filter(tenant=caller.tenant_id, failures__gt=0)
+    for pk, name, error in failing.values_list("pk", "name", "last_error"):
+        yield Need(name, reverse("admin:core_channel_change", args=[pk]), gettext("notification channel"), "bad", error)

@@ -77,11 +77,15 @@ def worker(queue: str, reach: str = "shared") -> None:
     """A ``local`` worker takes only the jobs that are meant for this machine."""
     # Deferred: run as a module, this file is loaded before Django's models.
     from samovar.core.models import Worker
+    from samovar.core.notifications.watch import keep_watching, report_predecessors
     from samovar.core.workers import keep_reporting, keep_sweeping
 
     @signals.worker_ready.connect(weak=False)
     def ready(**kwargs: Any) -> None:
-        keep_reporting(Worker.LOCAL if reach == "local" else queue)
+        name = Worker.LOCAL if reach == "local" else queue
+        report_predecessors(name)
+        keep_reporting(name)
+        keep_watching()
 
     if queue == "jobs":
         keep_sweeping()

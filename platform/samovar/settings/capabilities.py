@@ -68,7 +68,8 @@ SERVING = False
 UPSTREAM_ALLOWED_HOSTS: list[str] = env.read(
     "SAMOVAR_UPSTREAM_ALLOWED_HOSTS",
     [],
-    "Where a tenant's admin may point an upstream: `host`, `host:port` or `*.domain`. The operator is not limited.",
+    "Where a tenant's admin may point an upstream or a chat channel: `host`, `host:port` or `*.domain`. "
+    "The operator is not limited.",
     _hosts,
 )
 

@@ -1,5 +1,6 @@
-"""Logs, metrics, and life behind a TLS proxy."""
+"""Logs, metrics, mail, and life behind a TLS proxy."""
 
+import re
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -52,6 +53,35 @@ def _long_enough(value: str) -> str:
 METRICS_TOKEN = env.read(
     "SAMOVAR_METRICS_TOKEN", "", "A bearer token that opens `/metrics` and nothing else.", _long_enough
 )
+
+
+def _mail_server(value: str) -> str:
+    form = "write it as smtp://USER:PASSWORD@HOST:PORT, or with smtps or smtp+plain, and escape any @, / or % in them"
+    try:
+        parts = urlsplit(value)
+        valid = parts.hostname and parts.port != 0 and not (parts.path.strip("/") or parts.query or parts.fragment)
+    except ValueError:
+        raise ValueError(form) from None  # its message may quote the password
+    if not valid or parts.scheme not in ("smtp", "smtps", "smtp+plain"):
+        raise ValueError(form)
+    if parts.scheme == "smtp+plain" and parts.username:
+        raise ValueError("smtp+plain would send the password unencrypted, so use smtp or smtps")
+    return value
+
+
+def _sender(value: str) -> str:
+    if not re.fullmatch(r"[\w.+-]+@[\w.-]+", value, re.ASCII):
+        raise ValueError("it must be one mail address, such as samovar@example.com")
+    return value
+
+
+MAIL_URL = env.read(
+    "SAMOVAR_MAIL_URL",
+    "",
+    "The mail server for notifications: `smtp://USER:PASSWORD@HOST` (STARTTLS), `smtps://…` or `smtp+plain://HOST`.",
+    _mail_server,
+)
+MAIL_FROM = env.read("SAMOVAR_MAIL_FROM", "", "The mail address that notifications come from.", _sender)
 
 if urlsplit(PUBLIC_URL).path:
     raise ImproperlyConfigured("SAMOVAR_PUBLIC_URL is not valid: Samovar needs a host name or a port, without a path.")

@@ -1,1 +1,1 @@
-from samovar.core.admin import people, records  # noqa: F401
+from samovar.core.admin import notifications, people, records  # noqa: F401

@@ -2,11 +2,12 @@ from django.urls import path
 from drf_spectacular.views import SpectacularJSONAPIView
 from rest_framework.routers import SimpleRouter
 
-from samovar.core.api import audit, overview, people
+from samovar.core.api import audit, notifications, overview, people
 
 router = SimpleRouter()
 router.register("audit", audit.AuditViewSet)
 router.register("members", people.MemberViewSet)
+router.register("notification-channels", notifications.ChannelViewSet)
 router.register("users", people.UserViewSet)
 router.register("tenants", people.AllTenantsViewSet)
 

@@ -10,6 +10,7 @@ from django.db import connection
 from samovar.core.errors import SamovarError
 from samovar.core.management.base import SamovarCommand, positive
 from samovar.core.models import Worker
+from samovar.core.notifications.watch import report_predecessors
 from samovar.core.web.address import public_url, remember_local_url
 from samovar.core.workers import run_last_sweeps
 from samovar.serve.supervisor import ROLES, lock_roles, supervise
@@ -54,6 +55,7 @@ class Command(SamovarCommand):
             self.announce(f"Samovar is starting at {public_url()}/")
         if "worker" in roles:
             children += [["worker", queue] for queue in Worker.QUEUES]
+            report_predecessors(*Worker.QUEUES)
             Worker.objects.filter(host=settings.HOST_ID).delete()
             if "web" not in roles:
                 self.announce(f"The workers of host {settings.HOST_ID} are starting.")

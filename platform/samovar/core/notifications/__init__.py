@@ -1,0 +1,1 @@
+"""Tells people, in a chat or by mail, of what needs them. An app calls ``events.notify``."""

@@ -1,0 +1,9 @@
+"""The core's sweeps."""
+
+from samovar.celery import periodic
+from samovar.core.notifications import delivery
+
+
+@periodic(3600)
+def prune_notifications() -> None:
+    delivery.prune()
