@@ -29,7 +29,8 @@ def task_moved(task: Task) -> None:
     """Of a failure, only Samovar's own sentence is told: its detail may quote code or a command's output."""
 
     def detail() -> str:
-        return _sentence(task.error_code) if task.error_code in failures.CATALOGUE else task.get_state_display()
+        explained = task.state == State.FAILED and task.error_code in failures.CATALOGUE
+        return _sentence(task.error_code) if explained else task.get_state_display()
 
     if task.state not in (State.FAILED, State.FAILED_REPLY, State.BLOCKED_WORKSPACE):
         return
@@ -49,7 +50,9 @@ def budget_spent(code: str, conversation: Conversation) -> None:
     else:
         key = f"{conversation.pk}:{now:%FT%H}"
     subject = f"{repository.name}#{conversation.number}"
-    notify(Event.BUDGET, repository.tenant_id, f"{code}:{key}", subject, page=repository, detail=lambda: _sentence(code))
+    notify(
+        Event.BUDGET, repository.tenant_id, f"{code}:{key}", subject, page=repository, detail=lambda: _sentence(code)
+    )
 
 
 def _subject(task: Task) -> str:

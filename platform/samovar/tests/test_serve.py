@@ -9,6 +9,7 @@ from http.client import HTTPResponse
 import pytest
 
 from samovar.serve.uploads import LARGEST_BODY, MOST_ARRIVING, MOST_BYTES
+from tests.support.chat import ChatServer
 from tests.support.server import Installation, is_alive
 from tests.support.waiting import free_port, until
 
@@ -46,6 +47,18 @@ def test_the_defaults_are_safe(running):
         assert client.post("/mcp", json={}).status_code == 404
         assert client.get("/api/v1/audit/").status_code == 401
         assert "SAMOVAR_PUBLIC_URL" in client.get("/", headers={"Host": "elsewhere.example"}).text
+
+
+def test_people_hear_that_the_only_jobs_worker_died(running):
+    with ChatServer() as chat:
+        running.run("notify", "add", "ops", input=chat.address("wecom"))
+        running.child("worker", "jobs").kill()
+        until(lambda: running.json("notify", "list")[0]["sentAt"], "the message", every=2)
+        running.run("notify", "remove", "ops")
+    [text] = chat.texts["wecom"]
+    assert text.startswith("[Samovar · default] A worker died\njobs · ") and text.endswith("/admin/t/default/")
+    assert chat.TOKEN not in running.log
+    until(running.healthy)
 
 
 @pytest.mark.parametrize("role", [("web",), ("worker", "turns"), ("beat",)])

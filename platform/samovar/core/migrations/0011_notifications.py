@@ -2,67 +2,124 @@
 
 import django.db.models.deletion
 import django.utils.timezone
+from django.db import migrations, models
+
 import samovar.core.encryption
 import samovar.core.models.notifications
-from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('core', '0010_find_delegated_tokens'),
+        ("core", "0010_find_delegated_tokens"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='Channel',
+            name="Channel",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('name', models.CharField(max_length=64, verbose_name='name')),
-                ('service', models.CharField(choices=[('feishu', 'Feishu'), ('dingtalk', 'DingTalk'), ('wecom', 'WeCom'), ('slack', 'Slack'), ('mail', 'Mail')], max_length=16, verbose_name='service')),
-                ('address', samovar.core.encryption.EncryptedTextField()),
-                ('signing_secret', samovar.core.encryption.EncryptedTextField(blank=True)),
-                ('host', models.CharField(max_length=255, verbose_name='host')),
-                ('set_by_operator', models.BooleanField(default=False)),
-                ('events', models.JSONField(default=samovar.core.models.notifications.all_events)),
-                ('language', models.CharField(choices=[('en', 'English'), ('zh-hans', '简体中文')], default='en', max_length=16, verbose_name='language')),
-                ('next_at', models.DateTimeField(default=django.utils.timezone.now)),
-                ('held_until', models.DateTimeField(null=True)),
-                ('failures', models.PositiveIntegerField(default=0)),
-                ('sent_at', models.DateTimeField(null=True, verbose_name='last message')),
-                ('failed_at', models.DateTimeField(null=True, verbose_name='last failure')),
-                ('last_error', models.TextField(blank=True, verbose_name='last error')),
-                ('tenant', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='core.tenant', verbose_name='tenant')),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=64, verbose_name="name")),
+                (
+                    "service",
+                    models.CharField(
+                        choices=[
+                            ("feishu", "Feishu"),
+                            ("dingtalk", "DingTalk"),
+                            ("wecom", "WeCom"),
+                            ("slack", "Slack"),
+                            ("mail", "Mail"),
+                        ],
+                        max_length=16,
+                        verbose_name="service",
+                    ),
+                ),
+                ("address", samovar.core.encryption.EncryptedTextField()),
+                ("signing_secret", samovar.core.encryption.EncryptedTextField(blank=True)),
+                ("host", models.CharField(max_length=255, verbose_name="host")),
+                ("set_by_operator", models.BooleanField(default=False)),
+                ("events", models.JSONField(default=samovar.core.models.notifications.all_events)),
+                (
+                    "language",
+                    models.CharField(
+                        choices=[("en", "English"), ("zh-hans", "简体中文")],
+                        default="en",
+                        max_length=16,
+                        verbose_name="language",
+                    ),
+                ),
+                ("next_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("held_until", models.DateTimeField(null=True)),
+                ("failures", models.PositiveIntegerField(default=0)),
+                ("sent_at", models.DateTimeField(null=True, verbose_name="last message")),
+                ("failed_at", models.DateTimeField(null=True, verbose_name="last failure")),
+                ("last_error", models.TextField(blank=True, verbose_name="last error")),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="core.tenant",
+                        verbose_name="tenant",
+                    ),
+                ),
             ],
             options={
-                'verbose_name': 'notification channel',
-                'verbose_name_plural': 'notification channels',
+                "verbose_name": "notification channel",
+                "verbose_name_plural": "notification channels",
             },
         ),
         migrations.CreateModel(
-            name='Notification',
+            name="Notification",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('key', models.CharField(max_length=64)),
-                ('event', models.CharField(choices=[('held_change', 'A change is held'), ('held_request', 'A request is held'), ('approval', 'A tool call needs an approval'), ('failure', 'A task failed or is blocked'), ('budget', 'A budget is spent'), ('dead_worker', 'A worker died')], max_length=32)),
-                ('subject', models.TextField()),
-                ('detail', models.TextField(blank=True)),
-                ('path', models.CharField(max_length=500)),
-                ('state', models.CharField(choices=[('waiting', 'Waiting'), ('sent', 'Sent'), ('dropped', 'Dropped')], default='waiting', max_length=16)),
-                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
-                ('channel', models.ForeignKey(db_constraint=False, on_delete=django.db.models.deletion.CASCADE, related_name='notifications', to='core.channel')),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("key", models.CharField(max_length=64)),
+                (
+                    "event",
+                    models.CharField(
+                        choices=[
+                            ("held_change", "A change is held"),
+                            ("held_request", "A request is held"),
+                            ("approval", "A tool call needs an approval"),
+                            ("failure", "A task failed or is blocked"),
+                            ("budget", "A budget is spent"),
+                            ("dead_worker", "A worker died"),
+                        ],
+                        max_length=32,
+                    ),
+                ),
+                ("subject", models.TextField()),
+                ("detail", models.TextField(blank=True)),
+                ("path", models.CharField(max_length=500)),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[("waiting", "Waiting"), ("sent", "Sent"), ("dropped", "Dropped")],
+                        default="waiting",
+                        max_length=16,
+                    ),
+                ),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "channel",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="notifications",
+                        to="core.channel",
+                    ),
+                ),
             ],
         ),
         migrations.AddConstraint(
-            model_name='channel',
-            constraint=models.UniqueConstraint(fields=('tenant', 'name'), name='one_channel_per_name'),
+            model_name="channel",
+            constraint=models.UniqueConstraint(fields=("tenant", "name"), name="one_channel_per_name"),
         ),
         migrations.AddIndex(
-            model_name='notification',
-            index=models.Index(fields=['state', 'channel'], name='notification_by_state'),
+            model_name="notification",
+            index=models.Index(fields=["state", "channel"], name="notification_by_state"),
         ),
         migrations.AddConstraint(
-            model_name='notification',
-            constraint=models.UniqueConstraint(fields=('channel', 'key'), name='one_notification_per_event'),
+            model_name="notification",
+            constraint=models.UniqueConstraint(fields=("channel", "key"), name="one_notification_per_event"),
         ),
     ]

@@ -4,11 +4,10 @@ import hashlib
 from collections.abc import Callable
 
 from django.db import models
-from django.urls import reverse
 from django.utils import translation
 
 from samovar.core.models import Channel, Event, Notification
-from samovar.core.notifications.wording import home_path, plain
+from samovar.core.notifications.wording import console_path, plain
 
 
 def notify(
@@ -33,14 +32,10 @@ def notify(
         if event in events:
             with translation.override(language):
                 words = {"subject": plain(subject), "detail": plain(detail())}
-            path = _path_of(page) if page else home_path(tenant)
+            path = console_path(tenant, page)
             rows.append(Notification(channel_id=pk, key=digest, event=event, path=path, **words))
     Notification.objects.bulk_create(rows, ignore_conflicts=True)
 
 
 def _told(channels: models.QuerySet[Channel], digest: str) -> models.QuerySet:
     return Notification.objects.filter(channel__in=channels, key=digest).values("channel")
-
-
-def _path_of(row: models.Model) -> str:
-    return reverse(f"admin:{row._meta.app_label}_{row._meta.model_name}_change", args=[row.pk])

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from django.conf import settings
+from django.db.models import Model
 from django.urls import reverse
 from django.utils import translation
 from django.utils.translation import gettext as _
@@ -35,8 +37,10 @@ def plain(text: str) -> str:
     return line if len(line) <= LONGEST_LINE else f"{line[: LONGEST_LINE - 1]}…"
 
 
-def home_path(tenant: str) -> str:
-    return reverse("admin:index", query={"tenant": tenant})
+def console_path(tenant: str, row: Model | None = None) -> str:
+    """The page of ``row``, or the home page. It names the tenant, whichever one the present request is in."""
+    name, args = (f"{row._meta.app_label}_{row._meta.model_name}_change", [row.pk]) if row else ("index", [])
+    return reverse(f"admin:{name}", settings.ROOT_URLCONF, args).replace("/admin/", f"/admin/t/{tenant}/", 1)
 
 
 def message_of(channel: Channel, notifications: Sequence[Notification]) -> Message:
@@ -70,4 +74,4 @@ def _entry(notification: Notification) -> str:
 
 
 def _home(channel: Channel) -> str:
-    return public_url() + home_path(channel.tenant.slug)
+    return public_url() + console_path(channel.tenant.slug)
