@@ -100,7 +100,7 @@ def test_a_message_pings_nobody_outlasts_an_outage_and_folds_a_burst(operator, c
     for chat.fault in faults:
         send_round()
         send_round(later=False)
-        channel.refresh_from_db()
+        channel = Channel.objects.counted().get()
         assert channel.waiting == 1 and chat.TOKEN not in channel.last_error + caplog.text
     assert chat.requests == channel.failures == len(faults)
 
@@ -125,6 +125,7 @@ def test_a_message_pings_nobody_outlasts_an_outage_and_folds_a_burst(operator, c
     notify(Event.FAILURE, operator.tenant_id, "old", "Too late")
     Notification.objects.update(created_at=timezone.now() - delivery.KEEP)
     send_round()
+    channel = Channel.objects.get()
     assert (len(chat.texts[service]), channel.waiting, channel.dropped) == (2, 0, 1)
     delivery.prune()
     assert not Notification.objects.exists()
@@ -142,7 +143,7 @@ def test_an_admin_keeps_to_the_operators_hosts_and_never_sees_the_address_again(
 
     own, chat.secret = f"{REST}{added.json()['id']}/", "SECabc"
     unsigned = admin.post(f"{own}test/")
-    assert unsigned.status_code == 502 and "310000 sign not match" in admin.get(own).json()["lastError"]
+    assert unsigned.status_code == 409 and "310000 sign not match" in admin.get(own).json()["lastError"]
     changed = admin.patch(own, {"signingSecret": chat.secret})
     assert admin.post(f"{own}test/").json()["failures"] == 0 and len(chat.texts["dingtalk"]) == 1
 

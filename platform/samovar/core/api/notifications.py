@@ -35,7 +35,7 @@ class ChannelViewSet(TenantViewSet, viewsets.ModelViewSet):
     """The chat groups and mailboxes that hear of what needs a person."""
 
     http_method_names = ["get", "post", "patch", "delete", "head", "options"]
-    queryset = Channel.objects.all()
+    queryset = Channel.objects.counted()
     serializer_class = ChannelSerializer
 
     def perform_create(self, serializer: Any) -> None:
@@ -49,6 +49,6 @@ class ChannelViewSet(TenantViewSet, viewsets.ModelViewSet):
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def test(self, request: Request, pk: str) -> Response:
-        """Send a test message now. If the service does not take it, the answer is 502 and says why."""
+        """Send a test message now. If the service does not take it, the answer is 409 and says why."""
         channels.send_test(self.get_object(), by=self.caller)
         return Response(self.get_serializer(self.get_object()).data)

@@ -1,3 +1,5 @@
+from functools import cached_property
+
 from django.conf import settings
 from django.db import models
 from django.utils import timezone
@@ -18,6 +20,15 @@ class Event(models.TextChoices):
 
 def all_events() -> list[str]:
     return list(Event.values)
+
+
+class ChannelQuerySet(models.QuerySet["Channel"]):
+    def counted(self) -> "ChannelQuerySet":
+        """For a list: each row comes with its ``waiting`` and ``dropped``."""
+        states = (Notification.State.WAITING.value, Notification.State.DROPPED.value)
+        return self.annotate(
+            **{s: models.Count("notifications", filter=models.Q(notifications__state=s)) for s in states}
+        )
 
 
 class Channel(models.Model):
@@ -51,6 +62,8 @@ class Channel(models.Model):
     failed_at = models.DateTimeField(_("last failure"), null=True)
     last_error = models.TextField(_("last error"), blank=True)
 
+    objects = ChannelQuerySet.as_manager()
+
     class Meta:
         constraints = [models.UniqueConstraint(fields=["tenant", "name"], name="one_channel_per_name")]
         verbose_name = _("notification channel")
@@ -59,11 +72,11 @@ class Channel(models.Model):
     def __str__(self) -> str:
         return self.name
 
-    @property
+    @cached_property
     def waiting(self) -> int:
         return self.notifications.filter(state=Notification.State.WAITING).count()
 
-    @property
+    @cached_property
     def dropped(self) -> int:
         return self.notifications.filter(state=Notification.State.DROPPED).count()
 

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from django.conf import settings
 from django.utils.translation import gettext as _
 
-from samovar.core.errors import Forbidden, SamovarError
+from samovar.core.errors import Conflict, Forbidden, SamovarError
 from samovar.core.models import Channel
 from samovar.core.outbound import is_listed, is_plain_url
 
@@ -23,9 +23,7 @@ _WEBHOOKS = {
 }
 
 
-class Undelivered(SamovarError):
-    status = 502
-
+class Undelivered(Conflict):
     def __init__(self, message: str) -> None:
         super().__init__("undelivered", message, retryable=True)
 

@@ -43,7 +43,7 @@ class Command(TenantCommandGroup):
 
     def show(self, tenant: str, as_json: bool, **options: Any) -> None:
         """List the channels, with the last error of each that fails."""
-        rows = Channel.objects.filter(tenant=operator_in(tenant).tenant_id).order_by("name")
+        rows = Channel.objects.counted().filter(tenant=operator_in(tenant).tenant_id).order_by("name")
         if as_json:
             return self.print_json(ChannelSerializer(rows, many=True).data)
         headings = ["NAME", "SERVICE", "HOST", "EVENTS", "LAST MESSAGE", "WAITING", "ERROR"]
