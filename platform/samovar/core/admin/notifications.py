@@ -36,7 +36,7 @@ class ChannelForm(ConsoleForm):
     language = forms.ChoiceField(label=_("Language of the messages"), choices=settings.LANGUAGES)
 
     def __init__(self, request: HttpRequest, channel: Channel | None) -> None:
-        shown = channel or Channel(language=get_language())
+        shown = channel or Channel(language=get_language() or settings.LANGUAGE_CODE)
         super().__init__(request, initial={name: getattr(shown, name) for name in ("name", "events", "language")})
 
     def clean_address(self) -> str | None:
