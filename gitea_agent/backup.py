@@ -16,7 +16,7 @@ from django.utils import timezone
 
 from gitea_agent.codex.backup import threads
 from gitea_agent.messages.failures import Failure
-from gitea_agent.models import Conversation, Effect, Instance, Repository, Task, Turn
+from gitea_agent.models import Conversation, Effect, Instance, LiveReceipt, Repository, Task, Turn
 from gitea_agent.queue.recovery import INTERRUPTED
 from gitea_agent.queue.stopping import finish_abort
 from gitea_agent.queue.transitions import move
@@ -81,6 +81,7 @@ def _skip_ids_that_name_folders() -> None:
 def _distrust_what_was_under_way() -> None:
     """It may have been finished since. A task looks for its final comment when it starts, and so each starts again."""
     Effect.objects.filter(state=Effect.State.INTENDED).update(tries=F("tries") + 1, holder="", held_until=None)
+    LiveReceipt.objects.update(shown="", holder="")
     Turn.objects.filter(ended_at=None).update(ended_at=timezone.now(), status="interrupted")
     for task in Task.objects.filter(state__in=ACTIVE).select_related("repository__instance", "conversation"):
         if task.state == State.ABORTING:

@@ -24,6 +24,7 @@ class State(models.TextChoices):
 TRANSITIONS: dict[State, dict[State, str]] = {
     State.QUEUED: {
         State.PREPARING: "a worker claims it",
+        State.SUCCEEDED: "it joined a running task, whose reply answers it",
         State.CANCELLED: "it is cancelled, meets a dead end, or its issue is closed or its mention deleted",
     },
     State.PREPARING: {

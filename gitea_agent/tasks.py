@@ -16,7 +16,7 @@ from gitea_agent.intake import lookup
 from gitea_agent.intake.poll import MOST_AT_ONCE, poll_instance
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Instance, Repository
-from gitea_agent.queue import approvals, claims, dead_ends, recovery
+from gitea_agent.queue import approvals, claims, dead_ends, receipt_edits, recovery
 from gitea_agent.repositories.duplicates import merge_duplicates
 from gitea_agent.repositories.remotes import remote_of
 from gitea_agent.run import context, retention, runner
@@ -85,6 +85,8 @@ def sweep() -> None:
         wake.look_up(delivery_id)
     if claims.candidates():
         wake.run_next(settings.HOST_ID)
+    for instance_id in receipt_edits.servers_with_work():
+        threading.Thread(target=copy_context().run, args=[_edit_receipts, instance_id], daemon=True).start()
 
 
 @periodic(settings.POLL_SECONDS)
@@ -115,6 +117,17 @@ def _poll_server(instance: Instance) -> None:
             duplicates.delete_late_duplicates(instance)
     except Exception:
         logger.exception("could not poll %s", instance)
+    finally:
+        connections.close_all()
+
+
+def _edit_receipts(instance_id: int) -> None:
+    """In a thread, and one at a time for a server, so that a slow edit holds up none of the worker's few jobs."""
+    try:
+        with suppress(Timeout), FileLock(settings.HOME / f"receipts-{instance_id}.lock", blocking=False):
+            receipt_edits.edit_due(instance_id)
+    except Exception:
+        logger.exception("could not edit the receipts of server %s", instance_id)
     finally:
         connections.close_all()
 

@@ -49,7 +49,7 @@ class TaskSerializer(CamelCaseModel):
         fields = [
             *("id", "state", "repository", "number", "is_pull", "title", "url", "way", "requester", "follows"),
             *("thread_id", "error_code", "message", "hint", "error_detail", "pull_request_url", "tokens", "retries"),
-            *("cost", "currency", "costs", "created_at", "finished_at"),
+            *("cost", "currency", "costs", "joins", "created_at", "finished_at"),
         ]
 
     def get_error_code(self, task: Task) -> str | None:

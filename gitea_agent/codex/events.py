@@ -3,7 +3,7 @@
 import json
 import re
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
@@ -13,7 +13,7 @@ from django.db import connection
 
 from gitea_agent.codex.errors import failure_of
 from gitea_agent.codex.rpc import Json, RpcError, RpcProcess
-from gitea_agent.codex.session import Session, Thread
+from gitea_agent.codex.session import Message, Session, Thread
 from gitea_agent.codex.tools import Tools
 from gitea_agent.messages.failures import Failure
 
@@ -29,10 +29,34 @@ _DECLINED: dict[str, Json] = {
 }
 
 
+#: Adds a message to the turn, under a key.
+Steer = Callable[[str, Message], None]
+
+
 @dataclass(frozen=True)
 class Started:
     thread: Thread
     turn_id: str
+    steer: Steer
+
+
+@dataclass(frozen=True)
+class Heard:
+    """The message with this key is in the thread, so whatever the model does from here on, it has read it."""
+
+    key: str
+
+
+@dataclass(frozen=True)
+class PlanStep:
+    text: str
+    is_done: bool = False
+    is_current: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    steps: list[PlanStep]
 
 
 @dataclass(frozen=True)
@@ -71,14 +95,16 @@ class Answer:
     """The message with which the model ended its turn."""
 
     text: str
+    #: False if a further message reached the model after it.
+    is_latest: bool = True
 
 
-Event = Started | Action | Usage | Question | Answer
+Event = Started | Heard | Plan | Action | Usage | Question | Answer
 
 
 def follow(session: Session, thread: Thread, turn_id: str, tools: Tools) -> Iterator[Event]:
     """A question ends the turn: its answer can take days, and comes as a new one."""
-    rpc, asked, answer = session.rpc, False, ""
+    rpc, asked, answer, earlier_answer = session.rpc, False, "", ""
     running: dict[str, Json] = {}
     total: Json = {}
 
@@ -106,8 +132,14 @@ def follow(session: Session, thread: Thread, turn_id: str, tools: Tools) -> Iter
             yield from _actions([item])
             if item.get("questions"):  # by request_user_input_async, which does not wait for an answer
                 yield ask(item["text"])
+            elif item["type"] == "userMessage" and item.get("clientId"):
+                answer, earlier_answer = "", answer or earlier_answer
+                yield Heard(item["clientId"])
             elif item["type"] == "agentMessage" and item.get("phase") != "commentary" and not item.get("delivery"):
                 answer = f"{answer}\n\n{item['text']}" if answer and item.get("phase") else item["text"]
+        elif method == "turn/plan/updated":
+            steps = [(each["step"], each["status"]) for each in params["plan"]]
+            yield Plan([PlanStep(text, status == "completed", status == "inProgress") for text, status in steps])
         elif method == "thread/tokenUsage/updated":
             # Codex repeats the last figures when it resumes a thread, compacts it, or hears of a rate limit.
             before, total, last = total, params["tokenUsage"]["total"], params["tokenUsage"]["last"]
@@ -120,7 +152,7 @@ def follow(session: Session, thread: Thread, turn_id: str, tools: Tools) -> Iter
             if params["turn"]["status"] != "completed" and not asked:
                 raise failure_of(params["turn"].get("error") or {})
             if not asked:
-                yield Answer(answer.strip())
+                yield Answer(answer.strip() or earlier_answer.strip(), is_latest=bool(answer.strip()))
             return
         elif method == "item/tool/call":
             # Apart, so that an abort or a deadline need not wait for a slow tool.

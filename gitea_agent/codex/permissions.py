@@ -75,7 +75,10 @@ def _config(sandbox: Sandbox) -> dict[str, Any]:
             **dict.fromkeys(_FEATURES_OFF, False),
             "network_proxy": True,
             "default_mode_request_user_input": True,
+            # Or a mention that joins the turn would throw away the model's answer under way, paid for and uncounted.
+            "instant_interrupt": False,
         },
+        "tools.update_plan.enabled": True,
         "agents.enabled": False,
         # Codex's own skills lie where no command can read them, and the workspace's may be a stranger's.
         "skills.include_instructions": False,

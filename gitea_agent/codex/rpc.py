@@ -52,6 +52,10 @@ class RpcProcess:
     def send(self, **message: Any) -> None:
         self._outbox.put({"jsonrpc": "2.0", **message})
 
+    def request(self, method: str, params: Json) -> None:
+        """From any thread. The answer is not waited for, and goes to ``receive``."""
+        self.send(id=next(self._ids), method=method, params=params)
+
     def call(self, method: str, params: Json, seconds: float, listener: Callable[[Json], None] | None = None) -> Any:
         """The result. What the process sends of its own accord meanwhile goes to ``listener``, or to ``receive``."""
         request_id, deadline = next(self._ids), time.monotonic() + seconds

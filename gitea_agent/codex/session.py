@@ -39,10 +39,15 @@ class Thread:
 
 @dataclass(frozen=True)
 class Message:
-    """What starts a turn."""
+    """What starts a turn, or joins one."""
 
     texts: Sequence[str]
     images: Sequence[Path] = ()
+
+    @property
+    def items(self) -> list[Json]:
+        texts = [{"type": "text", "text": text} for text in self.texts]
+        return [*texts, *({"type": "localImage", "path": str(path)} for path in self.images)]
 
 
 @contextmanager
@@ -181,8 +186,7 @@ class Session:
         self.call("thread/inject_items", threadId=thread.id, items=[message])
 
     def start_turn(self, thread: Thread, message: Message, *, effort: str = "") -> str:
-        items = [{"type": "text", "text": text} for text in message.texts]
-        items += [{"type": "localImage", "path": str(path)} for path in message.images]
+        items = message.items
         chosen = effort or self.config.get("model_reasoning_effort")
         mode = {"model": thread.model, "reasoning_effort": chosen, "developer_instructions": _MODE}
         try:
@@ -193,3 +197,8 @@ class Session:
             logger.info("Codex refuses the collaboration mode; starting a plain turn")
             started = self.call("turn/start", threadId=thread.id, input=items, model=thread.model, effort=chosen)
         return started["turn"]["id"]
+
+    def steer(self, thread: Thread, turn_id: str, key: str, message: Message) -> None:
+        """From any thread. Codex's yes is no proof that the model gets it: only ``events.Heard`` with this key is."""
+        about = {"threadId": thread.id, "expectedTurnId": turn_id, "clientUserMessageId": key}
+        self.rpc.request("turn/steer", {**about, "input": message.items})

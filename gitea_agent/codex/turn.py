@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from gitea_agent.codex import config, events
@@ -56,6 +57,6 @@ def take(request: Request, listen: Callable[[events.Event], None], watch: Callab
         if thread.resumed and request.thread_instructions != request.digest:
             session.replace_instructions(thread, request.instructions)
         turn_id = session.start_turn(thread, message, effort=request.effort)
-        listen(events.Started(thread, turn_id))
+        listen(events.Started(thread, turn_id, partial(session.steer, thread, turn_id)))
         for event in events.follow(session, thread, turn_id, request.tools):
             listen(event)

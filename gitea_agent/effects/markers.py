@@ -5,6 +5,7 @@ import hashlib
 from gitea_agent.forge.objects import Comment
 from gitea_agent.forge.repository import Forge
 from gitea_agent.models import Effect, Task
+from gitea_agent.states import State
 
 #: A task has one final comment, so all of these carry the same marker.
 FINAL = (Effect.Kind.ENDING, Effect.Kind.REPLY, Effect.Kind.REPLY_RETRY, Effect.Kind.FALLBACK)
@@ -29,6 +30,15 @@ def markers_of(effect: Effect) -> tuple[str, str]:
     """What to look for, and what to write."""
     if effect.task and effect.kind != Effect.Kind.NOTICE:
         role = "final" if effect.kind in FINAL else effect.kind
-        return marker_start(effect.task, role), marker(effect.task, role)
+        return marker_start(effect.task, role), "\n".join(
+            marker(task, role) for task in _served_by(effect, effect.task)
+        )
     digest = hashlib.sha256(f"{effect.repository.instance.hook_key}:{effect.key}".encode()).hexdigest()[:32]
     return (f"<!-- samovar:notice {digest} -->",) * 2
+
+
+def _served_by(effect: Effect, task: Task) -> list[Task]:
+    """A reply is also the final comment of the mentions that it answers. So a restored backup runs none again."""
+    if effect.kind not in (Effect.Kind.REPLY, Effect.Kind.REPLY_RETRY):
+        return [task]
+    return [task, *task.joined.filter(number=task.number, state=State.QUEUED, hearing=Task.Hearing.ANSWERED)]

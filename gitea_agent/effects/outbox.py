@@ -22,8 +22,8 @@ LONGEST_PAUSE = timedelta(minutes=1)
 _HOPELESS = ("gitea_not_found", "gitea_forbidden", "gitea_refused")
 
 
-def acknowledge(task: Task, text: str) -> None:
-    _queue(task.repository, task.number, f"receipt:{task.pk}", kind=Effect.Kind.RECEIPT, task=task, body=text)
+def acknowledge(task: Task, text: str) -> Effect:
+    return _queue(task.repository, task.number, f"receipt:{task.pk}", kind=Effect.Kind.RECEIPT, task=task, body=text)
 
 
 def announce(task: Task, text: str) -> None:
@@ -36,10 +36,11 @@ def notify(repository: Repository, number: int, key: str, text: str) -> None:
     _queue(repository, number, key, kind=Effect.Kind.NOTICE, body=text)
 
 
-def _queue(repository: Repository, number: int, key: str, **fields: Any) -> None:
-    _, created = Effect.objects.get_or_create(repository=repository, key=key, defaults={"number": number, **fields})
+def _queue(repository: Repository, number: int, key: str, **fields: Any) -> Effect:
+    row, created = Effect.objects.get_or_create(repository=repository, key=key, defaults={"number": number, **fields})
     if created:
         wake.post_queued(repository.pk, number)
+    return row
 
 
 def unsent() -> QuerySet[Effect]:

@@ -126,6 +126,9 @@ class Forge(Gitea):
     def post_comment(self, number: int, body: str) -> Comment:
         return self.api.call("POST", f"{self.path}/issues/{number}/comments", Comment, json={"body": body})
 
+    def edit_comment(self, comment_id: int, body: str) -> None:
+        self.api.send("PATCH", f"{self.path}/issues/comments/{comment_id}", {"body": body})
+
     def delete_comment(self, comment: Comment) -> None:
         self.api.send("DELETE", f"{self.path}/issues/comments/{comment.id}")
 

@@ -8,7 +8,7 @@ from gitea_agent.intake import comment_commands
 from gitea_agent.intake.mentions import Command, command_in
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Control, Delivery, Repository, Task
-from gitea_agent.queue import budgets
+from gitea_agent.queue import budgets, joins
 from gitea_agent.queue.entry import conversation_for, enqueue
 from gitea_agent.triggers import Trigger, as_json
 from samovar.core.audit import audit
@@ -72,7 +72,8 @@ def _accept(delivery: Delivery, repository: Repository, trigger: Trigger) -> Non
             delivery, Outcome.ACCEPTED, Reason.COMMAND, task=comment_commands.obey(command, conversation, trigger)
         )
     try:
-        return settle(delivery, Outcome.ACCEPTED, task=enqueue(conversation, trigger))
+        task = enqueue(conversation, trigger, joins=joins.task_to_join(conversation, trigger))
+        return settle(delivery, Outcome.ACCEPTED, task=task)
     except Failure as spent:
         budgets.announce(spent, conversation, trigger.subject.number)
         return settle(delivery, Outcome.REJECTED, Reason.OVER_BUDGET)

@@ -67,6 +67,14 @@ def note_ci(instance: Instance, payload: Payload) -> None:
         SeenJob.objects.update_or_create(repository=repository, job_id=job.id, defaults=now)
 
 
+def is_own_progress(instance: Instance, hook: Hook) -> bool:
+    """The bot's edit of a receipt. No delivery is recorded for it either."""
+    sender, comment = hook.payload.sender, hook.payload.comment
+    if not (hook.is_about_a_comment and hook.payload.action == "edited" and sender and comment):
+        return False
+    return sender.is_(instance.bot_id, instance.bot_login) and "<!-- samovar:receipt " in comment.body
+
+
 def _repository_of(instance: Instance, repo: Repo | None, *, may_adopt: bool = True) -> Repository | None:
     if repo is None:
         return None

@@ -82,7 +82,9 @@ class _Search:
         """An edit of the description leaves no entry, only a time of update, which any later entry overwrites."""
         issue = self.issue
         entries = [*self.timeline, *(comment for comments in self.reviews.values() for comment in comments)]
-        times = [(each, each.updated_at) for each in entries if each.updated_at]
+        # The edits of a receipt do not update the issue, so they explain no update.
+        stamps = [(each, each.created_at if self.forge.is_bot(each.user) else each.updated_at) for each in entries]
+        times = [(each, at) for each, at in stamps if at]
         margin = _SAME_ACTION
         if trigger.way == TriggerKind.OPENED:
             # Its author need never have seen the mention, so only the opening's own entries explain an update.

@@ -12,6 +12,7 @@ from gitea_agent.models.connections import (
 from gitea_agent.models.deliveries import Delivery
 from gitea_agent.models.effects import Control, Effect
 from gitea_agent.models.providers import Provider, ProviderPreference
+from gitea_agent.models.receipts import LiveReceipt
 from gitea_agent.models.tasks import Conversation, Step, Task, Turn
 from gitea_agent.models.totals import TaskTotal
 
@@ -24,6 +25,7 @@ __all__ = [
     "Effect",
     "FormerHook",
     "Instance",
+    "LiveReceipt",
     "Provider",
     "ProviderPreference",
     "Repository",

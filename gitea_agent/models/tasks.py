@@ -49,6 +49,12 @@ class Task(models.Model):
         APPROVAL = "approval", _("the decision on an approval")
         RELEASE = "release", _("the release of a held change")
 
+    class Hearing(models.TextChoices):
+        """How far a mention has come in the task that it joins."""
+
+        TOLD = "told"
+        ANSWERED = "answered"
+
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+", verbose_name=_("tenant"))
     repository = models.ForeignKey(Repository, models.CASCADE, related_name="tasks", verbose_name=_("repository"))
     conversation = models.ForeignKey(Conversation, models.CASCADE, related_name="tasks")
@@ -69,6 +75,9 @@ class Task(models.Model):
     sequel = models.CharField(max_length=16, choices=Sequel, blank=True)
     #: Gitea may still hold a request for the bot's review that this task answers.
     review_requested = models.BooleanField(default=False)
+    #: The task that was at work in the conversation when this one came. Cleared if this one runs by itself.
+    joins = models.ForeignKey("self", models.SET_NULL, null=True, blank=True, related_name="joined")
+    hearing = models.CharField(max_length=16, choices=Hearing, blank=True)
 
     # The queue
     state = models.CharField(_("state"), max_length=32, choices=State, default=State.QUEUED)

@@ -86,7 +86,7 @@ def _take(task_id: int) -> Task | None:
     seat = _first_free(_active(), "seat") if settings.MAX_TURNS else None
     if seat is not None and seat >= settings.MAX_TURNS:
         return None
-    move(task, State.PREPARING, slot=slot, slots=task.repository.parallel, seat=seat, **lease)
+    move(task, State.PREPARING, slot=slot, slots=task.repository.parallel, seat=seat, joins=None, hearing="", **lease)
     return task
 
 

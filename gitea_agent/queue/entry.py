@@ -8,11 +8,8 @@ from django.utils import timezone
 from msgspec.structs import replace
 
 from gitea_agent import wake
-from gitea_agent.effects import outbox
-from gitea_agent.messages import notices
 from gitea_agent.models import Conversation, Repository, Task, TriggerKind
-from gitea_agent.queue import budgets
-from gitea_agent.states import OPEN, State
+from gitea_agent.queue import budgets, receipts
 from gitea_agent.triggers import Trigger, as_json, opening_key, trigger_from
 from samovar.core.audit import audit
 from samovar.core.identity import Caller
@@ -29,7 +26,6 @@ def enqueue(conversation: Conversation, trigger: Trigger, *, by: Caller | str = 
     """Every task starts here. If a budget leaves no room for it, this raises that budget's failure."""
     budgets.admit(conversation)
     repository, subject = conversation.repository, trigger.subject
-    receipt = _receipt(conversation)
     fields = {"trigger_key": trigger.key, "requested_at": trigger.at, **fields}
     task = Task.objects.create(
         uuid=uuid_for(repository, fields["trigger_key"], fields.get("follows")),
@@ -48,7 +44,7 @@ def enqueue(conversation: Conversation, trigger: Trigger, *, by: Caller | str = 
         **fields,
     )
     audit("task.queued", task, by=by or f"gitea:{trigger.sender.login}", way=task.sequel or task.way)
-    outbox.acknowledge(task, receipt)
+    receipts.acknowledge(task)
     wake.run_next(conversation.host)
     return task
 
@@ -65,18 +61,3 @@ def follow(task: Task, sequel: Task.Sequel, key: str, *, by: Caller | str, **fie
 def uuid_for(repository: Repository, trigger_key: str, follows: Task | None = None) -> UUID:
     """A request that is found again, once an older backup is restored, gets the same markers as the first time."""
     return uuid5(follows.uuid if follows else repository.instance.hook_key, f"{repository.gitea_id}:{trigger_key}")
-
-
-def _receipt(conversation: Conversation) -> str:
-    repository = conversation.repository
-    language = repository.language
-    ahead = repository.tasks.filter(state__in=OPEN)
-    stuck = ahead.filter(state__in=(State.BLOCKED_WORKSPACE, State.RETRY_WAIT)).values("conversation")
-    running_first = ahead.exclude(conversation__in=stuck).count()
-    count = running_first if running_first >= repository.parallel else ahead.filter(conversation=conversation).count()
-    lines = [notices.say(language, "received")]
-    if repository.status == Repository.Status.PAUSED:
-        lines.append(notices.say(language, "paused"))
-    elif count:
-        lines.append(notices.say(language, "behind_others", count=count))
-    return "\n\n".join(lines)

@@ -54,6 +54,8 @@ def _is_stuck(task: Task) -> bool:
 def _last_words(task: Task, notice: str, cause: str) -> str:
     if cause in SILENCING:
         return ""
+    if task.hearing:
+        notice = "cancelled_after_joining"
     push = task.effects.filter(kind=Effect.Kind.PUSH, tries__gt=0).exclude(state=Effect.State.REFUSED).first()
     if push:
         notice = "stopped_after_push" if push.state == Effect.State.CONFIRMED else "stopped_during_push"

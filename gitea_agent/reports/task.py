@@ -27,6 +27,8 @@ def why_waiting(task: Task) -> str:
         return ""
     if task.run_at > timezone.now():
         return _("It is tried again at %(time)s UTC.") % {"time": f"{task.run_at:%F %T}"}
+    if task.joins and task.joins.state in ACTIVE:
+        return _("It joins task %(id)s, and runs by itself only if that does not answer it.") % {"id": task.joins_id}
     repository = task.repository
     if repository.status != Repository.Status.ACTIVE:
         return _("The repository is %(status)s.") % {"status": repository.get_status_display()}

@@ -58,6 +58,7 @@ def compose(task: Task, words: str) -> str:
 def _safe(task: Task, words: str) -> str:
     present = {task.requester, trigger_from(task.trigger).subject.author}
     present |= {comment.author for comment in context.comments_of(task)}
+    present |= set(task.joined.values_list("requester", flat=True))
     return safe_comment(
         file_links.on_gitea(words, task), may_ping=present, secrets=task.repository.instance.known_secrets
     )

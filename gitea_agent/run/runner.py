@@ -12,7 +12,7 @@ from gitea_agent.forge.repository import Forge
 from gitea_agent.messages import notices
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Conversation, Effect, Task, Turn
-from gitea_agent.queue import approvals, dead_ends
+from gitea_agent.queue import approvals, dead_ends, joins
 from gitea_agent.queue.leases import Draining, Lease
 from gitea_agent.queue.recovery import recover
 from gitea_agent.queue.stopping import finish_abort
@@ -101,7 +101,9 @@ def _advance(lease: Lease, forge: Forge) -> None:
         with waiting.watched_by(lease.check):
             Publisher(lease, forge).publish()
         outcome = reply(lease, forge, checked=from_the_start)
-        move(task, outcome, error_code=outcome if outcome == State.FAILED_REPLY else "", error_detail="")
+        with transaction.atomic():
+            move(task, outcome, error_code=outcome if outcome == State.FAILED_REPLY else "", error_detail="")
+            joins.close_answered(task)
     if spare.is_wanted(Workspace.of(task.conversation)):
         wake.stock_spare(task.repository_id)
 

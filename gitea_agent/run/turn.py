@@ -16,10 +16,11 @@ from gitea_agent.models import Conversation, Task, Turn
 from gitea_agent.providers import prices, turns
 from gitea_agent.providers.exchange import Meter
 from gitea_agent.providers.parts import Concession
-from gitea_agent.queue import budgets
+from gitea_agent.queue import budgets, receipts
 from gitea_agent.queue.leases import Lease
 from gitea_agent.run import changes, instructions
 from gitea_agent.run.journal import LONGEST_MESSAGE, Journal, unless_the_database_is_down
+from gitea_agent.run.listening import Listener
 from gitea_agent.run.spending import Spending
 from gitea_agent.run.targets import target_of
 from gitea_agent.sandbox.grants import Sandbox
@@ -44,11 +45,13 @@ def take_turn(lease: Lease, workspace: Workspace, sandbox: Sandbox, kind: Turn.K
     spending.require_room()
     seconds = budgets.seconds_left(task) if kind == Turn.Kind.MAIN else REPLY_RETRY_SECONDS
     lease.confirm()
+    receipts.begin_turn(task, keep_plan=kind != Turn.Kind.MAIN)
     journal, status, frees_disk = Journal(task, Turn.objects.create(task=task, kind=kind)), "interrupted", False
     with folders.locked(workspace.root):  # a backup may be reading the files
         workspace.remember(busy="turn", task=task.pk)
+    listener = Listener(lease, workspace, kind)
     try:
-        _converse(lease, workspace, sandbox, journal, spending, compose, time.monotonic() + seconds)
+        _converse(lease, workspace, sandbox, journal, listener, spending, compose, time.monotonic() + seconds)
         status = "asked" if journal.question else "completed"
     except Failure as failure:
         status, frees_disk = "failed", failure.code == "disk_full"
@@ -59,6 +62,7 @@ def take_turn(lease: Lease, workspace: Workspace, sandbox: Sandbox, kind: Turn.K
             Conversation.objects.filter(pk=task.conversation_id).update(thread_tools=SPENT)
         raise
     finally:
+        listener.stop()
         lease.await_database()
         spending.save()
         journal.end(status)
@@ -69,6 +73,8 @@ def take_turn(lease: Lease, workspace: Workspace, sandbox: Sandbox, kind: Turn.K
                 if frees_disk:
                     workspace.remove_files()
     task.refresh_from_db(fields=["reply", "proposal", "review"])
+    if status == "completed":
+        listener.record_answers()
     if journal.answer and not (task.reply or (task.review and kind == Turn.Kind.MAIN)):
         lease.save(reply=shorten(storable(journal.answer), LONGEST_MESSAGE))
     for domain in dict.fromkeys(journal.refused_domains[: notices.MOST_NAMES]):
@@ -81,6 +87,7 @@ def _converse(
     workspace: Workspace,
     sandbox: Sandbox,
     journal: Journal,
+    listener: Listener,
     spending: Spending,
     compose: Compose,
     deadline: float,
@@ -119,12 +126,16 @@ def _converse(
     has_a_gate = turns.has_a_gate(provider)
 
     def listen(event: events.Event) -> None:
+        listener.notice(event)
         match event:
             case events.Started(thread, turn_id):
                 spending.learn_model(thread.model)
                 journal.begin(thread, offered.digest, request.digest, turn_id)
             case events.Action():
                 journal.add(event)
+            case events.Plan(steps):
+                with unless_the_database_is_down():
+                    receipts.show_plan(task, steps)
             case events.Usage() if not has_a_gate:
                 spending.require_room_to_go_on(has_answered=event.has_answered)
             case events.Question(text):

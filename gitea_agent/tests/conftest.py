@@ -10,7 +10,8 @@ from tests.support.proxy import Proxy
 def bot(installing, gitea):
     """One running bot for most tests. Each makes a repository or an issue of its own."""
     model = ScriptedModel()
-    with installing(SAMOVAR_RETRY_SECONDS="0", SAMOVAR_POLL_SECONDS="3600", SAMOVAR_ATTACHMENT_MB="1") as samovar:
+    quick = {"SAMOVAR_RETRY_SECONDS": "0", "SAMOVAR_RECEIPT_SECONDS": "1"}
+    with installing(**quick, SAMOVAR_POLL_SECONDS="3600", SAMOVAR_ATTACHMENT_MB="1") as samovar:
         running = Bot(samovar, gitea, model)
         # The bots of `own_bot` have their tools over MCP.
         samovar.run("model", "set", "--tools", "functions")

@@ -7,6 +7,7 @@ import pytest
 from tests.support.bot import FIXED, Bot, fix, propose, reply
 from tests.support.gitea import CALC
 from tests.support.model import TOKENS_PER_REQUEST, pass_doctor, patch, say, shell
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.needs("gitea")
 
@@ -74,8 +75,8 @@ def test_a_mention_ends_in_a_pull_request_and_a_follow_up_goes_on_from_it(own_bo
 
     assert (first["state"], first["errorCode"], first["tokens"]) == ("succeeded", None, 4 * TOKENS_PER_REQUEST)
     [pull] = repo.pulls()
-    receipt, answer = issue.said_by_bot()
-    assert receipt.startswith("giteabot: 已收到\n\n<!--")
+    _, answer = issue.said_by_bot()
+    until(lambda: issue.said_by_bot()[0].startswith("giteabot: 已收到\n\n<!--"), "a receipt of one line")
     assert answer.startswith("Fixed the rounding.") and pull["html_url"] in answer
     assert (pull["title"], pull["base"]["ref"], pull["draft"]) == ("Round totals", "main", False)
     assert f"Closes #{issue.number}" in pull["body"]

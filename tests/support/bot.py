@@ -116,6 +116,17 @@ class Bot:
         thread.say(f"@bot {cue}", by=by)
         return self.task(thread, nth)
 
+    def join(self, thread, text, by="bob"):
+        """Mention the bot during a turn, and return the comment once Codex has been given it."""
+        comment = thread.say(text, by=by)
+        self.told(thread)
+        return comment
+
+    def told(self, thread):
+        given = "state = 'queued' AND hearing = 'told'"
+        sql = f"SELECT 1 FROM gitea_agent_task WHERE repository_id = ? AND number = ? AND {given}"
+        until(lambda: self.query(sql, thread.repo.id, thread.number), "the turn to be given the mention")
+
     def outputs(self, cue):
         """What the tools of the last turn with that cue gave the model."""
         return [request for request in self.model.asked(cue) if cue in request.request][-1].outputs

@@ -30,6 +30,8 @@ EFFECTS = {
     "review": (r"/pulls/\d+/reviews$", ""),
 }
 KILLS = [(when, effect) for effect in [*EFFECTS, "turn"] for when in ("before", "after")]
+#: Where a task that a mention has joined is killed.
+JOINS = ["turn", "before", "after"]
 ANSWERS = {"500": {"status": 500}, "429": {"status": 429}, "none": {"status": 0}, "lost": {"hold": "after"}}
 QUEUES = ("jobs", "turns")
 FREEZES = ["turn", "receipt", "push", "pull request", "reply", "fallback"]
@@ -70,6 +72,19 @@ def begin(bot, repo, effect, **fault):
     return issue, trap
 
 
+def begin_joined(bot, repo, when):
+    """The kill comes in the turn that has the mention, or before or after Gitea gets the reply to both."""
+    issue, trap = begin(bot, repo, "turn", hold="after")
+    trap.wait()
+    bot.model.on(f"join {repo.name}.", say("And the joined one."))
+    bot.join(issue, f"@bot join {repo.name}.")
+    if when == "turn":
+        return issue, trap
+    fault = bot.proxy.on(f"POST .*/{repo.name}{EFFECTS['reply'][0]}", "samovar:final", hold=when)
+    trap.open()
+    return issue, fault
+
+
 def assert_once(bot, issue, effect=""):
     repo = issue.repo
     assert bot.task(issue)["state"] == ("succeeded_with_rest_fallback" if effect == "fallback" else "succeeded")
@@ -87,8 +102,14 @@ def assert_once(bot, issue, effect=""):
 
 @pytest.fixture(scope="module")
 def killed(installing, gitea):
-    with rig(installing, gitea, SAMOVAR_GITEA_SECONDS="280") as bot:
+    with rig(installing, gitea, SAMOVAR_GITEA_SECONDS="280", SAMOVAR_RECEIPT_SECONDS="1") as bot:
         cases = {(when, effect): begin(bot, bot.repo(), effect, hold=when) for when, effect in KILLS}
+        cases |= {(when, "join"): begin_joined(bot, bot.repo(), when) for when in JOINS}
+        # Gitea has this edit of a running task's receipt, and Samovar never learns so.
+        edited = bot.repo()
+        edit = bot.proxy.on(f"PATCH .*/{edited.name}/issues/comments/", hold="after")
+        cases["after", "edit"] = begin(bot, edited, "turn", hold="before")
+        edit.wait()
         for _, trap in cases.values():
             trap.wait()
         bot.samovar.kill()
@@ -103,6 +124,27 @@ def test_sigkill(killed, when, effect):
     """Q-01"""
     bot, cases = killed
     assert_once(bot, cases[when, effect][0], effect)
+
+
+@pytest.mark.parametrize("when", JOINS)
+def test_sigkill_with_a_joined_mention(killed, when):
+    bot, cases = killed
+    issue = cases[when, "join"][0]
+    first, joined = bot.task(issue), bot.task(issue, 2)
+
+    assert (first["state"], joined["state"], len(issue.receipts())) == ("succeeded", "succeeded", 2)
+    # A turn that is taken again may be over before it hears the mention.
+    assert joined["joins"] == first["id"] or when == "turn"
+    finals = issue.finals()
+    assert len(finals) == (1 if joined["joins"] else 2) and len(issue.repo.pulls()) == 1
+    assert ["".join(finals).count(words) for words in ("Fixed the rounding.", "And the joined one.")] == [1, 1]
+
+
+def test_sigkill_leaves_no_receipt_unfolded(killed):
+    bot, cases = killed
+    assert_once(bot, cases["after", "edit"][0])
+    for issue, _ in cases.values():
+        until(lambda issue=issue: all(each.startswith("giteabot: received\n\n<!--") for each in issue.receipts()))
 
 
 @pytest.fixture(scope="module")

@@ -36,6 +36,7 @@ LEASE_SECONDS = env.number(
     "SAMOVAR_LEASE_SECONDS", 60, "How long a silent worker keeps its task before another takes it.", minimum=3
 )
 RETRY_SECONDS = env.number("SAMOVAR_RETRY_SECONDS", 5, "The pause before a first retry. It doubles, up to ten minutes.")
+RECEIPT_SECONDS = env.number("SAMOVAR_RECEIPT_SECONDS", 10, "The least time between two edits of a receipt.", minimum=1)
 POLL_SECONDS = env.number(
     "SAMOVAR_POLL_SECONDS", 60, "How often to ask Gitea for requests that no webhook brought.", minimum=1
 )
