@@ -13,7 +13,7 @@ from contextlib import ExitStack, closing, contextmanager
 import pytest
 
 from gitea_agent.intake.survey import OVERLAP
-from tests.support.bot import FIXED, Bot, fix
+from tests.support.bot import FIXED, Bot, fix, reply
 from tests.support.model import Gate, ScriptedModel, say, tool
 from tests.support.proxy import Proxy
 from tests.support.waiting import until
@@ -76,7 +76,10 @@ def begin_joined(bot, repo, when):
     """The kill comes in the turn that has the mention, or before or after Gitea gets the reply to both."""
     issue, trap = begin(bot, repo, "turn", hold="after")
     trap.wait()
-    bot.model.on(f"join {repo.name}.", say("And the joined one."))
+    # A turn that is taken again may hear it at any step, or be over first. Then it is a request by itself.
+    both, alone = [*fix()[:2], reply("Fixed the rounding. And the joined one.")], say("And the joined one.")
+    steps = [lambda request, step=step: step if "adds request" in request.request else alone for step in both]
+    bot.model.on(f"join {repo.name}.", *steps)
     bot.join(issue, f"@bot join {repo.name}.")
     if when == "turn":
         return issue, trap
@@ -133,7 +136,6 @@ def test_sigkill_with_a_joined_mention(killed, when):
     first, joined = bot.task(issue), bot.task(issue, 2)
 
     assert (first["state"], joined["state"], len(issue.receipts())) == ("succeeded", "succeeded", 2)
-    # A turn that is taken again may be over before it hears the mention.
     assert joined["joins"] == first["id"] or when == "turn"
     finals = issue.finals()
     assert len(finals) == (1 if joined["joins"] else 2) and len(issue.repo.pulls()) == 1

@@ -37,7 +37,7 @@ class Edits:
     def edit(self, comment_id, body):
         if self.failure:
             raise Failure(self.failure)
-        self.made[comment_id], marker = body.split("\n\n<!-- samovar:receipt task=")
+        self.made[comment_id], _ = body.split("\n\n<!-- samovar:receipt task=")
 
 
 @pytest.fixture
