@@ -24,7 +24,7 @@ class Announcer(Writer):
         if check := proof.of_commit(task, pushed) if pushed else None:
             with self._dispensable(Effect.Kind.STATUS, "no_status"):
                 status = self.lease.intend(Effect.Kind.STATUS, proof.verdict(check, task.language))
-                statuses.post(self.forge, status, check, url="")
+                statuses.post(self.forge, status, check, url=task.page_url)
         if target.pull:
             self._update(target.pull, pushed)
         elif pushed:

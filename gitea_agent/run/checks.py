@@ -11,6 +11,7 @@ from gitea_agent.codex.scripts import run_script
 from gitea_agent.forge.repository import Forge
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Check
+from gitea_agent.queue import receipts
 from gitea_agent.queue.leases import Lease
 from gitea_agent.repositories.remotes import remote_of
 from gitea_agent.run import prepare, suite
@@ -54,6 +55,7 @@ class Checker:
         earlier = self.task.checks.filter(command=self.command)
         if known := earlier.filter(commit=commit).first():
             return known
+        receipts.show_phase(self.task, "progress_checking")
         base, result, on_base = self.target.base_commit, self._result(commit, patient), ""
         if result.outcome != Outcome.PASSED:
             tried = earlier.filter(base_commit=base).exclude(base_outcome="").first()

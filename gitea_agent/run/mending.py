@@ -8,7 +8,7 @@ from gitea_agent.codex.session import Message
 from gitea_agent.forge.repository import Forge
 from gitea_agent.messages import notices
 from gitea_agent.messages.failures import Failure, sentences
-from gitea_agent.models import Check, Turn
+from gitea_agent.models import Check, Task, Turn
 from gitea_agent.queue import approvals
 from gitea_agent.queue.leases import Lease
 from gitea_agent.queue.policy import may_call
@@ -35,8 +35,10 @@ Find the cause, and mend it if it lies in your change or is part of the request.
 and the committed files, and nothing else of your working folder. Do not weaken or remove a test to get a pass. What \
 you change now goes into your last commit, unless you propose another. You have {left} more turn(s) after this one.
 
-Nothing has been posted yet. End with your whole answer to the original request: it replaces your earlier one.
+Nothing has been posted yet. {ending}
 </request-{nonce}>"""
+_REPLACES = "End with your whole answer to the original request: it replaces your earlier one."
+_ADDS = "Your final message is posted after your earlier answer, so say what you changed, and correct that answer."
 
 
 def mend(lease: Lease, forge: Forge, prepared: Preparation) -> None:
@@ -52,14 +54,17 @@ def mend(lease: Lease, forge: Forge, prepared: Preparation) -> None:
         if not check or check.passed or check == last or approvals.asked_by(task):
             return None
         last, before = check, {name: getattr(task, name) for name in _WORK}
+        # What answers a mention that has joined the task must not be replaced.
+        standing = task.reply if task.joined.filter(hearing=Task.Hearing.ANSWERED).exists() else ""
         lease.save(reply="")
         try:
-            question = _take_turn(lease, forge, prepared, _message(check, left))
+            question = _take_turn(lease, forge, prepared, _message(check, left, adds=bool(standing)))
         except Failure as failure:
             lease.save(**before)
             why = sentences(failure.code, task.language, "")[0]
             return lease.say("mending_failed", code=failure.code, why=why)
-        lease.save(reply="\n\n".join(filter(None, [task.reply or before["reply"], question])))
+        words = [standing, task.reply] if task.reply else [before["reply"]]
+        lease.save(reply="\n\n".join(filter(None, [*words, question])))
         if question:
             return None
     return None
@@ -83,6 +88,6 @@ def _take_turn(lease: Lease, forge: Forge, prepared: Preparation, message: Messa
     return take_turn(lease, prepared.workspace, prepared.sandbox, Turn.Kind.MEND, lambda resumed, token: message)
 
 
-def _message(check: Check, left: int) -> Message:
+def _message(check: Check, left: int, *, adds: bool) -> Message:
     about = {"summary": proof.summary(check, "en"), "command": notices.block(check.command), "output": check.output}
-    return Message([_REQUEST.format(nonce=secrets.token_hex(4), left=left, **about)])
+    return Message([_REQUEST.format(nonce=secrets.token_hex(4), left=left, ending=_ADDS if adds else _REPLACES, **about)])
