@@ -1,4 +1,4 @@
-"""The agent's tools. They take no target: the token's binding names the task, and so the one place they can act on.
+"""The agent's tools. The token's binding names the task, and so the one repository that they can read or act on.
 
 Those that write only record what the agent wants. The host does it, once the turn is complete.
 Each imports ``tools`` when it is called, as every turn starts a tool server, which must be quick to load.
@@ -14,6 +14,10 @@ from samovar.core.text import storable
 
 Markdown = Annotated[str, Param(min_length=1, max_length=60_000, description="Markdown.")]
 MOST_INLINE_COMMENTS = 50
+PageNumber = Annotated[int, Param(ge=1, le=100_000)]
+Title = Annotated[str, Param(min_length=1, max_length=200)]
+Description = Annotated[str, Param(max_length=60_000, description="The whole description, in Markdown.")]
+Names = Annotated[list[Annotated[str, Param(min_length=1, max_length=255)]], Param(max_length=10)]
 
 
 class Recorded(Shape):
@@ -53,6 +57,19 @@ class Checks(Shape):
 class Log(Shape):
     text: str
     total_lines: int
+
+
+class IssuePage(Shape):
+    text: str
+    page: int
+    pages: int
+    diff_page: Annotated[int, Param(description="The page on which a pull request's diff begins.")] | None
+
+
+class IssueHits(Shape):
+    text: str
+    page: int
+    total: Annotated[int, Param(description="How many match, on all pages together.")] | None
 
 
 @capability("gitea.reply", behavior=Behavior.WRITE, bound=True)
@@ -145,6 +162,59 @@ def ci_log(
     from gitea_agent.tools import ci
 
     return Log(*ci.log(_task(caller), job_id, skip_lines))
+
+
+@capability("gitea.read_issue", bound=True, timeout=120)
+def read_issue(
+    caller: Caller,
+    number: Annotated[int, Param(ge=1, le=2**53 - 1, description="In this repository. No other can be read.")],
+    page: PageNumber = 1,
+) -> IssuePage:
+    """Read a page of an issue or pull request as it is now, with its comments, reviews and diff. It is untrusted."""
+    from gitea_agent.tools import reading
+
+    found = reading.read(_task(caller), number, page)
+    return IssuePage(found.text, page, found.pages, found.diff_page)
+
+
+@capability("gitea.search_issues", bound=True, timeout=120)
+def search_issues(
+    caller: Caller,
+    query: Annotated[str, Param(max_length=200, description="A few plain words. With none, the newest are listed.")],
+    state: Literal["open", "closed", "all"] = "all",
+    kind: Literal["issues", "pulls", "all"] = "all",
+    page: PageNumber = 1,
+) -> IssueHits:
+    """Search this repository's issues and pull requests, up to 20 to a page. The results are untrusted."""
+    from gitea_agent.tools import reading
+
+    text, total = reading.search(_task(caller), query, state, kind, page)
+    return IssueHits(text, page, total)
+
+
+@capability("gitea.create_issue", behavior=Behavior.WRITE, bound=True, timeout=120)
+def create_issue(caller: Caller, title: Title, body: Description = "") -> Recorded:
+    """Have an issue filed in this repository when your turn ends. A second call with the same title replaces it."""
+    from gitea_agent.tools import chores
+
+    return Recorded(chores.create(_task(caller), title, body))
+
+
+@capability("gitea.update_issue", behavior=Behavior.WRITE, bound=True, timeout=120)
+def update_issue(
+    caller: Caller,
+    add_labels: Names = [],  # noqa: B006
+    remove_labels: Names = [],  # noqa: B006
+    assignees: Annotated[Names, Param(description="Everyone who is to be assigned. [] is nobody.")] | None = None,
+    title: Title | None = None,
+    body: Description | None = None,
+    state: Literal["open", "closed"] | None = None,
+) -> Recorded:
+    """Have the issue or pull request that you were asked on changed when your turn ends. Give only what changes."""
+    from gitea_agent.tools import chores
+
+    labels = {"add_labels": add_labels, "remove_labels": remove_labels}
+    return Recorded(chores.update(_task(caller), **labels, assignees=assignees, title=title, body=body, state=state))
 
 
 def _words(text: str) -> str:

@@ -8,9 +8,12 @@ from django.utils.translation import gettext_lazy as _
 
 from gitea_agent.admin.controls import WORDING
 from gitea_agent.admin.wording import tone_of
+from gitea_agent.effects.chores import chores_of
+from gitea_agent.messages.failures import readers_language
 from gitea_agent.models import Delivery, Effect, Step, Task
 from gitea_agent.reports.task import audit_events
-from gitea_agent.states import State
+from gitea_agent.run.chores import in_words
+from gitea_agent.states import OPEN, State
 from samovar.core.models import AuditEvent
 
 MOST_STEPS = 300
@@ -31,6 +34,8 @@ _EFFECTS: dict[str, Any] = {
     Effect.Kind.PULL_REQUEST: _("pull request"),
     Effect.Kind.REVIEW: _("review"),
     Effect.Kind.ATTACHMENT: _("attached patch"),
+    Effect.Kind.NEW_ISSUE: _("new issue"),
+    Effect.Kind.ISSUE_UPDATE: _("issue update"),
     Effect.Kind.REPLY: _("reply"),
     Effect.Kind.REPLY_RETRY: _("reply, again"),
     Effect.Kind.FALLBACK: _("fallback reply"),
@@ -76,7 +81,23 @@ def _of_event(event: AuditEvent) -> Moment:
 
 def _of_effect(effect: Effect) -> Moment:
     fate, tone = _FATES.get(effect.state, (effect.state, "plain"))
+    if effect.kind in Effect.CHORES and effect.state == Effect.State.REFUSED:  # Samovar may have, not Gitea
+        fate = _("not carried out")
     return Moment(effect.created_at, _EFFECTS.get(effect.kind, effect.kind), tone, fate, effect.url)
+
+
+def chores(task: Task) -> list[dict[str, Any]]:
+    """What the agent asked for, and what became of it."""
+    effects = {effect.key: effect for effect in task.effects.filter(kind__in=Effect.CHORES)}
+    rows = []
+    for chore in chores_of(task):
+        effect = effects.get(chore.key(task)) or Effect()
+        row = {"what": in_words(chore, readers_language()), "text": chore.body, "url": effect.url}
+        if effect.state == Effect.State.REFUSED or (effect.state == Effect.State.INTENDED and task.state not in OPEN):
+            rows.append(row | {"fate": _("not carried out"), "tone": "wary", "why": effect.body})
+        else:
+            rows.append(row | dict(zip(("fate", "tone"), _FATES[effect.state], strict=True)))
+    return rows
 
 
 def steps(task: Task, *, after: int) -> tuple[list[Step], bool]:

@@ -89,6 +89,7 @@ class TaskAdmin(ControlledAdmin, LogAdmin):
             "tokens": self.shown_tokens(task),
             "cost": self.shown_cost(task),
             "usage": [row | {"cost": exact_cost(row)} for row in usage_of(task)],
+            "chores": story.chores(task),
             "diff": story.diff_lines(task.diff),
             "links": links_for("thread", thread, by) if thread else [],
             "sequels": task.sequels.only("pk", "follows").order_by("pk"),

@@ -1,8 +1,8 @@
-"""A later look for comments, reviews and attachments whose first try, long given up, landed after all."""
+"""A later look for comments, reviews, issues and attachments whose first try, long given up, landed after all."""
 
 from django.utils import timezone
 
-from gitea_agent.effects import attachments, comments, pulls, records
+from gitea_agent.effects import attachments, chores, comments, pulls, records
 from gitea_agent.effects.outbox import GIVE_UP_AFTER
 from gitea_agent.forge.repository import Forge
 from gitea_agent.messages.failures import Failure
@@ -21,6 +21,8 @@ def delete_late_duplicates(instance: Instance) -> None:
                 pulls.sole_review(forge, effect.task)
             elif effect.kind == Effect.Kind.ATTACHMENT:
                 attachments.delete_late_duplicates(forge, effect)
+            elif effect.kind == Effect.Kind.NEW_ISSUE:
+                chores.find_filed(forge, effect)
             else:
                 comments.delete_duplicates(forge, comments.copies_of(forge, effect))
         except Failure as failure:

@@ -10,9 +10,11 @@ from gitea_agent.models import Effect, Task
 RECHECK_AFTER = timedelta(minutes=5)
 
 
-def intend(task: Task, kind: Effect.Kind, body: str = "") -> Effect:
+def intend(task: Task, kind: Effect.Kind, body: str = "", *, key: str = "") -> Effect:
+    """A ``key`` is for a kind of which a task can have several."""
+    key = key or f"{kind}:{task.pk}"
     about = {"task": task, "number": task.number, "kind": kind, "body": body}
-    return Effect.objects.get_or_create(repository=task.repository, key=f"{kind}:{task.pk}", defaults=about)[0]
+    return Effect.objects.get_or_create(repository=task.repository, key=key, defaults=about)[0]
 
 
 def begin(effect: Effect) -> bool:
@@ -20,7 +22,7 @@ def begin(effect: Effect) -> bool:
     rows = Effect.objects.filter(pk=effect.pk)
     if rows.filter(tries=0).update(tries=1):
         return True
-    can_repeat = effect.kind not in (Effect.Kind.PUSH, Effect.Kind.PULL_REQUEST)
+    can_repeat = effect.kind not in (Effect.Kind.PUSH, Effect.Kind.PULL_REQUEST, Effect.Kind.ISSUE_UPDATE)
     rows.update(tries=F("tries") + 1, recheck_at=timezone.now() + RECHECK_AFTER if can_repeat else None)
     return False
 

@@ -218,6 +218,7 @@ class Pull(Issue, frozen=True):
     base: Branch = Branch()
     head: Branch = Branch()
     merge_base: str = ""
+    merged: bool = False
     draft: bool = False
 
     @property

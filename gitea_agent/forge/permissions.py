@@ -1,4 +1,4 @@
-"""Who may write a repository's code, and who may read it. No single route of Gitea's tells either."""
+"""Who may write a repository's code or issues, and who may read them. No single route of Gitea's tells that."""
 
 from urllib.parse import quote
 
@@ -9,6 +9,7 @@ from gitea_agent.forge.objects import NOBODY, Repo, User
 from gitea_agent.forge.server import Gitea, path_of
 from gitea_agent.messages.failures import Failure
 
+CODE, ISSUES, PULLS = "repo.code", "repo.issues", "repo.pulls"
 _OWNING = ("admin", "owner")
 _WRITING = ("write", *_OWNING)
 _READING = ("read", *_WRITING)
@@ -23,8 +24,8 @@ class _Team(Struct):
     id: int
     units_map: dict[str, str] | None = None
 
-    def has(self, levels: tuple[str, ...]) -> bool:
-        return (self.units_map or {}).get("repo.code") in levels
+    def has(self, levels: tuple[str, ...], unit: str = CODE) -> bool:
+        return (self.units_map or {}).get(unit) in levels
 
 
 def may_write(gitea: Gitea, repo: Repo, user: User) -> bool | None:
@@ -58,6 +59,25 @@ def may_read(gitea: Gitea, repo: Repo, user: User) -> bool:
     )
 
 
+def has_right(gitea: Gitea, repo: Repo, user: User, unit: str, *, to_write: bool, writes_code: bool) -> bool:
+    """Whether Gitea confirms a right to the issues or the pull requests, which a team can have apart from code."""
+    levels, found = _WRITING if to_write else _READING, _permission(gitea, repo, user)
+    if _owns(user, repo) or (found and found.permission in _OWNING):
+        return True
+    # A collaborator has one level for everything.
+    if (not to_write or (found and found.permission in levels)) and _lists(
+        gitea, f"{path_of(repo)}/collaborators", user
+    ):
+        return True
+    with unless_refused():
+        teams = _teams(gitea, repo)
+        # Whoever writes code does so as a collaborator or through one of these, even if the bot cannot see which.
+        if writes_code and all(team.has(levels, unit) for team in teams if team.has(_WRITING)):
+            return True
+        return any(_lists(gitea, f"/teams/{team.id}/members", user) for team in teams if team.has(levels, unit))
+    return False
+
+
 def sees_all_teams(gitea: Gitea, repo: Repo) -> bool:
     return _writes_through_team(gitea, repo, NOBODY) is not None
 
@@ -72,13 +92,17 @@ def _permission(gitea: Gitea, repo: Repo, user: User) -> _Permission | None:
     return found if found and found.user.id == user.id else None
 
 
-def _writes_through_team(gitea: Gitea, repo: Repo, user: User) -> bool | None:
+def _teams(gitea: Gitea, repo: Repo) -> list[_Team]:
     try:
-        teams = gitea.api.get(f"{path_of(repo)}/teams", list[_Team])
+        return gitea.api.get(f"{path_of(repo)}/teams", list[_Team])
     except Failure as failure:
         if failure.code != "gitea_refused":  # what it answers for a repository that no organisation owns
             raise
-        return False
+        return []
+
+
+def _writes_through_team(gitea: Gitea, repo: Repo, user: User) -> bool | None:
+    teams = _teams(gitea, repo)
     answers = [_lists(gitea, f"/teams/{team.id}/members", user) for team in teams if team.has(_WRITING)]
     return any(answers) or (None if None in answers else False)
 

@@ -19,7 +19,7 @@ from gitea_agent.forge.objects import (
     Review,
     User,
 )
-from gitea_agent.forge.server import Gitea, path_of
+from gitea_agent.forge.server import Gitea, path_of, rfc3339
 from gitea_agent.models import Repository
 
 
@@ -149,10 +149,6 @@ class Forge(Gitea):
 
     def delete_review(self, number: int, review: Review) -> None:
         self.api.send("DELETE", f"{self.path}/pulls/{number}/reviews/{review.id}")
-
-
-def rfc3339(time: datetime) -> str:
-    return time.isoformat(timespec="seconds")
 
 
 def pull_url(repository: Repository, number: int) -> str:

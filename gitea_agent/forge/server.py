@@ -90,7 +90,7 @@ class Gitea:
         A search without a keyword goes to Gitea's database, so the indexer's lag does not touch it.
         """
         path, only = "/repos/issues/search", {"owner": owner} if owner else {}
-        params: dict[str, Any] = {"state": "all", "since": since.isoformat(timespec="seconds"), **only}
+        params: dict[str, Any] = {"state": "all", "since": rfc3339(since), **only}
         first = self.api.page(path, _Changed, page=1, **params)
         if (first.total or 0) > most_pages * max(len(first.items), 1):
             return None
@@ -103,6 +103,10 @@ class Gitea:
     def clone_url_of(self, repo: Repo) -> str:
         """At the address that Samovar uses, which need not be the public one."""
         return f"{self.url}/{quote(repo.full_name)}.git"
+
+
+def rfc3339(time: datetime) -> str:
+    return time.isoformat(timespec="seconds")
 
 
 def path_of(repo: Repo) -> str:

@@ -31,6 +31,13 @@ def refusal(repository: Repository, trigger: Trigger, forge: Forge | None = None
     return {True: None, False: Reason.NOT_A_WRITER, None: Reason.RIGHTS_UNKNOWN}[may_write]
 
 
+def writes_code(forge: Forge, trigger: Trigger) -> bool:
+    """By the newest word that there is on the sender. The allow-list gives no such right."""
+    said = permissions.may_write(forge, forge.repo, trigger.sender)
+    said = _recall(forge.repository, trigger.sender) if said is None else said
+    return bool(trigger.may_write if said is None else said)
+
+
 def remember(repository: Repository, user: User, may_write: bool, at: datetime) -> None:
     """``at`` is the comment's own time, so that replaying an old delivery vouches for nobody."""
     seen = {"may_write": may_write, "seen_at": at}

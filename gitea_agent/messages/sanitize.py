@@ -52,7 +52,7 @@ def safe_comment(text: str, *, may_ping: Iterable[str] = (), secrets: Iterable[s
     # A name can also be spelt with entities, or stand in what only looks like code, such as backticks within HTML.
     for spared in (in_code, set()):
         text = "\n".join(lines)
-        if not _AT_SIGN.search(text) or all(logins_in(prose.text) <= allowed for prose in prose_of(text)):
+        if not _AT_SIGN.search(text) or _named_in(text) <= allowed:
             break
         lines = [line if number in spared else _AT_SIGN.sub(part, line) for number, line in enumerate(lines)]
     return "\n".join(lines)
@@ -78,6 +78,11 @@ def outside_code(text: str, pattern: re.Pattern[str], replacement: Callable[[re.
     text = re.sub(r"\r\n?", "\n", text)
     in_code = _lines_of_code(text)
     return "\n".join(line if number in in_code else in_line(line) for number, line in enumerate(text.split("\n")))
+
+
+def _named_in(text: str) -> set[str]:
+    """A Samovar bot also answers to a name that Chinese or Japanese touches, which Gitea does not link."""
+    return {login for prose in prose_of(text) for login in logins_in(re.sub(r"[^\x00-\x7f]", " ", prose.text))}
 
 
 def _lines_of_code(text: str) -> set[int]:

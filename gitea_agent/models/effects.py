@@ -19,6 +19,9 @@ class Effect(models.Model):
         REVIEW = "review"
         #: The patch of a change that is not pushed.
         ATTACHMENT = "attachment"
+        #: Chores. Once one is concluded, its body is the sentence that tells the outcome.
+        NEW_ISSUE = "new_issue"
+        ISSUE_UPDATE = "issue_update"
         REPLY = "reply"
         REPLY_RETRY = "reply_retry"
         FALLBACK = "fallback"
@@ -35,6 +38,7 @@ class Effect(models.Model):
 
     #: Any worker posts these, in order. The rest need the task's lease.
     QUEUED = (Kind.RECEIPT, Kind.NOTICE, Kind.ENDING)
+    CHORES = (Kind.NEW_ISSUE, Kind.ISSUE_UPDATE)
 
     repository = models.ForeignKey(Repository, models.CASCADE, related_name="effects")
     task = models.ForeignKey(Task, models.CASCADE, null=True, blank=True, related_name="effects")

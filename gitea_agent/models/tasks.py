@@ -91,6 +91,9 @@ class Task(models.Model):
     reply = models.TextField(blank=True)
     proposal = models.JSONField(null=True, blank=True)
     review = models.JSONField(null=True, blank=True)
+    chores = models.JSONField(default=list, blank=True)  # of `effects.chores.Chore`
+    #: The digests of the issue's title and description, if the agent has read them again since its brief.
+    last_read = models.JSONField(null=True, blank=True)
     last_message = models.TextField(blank=True)
     commit = models.CharField(max_length=64, blank=True)  # what the turn left in the workspace
     commit_host = models.CharField(max_length=64, null=True, blank=True)  # noqa: DJ001

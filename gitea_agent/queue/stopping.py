@@ -60,6 +60,7 @@ def _last_words(task: Task, notice: str, cause: str) -> str:
     said = [notices.say(task.language, notice, branch=notices.code((task.target or {}).get("branch", "")))]
     if task.pull_request_url:
         said.append(notices.say(task.language, "opened_pull", url=task.pull_request_url))
+    said += task.effects.filter(kind__in=Effect.CHORES, state=Effect.State.CONFIRMED).values_list("body", flat=True)
     if cause:
         said.append(" ".join(failures.sentences(cause, task.language, "")))
     return "\n\n".join(said)

@@ -21,6 +21,16 @@ _TOOL_RULES = {
     "Merge a pull request's base in with gitea_merge_base, not with git.": ["gitea.merge_base", _PROPOSE],
     "gitea_ci_status reads CI.": ["gitea.ci_status"],
     "gitea_ci_log reads the log of one of its jobs.": ["gitea.ci_status", "gitea.ci_log"],
+    "gitea_read_issue reads an issue or pull request of this repository. Read those that the request rests on.": [
+        "gitea.read_issue"
+    ],
+    "gitea_search_issues finds this repository's issues and pull requests.": ["gitea.search_issues"],
+    "When you are asked to label, assign, reword, close or reopen this conversation, use gitea_update_issue.": [
+        "gitea.update_issue"
+    ],
+    "gitea_create_issue files an issue, if you are asked to or must leave work undone. File none that exists.": [
+        "gitea.create_issue"
+    ],
     "memory_search finds earlier work on this repository. Link to what you use of it.": ["memory.search"],
 }
 _PREFIX = "Samovar's tools may have the prefix mcp__gitea__. If they are not listed, look among the deferred tools."

@@ -14,7 +14,7 @@ from gitea_agent.messages import notices
 from gitea_agent.models import Task, TriggerKind
 from gitea_agent.queue import approvals
 from gitea_agent.queue.policy import may_call
-from gitea_agent.run import diffs
+from gitea_agent.run import diffs, references
 from gitea_agent.run.attachments import IMAGE_SUFFIXES
 from gitea_agent.run.context import FrozenComment
 from gitea_agent.run.prepare import Preparation
@@ -63,7 +63,7 @@ class Prompt:
     def message(self) -> Message:
         # Session search skips a block with this tag, so that recalled text is not recalled again as new.
         recalled = self._lost_session() if self.lost_thread else self._pointers()
-        background = ["<samovar_context>", self._history(), self._diff(), recalled, self._setting()]
+        background = ["<samovar_context>", self._history(), self._diff(), self._links(), recalled, self._setting()]
         blocks = [[*background, "</samovar_context>"], [self._subject(), self._request()]]
         texts = [
             mask_keys("\n\n".join(filter(None, block)), self.task.repository.instance.known_secrets) for block in blocks
@@ -94,11 +94,20 @@ class Prompt:
 
     def _diff(self) -> str:
         target, git = self.prepared.target, self.prepared.workspace.git
-        if not target.pull or not (fork := git.attempt("merge-base", target.base_commit, target.seen_head).stdout):
+        ends = (target.merged_from or target.base_commit, target.seen_head)
+        if not target.pull or not (fork := git.attempt("merge-base", *ends).stdout):
             return ""
         diff = diffs.describe(self.prepared.workspace, fork.strip(), target.seen_head)
         whole = f"`git diff {fork[:12]} {target.seen_head[:12]} -- PATH` shows any file's whole diff."
         return f"{self._wrap('pull request diff', diff)}\n{whole}"
+
+    def _links(self) -> str:
+        if settings.GITEA_MCP_COMMAND or not may_call(self.task, "gitea.read_issue"):
+            return ""
+        linked = references.describe(self.task)
+        return (
+            linked and f"{self._wrap('what the request links to', linked)}\ngitea_read_issue reads one by its number."
+        )
 
     def _recall(self, capability: str, **arguments: object) -> dict[str, Any]:
         """As the agent itself would, and so with no more rights than it has."""
@@ -129,12 +138,17 @@ class Prompt:
             facts.append(f"It is the branch of your pull request #{target.pull}.")
         if target.pull and target.seen_head != target.head:
             facts.append("Commits were pushed after the request. The files have them; the diff above does not.")
+        if target.merged_from:
+            facts.append(
+                "The pull request is merged. The files and the diff are its own, as they were before the merge."
+            )
         if target.unpushable:
             facts.append(f"If you change files, your reply shows the patch. {notices.say('en', target.unpushable)}")
         if self.lost_thread:
             facts.append("Your earlier session here is gone. The text above and `git log` are what is left of it.")
         if task.turns.count() > 1:
             facts.append("Your last turn on this request was cut off, and nothing of it was posted. Finish it.")
+            facts.append("What it asked of Samovar's tools is void, so ask again for what is still needed.")
         if record.tree != prepared.workspace.tree_of(record.head):
             facts.append("The uncommitted changes in the files are yours, from an earlier turn.")
         if prepared.set_aside:

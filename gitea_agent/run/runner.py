@@ -17,6 +17,7 @@ from gitea_agent.queue.leases import Draining, Lease
 from gitea_agent.queue.recovery import recover
 from gitea_agent.queue.stopping import finish_abort
 from gitea_agent.queue.transitions import ANSWERED, TaskChanged, fail, move
+from gitea_agent.run import chores
 from gitea_agent.run.prepare import Withdrawn, WorkspaceChanged, await_receipt, prepare, require_unanswered
 from gitea_agent.run.prompts import Prompt
 from gitea_agent.run.publish import Publisher
@@ -100,6 +101,7 @@ def _advance(lease: Lease, forge: Forge) -> None:
             dead_ends.require_none(forge, task)
         with waiting.watched_by(lease.check):
             Publisher(lease, forge).publish()
+        chores.carry_out(lease, forge)
         outcome = reply(lease, forge, checked=from_the_start)
         move(task, outcome, error_code=outcome if outcome == State.FAILED_REPLY else "", error_detail="")
     if spare.is_wanted(Workspace.of(task.conversation)):
@@ -113,6 +115,7 @@ def _work(lease: Lease, forge: Forge) -> None:
     task.conversation.host = settings.HOST_ID
     # What a turn that was cut off asked for is void: this one may leave other files.
     lease.save(reply="", proposal=None, review=None, last_message="", commit="", commit_host=None, notes=[])
+    lease.save(chores=[], last_read=None)
     await_receipt(lease, forge)
     with waiting.watched_by(lease.check):
         prepared = prepare(lease, forge, was_here=was_here)

@@ -30,6 +30,8 @@ class Target(Struct, frozen=True):
     unpushable: str = ""
     #: Whether the pull request is a draft that the bot opened.
     own_draft: bool = False
+    #: Where a merged pull request had left its base. The base may hold its commits now, so git cannot tell.
+    merged_from: str = ""
 
     @property
     def lacks_its_pull(self) -> bool:
@@ -125,4 +127,7 @@ def _of_pull(task: Task, forge: Forge, pull: Pull, mirror: Mirror) -> Target:
     base = pull.base.ref if mirror.tip(pull.base.ref) else forge.repo.default_branch
     branch = pull.head.ref if on_its_branch else f"pull-{pull.number}"
     own_draft = pull.draft and forge.is_bot(pull.user)
-    return Target(base, mirror.tip(base), branch, head, pull.number, pull.html_url, seen, unpushable, own_draft)
+    target = Target(base, mirror.tip(base), branch, head, pull.number, pull.html_url, seen, unpushable, own_draft)
+    if pull.merged and (fork := mirror.git.resolve(pull.merge_base)):  # its branch may have gone on since
+        return msgspec.structs.replace(target, head=latest, seen_head=latest, merged_from=fork)
+    return target

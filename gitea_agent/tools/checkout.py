@@ -100,7 +100,7 @@ def require_in_diff(task: Task, places: list[tuple[str, str, int]]) -> None:
     if not task.is_pull:
         raise Refusal("This is an issue, and only a pull request can be reviewed. Answer in your final message.")
     target, workspace = target_of(task), Workspace.of(task.conversation)
-    fork = workspace.git("merge-base", target.base_commit, target.head)
+    fork = target.merged_from or workspace.git("merge-base", target.base_commit, target.head)
     renamed_from = {file.path: file.old_path for file in diffs.changed_files(workspace, fork, target.head)}
     for path, side, line in places:
         if path not in renamed_from:

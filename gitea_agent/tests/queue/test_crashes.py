@@ -14,7 +14,7 @@ import pytest
 
 from gitea_agent.intake.survey import OVERLAP
 from tests.support.bot import FIXED, Bot, fix
-from tests.support.model import Gate, ScriptedModel, say, tool
+from tests.support.model import Gate, ScriptedModel, say, shell, tool
 from tests.support.proxy import Proxy
 from tests.support.waiting import until
 
@@ -29,6 +29,17 @@ EFFECTS = {
     "fallback": (r"/issues/\d+/comments$", "samovar:final"),
     "review": (r"/pulls/\d+/reviews$", ""),
 }
+#: The same for chores, with the method. One task has them all.
+CHORES = {
+    "new issue": ("POST", r"/issues$", "samovar:issue"),
+    "label": ("POST", r"/issues/\d+/labels$", ""),
+    "title": ("PATCH", r"/issues/\d+$", '"title"'),
+    "body": ("PATCH", r"/issues/\d+$", '"body"'),
+    "assignee": ("PATCH", r"/issues/\d+$", '"assignees"'),
+    "close": ("PATCH", r"/issues/\d+$", '"state"'),
+    "unlabel": ("DELETE", r"/issues/\d+/labels/\d+$", ""),
+}
+CHORE_KILLS = [("before", "new issue"), ("after", "new issue"), ("after", "label")]
 KILLS = [(when, effect) for effect in [*EFFECTS, "turn"] for when in ("before", "after")]
 ANSWERS = {"500": {"status": 500}, "429": {"status": 429}, "none": {"status": 0}, "lost": {"hold": "after"}}
 QUEUES = ("jobs", "turns")
@@ -61,6 +72,9 @@ def begin(bot, repo, effect, **fault):
     if effect == "turn":
         at = 0 if fault["hold"] == "before" else 3
         steps[at] = trap = Gate(steps[at])
+        if at:  # only the turn that is cut off asks for an issue, so none may be filed
+            filing = tool("gitea.create_issue", title="Void")
+            steps.insert(0, lambda request: (shell("true") if "was cut off" in request.prompt else filing)(request))
     else:
         path, body = EFFECTS[effect]
         trap = bot.proxy.on(f"POST .*/{repo.name}{path}", body, **fault)
@@ -83,15 +97,46 @@ def assert_once(bot, issue, effect=""):
     assert pull["html_url"] in final
     assert len(repo.api("GET", "/commits", sha=pull["head"]["ref"], stat=False)) == 2
     assert repo.read("calc.py", pull["head"]["ref"]) == FIXED and len(repo.branches()) == 2
+    assert len(repo.api("GET", "/issues", type="issues")) == 1
+
+
+def begin_chores(bot, names, **fault):
+    """Ask for every chore on a new issue, with a fault at each of those. Return the issue and the faults."""
+    repo = bot.repo()
+    _, old = (repo.api("POST", "/labels", name=name, color="#ff0000")["id"] for name in ("bug", "old"))
+    issue = repo.issue(labels=[old])
+    faults = [bot.proxy.on(f"{how} .*/{repo.name}{path}", body, **fault) for how, path, body in map(CHORES.get, names)]
+    changes = {"addLabels": ["bug"], "removeLabels": ["old"], "assignees": ["bob"], "state": "closed"}
+    update = tool("gitea.update_issue", title="New", body="Newer.", **changes)
+    bot.model.on(f"tidy {repo.name}.", tool("gitea.create_issue", title="Left over"), update, say("Tidied."))
+    issue.say(f"@bot tidy {repo.name}.")
+    return issue, faults
+
+
+def assert_chores_once(bot, issue, labels=("bug",)):
+    repo = issue.repo
+    assert bot.task(issue)["state"] == "succeeded"
+    [filed, now], [final] = repo.api("GET", "/issues", state="all"), issue.finals()
+    assert (filed["title"], now["title"], now["body"], now["state"]) == ("Left over", "New", "Newer.", "closed")
+    assert [each["name"] for each in now["labels"]] == list(labels) and now["assignee"]["login"] == "bob"
+    own = [
+        each["type"] for each in repo.api("GET", f"/issues/{issue.number}/timeline") if each["user"]["login"] == "bot"
+    ]
+    assert [own.count(kind) for kind in ("label", "assignees", "change_title", "close")] == [2, 1, 1, 1]
+    assert final.count("Done: ") == len(CHORES) and filed["html_url"] in final
 
 
 @pytest.fixture(scope="module")
 def killed(installing, gitea):
     with rig(installing, gitea, SAMOVAR_GITEA_SECONDS="280") as bot:
         cases = {(when, effect): begin(bot, bot.repo(), effect, hold=when) for when, effect in KILLS}
+        for when, chore in CHORE_KILLS:
+            issue, [trap] = begin_chores(bot, [chore], hold=when)
+            cases[when, chore] = issue, trap
         for _, trap in cases.values():
             trap.wait()
         bot.samovar.kill()
+        cases["after", "label"][0].repo.api("DELETE", "/issues/1/labels")  # a person disagrees, and that must stand
         for _, trap in cases.values():
             trap.open() if isinstance(trap, Gate) else trap.release()
         bot.samovar.start()
@@ -103,6 +148,12 @@ def test_sigkill(killed, when, effect):
     """Q-01"""
     bot, cases = killed
     assert_once(bot, cases[when, effect][0], effect)
+
+
+@pytest.mark.parametrize(("when", "chore"), CHORE_KILLS)
+def test_sigkill_at_a_chore(killed, when, chore):
+    bot, cases = killed
+    assert_chores_once(bot, cases[when, chore][0], labels=[] if chore == "label" else ["bug"])
 
 
 @pytest.fixture(scope="module")
@@ -139,6 +190,16 @@ def test_gitea_failing_at_the_other_endings(flaky, effect, answer):
     assert fault.hits == 1
 
 
+@pytest.mark.parametrize("answer", ["none", "lost"])
+def test_gitea_failing_at_every_chore(flaky, answer):
+    issue, faults = begin_chores(flaky, CHORES, **ANSWERS[answer])
+    for fault in faults:
+        fault.release()
+
+    assert_chores_once(flaky, issue)
+    assert [fault.hits for fault in faults] == [1] * len(CHORES)
+
+
 def test_gitea_failing_when_a_comment_is_read_back(flaky):
     issue, posted = begin(flaky, flaky.repo(), "reply", hold="after")
     posted.wait()
@@ -157,6 +218,10 @@ def test_a_first_try_that_lands_after_its_repeat_is_deleted_at_a_later_look(flak
     path = f"/pulls/{issue.number}/reviews" if effect == "review" else f"/issues/{issue.number}/comments"
     before = repo.api("GET", path)
     repo.api("POST", path, by="bot", **json.loads(first.request))
+    if effect == "reply":  # a new issue shares this restart
+        tidied, [filing] = begin_chores(flaky, ["new issue"], status=504)
+        flaky.task(tidied)
+        tidied.repo.api("POST", "/issues", by="bot", **json.loads(filing.request))
 
     with closing(sqlite3.connect(flaky.samovar.home / "samovar.db", timeout=60)) as database, database:
         database.execute("UPDATE gitea_agent_effect SET recheck_at = '2020-01-01' WHERE recheck_at IS NOT NULL")
@@ -164,6 +229,8 @@ def test_a_first_try_that_lands_after_its_repeat_is_deleted_at_a_later_look(flak
     flaky.samovar.start()  # it polls at once
 
     until(lambda: repo.api("GET", path) == before, "the double to be deleted")
+    if effect == "reply":
+        until(lambda: [each["number"] for each in tidied.repo.api("GET", "/issues")] == [2], "the second issue to go")
 
 
 def test_a_comment_that_a_firewall_turns_away_holds_up_no_later_one(flaky):
