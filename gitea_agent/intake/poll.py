@@ -10,8 +10,8 @@ from django.db import connection, transaction
 from django.db.models import F
 
 from gitea_agent.effects import review_requests
-from gitea_agent.forge.repository import Forge, rfc3339
-from gitea_agent.forge.server import Gitea
+from gitea_agent.forge.repository import Forge
+from gitea_agent.forge.server import Gitea, rfc3339
 from gitea_agent.intake.comment_commands import withdraw
 from gitea_agent.intake.lookup import consider, unjudged
 from gitea_agent.intake.mentions import mentions
