@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 
 from gitea_agent.checkup.model import examine_providers
 from gitea_agent.codex import tools, trial
-from gitea_agent.forge import actions, hooks, permissions
+from gitea_agent.forge import actions, hooks, permissions, reach
 from gitea_agent.forge.repository import Forge
 from gitea_agent.forge.server import Gitea
 from gitea_agent.messages.failures import Failure
@@ -118,11 +118,8 @@ def _ci(server: Gitea) -> Finding:
 def _repository(forge: Forge) -> Iterator[Finding]:
     repository, instance = forge.repository, forge.repository.instance
     disabling = _("If that is meant, run `samovar gitea disable %(name)s`.") % {"name": repository.name}
-    repo = forge.find_repo_with_id(repository.gitea_id) and forge.repo
-    if not repo or repo.archived:
-        yield Finding(
-            Level.WARNING, Failure("repository_archived" if repo else "repository_gone").explained().message, disabling
-        )
+    if isinstance(repo := reach.repo_or_cause(forge), str):
+        yield Finding(Level.WARNING, Failure(repo).explained().message, disabling)
         return
     if not repo.can_push:
         raise Failure("gitea_forbidden", "it has no write access")
@@ -130,7 +127,7 @@ def _repository(forge: Forge) -> Iterator[Finding]:
         raise network_failure(listed.stderr)
     yield Finding(Level.OK, _("@%(bot)s can read it and write to it.") % {"bot": instance.bot_login})
 
-    if not repo.has_issues or repo.external_tracker is not None:
+    if not repo.takes_issues:
         yield Finding(Level.WARNING, _("its issues are switched off, so the bot can be asked only on pull requests."))
     if not repo.has_pull_requests:
         yield Finding(Level.WARNING, _("its pull requests are switched off, so the bot's changes stay on a branch."))

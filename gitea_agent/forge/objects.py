@@ -64,6 +64,10 @@ class Repo(Struct, frozen=True):
         return self.has_code and (self.permissions is None or self.permissions.pull)
 
     @property
+    def takes_issues(self) -> bool:
+        return self.has_issues and self.external_tracker is None
+
+    @property
     def owner_login(self) -> str:
         return self.owner if isinstance(self.owner, str) else self.owner.login
 

@@ -32,7 +32,7 @@ class Asker:
 
     def obstacle_to_filing(self) -> str:
         """The notice that says why they could not file an issue, if they could not."""
-        if not self.forge.repo.has_issues or self.forge.repo.external_tracker is not None:
+        if not self.forge.repo.takes_issues:
             return "chore_issues_off"
         return "" if self.may_read(pulls=False) else "chore_no_right"
 
