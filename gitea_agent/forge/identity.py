@@ -25,7 +25,7 @@ def is_same(one: Gitea, other: Gitea, repo_ids: Iterable[int]) -> bool | None:
         if one.api.get("/user", _Account) != other.api.get("/user", _Account):
             return False
         for repo_id in repo_ids:
-            here, there = (each.api.find(f"/repositories/{repo_id}", Repo) for each in (one, other))
+            here, there = (each.find_repo_with_id(repo_id) for each in (one, other))
             if here and there:
                 return here.full_name == there.full_name and _shares_a_change(one, other, here)
     except Failure:
