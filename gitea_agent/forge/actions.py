@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from gitea_agent.forge.client import MOST_PAGES, PAGE_SIZE, NoRoute, unless_refused
+from gitea_agent.forge.client import MOST_PAGES, PAGE_SIZE, NoRoute, too_long, unless_refused
 from gitea_agent.forge.objects import Job, Run
 from gitea_agent.forge.repository import Forge
 from gitea_agent.forge.server import Gitea
@@ -96,6 +96,7 @@ def _pages(forge: Forge, path: str, shape: Any, **params: Any) -> Iterator[Any]:
             return
         seen.update(item.id for item in new)
         yield from new
+    raise too_long(path)
 
 
 def _offers(gitea: Gitea, route: str) -> bool:

@@ -138,7 +138,7 @@ class Client:
             if not items and (total is None or number * self.page_size >= total):
                 return
             number += 1
-        raise _too_long(path)
+        raise too_long(path)
 
     def uncounted_pages(self, path: str, shape: type[T], *, hidden: int, **params: Any) -> list[T]:
         """Every item of a list that has no true total, and of whose rows at least ``hidden`` leave gaps in its pages.
@@ -155,7 +155,7 @@ class Client:
             found |= items
             if (empty := 0 if items else empty + 1) == enough:
                 return list(found.values())
-        raise _too_long(path)
+        raise too_long(path)
 
 
 def _decode(content: bytes, shape: type[T], request: str) -> T:
@@ -165,7 +165,7 @@ def _decode(content: bytes, shape: type[T], request: str) -> T:
         raise Failure("gitea_unexpected", f"{request}: {error}") from None
 
 
-def _too_long(path: str) -> Failure:
+def too_long(path: str) -> Failure:
     return Failure("gitea_unexpected", f"{path} has more than {MOST_PAGES} pages")
 
 
