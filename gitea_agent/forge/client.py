@@ -7,7 +7,7 @@ from datetime import datetime
 from email.utils import parsedate_to_datetime
 from functools import cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import httpx2
 import msgspec
@@ -19,7 +19,14 @@ from gitea_agent.forge.refusals import Refusal
 from gitea_agent.messages.failures import Failure
 from samovar.core.outbound import tls_context
 
+
+class _HasId(Protocol):
+    @property
+    def id(self) -> int: ...
+
+
 T = TypeVar("T")
+Row = TypeVar("Row", bound=_HasId)
 
 PAGE_SIZE = 50
 MOST_PAGES = 200
@@ -35,10 +42,6 @@ class Page(NamedTuple, Generic[T]):
     items: dict[int, T]
     #: Of the whole list, if Gitea tells. It counts the rows that are hidden from the bot too.
     total: int | None
-
-
-class _Row(msgspec.Struct):
-    id: int
 
 
 class _Limits(msgspec.Struct):
@@ -107,16 +110,15 @@ class Client:
         limits = self.if_allowed("/settings/api", _Limits) or _Limits()
         return max(1, min(PAGE_SIZE, limits.max_response_items))
 
-    def page(self, path: str, shape: type[T], **params: Any) -> Page[T]:
+    def page(self, path: str, shape: type[Row], **params: Any) -> Page[Row]:
         with self.stream("GET", f"/api/v1{path}", params={"limit": PAGE_SIZE, **params}) as response:
-            content, request = response.read(), f"GET {path}"
-        rows = _decode(content, list[_Row] | None, request) or []  # type: ignore[arg-type]
-        items = _decode(content, list[shape], request) if rows else []  # type: ignore[valid-type]
+            listed: Any = list[shape] | None  # type: ignore[valid-type]
+            rows: list[Row] = _decode(response.read(), listed, f"GET {path}") or []
         said = response.headers.get("X-Total-Count", "")
         total = int(said) if said.isdecimal() and int(said) >= len(rows) else None
-        return Page({row.id: item for row, item in zip(rows, items, strict=True)}, total)
+        return Page({row.id: row for row in rows}, total)
 
-    def pages(self, path: str, shape: type[T], *, first: Page[T] | None = None, **params: Any) -> Iterator[T]:
+    def pages(self, path: str, shape: type[Row], *, first: Page[Row] | None = None, **params: Any) -> Iterator[Row]:
         """Every item of a paged list, once. ``first`` is its first page, if that is already read.
 
         A short or empty page is no end: an admin can lower the page size, and Gitea takes out of a finished page
@@ -140,7 +142,7 @@ class Client:
             number += 1
         raise too_long(path)
 
-    def uncounted_pages(self, path: str, shape: type[T], *, hidden: int, **params: Any) -> list[T]:
+    def uncounted_pages(self, path: str, shape: type[Row], *, hidden: int, **params: Any) -> list[Row]:
         """Every item of a list that has no true total, and of whose rows at least ``hidden`` leave gaps in its pages.
 
         When no page is named, Gitea before 1.26 and older Forgejo send it whole, and later ones send the first page.

@@ -192,6 +192,8 @@ class Issue(Struct, frozen=True):
     updated_at: Time | None = None
     closed_at: Time | None = None
     is_locked: bool = False
+    #: Not its number. It tells the rows of a list apart.
+    id: Id = 0
 
     @property
     def is_pull(self) -> bool:

@@ -27,6 +27,7 @@ class _Place(Struct):
 
 
 class _Changed(Struct):
+    id: Id
     updated_at: Time
     repository: _Place | None = None
 
