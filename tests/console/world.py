@@ -154,6 +154,7 @@ class World:
         outcome = {
             State.SUCCEEDED: {
                 "diff": DIFF + self.tail,
+                "chores": [{"action": "file", "title": "Left over", "body": f"The rest.{self.tail}"}],
                 "reply": f"`int` cut the total off. It now rounds, and the tests pass.{self.tail}",
                 "pull_request_url": f"{self.repository.url}/pulls/99",
             },

@@ -122,7 +122,7 @@ def test_chores_are_done_before_the_reply_overwrite_nobody_and_start_no_task(bot
 
 @needs_gitea
 def test_a_guest_gets_no_more_than_gitea_gives_them(bot):
-    repo = bot.repo(allowed_users=["carol"])
+    repo = bot.repo(allowedUsers=["carol"])
     add_labels(repo, "bug")
     own = repo.issue(by="carol")
 
