@@ -7,6 +7,7 @@ from datetime import datetime
 from email.utils import parsedate_to_datetime
 from functools import cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
+from json import dumps
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import httpx2
@@ -66,6 +67,9 @@ class Client:
     def stream(self, method: str, path: str, **options: Any) -> Iterator[httpx2.Response]:
         """A successful response whose body is not read yet. Redirects are not followed: the token stays here."""
         headers = {"Authorization": f"token {self.token}"}
+        if (fields := options.pop("json", None)) is not None:
+            # In ASCII: Gitea 1.25 reads a long body in pieces, and garbles a character that lies in two of them.
+            options["content"], headers["Content-Type"] = dumps(fields, separators=(",", ":")), "application/json"
         try:
             with _connections(tls_context()).stream(
                 method, self.url + path, headers=headers, timeout=settings.GITEA_SECONDS, **options
