@@ -35,7 +35,7 @@ def _remove_transcripts(thread_id: str, by: Caller, **signal: object) -> None:
     Step.objects.filter(turn__task__in=tasks, turn__thread_id=thread_id).delete()
     Conversation.objects.filter(thread_id=thread_id).update(thread_id="")  # it would go on unarchived
     ended = tasks.exclude(state__in=OPEN)
-    ended.update(reply="", last_message="", review=None, notes=[])
+    ended.update(reply="", last_message="", review=None, notes=[], chores=[], rewording={})
     Effect.objects.filter(task__in=ended).exclude(state=Effect.State.INTENDED).update(body="", title="")
     Check.objects.filter(task__in=ended).update(output="")
     ended.exclude(effects__state=Effect.State.HELD).update(diff="", proposal=None)

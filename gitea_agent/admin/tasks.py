@@ -22,7 +22,7 @@ from samovar.core.dashboard import span
 from samovar.core.identity import Caller, caller_for_session
 
 #: Columns that no list shows, and that can be long.
-BULKY = ("trigger", "context", "target", "reply", "proposal", "review", "last_message", "diff", "notes")
+BULKY = ("trigger", "context", "target", "reply", "proposal", "review", "last_message", "diff", "notes", "chores")
 
 
 @admin.register(Task)
@@ -90,6 +90,7 @@ class TaskAdmin(ControlledAdmin, LogAdmin):
             "cost": self.shown_cost(task),
             "usage": [row | {"cost": exact_cost(row)} for row in usage_of(task)],
             "checks": task.checks.all(),
+            "chores": story.chores(task),
             "diff": story.diff_lines(task.diff),
             "links": links_for("thread", thread, by) if thread else [],
             "sequels": task.sequels.only("pk", "follows").order_by("pk"),

@@ -1,12 +1,14 @@
 """The hidden line by which Samovar finds a comment, review or pull request of its own again."""
 
 import hashlib
+import re
 
 from gitea_agent.forge.objects import Comment
 from gitea_agent.forge.repository import Forge
 from gitea_agent.models import Effect, Task
 from gitea_agent.states import State
 
+MARKER = re.compile(r"<!-- samovar:[^<>]*>")
 #: A task has one final comment, so all of these carry the same marker.
 FINAL = (Effect.Kind.ENDING, Effect.Kind.REPLY, Effect.Kind.REPLY_RETRY, Effect.Kind.FALLBACK)
 

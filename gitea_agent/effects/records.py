@@ -10,12 +10,20 @@ from gitea_agent import alerts
 from gitea_agent.models import Effect, Task
 
 RECHECK_AFTER = timedelta(minutes=5)
-_NEVER_DOUBLED = (Effect.Kind.PUSH, Effect.Kind.PULL_REQUEST, Effect.Kind.STATUS, Effect.Kind.DESCRIPTION)
+_NEVER_DOUBLED = (
+    Effect.Kind.ISSUE_UPDATE,
+    Effect.Kind.PUSH,
+    Effect.Kind.PULL_REQUEST,
+    Effect.Kind.STATUS,
+    Effect.Kind.DESCRIPTION,
+)
 
 
-def intend(task: Task, kind: Effect.Kind, body: str = "", title: str = "") -> Effect:
+def intend(task: Task, kind: Effect.Kind, body: str = "", title: str = "", *, key: str = "") -> Effect:
+    """A ``key`` is for a kind of which a task can have several."""
+    key = key or f"{kind}:{task.pk}"
     about = {"task": task, "number": task.number, "kind": kind, "body": body, "title": title}
-    return Effect.objects.get_or_create(repository=task.repository, key=f"{kind}:{task.pk}", defaults=about)[0]
+    return Effect.objects.get_or_create(repository=task.repository, key=key, defaults=about)[0]
 
 
 def begin(effect: Effect) -> bool:

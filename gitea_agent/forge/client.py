@@ -7,7 +7,8 @@ from datetime import datetime
 from email.utils import parsedate_to_datetime
 from functools import cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
-from typing import Any, Generic, NamedTuple, TypeVar
+from json import dumps
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import httpx2
 import msgspec
@@ -19,7 +20,14 @@ from gitea_agent.forge.refusals import Refusal
 from gitea_agent.messages.failures import Failure
 from samovar.core.outbound import tls_context
 
+
+class _HasId(Protocol):
+    @property
+    def id(self) -> int: ...
+
+
 T = TypeVar("T")
+Row = TypeVar("Row", bound=_HasId)
 
 PAGE_SIZE = 50
 MOST_PAGES = 200
@@ -35,10 +43,6 @@ class Page(NamedTuple, Generic[T]):
     items: dict[int, T]
     #: Of the whole list, if Gitea tells. It counts the rows that are hidden from the bot too.
     total: int | None
-
-
-class _Row(msgspec.Struct):
-    id: int
 
 
 class _Limits(msgspec.Struct):
@@ -63,6 +67,9 @@ class Client:
     def stream(self, method: str, path: str, **options: Any) -> Iterator[httpx2.Response]:
         """A successful response whose body is not read yet. Redirects are not followed: the token stays here."""
         headers = {"Authorization": f"token {self.token}"}
+        if (fields := options.pop("json", None)) is not None:
+            # In ASCII: Gitea 1.25 reads a long body in pieces, and garbles a character that lies in two of them.
+            options["content"], headers["Content-Type"] = dumps(fields, separators=(",", ":")), "application/json"
         try:
             with _connections(tls_context()).stream(
                 method, self.url + path, headers=headers, timeout=settings.GITEA_SECONDS, **options
@@ -107,16 +114,15 @@ class Client:
         limits = self.if_allowed("/settings/api", _Limits) or _Limits()
         return max(1, min(PAGE_SIZE, limits.max_response_items))
 
-    def page(self, path: str, shape: type[T], **params: Any) -> Page[T]:
+    def page(self, path: str, shape: type[Row], **params: Any) -> Page[Row]:
         with self.stream("GET", f"/api/v1{path}", params={"limit": PAGE_SIZE, **params}) as response:
-            content, request = response.read(), f"GET {path}"
-        rows = _decode(content, list[_Row] | None, request) or []  # type: ignore[arg-type]
-        items = _decode(content, list[shape], request) if rows else []  # type: ignore[valid-type]
+            listed: Any = list[shape] | None  # type: ignore[valid-type]
+            rows: list[Row] = _decode(response.read(), listed, f"GET {path}") or []
         said = response.headers.get("X-Total-Count", "")
         total = int(said) if said.isdecimal() and int(said) >= len(rows) else None
-        return Page({row.id: item for row, item in zip(rows, items, strict=True)}, total)
+        return Page({row.id: row for row in rows}, total)
 
-    def pages(self, path: str, shape: type[T], *, first: Page[T] | None = None, **params: Any) -> Iterator[T]:
+    def pages(self, path: str, shape: type[Row], *, first: Page[Row] | None = None, **params: Any) -> Iterator[Row]:
         """Every item of a paged list, once. ``first`` is its first page, if that is already read.
 
         A short or empty page is no end: an admin can lower the page size, and Gitea takes out of a finished page
@@ -138,9 +144,9 @@ class Client:
             if not items and (total is None or number * self.page_size >= total):
                 return
             number += 1
-        raise _too_long(path)
+        raise too_long(path)
 
-    def uncounted_pages(self, path: str, shape: type[T], *, hidden: int, **params: Any) -> list[T]:
+    def uncounted_pages(self, path: str, shape: type[Row], *, hidden: int, **params: Any) -> list[Row]:
         """Every item of a list that has no true total, and of whose rows at least ``hidden`` leave gaps in its pages.
 
         When no page is named, Gitea before 1.26 and older Forgejo send it whole, and later ones send the first page.
@@ -155,7 +161,7 @@ class Client:
             found |= items
             if (empty := 0 if items else empty + 1) == enough:
                 return list(found.values())
-        raise _too_long(path)
+        raise too_long(path)
 
 
 def _decode(content: bytes, shape: type[T], request: str) -> T:
@@ -165,7 +171,7 @@ def _decode(content: bytes, shape: type[T], request: str) -> T:
         raise Failure("gitea_unexpected", f"{request}: {error}") from None
 
 
-def _too_long(path: str) -> Failure:
+def too_long(path: str) -> Failure:
     return Failure("gitea_unexpected", f"{path} has more than {MOST_PAGES} pages")
 
 

@@ -64,6 +64,10 @@ class Repo(Struct, frozen=True):
         return self.has_code and (self.permissions is None or self.permissions.pull)
 
     @property
+    def takes_issues(self) -> bool:
+        return self.has_issues and self.external_tracker is None
+
+    @property
     def owner_login(self) -> str:
         return self.owner if isinstance(self.owner, str) else self.owner.login
 
@@ -188,6 +192,8 @@ class Issue(Struct, frozen=True):
     updated_at: Time | None = None
     closed_at: Time | None = None
     is_locked: bool = False
+    #: Not its number. It tells the rows of a list apart.
+    id: Id = 0
 
     @property
     def is_pull(self) -> bool:
@@ -218,8 +224,8 @@ class Pull(Issue, frozen=True):
     base: Branch = Branch()
     head: Branch = Branch()
     merge_base: str = ""
-    draft: bool = False
     merged: bool = False
+    draft: bool = False
     #: From Gitea 1.26, an edit that names this is refused if somebody else's came first.
     content_version: int | None = None
 

@@ -56,6 +56,6 @@ def empty(apps, schema_editor):
 
 
 class Migration(migrations.Migration):
-    dependencies = [("gitea_agent", "0010_bot_pulls")]
+    dependencies = [("gitea_agent", "0010_checks_chores_and_receipts")]
 
     operations = [migrations.RunPython(fill, empty)]

@@ -25,23 +25,28 @@ class Announcer(Writer):
             with self._dispensable(Effect.Kind.STATUS, "no_status"):
                 status = self.lease.intend(Effect.Kind.STATUS, proof.verdict(check, task.language))
                 statuses.post(self.forge, status, check, url=task.page_url)
-        if target.pull:
-            self._update(target.pull, pushed)
+        if pushed and target.pull:
+            own_pulls.pushed(task, target.pull, pushed)
+            self.lease.save(pull_request_url=target.pull_url)
+            self.lease.say("pushed", commit=pushed[:10], url=target.pull_url)
         elif pushed:
             self._open(pushed, check)
+        self._correct(pushed)
         if check:
             is_in_full = target.pull and not descriptions.last_written(task.repository, target.pull)
             self.lease.note((proof.report if is_in_full or not check.passed else proof.summary)(check, task.language))
 
-    def _update(self, number: int, pushed: str) -> None:
-        if pushed:
-            own_pulls.pushed(self.task, number, pushed)
-            self.lease.save(pull_request_url=self.target.pull_url)
-            self.lease.say("pushed", commit=pushed[:10], url=self.target.pull_url)
-        proposal = proposal_of(self.task)
-        title, words = (proposal.pull_title, proposal.pull_body) if proposal else ("", "")
-        with self._dispensable(Effect.Kind.DESCRIPTION, "not_corrected"):
-            descriptions.correct(self.lease, self.forge, number, title=title, words=words, pushed=pushed)
+    def _correct(self, pushed: str) -> None:
+        """A proposal's wording tells of its change, and so waits for that to be pushed."""
+        task, target, proposal = self.task, self.target, proposal_of(self.task)
+        task.refresh_from_db(fields=["rewording"])
+        title, words = task.rewording.get("title", ""), task.rewording.get("words", "")
+        if proposal and target.pull and (pushed or not task.diff):
+            title, words = proposal.pull_title or title, proposal.pull_body or words
+        if number := target.pull or target.beside:
+            with self._dispensable(Effect.Kind.DESCRIPTION, "not_corrected"):
+                head = pushed if target.pull else ""
+                descriptions.correct(self.lease, self.forge, number, title=title, words=words, pushed=head)
 
     def _open(self, pushed: str, check: Check | None) -> None:
         task, target, conversation = self.task, self.target, self.task.conversation

@@ -6,6 +6,7 @@ from itertools import pairwise
 from markdown_it import MarkdownIt
 
 from gitea_agent.effects import records
+from gitea_agent.effects.markers import MARKER
 from gitea_agent.forge.objects import Pull
 from gitea_agent.forge.repository import Forge
 from gitea_agent.messages.sanitize import safe_comment, safe_commit_message
@@ -13,6 +14,7 @@ from gitea_agent.models import Check, Effect, Repository, Task
 from gitea_agent.queue.leases import Lease
 from gitea_agent.run import file_links, proof
 from gitea_agent.run.changes import DRAFT, one_line
+from gitea_agent.states import State
 
 _BLOCKS = MarkdownIt("commonmark").enable("table").disable("inline")
 #: Gitea's default ways to mark a draft.
@@ -34,6 +36,15 @@ def last_written(repository: Repository, number: int) -> Effect | None:
     return repository.effects.filter(kind__in=kinds, state=Effect.State.CONFIRMED, remote_id=str(number)).last()
 
 
+def ask_for(task: Task, *, title: str, words: str) -> None:
+    """During a turn, and inside a transaction."""
+    row = Task.objects.filter(pk=task.pk, token=task.token_id, state=State.RUNNING)
+    if now := row.select_for_update(no_key=True).only("rewording").first():
+        row.update(
+            rewording=now.rewording | {name: text for name, text in (("title", title), ("words", words)) if text}
+        )
+
+
 def correct(lease: Lease, forge: Forge, number: int, *, title: str, words: str, pushed: str) -> None:
     """Each of the three may be empty. A repeat finds nothing left to change."""
     task, last = lease.task, last_written(lease.task.repository, number)
@@ -41,16 +52,19 @@ def correct(lease: Lease, forge: Forge, number: int, *, title: str, words: str, 
         return None
     # The last paragraph of an opening is the host's, and names the issue and who asked.
     old = last.body.rpartition("\n\n")[0] if last.kind == Effect.Kind.PULL_REQUEST else last.body
+    if not (pull := forge.find_pull(number)):
+        return None
+    body = re.sub(r"\r\n?", "\n", pull.body)
+    # The agent may have copied what is the host's or a person's. That stays anyway, and stays theirs.
+    theirs = set(_paragraphs(MARKER.sub("", body))) - set(_paragraphs(old))
+    new = safe_words(task, "\n\n".join(each for each in _paragraphs(words) if each not in theirs))
     check = proof.of_commit(task, pushed) if pushed else None
     ours = _with_mark(_mark_of(last.title), safe_title(task, title)) if title else last.title
     if check and check.passed and _is_a_draft_for_its_check(task.repository, number):
         ours = ours.removeprefix(DRAFT)
-    effect = lease.intend(Effect.Kind.DESCRIPTION, safe_words(task, words) or old, ours)
+    effect = lease.intend(Effect.Kind.DESCRIPTION, new or old, ours)
     if effect.state != Effect.State.INTENDED:
         return None
-    if not (pull := forge.find_pull(number)):
-        return records.conclude(effect, Effect.State.REFUSED)
-    body = re.sub(r"\r\n?", "\n", pull.body)
     earlier, rest = proof.SECTION.search(body), proof.SECTION.sub("", body, count=1)
     above = proof.section(task, check) if pushed else earlier[0].strip() if earlier else ""
     wanted = {

@@ -90,4 +90,6 @@ def _take_turn(lease: Lease, forge: Forge, prepared: Preparation, message: Messa
 
 def _message(check: Check, left: int, *, adds: bool) -> Message:
     about = {"summary": proof.summary(check, "en"), "command": notices.block(check.command), "output": check.output}
-    return Message([_REQUEST.format(nonce=secrets.token_hex(4), left=left, ending=_ADDS if adds else _REPLACES, **about)])
+    return Message(
+        [_REQUEST.format(nonce=secrets.token_hex(4), left=left, ending=_ADDS if adds else _REPLACES, **about)]
+    )

@@ -42,9 +42,9 @@ class Publisher(Writer):
             self._look_for(push)
         if push is None or push.state == Effect.State.INTENDED:
             push = self._push() if task.commit else self._without_a_change()
-        pushed = push.remote_id if push and push.state == Effect.State.CONFIRMED else ""
-        if pushed or push is None:
-            Announcer(self.lease, self.forge).announce(pushed)
+        Announcer(self.lease, self.forge).announce(
+            push.remote_id if push and push.state == Effect.State.CONFIRMED else ""
+        )
 
     def _look_for(self, push: Effect) -> None:
         mirror = self.workspace.mirror

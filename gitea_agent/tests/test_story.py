@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.bot import FIXED, Bot, fix, propose, reply
 from tests.support.gitea import CALC
-from tests.support.model import TOKENS_PER_REQUEST, pass_doctor, patch, say, shell
+from tests.support.model import TOKENS_PER_REQUEST, Gate, function, pass_doctor, patch, say, shell, tool
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.needs("gitea")
@@ -101,3 +101,34 @@ def test_a_mention_ends_in_a_pull_request_and_a_follow_up_goes_on_from_it(own_bo
     assert [turn["threadId"] for turn in report["turns"]] == [first["threadId"]]
     effects = [(each["kind"], each["state"]) for each in report["effects"]]
     assert effects == [(kind, "confirmed") for kind in ("receipt", "push", "pull_request", "reply")]
+
+
+def test_a_teammate_reads_around_takes_a_correction_proves_its_work_and_tidies_up(bot):
+    repo = bot.repo(checkCommand="sh test_calc.sh")
+    repo.api("POST", "/labels", name="bug", color="#ff0000")
+    decision = repo.issue(title="How to round")
+    decision.say("We decided on round().", by="alice")
+    issue, cue = repo.issue(), f"do what we decided in #{decision.number}"
+    plan = function("update_plan", plan=[{"step": "Round the totals", "status": "in_progress"}])
+    held = Gate(propose("Round totals"))
+    bot.model.on(cue, tool("gitea.read_issue", number=decision.number), plan, fix()[0], held)
+    chores = [tool("gitea.update_issue", addLabels=["bug"]), tool("gitea.create_issue", title="Round taxes too")]
+    test = [shell("echo grep round calc.py > test_calc.sh"), propose("Test the rounding")]
+    bot.model.on("add a test as well", *test, *chores, say("Rounded, with a test."))
+
+    issue.say(f"@bot {cue}")
+    held.wait()
+    until(lambda: "Round the totals" in issue.receipts()[0], "the plan to be shown")
+    bot.join(issue, "@bot add a test as well")
+    held.open()
+
+    task, correction = bot.task(issue), bot.task(issue, 2)
+    assert "We decided on round()." in bot.outputs(cue)[0]
+    assert (task["state"], correction["state"], correction["joins"]) == ("succeeded", "succeeded", task["id"])
+    [pull], [final] = repo.pulls(), issue.finals()
+    assert (pull["draft"], repo.subjects_in(pull)) == (False, ["Round totals", "Test the rounding"])
+    assert repo.statuses(pull["head"]["sha"]) == [("samovar/check", "success")]
+    filed, labelled, _ = repo.api("GET", "/issues", type="issues")
+    assert (filed["title"], [label["name"] for label in labelled["labels"]]) == ("Round taxes too", ["bug"])
+    assert final.startswith("Rounded, with a test.") and filed["html_url"] in final and "✅" in final
+    until(lambda: "Round the totals" not in issue.receipts()[0], "the receipt to be folded")

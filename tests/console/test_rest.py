@@ -163,3 +163,9 @@ def test_rest_tells_what_the_bots_pages_tell(world, api):
 
 def test_a_cursor_that_was_made_up_is_refused(api):
     assert api("admin").get("/api/v1/audit/", {"cursor": b64encode(b"p=abc").decode()}).status_code == 404
+
+
+def test_a_setting_in_the_commands_spelling_is_refused_with_the_right_one(world, api):
+    answer = api("admin").patch(f"/api/v1/gitea/repositories/{world.repository.pk}/", {"writers_allowed": False})
+
+    assert answer.status_code == 400 and "It is spelt writersAllowed." in answer.text

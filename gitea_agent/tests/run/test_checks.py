@@ -85,9 +85,7 @@ def test_nothing_that_a_turn_leaves_outside_the_commit_reaches_the_check(bot):
 @with_gitea
 def test_a_change_of_the_dependencies_is_checked_with_them_on_the_head_that_is_pushed(bot):
     files = {"calc.py": CALC, "requirements.txt": "old\n"}
-    repo = bot.repo(
-        files, setupCommand="mkdir .venv; cp requirements.txt .venv/has", checkCommand="cat .venv/has *.md"
-    )
+    repo = bot.repo(files, setupCommand="mkdir .venv; cp requirements.txt .venv/has", checkCommand="cat .venv/has *.md")
     pull = repo.pull({"first.md": "first\n"})
 
     def push_meanwhile(request):

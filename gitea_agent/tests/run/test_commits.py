@@ -1,5 +1,7 @@
 """Several commits from one task, the wording of a pull request, and a separate one."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -60,9 +62,12 @@ def test_each_call_is_a_commit_in_the_repositorys_convention_and_a_follow_up_kee
     assert corrected["body"] == wanted and "Corrected" in issue.final(2) and "no file had one" not in issue.final(2)
 
     thread.edit(title="Bob's title")
-    bot.ask(thread, "and once more", shell("touch more.py"), commit("feat: more", pullRequestTitle="Mine"), reply())
+    copied = re.sub("<!--.*?-->", "", corrected["body"]).replace("Money was lost.", "Cents were lost.")
+    bot.ask(thread, "and once more", tool("gitea.update_issue", title="Mine", body=copied), reply())
 
-    assert repo.pulls()[0]["title"] == "Bob's title" and "title is left as it is" in thread.final()
+    [last] = repo.pulls()
+    assert (last["title"], last["body"]) == ("Bob's title", wanted.replace("Money was lost.", "Cents were lost."))
+    assert "title is left as it is" in thread.final()
 
 
 @with_gitea

@@ -1,6 +1,7 @@
 """Base classes for the apps' REST views and serializers."""
 
 import re
+from collections.abc import Mapping
 from typing import Any, cast
 
 from django.db.models import QuerySet
@@ -26,6 +27,14 @@ class CamelCase(serializers.Serializer):
             elif field.source is None and camel(name) != name:
                 field.source = name
         return {camel(name): field for name, field in fields.items()}
+
+    def to_internal_value(self, data: Any) -> Any:
+        """Settings are named in snake_case elsewhere. Passed over here, one would seem to have been set."""
+        names = {name.lower(): name for name, field in self.fields.items() if not field.read_only}
+        for given in data if isinstance(data, Mapping) else ():
+            if (meant := names.get(given.replace("_", "").lower(), given)) != given:
+                raise serializers.ValidationError({given: [f"It is spelt {meant}."]})
+        return super().to_internal_value(data)
 
 
 class CamelCaseModel(CamelCase, serializers.ModelSerializer):
