@@ -117,7 +117,14 @@ def _work(lease: Lease, forge: Forge) -> None:
     Conversation.objects.filter(pk=task.conversation_id).update(host=settings.HOST_ID)
     task.conversation.host = settings.HOST_ID
     # What a turn that was cut off asked for is void: this one may leave other files.
-    wishes = {"reply": "", "proposal": None, "review": None, "chores": [], "last_read": None, "rewording": {}}
+    wishes: dict[str, object] = {
+        "reply": "",
+        "proposal": None,
+        "review": None,
+        "chores": [],
+        "last_read": None,
+        "rewording": {},
+    }
     lease.save(last_message="", commit="", commit_host=None, notes=[], **wishes)
     await_receipt(lease, forge)
     with waiting.watched_by(lease.check):
