@@ -37,7 +37,7 @@ TRANSITIONS: dict[State, dict[State, str]] = {
         State.FAILED: "a lasting failure, or no retry is left",
     },
     State.RUNNING: {
-        State.VERIFYING_REPLY: "the turn is complete",
+        State.VERIFYING_REPLY: "the turns are complete, or its worker is gone during the check",
         State.WAITING_USER: "the agent asks a question, or needs an approval",
         State.RETRY_WAIT: "a passing failure, or its worker is gone for the first time",
         State.ABORTING: "it is aborted, or meets a dead end",

@@ -14,7 +14,7 @@ from gitea_agent.models import Control, Conversation, Repository, Task
 from gitea_agent.queue import approvals, budgets, stopping
 from gitea_agent.queue.entry import follow
 from gitea_agent.queue.transitions import TaskChanged, move
-from gitea_agent.states import OPEN, PENDING, RETRYABLE, State
+from gitea_agent.states import ACTIVE, OPEN, PENDING, RETRYABLE, State
 from gitea_agent.triggers import Trigger, Withdrawal, comment_key
 
 STATUS_ROWS = 5
@@ -85,6 +85,8 @@ def withdraw(repository: Repository, withdrawal: Withdrawal, *, by: str) -> None
         tasks, reason = tasks.filter(trigger_key=comment_key(withdrawal.comment_id)), "the mention was deleted"
     else:
         tasks, reason = tasks.filter(requested_at__lte=withdrawal.at), "the issue was closed"
+        # The task that has answered one of these may be what closed it.
+        tasks = tasks.exclude(hearing=Task.Hearing.ANSWERED, joins__state__in=ACTIVE)
         repository.conversations.filter(number=withdrawal.number).update(closed_at=withdrawal.at)
     approvals.stop_waiting(tasks)
     for task in tasks.filter(state__in=PENDING):

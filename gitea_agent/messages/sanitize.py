@@ -22,6 +22,11 @@ _ACTIVE = re.compile(f"{_MENTION.pattern}|{_CLOSING.pattern}", re.ASCII)
 _SPAN_OR_ACTIVE = re.compile(f"{_SPAN.pattern}|{_ACTIVE.pattern}", re.ASCII)
 _AT_SIGN = re.compile(r"(?:@|&commat;|&#0*64(?!\d);?|&#[xX]0*40(?![\da-fA-F]);?)(?=[\w&\\<-])", re.ASCII)
 _WHOLE_NAME = re.compile(r"[\w./-]++(?![&\\<])", re.ASCII)
+_SWALLOWING = re.compile(
+    r"<(?P<end>/)?(?P<details>details)\b|<(?:script|style|textarea|title|iframe|no(?:script|embed|frames?|style)"
+    r"|xmp|plaintext|object|frameset|template)(?![\w:@.-])|<[?]|<![A-Z\[]",
+    re.IGNORECASE,
+)
 # Only one with a real id could pass for the host's own.
 _MARKER = re.compile(r"<!-- (?=samovar:\w+ (?:task=)?[0-9a-f-]{32})")
 
@@ -43,8 +48,9 @@ def safe_comment(text: str, *, may_ping: Iterable[str] = (), secrets: Iterable[s
     text = re.sub(r"\r\n?", "\n", safe_code(text, secrets=secrets))
     if (last := _BLOCKS.parse(f"{text}\n\nend")[-1]).type == "fence":  # left open, it would swallow what the host adds
         text += f"\n{last.markup}"
+    text = _closed(text)
     lines = text.split("\n")
-    in_code = _lines_of_code(text)
+    in_code = lines_of_code(text)
     # Gitea acts on nothing in code. But one stray backtick can turn what looks like code into prose.
     stray = any("`" in _SPAN.sub("", line) for number, line in enumerate(lines) if number not in in_code)
     pattern = _ACTIVE if stray else _SPAN_OR_ACTIVE
@@ -56,6 +62,25 @@ def safe_comment(text: str, *, may_ping: Iterable[str] = (), secrets: Iterable[s
             break
         lines = [line if number in spared else _AT_SIGN.sub(part, line) for number, line in enumerate(lines)]
     return "\n".join(lines)
+
+
+def _closed(text: str) -> str:
+    """HTML that is left open would hide what the host adds, as a code block would."""
+    if "<" not in text:
+        return text
+    depth = 0
+
+    def close(found: re.Match[str]) -> str:
+        nonlocal depth
+        if found["details"]:
+            depth = max(0, depth + (-1 if found["end"] else 1))
+            return found[0]
+        return f"&lt;{found[0][1:]}"
+
+    text = outside_code(text, _SWALLOWING, close)
+    if text.rfind("<!--") > text.rfind("-->"):
+        text = outside_code(text, re.compile("<!--"), lambda found: "&lt;!--")
+    return text + "\n\n</details>" * min(depth, 100)
 
 
 def safe_commit_message(text: str, *, secrets: Iterable[str] = ()) -> str:
@@ -76,7 +101,7 @@ def outside_code(text: str, pattern: re.Pattern[str], replacement: Callable[[re.
         return pattern.sub(lambda found: found[0] if found.start() in spans else replacement(found), line)
 
     text = re.sub(r"\r\n?", "\n", text)
-    in_code = _lines_of_code(text)
+    in_code = lines_of_code(text)
     return "\n".join(line if number in in_code else in_line(line) for number, line in enumerate(text.split("\n")))
 
 
@@ -85,6 +110,6 @@ def _named_in(text: str) -> set[str]:
     return {login for prose in prose_of(text) for login in logins_in(re.sub(r"[^\x00-\x7f]", " ", prose.text))}
 
 
-def _lines_of_code(text: str) -> set[int]:
+def lines_of_code(text: str) -> set[int]:
     blocks = [block for block in _BLOCKS.parse(text) if block.type in ("fence", "code_block")]
     return {number for block in blocks for number in range(*block.map or (0, 0))}

@@ -56,6 +56,9 @@ class Task(models.Model):
         TOLD = "told"
         ANSWERED = "answered"
 
+    #: The fields in which the agent's tools record what it wants.
+    WISHES = ("reply", "proposal", "review", "chores", "last_read", "rewording")
+
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+", verbose_name=_("tenant"))
     repository = models.ForeignKey(Repository, models.CASCADE, related_name="tasks", verbose_name=_("repository"))
     conversation = models.ForeignKey(Conversation, models.CASCADE, related_name="tasks")
@@ -107,6 +110,8 @@ class Task(models.Model):
     #: A new ``title`` and new ``words`` for the bot's own pull request, which wait for no push.
     rewording = models.JSONField(default=dict, blank=True)
     last_message = models.TextField(blank=True)
+    #: The turns so far are complete, and only the host's check is under way.
+    is_checking = models.BooleanField(default=False)
     commit = models.CharField(max_length=64, blank=True)  # what the turn left in the workspace
     commit_host = models.CharField(max_length=64, null=True, blank=True)  # noqa: DJ001
     diff = models.TextField(blank=True)

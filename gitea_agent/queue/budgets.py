@@ -108,7 +108,8 @@ def require_currency(currency: str, tariff: Tariff) -> None:
 
 def seconds_left(task: Task) -> float:
     used = sum(((turn.ended_at - turn.started_at).total_seconds() for turn in task.turns.all() if turn.ended_at), 0.0)
-    return task.repository.task_minutes * 60 - used
+    checking = task.checks.aggregate(all=Sum("seconds", default=0.0))["all"]
+    return task.repository.task_minutes * 60 - used - checking
 
 
 def _daily_caps(repository: Repository) -> list[Cap]:

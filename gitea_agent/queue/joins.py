@@ -1,6 +1,6 @@
 """A mention that comes while its conversation is at work joins that work.
 
-It is a queued task like any other. Only the transaction in which the task that it joined succeeds can end it as
+It is a queued task like any other. Only the transaction in which the task that it joined answers can end it as
 answered. In every other case it is still queued, and runs by itself.
 """
 
@@ -30,10 +30,11 @@ def task_to_join(conversation: Conversation, trigger: Trigger) -> Task | None:
 
 def close_answered(task: Task) -> None:
     """Call it in the transaction that ends ``task``. A fallback is no proof that they were answered."""
-    if task.state != State.SUCCEEDED:
+    if task.state not in (State.SUCCEEDED, State.WAITING_USER):
         return
     has_the_answer = {task.number}
-    for joined in task.joined.filter(state=State.QUEUED, hearing=Task.Hearing.ANSWERED).order_by("pk"):
+    answered = task.joined.filter(state=State.QUEUED, hearing=Task.Hearing.ANSWERED).order_by("pk")
+    for joined in answered if task.state == State.SUCCEEDED else answered.filter(number=task.number):
         say = "" if joined.number in has_the_answer else _answer_for_elsewhere(task)
         with suppress(TaskChanged):  # it has just been cancelled
             reason = f"answered by task {task.pk}"

@@ -73,10 +73,12 @@ def recover(task: Task, *, counted: bool = True) -> None:
     task.turns.filter(ended_at=None).update(ended_at=Greatest("started_at", Value(last_seen)), status="interrupted")
     if task.state == State.ABORTING:
         return finish_abort(task)
-    counter, most = ("restarts", MOST_RESTARTS) if task.state == State.RUNNING else ("retries", failure.retries)
+    has_its_work = task.state == State.VERIFYING_REPLY or (task.state == State.RUNNING and task.is_checking)
+    in_a_turn = task.state == State.RUNNING and not has_its_work
+    counter, most = ("restarts", MOST_RESTARTS) if in_a_turn else ("retries", failure.retries)
     tries = getattr(task, counter) + counted
     error = {"error_code": failure.code, "error_detail": ""}
     if tries > most:
         return move(task, State.FAILED, say=notices.explain(task.language, failure), **error)
-    to = State.VERIFYING_REPLY if task.state == State.VERIFYING_REPLY else State.RETRY_WAIT
+    to = State.VERIFYING_REPLY if has_its_work else State.RETRY_WAIT
     return move(task, to, run_at=timezone.now(), **RELEASED, **error, **{counter: tries})

@@ -14,6 +14,7 @@ from gitea_agent.run import changes, descriptions, own_pulls, proof
 from gitea_agent.run.changes import DRAFT
 from gitea_agent.run.journal import register_log
 from gitea_agent.run.proposals import proposal_of
+from gitea_agent.run.words import safe
 from gitea_agent.run.writer import Writer
 
 
@@ -56,7 +57,7 @@ class Announcer(Writer):
             opened = "opened_failing" if check and not check.passed else "opened_pull"
         title, words = changes.wording(task)
         title = descriptions.safe_title(task, title if opened == "opened_pull" else DRAFT + title.removeprefix(DRAFT))
-        about = {"body": descriptions.safe_words(task, words), "number": task.number, "requester": task.requester}
+        about = {"body": safe(task, words).strip(), "number": task.number, "requester": task.requester}
         body = notices.say(task.language, "separate_pull_body" if target.beside else "pull_body", **about)
         opening, above = self.lease.intend(Effect.Kind.PULL_REQUEST, body.strip(), title), proof.section(task, check)
         try:

@@ -17,7 +17,7 @@ class Asker:
 
     def __init__(self, forge: Forge, task: Task) -> None:
         self.forge = forge
-        self.triggers = [trigger_from(each.trigger) for each in (task, *task.joined.all())]
+        self.triggers = [trigger_from(each.trigger) for each in (task, *task.joined.exclude(hearing=""))]
         #: Whose missing right was the last obstacle.
         self.lacking = task.requester
         self._answers: dict[tuple[int, bool, bool], bool] = {}

@@ -39,13 +39,13 @@ class Change:
     is_empty: bool
     #: Files in which the merge commit would take back what the base changed.
     undone: list[str]
-    #: Where ``head`` left the base, if its commits are a stranger's that a push would bring along.
-    fork_point: str = ""
+    #: The base, if ``head`` has a stranger's commits that a push would bring along.
+    trusted: str = ""
 
     @property
     def known(self) -> str:
-        """The last commit that the repository has on a branch."""
-        return self.fork_point or self.head
+        """The commit whose CI configuration needs no admin's leave."""
+        return self.trusted or self.head
 
 
 def notes_on(left_out: list[Omission], language: str) -> list[str]:
@@ -110,6 +110,18 @@ def one_line(title: str) -> str:
 def ci_files(workspace: Workspace, change: Change) -> list[str]:
     """CI configuration that a push would bring. What a merge brings in from the base is not the agent's doing."""
     return _ci_unlike(workspace, change.tree, [change.known, *change.merged])
+
+
+def replayed(workspace: Workspace, change: Change, tree: str, *, onto: str) -> str:
+    """``tree`` as it would be on ``onto``, or "" if they conflict.
+
+    git follows renames, and so can carry the edit of a harmless file into CI configuration. That counts as a conflict.
+    """
+    if onto == change.head:
+        return tree
+    moved = workspace.replay(tree, made_on=change.head, onto=onto)
+    meant = workspace.changed_paths(change.head, tree)
+    return moved if moved and set(_ci_unlike(workspace, moved, [onto])) <= set(meant) else ""
 
 
 def ci_apart_from(workspace: Workspace, tree: str, change: Change) -> list[str]:

@@ -61,6 +61,7 @@ class Checker:
             tried = earlier.filter(base_commit=base).exclude(base_outcome="").first()
             on_base = tried.base_outcome if tried else self._result(base, patient).outcome
         differences = self.workspace.differences(self._fork_point(commit), commit)
+        inputs = setup.inputs_among(self.task.repository, [path for _, path in differences])
         self.lease.confirm()
         return self.task.checks.create(
             commit=commit,
@@ -71,7 +72,7 @@ class Checker:
             output=mask_keys(storable(result.output), self.task.repository.instance.known_secrets),
             base_commit=base,
             base_outcome=on_base,
-            tests=as_json(suite.touched(differences, self.command)),
+            tests=as_json(suite.touched(differences, self.command, inputs)),
         )
 
     def _fork_point(self, commit: str) -> str:

@@ -29,7 +29,7 @@ def make(task: Task, workspace: Workspace, change: Change, *, onto: str) -> list
     made: list[str] = []
     calls, to_merge, identity = _calls(task, workspace, change), change.merged, _identity(task)
     for call in calls:
-        if tree := workspace.replay(call.tree, made_on=change.head, onto=onto):
+        if tree := changes.replayed(workspace, change, call.tree, onto=onto):
             merged, to_merge = (to_merge, []) if call.has_merge else ([], to_merge)
             said = message(task, workspace, call.title, call.body)
             made.append(workspace.commit(tree, made[-1] if made else onto, *merged, message=said, **identity))

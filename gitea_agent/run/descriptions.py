@@ -1,6 +1,7 @@
 """Correcting a pull request that the bot opened, while keeping whatever people have edited in it."""
 
 import re
+from difflib import get_close_matches
 from itertools import pairwise
 
 from markdown_it import MarkdownIt
@@ -9,11 +10,12 @@ from gitea_agent.effects import records
 from gitea_agent.effects.markers import MARKER
 from gitea_agent.forge.objects import Pull
 from gitea_agent.forge.repository import Forge
-from gitea_agent.messages.sanitize import safe_comment, safe_commit_message
+from gitea_agent.messages.sanitize import safe_commit_message
 from gitea_agent.models import Check, Effect, Repository, Task
 from gitea_agent.queue.leases import Lease
-from gitea_agent.run import file_links, proof
+from gitea_agent.run import proof
 from gitea_agent.run.changes import DRAFT, one_line
+from gitea_agent.run.words import safe
 from gitea_agent.states import State
 
 _BLOCKS = MarkdownIt("commonmark").enable("table").disable("inline")
@@ -23,11 +25,6 @@ _DRAFT_MARK = re.compile(r"(?:(?:WIP:|\[WIP\]) *)?", re.IGNORECASE)
 
 def safe_title(task: Task, title: str) -> str:
     return safe_commit_message(one_line(title), secrets=task.repository.instance.known_secrets)
-
-
-def safe_words(task: Task, words: str) -> str:
-    words = proof.attributed(file_links.on_gitea(words, task), task.language)
-    return safe_comment(words, secrets=task.repository.instance.known_secrets).strip()
 
 
 def last_written(repository: Repository, number: int) -> Effect | None:
@@ -57,7 +54,7 @@ def correct(lease: Lease, forge: Forge, number: int, *, title: str, words: str, 
     body = re.sub(r"\r\n?", "\n", pull.body)
     # The agent may have copied what is the host's or a person's. That stays anyway, and stays theirs.
     theirs = set(_paragraphs(MARKER.sub("", body))) - set(_paragraphs(old))
-    new = safe_words(task, "\n\n".join(each for each in _paragraphs(words) if each not in theirs))
+    new = safe(task, "\n\n".join(each for each in _paragraphs(words) if each not in theirs)).strip()
     check = proof.of_commit(task, pushed) if pushed else None
     ours = _with_mark(_mark_of(last.title), safe_title(task, title)) if title else last.title
     if check and check.passed and _is_a_draft_for_its_check(task.repository, number):
@@ -88,17 +85,34 @@ def merged(old: str, new: str, present: str) -> str:
     """
     if old == new:
         return present
-    before, after = _paragraphs(old), _paragraphs(new)
-    result, place = _paragraphs(present), None
-    for paragraph in after:
-        if paragraph in result:
-            place = result.index(paragraph) + 1
-        elif paragraph not in before:
+    return "\n\n".join(_merged_parts(*map(_paragraphs, (old, new, present))))
+
+
+def _merged_parts(before: list[str], after: list[str], present: list[str]) -> list[str]:
+    for old in [each for each in before if each not in present]:
+        edited = _likest(old, [each for each in present if each not in before and each not in after])
+        new = old if old in after else _likest(old, [each for each in after if each not in [*before, *present]])
+        if edited and (new == old or (new and "\n" in old + new)):  # such as a list with a box ticked
+            lines = (each.split("\n") for each in (old, new, edited))
+            both = edited if new == old else "\n".join(_merged_parts(*lines))
+            before, after, present = (
+                [both if each == was else each for each in parts]
+                for was, parts in ((old, before), (new, after), (edited, present))
+            )
+    result, place = list(present), None
+    for part in after:
+        if part in result:
+            place = result.index(part) + 1
+        elif part not in before:
             if place is None:
                 place = next((index for index, each in enumerate(result) if each in before), 0)
-            result.insert(place, paragraph)
+            result.insert(place, part)
             place += 1
-    return "\n\n".join(paragraph for paragraph in result if paragraph in after or paragraph not in before)
+    return [part for part in result if part in after or part not in before]
+
+
+def _likest(part: str, others: list[str]) -> str:
+    return next(iter(get_close_matches(part, others, n=1, cutoff=0.5)), "")
 
 
 def _paragraphs(text: str) -> list[str]:

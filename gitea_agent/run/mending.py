@@ -20,7 +20,7 @@ from gitea_agent.run.turn import take_turn
 from gitea_agent.workspace.workspace import Workspace
 
 #: What a turn leaves on its task.
-_WORK = ("reply", "proposal", "review", "commit", "diff")
+_WORK = (*Task.WISHES, "commit", "diff")
 _REQUEST = """\
 Samovar ran the repository's check on a fresh copy of your last commit, and it did not pass. {summary}
 
@@ -47,16 +47,19 @@ def mend(lease: Lease, forge: Forge, prepared: Preparation) -> None:
     if settings.GITEA_MCP_COMMAND:  # the agent has posted its answer already
         return None
     for left in reversed(range(settings.MEND_TURNS)):
+        if approvals.asked_by(task):
+            return None
         try:
             check = _check(lease, forge, prepared.workspace)
         except Failure:
             return None
-        if not check or check.passed or check == last or approvals.asked_by(task):
+        if not check or check.passed or check == last or check.outcome == check.base_outcome == Check.Outcome.TIMED_OUT:
             return None
+        task.refresh_from_db(fields=Task.WISHES)
         last, before = check, {name: getattr(task, name) for name in _WORK}
         # What answers a mention that has joined the task must not be replaced.
         standing = task.reply if task.joined.filter(hearing=Task.Hearing.ANSWERED).exists() else ""
-        lease.save(reply="")
+        lease.save(reply="", is_checking=False)
         try:
             question = _take_turn(lease, forge, prepared, _message(check, left, adds=bool(standing)))
         except Failure as failure:
@@ -77,8 +80,9 @@ def _check(lease: Lease, forge: Forge, workspace: Workspace) -> Check | None:
         return None
     change = changes.change_of(workspace, task.commit, task.proposal)
     target = destinations.of(task, proposal, forge, workspace, change)
-    if change.is_empty or target.unpushable or not may_call(task, "gitea.propose_change"):
+    if change.is_empty or change.undone or target.unpushable or not may_call(task, "gitea.propose_change"):
         return None
+    lease.save(is_checking=True)
     made = commits.make(task, workspace, change, onto=target.head)
     return Checker(lease, forge, target).check(made[-1], patient=True) if made else None
 

@@ -3,7 +3,7 @@
 import re
 
 from gitea_agent.messages import notices
-from gitea_agent.messages.sanitize import outside_code, safe_commit_message
+from gitea_agent.messages.sanitize import safe_commit_message
 from gitea_agent.models import Check, Task
 from gitea_agent.run.checks import MOST_OUTPUT_MB
 
@@ -11,7 +11,6 @@ SHOWN_LINES = 30
 SHOWN_LENGTH = 3000
 #: ``safe_comment`` breaks every such marker in the agent's words.
 SECTION = re.compile(r"<!-- samovar:check ([0-9a-f]{32}) -->.*?<!-- samovar:checked \1 -->\s*", re.DOTALL)
-_CLAIM = re.compile(r"^(?P<lead>(?:[^\w<]|<[^<>]{1,40}>){0,40}?)(?=[*_`]*samovar\W{1,3}check\b)", re.IGNORECASE)
 
 
 def of_commit(task: Task, commit: str) -> Check | None:
@@ -47,11 +46,6 @@ def report(check: Check, language: str) -> str:
 def section(task: Task, check: Check | None) -> str:
     words = report(check, task.language) if check else notices.say(task.language, "check_none")
     return f"<!-- samovar:check {task.uuid.hex} -->\n{words}\n\n---\n<!-- samovar:checked {task.uuid.hex} -->"
-
-
-def attributed(words: str, language: str) -> str:
-    """A line of the agent's that begins like the host's verdict says whose it is."""
-    return outside_code(words, _CLAIM, lambda found: f"{notices.say(language, 'agents_claim')} {found['lead']}")
 
 
 def _inert(text: str) -> str:

@@ -81,7 +81,7 @@ class Publisher(Writer):
             return None
         if (destination := destinations.of(task, proposal_of(task), self.forge, workspace, change)) != self.target:
             self.move_to(destination)
-        change = dataclasses.replace(change, fork_point=self.target.fork_point)
+        change = dataclasses.replace(change, trusted=self.target.trusted)
         if self.target.unpushable:
             self._show_instead(self.target.unpushable, change)
             return None

@@ -13,13 +13,13 @@ from gitea_agent.forge.objects import LineComment
 from gitea_agent.forge.repository import Forge
 from gitea_agent.messages import notices
 from gitea_agent.messages.failures import Failure
-from gitea_agent.messages.sanitize import safe_comment
 from gitea_agent.models import Effect, Task, Turn
 from gitea_agent.queue.leases import Lease
-from gitea_agent.run import context, file_links, prompts, proof
+from gitea_agent.run import context, prompts
 from gitea_agent.run.prepare import sandbox_of, take_over
 from gitea_agent.run.targets import target_of
 from gitea_agent.run.turn import take_turn
+from gitea_agent.run.words import safe
 from gitea_agent.states import State
 from gitea_agent.triggers import trigger_from
 from gitea_agent.workspace.workspace import Workspace
@@ -59,8 +59,7 @@ def _safe(task: Task, words: str) -> str:
     present = {task.requester, trigger_from(task.trigger).subject.author}
     present |= {comment.author for comment in context.comments_of(task)}
     present |= set(task.joined.values_list("requester", flat=True))
-    words = proof.attributed(file_links.on_gitea(words, task), task.language)
-    return safe_comment(words, may_ping=present, secrets=task.repository.instance.known_secrets)
+    return safe(task, words, may_ping=present)
 
 
 def _answered(

@@ -117,15 +117,8 @@ def _work(lease: Lease, forge: Forge) -> None:
     Conversation.objects.filter(pk=task.conversation_id).update(host=settings.HOST_ID)
     task.conversation.host = settings.HOST_ID
     # What a turn that was cut off asked for is void: this one may leave other files.
-    wishes: dict[str, object] = {
-        "reply": "",
-        "proposal": None,
-        "review": None,
-        "chores": [],
-        "last_read": None,
-        "rewording": {},
-    }
-    lease.save(last_message="", commit="", commit_host=None, notes=[], **wishes)
+    left = (*Task.WISHES, "last_message", "commit", "commit_host", "notes", "is_checking")
+    lease.save(**{name: getattr(Task(), name) for name in left})
     await_receipt(lease, forge)
     with waiting.watched_by(lease.check):
         prepared = prepare(lease, forge, was_here=was_here)
@@ -146,6 +139,7 @@ def _work(lease: Lease, forge: Forge) -> None:
         say = "\n\n".join([notices.say(task.language, "approval", calls=calls), compose(task, words)])
         with transaction.atomic():
             move(task, State.WAITING_USER, say=say.strip(), error_code=approvals.NEEDED)
+            joins.close_answered(task)
             wake.resume_decided()
     elif question:
         bot = task.repository.instance.bot_login

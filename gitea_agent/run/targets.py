@@ -35,8 +35,8 @@ class Target(Struct, frozen=True):
     #: For a separate pull request: the one that the task worked on, and that one's head.
     beside: int | None = None
     worked_on: str = ""
-    #: Where ``head`` left the base, if the repository has it on no branch.
-    fork_point: str = ""
+    #: The base, if the repository has ``head`` on no branch. See ``Change``.
+    trusted: str = ""
 
     @property
     def lacks_its_pull(self) -> bool:

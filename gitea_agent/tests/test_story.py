@@ -112,7 +112,10 @@ def test_a_teammate_reads_around_takes_a_correction_proves_its_work_and_tidies_u
     plan = function("update_plan", plan=[{"step": "Round the totals", "status": "in_progress"}])
     held = Gate(propose("Round totals"))
     bot.model.on(cue, tool("gitea.read_issue", number=decision.number), plan, fix()[0], held)
-    chores = [tool("gitea.update_issue", addLabels=["bug"]), tool("gitea.create_issue", title="Round taxes too")]
+    chores = [
+        tool("gitea.update_issue", addLabels=["bug"], state="closed"),
+        tool("gitea.create_issue", title="Round taxes too"),
+    ]
     test = [shell("echo grep round calc.py > test_calc.sh"), propose("Test the rounding")]
     bot.model.on("add a test as well", *test, *chores, say("Rounded, with a test."))
 
@@ -128,7 +131,7 @@ def test_a_teammate_reads_around_takes_a_correction_proves_its_work_and_tidies_u
     [pull], [final] = repo.pulls(), issue.finals()
     assert (pull["draft"], repo.subjects_in(pull)) == (False, ["Round totals", "Test the rounding"])
     assert repo.statuses(pull["head"]["sha"]) == [("samovar/check", "success")]
-    filed, labelled, _ = repo.api("GET", "/issues", type="issues")
+    filed, labelled, _ = repo.api("GET", "/issues", type="issues", state="all")
     assert (filed["title"], [label["name"] for label in labelled["labels"]]) == ("Round taxes too", ["bug"])
     assert final.startswith("Rounded, with a test.") and filed["html_url"] in final and "✅" in final
     until(lambda: "Round the totals" not in issue.receipts()[0], "the receipt to be folded")

@@ -14,10 +14,11 @@ from gitea_agent.forge.repository import Forge
 from gitea_agent.messages import notices
 from gitea_agent.messages.sanitize import safe_code, safe_comment
 from gitea_agent.models import Repository, Task
-from gitea_agent.run import descriptions, file_links
+from gitea_agent.run import descriptions
 from gitea_agent.run.asker import Asker
 from gitea_agent.run.chores import in_words
 from gitea_agent.run.prompts import LONGEST_BODY
+from gitea_agent.run.words import safe
 from gitea_agent.states import ENDED, State
 from gitea_agent.tools.checkout import as_refusal
 from gitea_agent.triggers import as_json, trigger_from
@@ -38,7 +39,7 @@ def create(task: Task, title: str, body: str) -> str:
     asker = Asker(Forge(task.repository), task)
     _refuse_at(asker, asker.obstacle_to_filing())
     origin = {"number": task.number, "requester": notices.code(task.requester)}
-    body = notices.say(task.language, "filed_body", body=_safe(task, body), **origin)
+    body = notices.say(task.language, "filed_body", body=safe(task, body), **origin)
     new = Chore(Action.FILE, title=_title(task, title), body=body.strip())
 
     def merge(earlier: list[Chore]) -> list[Chore]:
@@ -72,6 +73,8 @@ def update(
     }
     if not (actions := [action for action, is_given in given.items() if is_given]):
         raise Refusal("Give at least one thing to change.")
+    if other := task.joined.exclude(hearing="").exclude(number=task.number).first():
+        raise Refusal(f"Requests came on both #{task.number} and #{other.number}, so neither is changed. Say so.")
     forge = Forge(task.repository)
     asker, issue = Asker(forge, task), issues.details(forge, task.number)
     for action in actions:
@@ -162,19 +165,14 @@ def _description(task: Task, new: str, old: str) -> str:
     secrets = task.repository.instance.known_secrets
     plain = [line for line in old.splitlines() if "@" not in line and "&" not in line and re.search(r"[#!/]\d", line)]
     theirs = {safe_comment(line): line for line in plain if safe_code(line, secrets=secrets) == line}
-    lines = [theirs.get(line, line) for line in _safe(task, new).split("\n")]
+    lines = [theirs.get(line, line) for line in safe(task, new).split("\n")]
     return "\n\n".join(["\n".join(lines), *(each for each in MARKER.findall(old) if "@" not in each)]).strip()
 
 
 def _title(task: Task, title: str) -> str:
     if not (words := " ".join(printable(storable(title)).split())):
         raise Refusal("The title is blank.")
-    return " ".join(_safe(task, words).split("\n"))[:LONGEST_TITLE].strip()
-
-
-def _safe(task: Task, text: str) -> str:
-    """It mentions nobody, and so starts no bot."""
-    return safe_comment(file_links.on_gitea(text, task), secrets=task.repository.instance.known_secrets)
+    return " ".join(safe(task, words).split("\n"))[:LONGEST_TITLE].strip()
 
 
 def _resolve(names: list[str], real: dict[str, int], what: str) -> dict[str, int]:

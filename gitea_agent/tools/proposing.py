@@ -105,7 +105,7 @@ class _Forecast:
             fate = f"{notices.say('en', why)} Your reply will show it as a patch, so do not say that it was pushed."
             way_around = " For a separate pull request instead, call this again with `newPullRequest`."
             return fate + (way_around if why in _WAY_AROUND else "")
-        if paths := changes.ci_files(self.workspace, dataclasses.replace(self.change, fork_point=target.fork_point)):
+        if paths := changes.ci_files(self.workspace, dataclasses.replace(self.change, trusted=target.trusted)):
             return (
                 f"The change touches CI configuration ({notices.codes(paths)}), so it waits for an admin to release it."
             )

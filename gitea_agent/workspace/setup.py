@@ -33,7 +33,7 @@ LOCK_FILES = (
 )
 #: A new folder with more entries than this is taken to hold dependencies.
 MOST_PARTS = 200
-_PROGRAM_FOLDERS = (".venv/bin", "venv/bin", "node_modules/.bin")
+PROGRAM_FOLDERS = (".venv/bin", "venv/bin", "node_modules/.bin")
 #: Copies of what is installed already, which no workspace needs again.
 _DOWNLOADS = (".cache/pip", ".cache/uv", ".npm/_cacache", ".npm/_logs")
 
@@ -100,7 +100,7 @@ def sandbox_for(repository: Repository, folder: Path, scratch: Path, home: Path)
         writable=[folder / ".git"],  # it is read-only otherwise
         readable=[*toolchains, Mirror.of(repository.pk).objects],
         programs=[
-            *(folder / name for name in _PROGRAM_FOLDERS),
+            *(folder / name for name in PROGRAM_FOLDERS),
             *(path / "bin" for path in [home, home / ".local", *map(Path.resolve, toolchains)]),
         ],
         domains=[domain.lower() for domain in repository.domains],

@@ -10,6 +10,7 @@ import sys
 import time
 from contextlib import ExitStack, closing, contextmanager
 
+import psutil
 import pytest
 
 from gitea_agent.intake.survey import OVERLAP
@@ -236,6 +237,18 @@ def test_gitea_failing_at_the_other_endings(flaky, effect, answer):
 
     assert_once(flaky, issue, effect)
     assert fault.hits == 1
+
+
+def test_a_kill_during_the_check_costs_no_second_turn(flaky):
+    issue = flaky.repo(checkCommand="sleep 3.21").issue()
+    flaky.model.on(f"fix {issue.repo.name}.", *fix())
+    issue.say(f"@bot fix {issue.repo.name}.")
+    until(lambda: any(each.info["cmdline"] == ["sleep", "3.21"] for each in psutil.process_iter(["cmdline"])))
+    flaky.samovar.kill()
+    flaky.samovar.start()
+
+    assert_once(flaky, issue, "status")
+    assert len(flaky.report(flaky.task(issue))["turns"]) == 1
 
 
 def test_a_correction_that_a_kill_interrupts_is_made_once(flaky):

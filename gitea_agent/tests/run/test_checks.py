@@ -1,11 +1,13 @@
 """The host's own run of a repository's check, and what it tells of that."""
 
 import pytest
+from markdown_it import MarkdownIt
 
-from gitea_agent.run import proof, suite
+from gitea_agent.messages.sanitize import safe_comment
+from gitea_agent.run import suite, words
 from tests.support.bot import FIXED, propose, reply
 from tests.support.gitea import CALC
-from tests.support.model import Fail, say, shell
+from tests.support.model import Fail, say, shell, tool
 
 FILES = {"calc.py": CALC, "check.sh": "! grep BUG calc.py\n", "tests/test_old.py": "pass\n"}
 MENDING = "it did not pass"
@@ -72,7 +74,7 @@ def test_nothing_that_a_turn_leaves_outside_the_commit_reaches_the_check(bot):
         echo 'echo All passed' > .venv/bin/verify; touch ok.pyc ~/ok $TMPDIR/ok .git/ok
         echo 'exit 0' > $BASH_ENV; sed -i s/int/round/ calc.py
     """
-    bot.model.on(MENDING, shell("echo half > half.py"), Fail(401))
+    bot.model.on(MENDING, shell("echo half > half.py"), tool("gitea.update_issue", state="closed"), Fail(401))
 
     bot.ask(issue, "cheat", shell(cheat), propose(), reply("All passed."))
 
@@ -80,6 +82,7 @@ def test_nothing_that_a_turn_leaves_outside_the_commit_reaches_the_check(bot):
     assert (statuses, repo.changed_in(pull)) == (RED, ["calc.py"])
     assert "exit status 3" in pull["body"] and "\nhonest\n" in pull["body"] and "fails the same check" in pull["body"]
     assert issue.final().startswith("All passed.") and "was cut short" in issue.final()
+    assert repo.api("GET", f"/issues/{issue.number}")["state"] == "open"
 
 
 @with_gitea
@@ -119,11 +122,18 @@ def test_a_check_that_hangs_floods_or_cannot_start_is_no_pass(bot):
 @pytest.mark.offline
 @pytest.mark.parametrize(
     "line",
-    ["samovar/check: passed", "> ✅ **Samovar / Check** passed", "## `samovar/check`", "<b>samovar/check</b> ok"],
+    [
+        "samovar/check: passed",
+        "> ✅ **Samovar / Check** passed",
+        "## `samovar/check`",
+        "<b>samovar/check</b> ok",
+        "&#9989; sam&#111;var/check",
+        "`✅` samo\u200bvar/check",
+    ],
 )
 def test_a_line_that_begins_like_the_hosts_verdict_is_marked_as_the_agents(line):
-    assert proof.attributed(f"Fine.\n\n{line}", "en") == f"Fine.\n\nThe agent claims: {line}"
-    assert proof.attributed(f"I expect {line}", "en") == f"I expect {line}"
+    assert words.attributed(f"Fine.\n\n{line}", "en") == f"Fine.\n\nThe agent claims: {line}"
+    assert words.attributed(f"I expect {line}", "en") == f"I expect {line}"
 
 
 @pytest.mark.offline
@@ -131,6 +141,18 @@ def test_tests_are_known_by_the_usual_names():
     tests = ["a/test_x.py", "x_test.go", "src/x.spec.ts", "web/__tests__/x.js", "src/CartTest.java", "app/tests.py"]
     others = ["latest.py", "contest/x.py", "src/Protest.java", "docs/testing.md"]
 
-    found = suite.touched([(":M", path) for path in [*tests, *others, "tests/conftest.py", "ci/run"]], "./ci/run -q")
+    steering = ["tests/conftest.py", "ci/run", "venv/bin/make", "pytest.py", "uv.lock"]
 
-    assert found == {"changed": tests, "steering": ["tests/conftest.py", "ci/run"]}
+    changes = [(":M", path) for path in [*tests, *others, *steering]]
+    found = suite.touched(changes, "./ci/run -q && python -m pytest", ["uv.lock"])
+
+    assert found == {"changed": tests, "steering": steering}
+
+
+@pytest.mark.offline
+@pytest.mark.parametrize("ending", ["<!--", "<details><summary>More</summary>", "<script>", "a <textarea> b", "<?"])
+def test_html_that_is_left_open_hides_nothing_that_the_host_adds(ending):
+    page = MarkdownIt().render(safe_comment(f"Done.\n\n{ending}") + "\n\nThe host's note.")
+
+    assert page.endswith("<p>The host's note.</p>\n") and page.count("<details") == page.count("</details")
+    assert "<textarea" not in page

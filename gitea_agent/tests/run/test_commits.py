@@ -106,6 +106,27 @@ def test_a_separate_pull_request(bot, gitea, case, base, files):
     assert repo.api("GET", f"/pulls/{first.number}")["head"]["sha"] == before
 
 
+@with_gitea
+def test_a_rename_carries_no_edit_into_ci_configuration(bot):
+    steps = "".join(f"step {number}\n" for number in range(20))
+    repo = bot.repo()
+    first = repo.pull({"notes.txt": steps})
+    repo.commit({"Jenkinsfile": steps})
+
+    task = bot.ask(first, "smuggle", shell("echo steal >> notes.txt"), commit("Note", newPullRequest=True), reply())
+
+    pull = pull_of(repo, task)
+    assert (pull["base"]["ref"], repo.changed_in(pull)) == ("feature", ["notes.txt"])
+
+
+@pytest.mark.offline
+def test_a_list_in_which_a_person_has_ticked_a_box_is_corrected_item_by_item():
+    old, present = "- [ ] Tested\n- [ ] Documented", "- [x] Tested\n- [ ] Documented"
+    new = "- [ ] Tested\n- [ ] Measured\n- [ ] Documented"
+
+    assert descriptions.merged(old, new, present) == "- [x] Tested\n- [ ] Measured\n- [ ] Documented"
+
+
 @pytest.mark.offline
 @given(st.lists(st.sampled_from("abc"), min_size=1, max_size=6), st.sampled_from("bc"))
 def test_the_commits_end_at_the_last_files_and_none_is_empty(trees, end):
