@@ -22,7 +22,7 @@ def task_to_join(conversation: Conversation, trigger: Trigger) -> Task | None:
     # With the official gitea-mcp the agent posts its one comment itself, and may have done so already.
     if not trigger.text or settings.GITEA_MCP_COMMAND or conversation.repository.status != Repository.Status.ACTIVE:
         return None
-    at_work = conversation.tasks.filter(state__in=(State.PREPARING, State.RUNNING))
+    at_work = conversation.tasks.filter(state__in=(State.PREPARING, State.RUNNING), is_checking=False)
     if conversation.reset_after is not None:  # this request is for the new thread
         at_work = at_work.filter(pk__gt=conversation.reset_after)
     return at_work.exclude(sequel=Task.Sequel.RELEASE).first()

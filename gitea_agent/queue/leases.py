@@ -101,13 +101,14 @@ class Lease:
             self.save(notes=[*self.task.notes, text])
 
     @transaction.atomic
-    def mint_token(self) -> str:
+    def mint_token(self, *, may_recall: bool = True) -> str:
         """The agent's token, which is deleted with the lease. It has no expiry that a jump of the clock could pass."""
         task, repository = self.task, self.task.repository
         Token.objects.filter(pk=task.token_id or 0).delete()
         binding = Binding(repository.project_id, task.conversation_id, task.pk, repository.profile_id)
         scopes = [
-            *scopes_for(BUILT_IN),  # the hub applies the repository's profile at each call
+            # The hub applies the repository's profile at each call.
+            *scopes_for(each for each in BUILT_IN if may_recall or not each.startswith("memory.")),
             *(["capability:invoke:capability.approval.get"] if task.sequel == Task.Sequel.APPROVAL else []),
         ]
         token, secret = create_bound_token(

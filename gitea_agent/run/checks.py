@@ -16,6 +16,7 @@ from gitea_agent.queue.leases import Lease
 from gitea_agent.repositories.remotes import remote_of
 from gitea_agent.run import prepare, suite
 from gitea_agent.run.targets import Target
+from gitea_agent.sandbox import scripts
 from gitea_agent.sandbox.grants import Sandbox
 from gitea_agent.triggers import as_json
 from gitea_agent.workspace import folders, fresh, setup, waiting
@@ -107,7 +108,7 @@ class Checker:
             if made.outcome != Outcome.PASSED:
                 return _Result(Outcome.NOT_STARTED, f"{made.output}\n{Failure('setup_failed').message}".strip())
             folders.remove(sandbox.scratch)
-        return self._run(sandbox, self.command, settings.CHECK_SECONDS)
+        return self._run(sandbox, scripts.strict(self.command), settings.CHECK_SECONDS)
 
     def _run(self, sandbox: Sandbox, script: str, seconds: float) -> _Result:
         end, size, began, status = b"", 0, time.monotonic(), None
@@ -125,6 +126,7 @@ class Checker:
         else:
             outcome = _outcome_of(status)
         output = _TERMINAL_CODES.sub("", re.sub(r"\r\n?", "\n", end.decode(errors="replace")))
+        output = output.replace(f"{sandbox.folder}/", "").replace(str(sandbox.folder.parent), "…")
         return _Result(outcome, output.strip("\n"), status, time.monotonic() - began)
 
 

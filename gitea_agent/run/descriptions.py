@@ -1,7 +1,7 @@
 """Correcting a pull request that the bot opened, while keeping whatever people have edited in it."""
 
 import re
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 from itertools import pairwise
 
 from markdown_it import MarkdownIt
@@ -89,16 +89,15 @@ def merged(old: str, new: str, present: str) -> str:
 
 
 def _merged_parts(before: list[str], after: list[str], present: list[str]) -> list[str]:
-    for old in [each for each in before if each not in present]:
-        edited = _likest(old, [each for each in present if each not in before and each not in after])
-        new = old if old in after else _likest(old, [each for each in after if each not in [*before, *present]])
-        if edited and (new == old or (new and "\n" in old + new)):  # such as a list with a box ticked
-            lines = (each.split("\n") for each in (old, new, edited))
-            both = edited if new == old else "\n".join(_merged_parts(*lines))
-            before, after, present = (
-                [both if each == was else each for each in parts]
-                for was, parts in ((old, before), (new, after), (edited, present))
-            )
+    reworded = _replacements(before, after, apart_from=present)
+    for old, edited in _replacements(before, present, apart_from=after).items():
+        new, both = reworded.get(old, old), edited
+        if new != old and "\n" in old and not old.startswith(("```", "~~~")):  # such as a list with a box ticked
+            both = "\n".join(_merged_parts(*(each.split("\n") for each in (old, new, edited))))
+        before, after, present = (
+            [both if each == was else each for each in parts]
+            for was, parts in ((old, before), (new, after), (edited, present))
+        )
     result, place = list(present), None
     for part in after:
         if part in result:
@@ -111,8 +110,19 @@ def _merged_parts(before: list[str], after: list[str], present: list[str]) -> li
     return [part for part in result if part in after or part not in before]
 
 
-def _likest(part: str, others: list[str]) -> str:
-    return next(iter(get_close_matches(part, others, n=1, cutoff=0.5)), "")
+def _replacements(before: list[str], after: list[str], *, apart_from: list[str]) -> dict[str, str]:
+    """For each part that is gone, the new one in its place: the likest, or else the first that is left."""
+    found: dict[str, str] = {}
+    for _, start, end, first, last in SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
+        gone = [each for each in before[start:end] if each not in after]
+        new = [each for each in after[first:last] if each not in before and each not in apart_from]
+        for old in list(gone):
+            for likest in get_close_matches(old, new, n=1, cutoff=0.5):
+                found[old] = likest
+                gone.remove(old)
+                new.remove(likest)
+        found |= zip(gone, new, strict=False)
+    return found
 
 
 def _paragraphs(text: str) -> list[str]:

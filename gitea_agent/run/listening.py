@@ -29,9 +29,9 @@ logger = logging.getLogger(__name__)
 
 LOOK_SECONDS = 0.5
 _ONE_ANSWER = (
-    "Nothing of yours has been posted yet, and only your last answer will be. So when you are done, answer in full "
-    "all the requests that stand. If you have called gitea_reply, call it again. If you have proposed a change and "
-    "alter it, propose it again."
+    "Nothing of yours has been posted yet. A final message that you have given already is posted before your next one, "
+    "so correct it where needed, and answer every request that it does not. If you have called gitea_reply, call it "
+    "again with the whole answer. If you have proposed a change and alter it, propose it again."
 )
 _JOINED = f"A further request has come while you work. Where it differs from an earlier one, it counts. {_ONE_ANSWER}"
 _WITHDRAWN = (

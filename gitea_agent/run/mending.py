@@ -4,6 +4,7 @@ import secrets
 
 from django.conf import settings
 
+from gitea_agent.codex.events import in_sequence
 from gitea_agent.codex.session import Message
 from gitea_agent.forge.repository import Forge
 from gitea_agent.messages import notices
@@ -35,10 +36,9 @@ Find the cause, and mend it if it lies in your change or is part of the request.
 and the committed files, and nothing else of your working folder. Do not weaken or remove a test to get a pass. What \
 you change now goes into your last commit, unless you propose another. You have {left} more turn(s) after this one.
 
-Nothing has been posted yet. {ending}
+Nothing has been posted yet. Your final message is posted after your earlier answer, so say what you changed, and \
+correct that answer where it was wrong.
 </request-{nonce}>"""
-_REPLACES = "End with your whole answer to the original request: it replaces your earlier one."
-_ADDS = "Your final message is posted after your earlier answer, so say what you changed, and correct that answer."
 
 
 def mend(lease: Lease, forge: Forge, prepared: Preparation) -> None:
@@ -53,21 +53,20 @@ def mend(lease: Lease, forge: Forge, prepared: Preparation) -> None:
             check = _check(lease, forge, prepared.workspace)
         except Failure:
             return None
-        if not check or check.passed or check == last or check.outcome == check.base_outcome == Check.Outcome.TIMED_OUT:
+        if not check or check.passed or check == last:
+            return None
+        if check.outcome == check.base_outcome != Check.Outcome.FAILED:  # the command is at fault, not the change
             return None
         task.refresh_from_db(fields=Task.WISHES)
         last, before = check, {name: getattr(task, name) for name in _WORK}
-        # What answers a mention that has joined the task must not be replaced.
-        standing = task.reply if task.joined.filter(hearing=Task.Hearing.ANSWERED).exists() else ""
         lease.save(reply="", is_checking=False)
         try:
-            question = _take_turn(lease, forge, prepared, _message(check, left, adds=bool(standing)))
+            question = _take_turn(lease, forge, prepared, _message(check, left))
         except Failure as failure:
             lease.save(**before)
             why = sentences(failure.code, task.language, "")[0]
             return lease.say("mending_failed", code=failure.code, why=why)
-        words = [standing, task.reply] if task.reply else [before["reply"]]
-        lease.save(reply="\n\n".join(filter(None, [*words, question])))
+        lease.save(reply=in_sequence(in_sequence(before["reply"], task.reply), question))
         if question:
             return None
     return None
@@ -92,8 +91,6 @@ def _take_turn(lease: Lease, forge: Forge, prepared: Preparation, message: Messa
     return take_turn(lease, prepared.workspace, prepared.sandbox, Turn.Kind.MEND, lambda resumed, token: message)
 
 
-def _message(check: Check, left: int, *, adds: bool) -> Message:
+def _message(check: Check, left: int) -> Message:
     about = {"summary": proof.summary(check, "en"), "command": notices.block(check.command), "output": check.output}
-    return Message(
-        [_REQUEST.format(nonce=secrets.token_hex(4), left=left, ending=_ADDS if adds else _REPLACES, **about)]
-    )
+    return Message([_REQUEST.format(nonce=secrets.token_hex(4), left=left, **about)])

@@ -4,6 +4,8 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import msgspec
+
 from gitea_agent.effects import markers, outbox, pulls
 from gitea_agent.forge.objects import Comment, Issue
 from gitea_agent.forge.repository import Forge
@@ -15,6 +17,7 @@ from gitea_agent.queue.leases import Lease
 from gitea_agent.queue.transitions import ANSWERED
 from gitea_agent.repositories.remotes import remote_of
 from gitea_agent.run import attachments, context, targets
+from gitea_agent.run.asker import Asker
 from gitea_agent.run.setup import recipe_for
 from gitea_agent.run.targets import Target
 from gitea_agent.sandbox.grants import Sandbox
@@ -63,6 +66,7 @@ def prepare(lease: Lease, forge: Forge, *, was_here: bool) -> Preparation:
     _require_standing(forge, task, issue, listed)
     comments = context.freeze(forge, task, listed)
     target = targets.choose(lease, forge, issue, workspace.mirror)
+    target = msgspec.structs.replace(target, may_recall=Asker(forge, task).may_read(pulls=not task.is_pull))
 
     lease.save(target=as_json(target))
     spare.take(workspace, task.repository_id)

@@ -37,6 +37,8 @@ class Target(Struct, frozen=True):
     worked_on: str = ""
     #: The base, if the repository has ``head`` on no branch. See ``Change``.
     trusted: str = ""
+    #: False if whoever asked may not read both issues and pull requests, of which earlier sessions hold the text.
+    may_recall: bool = True
 
     @property
     def lacks_its_pull(self) -> bool:

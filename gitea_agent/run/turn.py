@@ -106,7 +106,7 @@ def _converse(
             lease.confirm()
         spending.require_room()
 
-    provider, token = spending.tariff.provider, lease.mint_token()
+    provider, token = spending.tariff.provider, lease.mint_token(may_recall=target_of(task).may_recall)
     offered = (
         tools.official(instance.url, instance.token) if settings.GITEA_MCP_COMMAND else tools.hub(token, provider.tools)
     )

@@ -1,10 +1,13 @@
 """The host's own run of a repository's check, and what it tells of that."""
 
+import subprocess
+
 import pytest
 from markdown_it import MarkdownIt
 
 from gitea_agent.messages.sanitize import safe_comment
 from gitea_agent.run import suite, words
+from gitea_agent.sandbox import scripts
 from tests.support.bot import FIXED, propose, reply
 from tests.support.gitea import CALC
 from tests.support.model import Fail, say, shell, tool
@@ -35,7 +38,9 @@ def test_a_claim_of_success_over_a_failing_check_gets_a_red_draft_which_a_later_
     assert f"❌ **samovar/check** on {pull['head']['sha'][:10]}: Failed" in host and "$ sh check.sh\n# BUG" in host
     assert "passes it." in host and "**removes tests**: `tests/test_old.py`" in host
     assert "The agent claims: ✅" in agent and pull["body"].count("<!-- samovar:checked") == 1
-    assert issue.final().startswith("All tests pass.") and "so the pull request is a draft" in issue.final()
+    assert (
+        issue.final().startswith("It passes.\n\nAll tests pass.") and "so the pull request is a draft" in issue.final()
+    )
     report = bot.report(task)
     assert [turn["kind"] for turn in report["turns"]] == ["main", "mend"]
     assert [(check["outcome"], check["baseOutcome"]) for check in report["checks"]] == [("failed", "passed")]
@@ -58,7 +63,7 @@ def test_a_change_that_is_mended_on_the_second_try_is_green(bot):
 
     pull, statuses = only_pull(repo)
     assert (pull["draft"], statuses, repo.subjects_in(pull)) == (False, GREEN, ["Round totals"])
-    assert repo.read("calc.py", pull["head"]["ref"]) == FIXED and issue.final().startswith("Mended too.")
+    assert repo.read("calc.py", pull["head"]["ref"]) == FIXED and issue.final().startswith("Slipped.\n\nMended too.")
     failed, passed = bot.report(task)["checks"]
     assert (failed["outcome"], passed["output"]) == ("failed", pull["head"]["sha"])
     assert list(bot.samovar.home.glob(f"gitea/repositories/{repo.id}/conversations/*/fresh-*")) == []
@@ -156,3 +161,19 @@ def test_html_that_is_left_open_hides_nothing_that_the_host_adds(ending):
 
     assert page.endswith("<p>The host's note.</p>\n") and page.count("<details") == page.count("</details")
     assert "<textarea" not in page
+
+
+@pytest.mark.offline
+@pytest.mark.parametrize(
+    ("script", "status", "output"),
+    [
+        ("(exit 3) && echo tests\necho lint", 3, ""),
+        ("! echo found\necho lint", 1, "found\n"),
+        ("# note\n\nif false &&\n true\nthen :\nfi\necho a \\\n b |\n cat\necho 'c\nd'", 0, "a b\nc\nd\n"),
+        ("cat <<END && false && :\none\ntwo\nEND\necho lint", 1, "one\ntwo\n"),
+    ],
+)
+def test_a_check_ends_at_the_first_line_that_fails(script, status, output):
+    done = subprocess.run(["/bin/sh", "-ec", scripts.strict(script)], capture_output=True, text=True)
+
+    assert (done.returncode, done.stdout) == (status, output)

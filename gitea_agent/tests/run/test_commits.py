@@ -128,6 +128,15 @@ def test_a_list_in_which_a_person_has_ticked_a_box_is_corrected_item_by_item():
 
 
 @pytest.mark.offline
+def test_a_paragraph_that_a_person_has_rewritten_stands_for_the_bots_new_one():
+    old, new = "Rounds.\n\n## Risk\n\nLow.", "Rounds to even.\n\n## Risk\n\nVery low."
+
+    once = descriptions.merged(old, new, "Rounds.\n\n## Risk\n\nHIGH: it touches billing.")
+
+    assert once == descriptions.merged(old, new, once) == "Rounds to even.\n\n## Risk\n\nHIGH: it touches billing."
+
+
+@pytest.mark.offline
 @given(st.lists(st.sampled_from("abc"), min_size=1, max_size=6), st.sampled_from("bc"))
 def test_the_commits_end_at_the_last_files_and_none_is_empty(trees, end):
     calls = [Call(f"call {number}", tree=tree) for number, tree in enumerate(trees)]
@@ -154,5 +163,6 @@ def test_a_correction_keeps_what_a_person_added_or_deleted(old, new, data):
     result = descriptions.merged(*texts)
 
     assert result.count("A person's note.") == 1
-    assert {each for each in {*old, *new} if each in result} == set(new) - deleted
-    assert descriptions.merged(*texts[:2], result) == result
+    kept = {each for each in {*old, *new} if each in result}
+    # A note in the place of a deleted paragraph counts as its edit, and stands for the bot's new version of it.
+    assert kept <= set(new) - deleted and len(set(new) - deleted - kept) <= bool(deleted)

@@ -164,6 +164,8 @@ def test_a_team_without_issues_neither_reads_nor_files_them(bot, gitea):
     assert "confidential" not in bot.model.asked("look at #1 for me")[-1].text
     assert "no issue or pull request #1" in reading and "A change" in search and "does not confirm" in filing
     assert "Done: label this `shared`." in pull.final()
+    offered = bot.model.asked("look at #1 for me")[0].functions
+    assert "gitea_reply" in offered and not [name for name in offered if name.startswith("memory")]
 
 
 @pytest.mark.offline

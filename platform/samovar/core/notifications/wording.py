@@ -20,7 +20,7 @@ LONGEST_LINE = 160
 LISTED_BYTES = 1500
 
 # Each service has its own mentions and links, and all are made of these.
-_LOOKALIKES = {"@": "＠", "<": "‹", ">": "›", "://": "：//", "](": "] ("}
+_LOOKALIKES = {"@": "＠", "<": "‹", ">": "›", "://": "：//", "](": "] (", "www.": "www．"}
 
 
 class Message(NamedTuple):
