@@ -45,6 +45,8 @@ class Heard:
     """The message with this key is in the thread, so whatever the model does from here on, it has read it."""
 
     key: str
+    #: The final message that the model had given just before, if any.
+    answer: str
 
 
 @dataclass(frozen=True)
@@ -133,8 +135,8 @@ def follow(session: Session, thread: Thread, turn_id: str, tools: Tools) -> Iter
             if item.get("questions"):  # by request_user_input_async, which does not wait for an answer
                 yield ask(item["text"])
             elif item["type"] == "userMessage" and item.get("clientId"):
-                answer, earlier_answer = "", in_sequence(earlier_answer, answer)
-                yield Heard(item["clientId"])
+                yield Heard(item["clientId"], answer)
+                answer, earlier_answer = "", answer or earlier_answer
             elif item["type"] == "agentMessage" and item.get("phase") != "commentary" and not item.get("delivery"):
                 answer = f"{answer}\n\n{item['text']}" if answer and item.get("phase") else item["text"]
         elif method == "turn/plan/updated":
@@ -152,7 +154,7 @@ def follow(session: Session, thread: Thread, turn_id: str, tools: Tools) -> Iter
             if params["turn"]["status"] != "completed" and not asked:
                 raise failure_of(params["turn"].get("error") or {})
             if not asked:
-                yield Answer(in_sequence(earlier_answer, answer), is_latest=bool(answer.strip()))
+                yield Answer(answer.strip() or earlier_answer.strip(), is_latest=bool(answer.strip()))
             return
         elif method == "item/tool/call":
             # Apart, so that an abort or a deadline need not wait for a slow tool.
@@ -163,12 +165,6 @@ def follow(session: Session, thread: Thread, turn_id: str, tools: Tools) -> Iter
             rpc.send(id=message["id"], result=_DECLINED[method])
         elif method and "id" in message:
             rpc.send(id=message["id"], error={"code": -32601, "message": "Samovar does not offer this."})
-
-
-def in_sequence(earlier: str, later: str) -> str:
-    """Two answers as one. A model that goes on after a full answer often ends with a mere "Done."."""
-    earlier, later = earlier.strip(), later.strip()
-    return later if earlier in later else f"{earlier}\n\n{later}".strip()
 
 
 def _actions(items: Iterable[Json]) -> Iterator[Action]:

@@ -92,6 +92,8 @@ def _merged_parts(before: list[str], after: list[str], present: list[str]) -> li
     reworded = _replacements(before, after, apart_from=present)
     for old, edited in _replacements(before, present, apart_from=after).items():
         new, both = reworded.get(old, old), edited
+        if new not in after:  # the bot has dropped it, and the person's version stays as their own
+            continue
         if new != old and "\n" in old and not old.startswith(("```", "~~~")):  # such as a list with a box ticked
             both = "\n".join(_merged_parts(*(each.split("\n") for each in (old, new, edited))))
         before, after, present = (

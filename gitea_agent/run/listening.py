@@ -19,6 +19,7 @@ from gitea_agent.run import attachments, context
 from gitea_agent.run.journal import LONGEST_MESSAGE, unless_the_database_is_down
 from gitea_agent.run.prompts import LONGEST_HISTORY, MOST_IMAGES
 from gitea_agent.run.targets import target_of
+from gitea_agent.run.words import in_sequence
 from gitea_agent.states import State
 from gitea_agent.triggers import trigger_from
 from gitea_agent.workspace.workspace import Workspace
@@ -35,7 +36,8 @@ _ONE_ANSWER = (
 )
 _JOINED = f"A further request has come while you work. Where it differs from an earlier one, it counts. {_ONE_ANSWER}"
 _WITHDRAWN = (
-    "The request that @{login} added, number {task}, is withdrawn. Undo what you did for it alone. " + _ONE_ANSWER
+    "The request that @{login} added, number {task}, is withdrawn. Undo what you did for it alone. Nothing of yours has been "
+    "posted yet, so answer anew and in full, in the way that you did before, and propose any change again."
 )
 
 
@@ -51,7 +53,7 @@ class Listener:
         self._heard: list[str] = []
         #: What the model has done since the last message reached it.
         self._has_replied = self._has_reviewed = False
-        self._final_message = ""
+        self._final_message = self._earlier = ""
 
     def notice(self, event: events.Event) -> None:
         match event:
@@ -61,7 +63,9 @@ class Listener:
                 arguments = [self._listen, event.steer]
                 name = f"listen-{self.task.pk}"
                 threading.Thread(target=copy_context().run, args=arguments, name=name, daemon=True).start()
-            case events.Heard(key):
+            case events.Heard(key, answer):
+                # After a withdrawal, what was said before no longer holds.
+                self._earlier = in_sequence(self._earlier, answer) if key in self._offered else ""
                 self._heard.append(key)
                 self._has_replied = self._has_reviewed = False
             case events.Action(kind="tool", title="gitea_reply", failed=False):
@@ -80,7 +84,7 @@ class Listener:
             return
         if self._final_message and not self._has_replied:
             # A reply that was recorded before the mention came would otherwise be posted alone.
-            reply = "\n\n".join(filter(None, [self.task.reply, storable(self._final_message)]))
+            reply = storable(in_sequence(self.task.reply or self._earlier, self._final_message))
             self.lease.save(reply=shorten(reply, LONGEST_MESSAGE))
         self.lease.confirm()
         for task_id, notes in (self._offered[key] for key in self._heard if key in self._offered):

@@ -4,7 +4,6 @@ import secrets
 
 from django.conf import settings
 
-from gitea_agent.codex.events import in_sequence
 from gitea_agent.codex.session import Message
 from gitea_agent.forge.repository import Forge
 from gitea_agent.messages import notices
@@ -18,6 +17,7 @@ from gitea_agent.run.checks import Checker
 from gitea_agent.run.prepare import Preparation, take_over
 from gitea_agent.run.proposals import proposal_of
 from gitea_agent.run.turn import take_turn
+from gitea_agent.run.words import in_sequence
 from gitea_agent.workspace.workspace import Workspace
 
 #: What a turn leaves on its task.

@@ -19,6 +19,12 @@ def safe(task: Task, text: str, *, may_ping: Iterable[str] = ()) -> str:
     return safe_comment(text, may_ping=may_ping, secrets=task.repository.instance.known_secrets)
 
 
+def in_sequence(earlier: str, later: str) -> str:
+    """Two answers as one. A model that goes on after a full answer often ends with a mere "Done."."""
+    earlier, later = earlier.strip(), later.strip()
+    return later if earlier in later else f"{earlier}\n\n{later}".strip()
+
+
 def attributed(text: str, language: str) -> str:
     """A line that begins like the host's verdict on a check says whose it is."""
     code, claim = lines_of_code(text), notices.say(language, "agents_claim")

@@ -65,8 +65,10 @@ def test_a_comment_on_code_joins_the_issues_turn_and_is_answered_where_it_was_as
     gate.open()
 
     assert bot.task(pull)["joins"] == bot.task(issue, 2)["id"]
-    assert pull.final().startswith("Thought, and that is why.") and f"/issues/{issue.number}#" in pull.final()
-    assert issue.final(2).startswith("Thought, and that is why.") and len(pull.finals()) == 1
+    assert (
+        pull.final().startswith("Thought.\n\nThought, and that is why.") and f"/issues/{issue.number}#" in pull.final()
+    )
+    assert issue.final(2).startswith("Thought.\n\nThought, and that is why.") and len(pull.finals()) == 1
     assert "on calc.py, line 2" in bot.model.asked("why this line")[0].prompt
 
     # The turn would answer about code that is no longer the pull request's.
