@@ -36,8 +36,8 @@ _ONE_ANSWER = (
 )
 _JOINED = f"A further request has come while you work. Where it differs from an earlier one, it counts. {_ONE_ANSWER}"
 _WITHDRAWN = (
-    "The request that @{login} added, number {task}, is withdrawn. Undo what you did for it alone. Nothing of yours has been "
-    "posted yet, so answer anew and in full, in the way that you did before, and propose any change again."
+    "The request that @{login} added, number {task}, is withdrawn. Undo what you did for it alone. Nothing of "
+    "yours has been posted yet, so answer anew and in full, as you did before, and propose any change again."
 )
 
 
