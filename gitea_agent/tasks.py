@@ -17,6 +17,7 @@ from gitea_agent.intake.poll import MOST_AT_ONCE, poll_instance
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Instance, Repository
 from gitea_agent.queue import approvals, claims, dead_ends, receipt_edits, recovery
+from gitea_agent.repositories import file
 from gitea_agent.repositories.duplicates import merge_duplicates
 from gitea_agent.repositories.remotes import remote_of
 from gitea_agent.run import context, retention, runner
@@ -61,6 +62,12 @@ def look_up(delivery_id: int) -> None:
 @app.task
 def look_at_pull(pull_id: int) -> None:
     outcomes.look(pull_id)
+
+
+@app.task
+def read_file(repository_id: int) -> None:
+    with suppress(Failure):
+        file.refresh(_forge(repository_id))
 
 
 @app.task

@@ -26,6 +26,10 @@ def look_at_pull(pull_id: int, host: str) -> None:
     wake(_job("look_at_pull"), pull_id, host=_if_alive(host), queue="turns")
 
 
+def read_file(repository_id: int) -> None:
+    wake(_job("read_file"), repository_id)
+
+
 def resume_decided() -> None:
     wake(_job("resume_decided"))
 

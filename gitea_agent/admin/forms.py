@@ -6,7 +6,7 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
 from capabilities.models import AgentProfile
-from gitea_agent.models import Instance, Repository, TenantBudget, TriggerKind
+from gitea_agent.models import WAYS, Instance, Repository, TenantBudget
 from samovar.core import scopes
 from samovar.core.admin.pages import ConsoleForm, SecretField
 from samovar.core.identity import Caller
@@ -84,7 +84,9 @@ def _field_for(name: str, repository: Repository) -> forms.Field:
     column: Any = Repository._meta.get_field(name)
     about = {"label": capfirst(column.verbose_name), "help_text": column.help_text, "required": not column.blank}
     if name == "ways":
-        return forms.MultipleChoiceField(choices=TriggerKind.choices, widget=forms.CheckboxSelectMultiple, **about)
+        return forms.MultipleChoiceField(
+            choices=[(way, way.label) for way in WAYS], widget=forms.CheckboxSelectMultiple, **about
+        )
     if name == "profile":
         return forms.ModelChoiceField(AgentProfile.objects.filter(tenant=repository.tenant_id), **about)
     if column.get_internal_type() == "JSONField":

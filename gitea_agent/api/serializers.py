@@ -6,6 +6,7 @@ from rest_framework import serializers
 from capabilities.models import AgentProfile
 from gitea_agent import controls
 from gitea_agent.models import (
+    WAYS,
     Check,
     Delivery,
     Effect,
@@ -14,7 +15,6 @@ from gitea_agent.models import (
     Step,
     Task,
     TenantBudget,
-    TriggerKind,
     Turn,
     money,
 )
@@ -168,7 +168,9 @@ def _words(**options: Any) -> serializers.ListField:
 
 class RepositorySerializer(CamelCaseModel):
     profile = OwnProfile(slug_field="name", allow_null=True, required=False)
-    ways = serializers.ListField(child=serializers.ChoiceField(TriggerKind.choices), max_length=50, required=False)
+    ways = serializers.ListField(
+        child=serializers.ChoiceField([(way.value, way.label) for way in WAYS]), max_length=50, required=False
+    )
     allowed_users = _words()
     setup_inputs = _words()
     readable_paths = _words()

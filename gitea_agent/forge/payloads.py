@@ -56,6 +56,7 @@ class Payload(Struct, frozen=True):
     workflow_job: JobEvent | None = None
     run: ForgejoRun | None = None
     # Of a push
+    ref: str = ""
     before: str = ""
     after: str = ""
 

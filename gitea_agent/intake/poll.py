@@ -20,7 +20,7 @@ from gitea_agent.intake.organisations import adopt_new_repositories
 from gitea_agent.intake.survey import resume_from, rotation, survey
 from gitea_agent.intake.timeline import triggers_since
 from gitea_agent.messages.failures import Failure
-from gitea_agent.models import Delivery, Instance, Repository, TriggerKind
+from gitea_agent.models import WAYS, Delivery, Instance, Repository
 from gitea_agent.triggers import PossibleTrigger, Withdrawal, as_json
 
 logger = logging.getLogger(__name__)
@@ -120,7 +120,7 @@ def _put_off(repository: Repository, number: int, since: datetime) -> None:
     about = {"repository": repository, "repository_name": repository.name, "number": number, "event": Delivery.POLLED}
     waiting = {
         "tenant_id": repository.tenant_id,
-        "waiting": as_json(PossibleTrigger(list(TriggerKind), number, None, since)),
+        "waiting": as_json(PossibleTrigger(WAYS, number, None, since)),
     }
     key = f"{repository.pk}:{number}:{rfc3339(since)}"
     Delivery.objects.get_or_create(instance=repository.instance, key=key, defaults={**about, **waiting})

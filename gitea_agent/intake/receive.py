@@ -77,6 +77,12 @@ def is_own_progress(instance: Instance, hook: Hook) -> bool:
     return sender.is_(instance.bot_id, instance.bot_login) and "<!-- samovar:receipt " in comment.body
 
 
+def note_push(instance: Instance, payload: Payload) -> None:
+    repository = _repository_of(instance, payload.repository)
+    if repository and payload.repository and payload.ref == f"refs/heads/{payload.repository.default_branch}":
+        wake.read_file(repository.pk)
+
+
 def _repository_of(instance: Instance, repo: Repo | None, *, may_adopt: bool = True) -> Repository | None:
     if repo is None:
         return None

@@ -6,7 +6,7 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
 from gitea_agent.forge.payloads import read_hook
-from gitea_agent.intake.receive import is_own_progress, note_ci, receive
+from gitea_agent.intake.receive import is_own_progress, note_ci, note_push, receive
 from gitea_agent.models import Delivery, FormerHook, Instance
 from samovar.core.errors import NotFound, SamovarError, Unavailable, error_body
 from samovar.core.lib.outages import DATABASE_OUTAGES
@@ -43,7 +43,9 @@ def _answer(request: HttpRequest, key: UUID) -> JsonResponse:
     hook = read_hook(request.headers, body, secret)
     if hook.payload.is_about_ci:
         note_ci(instance, hook.payload)
-    if hook.payload.is_about_ci or is_own_progress(instance, hook):
+    if is_a_push := hook.event == "push" and not hook.is_test:
+        note_push(instance, hook.payload)
+    if is_a_push or hook.payload.is_about_ci or is_own_progress(instance, hook):
         return JsonResponse({"ok": True, "outcome": "noted", "reason": "", "taskId": None})
     delivery, is_new = receive(instance, hook)
     outcome = delivery.outcome if is_new else Delivery.Outcome.DUPLICATE

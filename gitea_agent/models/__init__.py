@@ -1,6 +1,8 @@
 from gitea_agent.models.charges import Charge, CostTotal
 from gitea_agent.models.checks import Check
 from gitea_agent.models.connections import (
+    AUTOMATIC,
+    WAYS,
     FormerHook,
     Instance,
     Repository,
@@ -19,6 +21,8 @@ from gitea_agent.models.tasks import Conversation, Step, Task, Turn
 from gitea_agent.models.totals import TaskTotal
 
 __all__ = [
+    "AUTOMATIC",
+    "WAYS",
     "BotPull",
     "Charge",
     "Check",

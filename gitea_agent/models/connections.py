@@ -1,16 +1,19 @@
 import secrets
 import uuid
 
+import msgspec
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models, transaction
 from django.urls import reverse
 from django.utils.functional import cached_property
 from django.utils.translation import gettext_lazy as _
+from msgspec.structs import replace
 
 from capabilities.models import AgentProfile
 from gitea_agent import validators
 from gitea_agent.models.money import MoneyField, currency_code
 from gitea_agent.models.providers import Provider
+from gitea_agent.repository_file import RepositoryFile
 from samovar.core.audit import audit
 from samovar.core.encryption import EncryptedTextField
 from samovar.core.models import Project, Tenant
@@ -19,6 +22,11 @@ from samovar.core.remotes import remote_key
 
 def new_webhook_secret() -> str:
     return secrets.token_hex(32)
+
+
+def _script(text: str) -> str:
+    """A shell would take a CR as part of a line's last word."""
+    return "\n".join(text.strip().splitlines())
 
 
 def _currency_field() -> models.CharField:
@@ -91,7 +99,7 @@ class FormerHook(models.Model):
 
 
 class TriggerKind(models.TextChoices):
-    """The ways in which a person can start a task."""
+    """Why a task starts."""
 
     COMMENT = "comment", _("a mention in a comment")
     OPENED = "opened", _("a mention in a new issue or pull request")
@@ -102,10 +110,20 @@ class TriggerKind(models.TextChoices):
     REVIEW = "review", _("a mention in a review or an inline comment")
     CHANGES_REQUESTED = "changes_requested", _("requesting changes on the bot's pull request")
     CODE_REPLY = "code_reply", _("a reply to the bot in a code thread")
+    AUTO_REVIEW = "auto_review", _("the automatic review of a pull request")
+    RED_CI = "red_ci", _("failing CI on the bot's pull request")
+    SCHEDULE = "schedule", _("a schedule")
+    ASK = "ask", _("a request made in Samovar")
+
+
+#: Nobody asks for these, and so they yield to those that somebody did.
+AUTOMATIC = (TriggerKind.AUTO_REVIEW, TriggerKind.RED_CI, TriggerKind.SCHEDULE)
+#: How a person can start a task on Gitea. A repository's ``ways`` setting chooses among them.
+WAYS = [kind for kind in TriggerKind if kind not in (*AUTOMATIC, TriggerKind.ASK)]
 
 
 def all_ways() -> list[str]:
-    return list(TriggerKind.values)
+    return [way.value for way in WAYS]
 
 
 class Repository(models.Model):
@@ -119,7 +137,7 @@ class Repository(models.Model):
         *("profile", "ways", "label", "allowed_users", "writers_allowed", "parallel", "language"),
         *("task_tokens", "task_minutes", "hourly_runs", "daily_tasks", "daily_tokens"),
         *("task_cost", "daily_cost", "currency"),
-        "branch_prefix",
+        *("branch_prefix", "auto_review", "fix_ci"),
     )
     MONEY_SETTINGS = ("task_cost", "daily_cost")
     OPERATOR_SETTINGS = ("setup_command", "check_command", "setup_inputs", "readable_paths", "domains", "environment")
@@ -148,9 +166,7 @@ class Repository(models.Model):
     profile = models.ForeignKey(
         AgentProfile, models.RESTRICT, null=True, blank=True, related_name="+", verbose_name=_("agent profile")
     )
-    ways = models.JSONField(
-        _("ways in"), default=all_ways, blank=True, validators=[validators.OneOf(TriggerKind.values)]
-    )
+    ways = models.JSONField(_("ways in"), default=all_ways, blank=True, validators=[validators.OneOf(all_ways())])
     label = models.CharField(_("label"), max_length=100, blank=True, help_text=_("Adding this label starts a task."))
     allowed_users = models.JSONField(
         _("allow-list"),
@@ -174,6 +190,12 @@ class Repository(models.Model):
         validators=[validators.branch_prefix],
         help_text=_("The start of the names of the bot's branches, as in samovar/issue-12."),
     )
+
+    # None leaves each to the repository's file.
+    auto_review = models.BooleanField(_("review pull requests automatically"), null=True, blank=True)
+    fix_ci = models.BooleanField(_("mend failing CI on the bot's pull requests"), null=True, blank=True)
+    #: The last good ``RepositoryFile`` of the default branch.
+    file = models.JSONField(default=dict, editable=False)
 
     task_tokens = models.PositiveBigIntegerField(_("tokens a task"), null=True, blank=True)
     task_minutes = models.PositiveIntegerField(_("minutes a task"), default=60, validators=[MinValueValidator(1)])
@@ -241,6 +263,18 @@ class Repository(models.Model):
         self.save(update_fields=["name", "url"])
         if not Project.objects.filter(tenant_id=self.tenant_id, remote=remote_key(url)).exists():
             Project.objects.filter(pk=self.project_id).update(name=name, remote=remote_key(url))
+
+    @property
+    def in_force(self) -> RepositoryFile:
+        """The file, with each setting that is made in Samovar in place of its own."""
+        file = msgspec.convert(self.file, RepositoryFile)
+        return replace(
+            file,
+            setup=_script(self.setup_command) or _script(file.setup),
+            check=_script(self.check_command) or _script(file.check),
+            review=file.review if self.auto_review is None else replace(file.review, auto=self.auto_review),
+            ci=file.ci if self.fix_ci is None else replace(file.ci, fix=self.fix_ci),
+        )
 
     def allows(self, login: str) -> bool:
         return login.lower() in {each.lower() for each in self.allowed_users}

@@ -7,7 +7,7 @@ from django.db.models import F, Q
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from gitea_agent.models.connections import Repository, TriggerKind
+from gitea_agent.models.connections import AUTOMATIC, Repository, TriggerKind
 from gitea_agent.states import ACTIVE, State
 from samovar.core.masking import mask_keys
 from samovar.core.models import Tenant, Token
@@ -165,6 +165,15 @@ class Task(models.Model):
     @property
     def url(self) -> str:
         return f"{self.repository.url}/{'pulls' if self.is_pull else 'issues'}/{self.number}"
+
+    @property
+    def is_automatic(self) -> bool:
+        return self.way in AUTOMATIC
+
+    @property
+    def is_quiet(self) -> bool:
+        """It has no receipt."""
+        return self.way in (TriggerKind.AUTO_REVIEW, TriggerKind.SCHEDULE)
 
     @property
     def page_url(self) -> str:

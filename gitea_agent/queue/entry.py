@@ -44,7 +44,8 @@ def enqueue(conversation: Conversation, trigger: Trigger, *, by: Caller | str = 
         **fields,
     )
     audit("task.queued", task, by=by or f"gitea:{trigger.sender.login}", way=task.sequel or task.way)
-    receipts.acknowledge(task)
+    if not task.is_quiet:
+        receipts.acknowledge(task)
     wake.run_next(conversation.host)
     return task
 

@@ -49,7 +49,7 @@ class Checker:
     def __init__(self, lease: Lease, forge: Forge, target: Target) -> None:
         self.lease, self.forge, self.target, self.task = lease, forge, target, lease.task
         self.workspace = Workspace.of(self.task.conversation)
-        self.command = "\n".join(self.task.repository.check_command.strip().splitlines())
+        self.command = self.task.repository.in_force.check
 
     def check(self, commit: str, *, patient: bool) -> Check:
         """Each commit is checked once. With ``patient``, a passing fault of the machine or of Gitea is raised."""
@@ -95,7 +95,7 @@ class Checker:
     def _run_in(self, workspace: Workspace, commit: str) -> _Result:
         """The base's dependencies would prove nothing of a commit that changes them, so that gets its own set-up."""
         repository, base = self.task.repository, self.target.base_commit
-        needs_its_own = repository.setup_command.strip() and setup.inputs_among(
+        needs_its_own = repository.in_force.setup and setup.inputs_among(
             repository, workspace.changed_paths(base, commit)
         )
         cache = None if needs_its_own else prepare.set_up(self.lease, self.forge, workspace, self.target)
@@ -104,7 +104,7 @@ class Checker:
         sandbox = prepare.equip(self.lease, self.forge, workspace, replace(self.target, head=commit), cache)
         fresh.hand_in_commit(workspace, commit, since=base)
         if needs_its_own:
-            made = self._run(sandbox, "\n".join(repository.setup_command.splitlines()), settings.SETUP_SECONDS)
+            made = self._run(sandbox, repository.in_force.setup, settings.SETUP_SECONDS)
             if made.outcome != Outcome.PASSED:
                 return _Result(Outcome.NOT_STARTED, f"{made.output}\n{Failure('setup_failed').message}".strip())
             folders.remove(sandbox.scratch)

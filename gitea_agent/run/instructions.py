@@ -89,7 +89,7 @@ def sample() -> str:
 def _tool_rules(task: Task) -> list[str]:
     """They name no tool that the task's profile denies."""
     no_push = [] if may_call(task, _PROPOSE) else [_NO_PUSH]
-    command = task.repository.check_command.strip()
+    command = task.repository.in_force.check
     check = [_CHECK.format(command=notices.block(command))] if command and not no_push else []
     if settings.GITEA_MCP_COMMAND:
         return no_push or [_DRAFT, *check]

@@ -75,7 +75,7 @@ def mend(lease: Lease, forge: Forge, prepared: Preparation) -> None:
 def _check(lease: Lease, forge: Forge, workspace: Workspace) -> Check | None:
     """None where there is no check, or nothing that would be pushed."""
     task, proposal = lease.task, proposal_of(lease.task)
-    if not (proposal and task.commit and task.repository.check_command.strip()):
+    if not (proposal and task.commit and task.repository.in_force.check):
         return None
     change = changes.change_of(workspace, task.commit, task.proposal)
     target = destinations.of(task, proposal, forge, workspace, change)

@@ -144,7 +144,7 @@ def _obey_reset(task: Task, workspace: Workspace) -> bool:
 
 
 def set_up(lease: Lease, forge: Forge, workspace: Workspace, target: Target) -> setup.Cache | None:
-    if not forge.repository.setup_command.strip():
+    if not forge.repository.in_force.setup:
         return None
     cache = setup.cache_for(forge.repository, target.base, target.base_commit, workspace.mirror)
     ran = setup.ensure(cache, recipe_for(forge, target.base, target.base_commit, lease.watch))

@@ -155,7 +155,7 @@ class Publisher(Writer):
             if not (made := commits.make(self.task, workspace, change, onto=tip)):
                 return "unpushable_conflict"
             commit = made[-1]
-            if self.task.repository.check_command.strip():
+            if self.task.repository.in_force.check:
                 Checker(self.lease, forge, self.target).check(commit, patient=not self.task.retries)
             for parent, each in pairwise([tip, *made]):
                 lfs.upload(remote, each, workspace.changed_paths(parent, each, only="AMT"))

@@ -18,8 +18,7 @@ from samovar.core.errors import NotFound
 def recipe_for(
     forge: Forge, branch: str, commit: str, watch: Callable[[], None], show: scripts.Show = lambda output: None
 ) -> setup.Recipe:
-    # A browser sends a text area with CRLF, which a shell takes as part of the last word.
-    command = "\n".join(forge.repository.setup_command.splitlines())
+    command = forge.repository.in_force.setup
 
     def run(sandbox: Sandbox) -> None:
         status, output = run_script(sandbox, command, settings.SETUP_SECONDS, watch, show)

@@ -75,7 +75,7 @@ class Cache:
 def cache_for(repository: Repository, branch: str, commit: str, mirror: Mirror) -> Cache:
     """Each branch has its own, so that code on one can never poison the builds of another."""
     inputs = inputs_among(repository, mirror.listing(commit))
-    recipe = [branch, repository.setup_command, repository.readable_paths, repository.environment, inputs]
+    recipe = [branch, repository.in_force.setup, repository.readable_paths, repository.environment, inputs]
     key = hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:16]
     return Cache(folders.of_repository(repository.pk) / "setup" / key)
 

@@ -62,6 +62,13 @@ class Bot:
     def set(self, repo, **settings):
         return self.api("PATCH", f"gitea/repositories/{repo.id}/", **settings)
 
+    def commit_file(self, repo, text, by="alice"):
+        """Commit a good ``.gitea/samovar.toml`` that says something new, and wait until it is in force."""
+        stored = lambda: self.query("SELECT file FROM gitea_agent_repository WHERE id = ?", repo.id)  # noqa: E731
+        before = stored()
+        repo.commit({".gitea/samovar.toml": text}, by=by)
+        until(lambda: stored() != before, "the file to be read")
+
     def profile(self, name, **fields):
         """Make or change an agent profile, and return its name."""
         if name in self._profiles:

@@ -143,7 +143,7 @@ class Command(CommandGroup):
     def setup(self, by: Caller, repo: str, branch: str, as_json: bool, **options: Any) -> None:
         """Run a repository's set-up command in the sandbox now, and show its output. The next tasks use the result."""
         repository = settings.find_repository(repo, by=by)
-        if not repository.setup_command.strip():
+        if not repository.in_force.setup:
             hint = f"Give it one with `samovar gitea set {repository} setup_command=...`."
             raise SamovarError("no_setup_command", f"{repository} has no set-up command.", hint=hint)
         stream, decoder = self.stderr if as_json else self.stdout, codecs.getincrementaldecoder("utf-8")("replace")
@@ -274,7 +274,7 @@ def _parse(pairs: list[str], model: type[Model], names: tuple[str, ...], by: Cal
         if field.get_internal_type() == "JSONField":
             items = [value] if name == "environment" else value.split(",")
             changes.setdefault(name, []).extend(filter(None, map(str.strip, items)))
-        elif field.get_internal_type() == "BooleanField":
+        elif field.get_internal_type() == "BooleanField" and (value or not field.null):
             changes[name] = {"yes": True, "on": True, "no": False, "off": False}.get(value.lower(), value.title())
         elif name == "profile" and value:
             changes[name] = AgentProfile.objects.filter(tenant=by.tenant_id, name=value).first()
