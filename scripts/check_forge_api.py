@@ -43,6 +43,8 @@ UNDESCRIBED = {
     "Run.head_sha",
     "Run.commit_sha",
     "User.is_bot",
+    "PATCH /repos/{}/{}/pulls/{} body.content_version",
+    "Pull.content_version",
 }
 JSON_TYPES = {
     inspect.StrType: "string",

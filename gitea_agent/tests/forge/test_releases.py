@@ -161,7 +161,7 @@ def test_somebody_elses_pull_request_is_not_taken_for_the_bots_where_poster_is_i
     effect = Effect.objects.create(repository=task.repository, task=task, number=1, kind="pull_request", key="pull")
 
     with pytest.raises(Failure) as raised:
-        pulls.open_pull(Forge(task.repository), effect, task, title="Mine", head="taken", base="main")
+        pulls.open_pull(Forge(task.repository), effect, task, title="Mine", above="", head="taken", base="main")
 
     assert "409" in raised.value.detail
 

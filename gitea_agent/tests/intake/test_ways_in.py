@@ -150,7 +150,7 @@ def test_where_rights_cannot_be_checked_a_request_is_held_unless_a_recent_commen
     unknown = repo.issue(body="@bot please")
     held = bot.delivery(unknown, outcome="held", reason="rights_unknown")
     assert bot.tasks(unknown) == []
-    assert f"{repo.name}: the bot is not its administrator" in bot.samovar.run("doctor", "gitea").stdout
+    assert f"{repo.name}: the bot is not its administrator" in bot.samovar.run("doctor", "gitea", check=False).stdout
 
     unknown.say("Any news? + & %")
     bot.delivery(unknown, reason="no_mention")
