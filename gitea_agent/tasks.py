@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from gitea_agent import holders, wake
 from gitea_agent.effects import duplicates, outbox
 from gitea_agent.forge.repository import Forge
-from gitea_agent.intake import lookup, outcomes
+from gitea_agent.intake import asks, lookup, outcomes, schedules
 from gitea_agent.intake.poll import MOST_AT_ONCE, poll_instance
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Instance, Repository
@@ -20,6 +20,7 @@ from gitea_agent.queue import approvals, claims, dead_ends, receipt_edits, recov
 from gitea_agent.repositories import file
 from gitea_agent.repositories.duplicates import merge_duplicates
 from gitea_agent.repositories.remotes import remote_of
+from gitea_agent.repositories.schedules import sync_all
 from gitea_agent.run import context, retention, runner
 from gitea_agent.states import PENDING
 from gitea_agent.workspace import cleanup, spare
@@ -28,6 +29,7 @@ from samovar.celery import app, periodic, stopping
 logger = logging.getLogger(__name__)
 
 SWEEP_SECONDS = 3
+CLOCK_SECONDS = 5
 #: Each holds a connection to the database.
 _polls = threading.BoundedSemaphore(MOST_AT_ONCE)
 
@@ -76,6 +78,16 @@ def resume_decided() -> None:
 
 
 @app.task
+def attend_schedule(schedule_id: int) -> None:
+    schedules.attend(schedule_id)
+
+
+@app.task
+def go_on_with_ask(ask_id: int) -> None:
+    asks.go_on(ask_id)
+
+
+@app.task
 def stock_spare(repository_id: int) -> None:
     forge = _forge(repository_id)
     with suppress(Failure):
@@ -108,6 +120,19 @@ def poll() -> None:
     """Each server gets a thread, so that a slow one holds up neither another nor the worker's few jobs."""
     for instance in Instance.objects.all():
         threading.Thread(target=copy_context().run, args=[_poll_server, instance], daemon=True).start()
+
+
+@periodic(CLOCK_SECONDS)
+def start_what_is_due() -> None:
+    for schedule_id in schedules.claim_due():
+        wake.attend_schedule(schedule_id)
+    for ask_id in asks.claim_due():
+        wake.go_on_with_ask(ask_id)
+
+
+@periodic(3600)
+def sync_schedules() -> None:
+    sync_all()
 
 
 @periodic(3600, every_host=True)

@@ -56,6 +56,8 @@ class Trigger(Struct, frozen=True, tag=True):
     sender_known: bool = True
     #: Who owned the repository when the sender's rights were judged, if that is known.
     owner_id: int = 0
+    #: The name of the schedule whose run this is.
+    schedule: str = ""
 
     @classmethod
     def of_comment(

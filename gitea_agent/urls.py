@@ -1,5 +1,6 @@
 from django.urls import include, path
 
+from gitea_agent.api.asks import AskView
 from gitea_agent.api.model import ModelView
 from gitea_agent.api.model import router as providers
 from gitea_agent.api.views import router
@@ -11,5 +12,6 @@ urlpatterns = [
     path("api/v1/model/", ModelView.as_view(), name="api-model"),
     path("api/v1/", include(providers.urls)),
     path("api/v1/gitea/worth/", WorthView.as_view(), name="api-worth"),
+    path("api/v1/gitea/ask/", AskView.as_view(), name="api-ask"),
     path("api/v1/gitea/", include(router.urls)),
 ]

@@ -30,6 +30,14 @@ def read_file(repository_id: int) -> None:
     wake(_job("read_file"), repository_id)
 
 
+def attend_schedule(schedule_id: int) -> None:
+    wake(_job("attend_schedule"), schedule_id)
+
+
+def go_on_with_ask(ask_id: int) -> None:
+    wake(_job("go_on_with_ask"), ask_id)
+
+
 def resume_decided() -> None:
     wake(_job("resume_decided"))
 

@@ -11,6 +11,7 @@ from gitea_agent.admin.controls import ControlledAdmin
 from gitea_agent.admin.forms import ConnectForm, SettingsForm
 from gitea_agent.messages.failures import Failure, readers_language
 from gitea_agent.models import Instance, Repository
+from gitea_agent.reports.schedules import schedules_of
 from gitea_agent.repositories import connect, settings
 from samovar.core import scopes
 from samovar.core.admin.base import tenants_of
@@ -47,7 +48,12 @@ class RepositoryAdmin(ControlledAdmin):
                     settings.configure(target, changes, by=by)
                 messages.success(request, _("Saved."))
                 return redirect(request.path)
-        return {"repository": target, "tone": wording.tone_of(target.status), "form": form}
+        return {
+            "repository": target,
+            "tone": wording.tone_of(target.status),
+            "form": form,
+            "schedules": schedules_of(target),
+        }
 
     def add_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         by = caller_for_session(request)

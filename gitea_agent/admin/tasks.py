@@ -29,7 +29,7 @@ BULKY = ("trigger", "context", "target", "reply", "proposal", "review", "last_me
 class TaskAdmin(ControlledAdmin, LogAdmin):
     introduction = _("Each request to the bot is a task. Mention the bot on an issue to start one.")
     template = "gitea_agent/task.html"
-    list_display = ["request_line", "shown_state", "requester", "shown_tokens", "shown_cost", "took", "received"]
+    list_display = ["request_line", "shown_state", "origin", "shown_tokens", "shown_cost", "took", "received"]
     list_filter = ["state", RepositoryFilter]
     search_fields = ["title"]
     search_help_text = _("#12, a link, or a recent title")
@@ -53,6 +53,10 @@ class TaskAdmin(ControlledAdmin, LogAdmin):
     def shown_state(self, task: Task) -> str:
         state = wording.tag(task.state, task.get_state_display())
         return format_html('<span class="g-cell">{}<small>{}</small></span>', state, wording.in_brief(task))
+
+    @display(description=_("asked by"))
+    def origin(self, task: Task) -> str:
+        return format_html('<span class="g-cell">{}<small>{}</small></span>', task.requester, task.started_by)
 
     @display(description=_("tokens used"))
     def shown_tokens(self, task: Task) -> str:

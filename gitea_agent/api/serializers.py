@@ -41,6 +41,7 @@ class TaskSerializer(CamelCaseModel):
     repository = serializers.CharField(source="repository.name")
     thread_id = serializers.CharField(source="conversation.thread_id")
     url = serializers.CharField()
+    started_by = serializers.CharField(help_text="Why it started, in words. `way` has the kind.")
     error_code = serializers.SerializerMethodField()
     message = serializers.SerializerMethodField()
     hint = serializers.SerializerMethodField()
@@ -50,7 +51,7 @@ class TaskSerializer(CamelCaseModel):
         fields = [
             *("id", "state", "repository", "number", "is_pull", "title", "url", "way", "requester", "follows"),
             *("thread_id", "error_code", "message", "hint", "error_detail", "pull_request_url", "tokens", "retries"),
-            *("cost", "currency", "costs", "joins", "created_at", "finished_at"),
+            *("cost", "currency", "costs", "joins", "schedule", "started_by", "created_at", "finished_at"),
         ]
 
     def get_error_code(self, task: Task) -> str | None:

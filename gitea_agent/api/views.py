@@ -12,7 +12,9 @@ from rest_framework.routers import SimpleRouter
 
 from gitea_agent import controls
 from gitea_agent.api import serializers
+from gitea_agent.api.schedules import ScheduleSerializer
 from gitea_agent.models import Delivery, Instance, Repository, Step, Task, TenantBudget
+from gitea_agent.reports.schedules import schedules_of
 from gitea_agent.reports.search import search
 from gitea_agent.reports.task import report_of
 from gitea_agent.repositories import settings
@@ -119,6 +121,12 @@ class RepositoryViewSet(Readable):
         changes = validated(self.serializer_class, request.data, partial=True, context=self.get_serializer_context())
         settings.configure(repository, changes, by=self.caller)
         return Response(self.get_serializer(repository).data)
+
+    @extend_schema(responses=ScheduleSerializer(many=True))
+    @action(detail=True, filter_backends=[], pagination_class=None)
+    def schedules(self, request: Request, pk: str) -> Response:
+        """The schedules of the repository's file, each with its next run, its owner and its state."""
+        return Response(ScheduleSerializer(schedules_of(self.get_object()), many=True).data)
 
     @extend_schema(request=serializers.ConnectSerializer, responses=serializers.ConnectionSerializer)
     @action(detail=False, methods=["post"])

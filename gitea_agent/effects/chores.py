@@ -74,7 +74,7 @@ def find_filed(forge: Forge, effect: Effect) -> Issue | None:
     found.sort(key=lambda each: each.number)
     for duplicate in found[1:]:
         with suppress(Failure):
-            _withdraw(forge, duplicate)
+            withdraw(forge, duplicate)
     return next(iter(found), None)
 
 
@@ -155,7 +155,7 @@ def _request_and_marker(effect: Effect) -> tuple[Task, str]:
     return task, f"{marker_start(task, 'issue')}title={effect.key.rpartition(':')[2]} -->"
 
 
-def _withdraw(forge: Forge, duplicate: Issue) -> None:
+def withdraw(forge: Forge, duplicate: Issue) -> None:
     try:
         issues.delete_issue(forge, duplicate.number)
     except Refusal:

@@ -2,7 +2,7 @@
 
 from django.utils import timezone
 
-from gitea_agent.effects import attachments, chores, comments, pulls, records
+from gitea_agent.effects import attachments, chores, comments, own_issues, pulls, records
 from gitea_agent.effects.outbox import GIVE_UP_AFTER
 from gitea_agent.forge.repository import Forge
 from gitea_agent.messages.failures import Failure
@@ -23,6 +23,8 @@ def delete_late_duplicates(instance: Instance) -> None:
                 attachments.delete_late_duplicates(forge, effect)
             elif effect.kind == Effect.Kind.NEW_ISSUE:
                 chores.find_filed(forge, effect)
+            elif effect.kind == Effect.Kind.OWN_ISSUE:
+                own_issues.find(forge, effect)
             else:
                 comments.delete_duplicates(forge, comments.copies_of(forge, effect))
         except Failure as failure:

@@ -8,7 +8,7 @@ from gitea_agent.effects.records import begin, conclude
 from gitea_agent.forge.objects import LineComment, Pull, Review
 from gitea_agent.forge.repository import Forge
 from gitea_agent.messages.failures import Failure
-from gitea_agent.models import Effect, Task
+from gitea_agent.models import Effect, Task, TriggerKind
 
 
 def open_pull(forge: Forge, effect: Effect, task: Task, *, title: str, above: str, head: str, base: str) -> None:
@@ -25,7 +25,8 @@ def open_pull(forge: Forge, effect: Effect, task: Task, *, title: str, above: st
             if failure.code != "gitea_refused" or (pull := _opened(forge, task, head)) is None:
                 raise
     with suppress(Failure):  # a guest from the allow-list cannot be asked
-        forge.request_review(pull, task.requester)
+        if task.way != TriggerKind.ASK:  # that asker has no account
+            forge.request_review(pull, task.requester)
     conclude(effect, Effect.State.CONFIRMED, pull.number, pull.html_url)
 
 

@@ -12,6 +12,7 @@ from gitea_agent.forge.payloads import Hook, Payload
 from gitea_agent.intake import outcomes, rights
 from gitea_agent.intake.admission import judge, settle
 from gitea_agent.intake.comment_commands import withdraw
+from gitea_agent.intake.schedule_owners import remember_push
 from gitea_agent.intake.screen import Meaning, screen, signed_right
 from gitea_agent.models import Delivery, Effect, Instance, Repository, SeenJob, SeenRun, TriggerKind
 from gitea_agent.queue import dead_ends
@@ -80,6 +81,7 @@ def is_own_progress(instance: Instance, hook: Hook) -> bool:
 def note_push(instance: Instance, payload: Payload) -> None:
     repository = _repository_of(instance, payload.repository)
     if repository and payload.repository and payload.ref == f"refs/heads/{payload.repository.default_branch}":
+        remember_push(repository, payload)
         wake.read_file(repository.pk)
 
 

@@ -1,3 +1,4 @@
+from gitea_agent.models.asks import Ask
 from gitea_agent.models.charges import Charge, CostTotal
 from gitea_agent.models.checks import Check
 from gitea_agent.models.connections import (
@@ -17,12 +18,14 @@ from gitea_agent.models.effects import Control, Effect
 from gitea_agent.models.providers import Provider, ProviderPreference
 from gitea_agent.models.pulls import BotPull, PullCost
 from gitea_agent.models.receipts import LiveReceipt
+from gitea_agent.models.schedules import ScheduleState, SeenPush
 from gitea_agent.models.tasks import Conversation, Step, Task, Turn
 from gitea_agent.models.totals import TaskTotal
 
 __all__ = [
     "AUTOMATIC",
     "WAYS",
+    "Ask",
     "BotPull",
     "Charge",
     "Check",
@@ -38,7 +41,9 @@ __all__ = [
     "ProviderPreference",
     "PullCost",
     "Repository",
+    "ScheduleState",
     "SeenJob",
+    "SeenPush",
     "SeenRight",
     "SeenRun",
     "Step",

@@ -26,6 +26,8 @@ class Effect(models.Model):
         #: Chores. Once one is concluded, its body is the sentence that tells the outcome.
         NEW_ISSUE = "new_issue"
         ISSUE_UPDATE = "issue_update"
+        #: The issue of a schedule, or of a request made in Samovar. It comes before any task.
+        OWN_ISSUE = "own_issue"
         REPLY = "reply"
         REPLY_RETRY = "reply_retry"
         FALLBACK = "fallback"

@@ -68,6 +68,8 @@ class Task(models.Model):
     # The request
     trigger_key = models.CharField(_("trigger"), max_length=200)
     way = models.CharField(_("started by"), max_length=32, choices=TriggerKind)
+    #: The name of the schedule that started it, if one did.
+    schedule = models.TextField(blank=True)
     number = models.PositiveBigIntegerField(_("number"))
     is_pull = models.BooleanField(default=False)
     title = models.TextField(_("title"), blank=True)
@@ -180,6 +182,12 @@ class Task(models.Model):
         """Empty without a public address. Not by ``reverse``, for which a worker would load the whole console."""
         path = f"/admin/t/{self.tenant.slug}/gitea_agent/task/{self.pk}/change/"
         return settings.PUBLIC_URL.rstrip("/") + path if settings.PUBLIC_URL else ""
+
+    @property
+    def started_by(self) -> str:
+        """Why it started, in the reader's language."""
+        way = _("the schedule %(name)s") % {"name": self.schedule} if self.schedule else self.get_way_display()
+        return f"{self.get_sequel_display()} ({way})" if self.sequel else str(way)
 
     @property
     def request_text(self) -> str:

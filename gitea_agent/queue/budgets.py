@@ -46,6 +46,11 @@ def admit(conversation: Conversation) -> None:
     TenantBudget.objects.select_for_update().filter(tenant_id=repository.tenant_id).first()
     if _last_hour(conversation).count() >= repository.hourly_runs:
         raise Failure("budget_hourly_runs")
+    require_room_in(repository)
+
+
+def require_room_in(repository: Repository) -> None:
+    """The part of that which can be asked before there is a conversation."""
     for cap in _daily_caps(repository):
         most = cap.limits.daily_tasks
         if most is not None and cap.tasks.filter(created_at__gte=_midnight()).count() >= most:

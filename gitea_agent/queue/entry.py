@@ -33,6 +33,7 @@ def enqueue(conversation: Conversation, trigger: Trigger, *, by: Caller | str = 
         repository=repository,
         conversation=conversation,
         way=trigger.way,
+        schedule=trigger.schedule,
         # A request that comes with the opening of a pull request is one with its mention, label or assignment.
         review_requested=trigger.way == TriggerKind.REVIEW_REQUEST
         or (subject.is_pull and trigger.key == opening_key(subject.number)),

@@ -12,6 +12,7 @@ from gitea_agent.effects import outbox
 from gitea_agent.messages import notices
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import BotPull, Effect, Task, TaskTotal
+from gitea_agent.queue.repeats import is_a_known_failure
 from gitea_agent.states import ACTIVE, FINAL, RETRYABLE, TRANSITIONS, State
 from samovar.core.audit import audit
 from samovar.core.identity import Caller
@@ -55,7 +56,9 @@ def move(task: Task, to: State, *, by: Caller | str = "system", reason: str = ""
     if to in FINAL and to != was:
         TaskTotal.add(task.pk)
         BotPull.charge_for(task)
-    if to != was:
+    if is_a_known_failure(task):
+        say = ""
+    elif to != was:
         alerts.task_moved(task)
     if to in RETRYABLE and task.sequel == Task.Sequel.RELEASE and reason != ANSWERED:
         _hold_again(task)

@@ -90,6 +90,11 @@ def _replace(replaced: Repository, kept: Repository, by: Caller | str) -> None:
         Effect.objects.filter(task=task, task__repository=kept).update(repository=kept)
     replaced.deliveries.filter(outcome__in=[Delivery.Outcome.PENDING, Delivery.Outcome.HELD]).update(repository=kept)
     replaced.pulls.exclude(number__in=kept.pulls.values("number")).update(repository=kept)
+    replaced.asks.update(repository=kept)
+    own_issues = replaced.effects.filter(kind=Effect.Kind.OWN_ISSUE)
+    own_issues.exclude(key__in=kept.effects.values("key")).update(repository=kept)
+    replaced.schedules.exclude(name__in=kept.schedules.values("name")).update(repository=kept)
+    replaced.schedules.all().delete()
     replaced.replaces.update(replaced_by=kept)
     replaced.status, replaced.replaced_by, replaced.paused_while_disabled = Repository.Status.DISABLED, kept, False
     replaced.save(update_fields=["status", "replaced_by", "paused_while_disabled"])

@@ -8,7 +8,7 @@ from gitea_agent.forge.refusals import Refusal
 from gitea_agent.forge.repository import branch_url
 from gitea_agent.messages import notices
 from gitea_agent.messages.failures import Failure, sentences
-from gitea_agent.models import Check, Conversation, Effect
+from gitea_agent.models import Check, Conversation, Effect, TriggerKind
 from gitea_agent.repositories.remotes import remote_of
 from gitea_agent.run import changes, descriptions, own_pulls, proof
 from gitea_agent.run.changes import DRAFT
@@ -58,7 +58,9 @@ class Announcer(Writer):
         title, words = changes.wording(task)
         title = descriptions.safe_title(task, title if opened == "opened_pull" else DRAFT + title.removeprefix(DRAFT))
         about = {"body": safe(task, words).strip(), "number": task.number, "requester": task.requester}
-        body = notices.say(task.language, "separate_pull_body" if target.beside else "pull_body", **about)
+        body = notices.say(
+            task.language, self._pull_body(), **about, name=notices.code(task.schedule or task.requester)
+        )
         opening, above = self.lease.intend(Effect.Kind.PULL_REQUEST, body.strip(), title), proof.section(task, check)
         try:
             pulls.open_pull(self.forge, opening, task, title=title, above=above, head=target.branch, base=target.base)
@@ -74,6 +76,16 @@ class Announcer(Writer):
         self.lease.save(pull_request_url=opening.url)
         register_log(task, conversation.thread_id)
         self.lease.say(opened, url=opening.url)
+
+    def _pull_body(self) -> str:
+        """A merge must not close a schedule's standing issue, whoever asked there."""
+        task, beside = self.task, self.target.beside
+        if task.way == TriggerKind.SCHEDULE:
+            return "schedule_pull_body"
+        if task.way == TriggerKind.ASK:
+            return "separate_ask_pull_body" if beside else "ask_pull_body"
+        is_standing = task.repository.schedules.filter(number=task.number).exists()
+        return "separate_pull_body" if beside or is_standing else "pull_body"
 
     @contextmanager
     def _dispensable(self, kind: Effect.Kind, notice: str) -> Iterator[None]:

@@ -5,7 +5,7 @@ from gitea_agent.forge import issues, permissions
 from gitea_agent.forge.issues import Details
 from gitea_agent.forge.repository import Forge
 from gitea_agent.intake import rights
-from gitea_agent.models import Task
+from gitea_agent.models import Task, TriggerKind
 from gitea_agent.triggers import Trigger, trigger_from
 
 #: Gitea leaves these to the author too.
@@ -50,6 +50,9 @@ class Asker:
     def _have_right(self, triggers: list[Trigger], pulls: bool, *, to_write: bool) -> bool:
         forge, unit = self.forge, permissions.PULLS if pulls else permissions.ISSUES
         for trigger in triggers if to_write or (triggers and forge.repo.private) else []:
+            if trigger.way == TriggerKind.ASK:  # no account on Gitea stands behind it
+                self.lacking = trigger.sender.login
+                return False
             if (question := (trigger.sender.id, pulls, to_write)) not in self._answers:
                 writes_code = rights.writes_code(forge, trigger)
                 self._answers[question] = permissions.has_right(

@@ -16,7 +16,7 @@ from gitea_agent.queue import dead_ends
 from gitea_agent.queue.leases import Lease
 from gitea_agent.queue.transitions import ANSWERED
 from gitea_agent.repositories.remotes import remote_of
-from gitea_agent.run import attachments, context, targets
+from gitea_agent.run import attachments, context, scheduled, targets
 from gitea_agent.run.asker import Asker
 from gitea_agent.run.setup import recipe_for
 from gitea_agent.run.targets import Target
@@ -64,6 +64,7 @@ def prepare(lease: Lease, forge: Forge, *, was_here: bool) -> Preparation:
     dead_ends.require_none(forge, task, issue)
     listed = forge.comments(task.number)
     _require_standing(forge, task, issue, listed)
+    scheduled.require_standing(forge, task)
     comments = context.freeze(forge, task, listed)
     target = targets.choose(lease, forge, issue, workspace.mirror)
     target = msgspec.structs.replace(target, may_recall=Asker(forge, task).may_read(pulls=not task.is_pull))

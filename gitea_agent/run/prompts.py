@@ -13,7 +13,7 @@ from gitea_agent.messages import notices
 from gitea_agent.models import Task, TriggerKind
 from gitea_agent.queue import approvals
 from gitea_agent.queue.policy import may_call
-from gitea_agent.run import diffs, references
+from gitea_agent.run import diffs, references, scheduled
 from gitea_agent.run.attachments import IMAGE_SUFFIXES
 from gitea_agent.run.context import FrozenComment
 from gitea_agent.run.prepare import Preparation
@@ -33,6 +33,8 @@ REPLY_RETRY = "Your reply has not appeared on Gitea. Give it in full as your fin
 _ASKS = {
     TriggerKind.COMMENT: "asks, on {it}:",
     TriggerKind.CODE_REPLY: "asks, on {it}:",
+    TriggerKind.SCHEDULE: scheduled.ASKS,
+    TriggerKind.ASK: "asks from outside Gitea, and has no account there. Samovar opened {it} for this request:",
     TriggerKind.OPENED: "mentioned you in the description of {it}. Do what the description asks.",
     TriggerKind.EDIT: "mentioned you in the description of {it}. Do what the description asks.",
     TriggerKind.ASSIGNMENT: "assigned {it} to you. Do the work that it describes.",

@@ -15,7 +15,7 @@ from gitea_agent.messages import notices
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Effect, Task, Turn
 from gitea_agent.queue.leases import Lease
-from gitea_agent.run import context, prompts
+from gitea_agent.run import context, prompts, scheduled
 from gitea_agent.run.prepare import sandbox_of, take_over
 from gitea_agent.run.targets import target_of
 from gitea_agent.run.turn import take_turn
@@ -33,6 +33,8 @@ def reply(lease: Lease, forge: Forge, *, checked: bool) -> State:
     ``checked`` says that this worker has seen that there is none yet.
     """
     task = lease.task
+    if scheduled.stays_silent(lease):
+        return State.SUCCEEDED
     retried = task.turns.filter(kind=Turn.Kind.REPLY_RETRY).exists()
     reviewed = _review(lease, forge)
     if not retried:

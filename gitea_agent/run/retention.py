@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from gitea_agent.intake.admission import UNDECIDED
 from gitea_agent.intake.rights import RECENT
-from gitea_agent.models import Check, Delivery, SeenJob, SeenRight, SeenRun, Step
+from gitea_agent.models import Check, Delivery, SeenJob, SeenPush, SeenRight, SeenRun, Step
 
 STEPS_KEPT = timedelta(days=90)
 
@@ -18,6 +18,7 @@ def delete_old_rows() -> None:
     old.exclude(outcome__in=UNDECIDED).delete()
     SeenRight.objects.filter(seen_at__lt=now - RECENT).delete()
     SeenJob.objects.filter(seen_at__lt=now - STEPS_KEPT).delete()
+    SeenPush.objects.filter(seen_at__lt=now - STEPS_KEPT).delete()
     SeenRun.objects.filter(seen_at__lt=now - STEPS_KEPT).delete()
     Step.objects.filter(created_at__lt=now - STEPS_KEPT).delete()
     Check.objects.filter(created_at__lt=now - STEPS_KEPT).delete()

@@ -10,7 +10,9 @@ from django.db.models import Model
 from capabilities.models import AgentProfile
 from gitea_agent import controls
 from gitea_agent.api import serializers
+from gitea_agent.api.asks import AskedSerializer
 from gitea_agent.forge.repository import Forge
+from gitea_agent.intake import asks
 from gitea_agent.intake.poll import poll_instances
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Delivery, Instance, Repository, Task, TenantBudget
@@ -60,6 +62,11 @@ class Command(CommandGroup):
         trial = self.add(parser, "setup", self.setup)
         trial.add_argument("repo", metavar="O/R")
         trial.add_argument("--branch", default="", metavar="B", help="on this branch instead of the default one")
+        ask = self.add(parser, "ask", self.ask)
+        ask.add_argument("repo", metavar="O/R")
+        ask.add_argument("text", metavar="TEXT", help="the request, or - to read it from standard input")
+        ask.add_argument("--title", default="", metavar="T", help="of the issue (default: the text's first line)")
+        ask.add_argument("--idempotency-key", default="", metavar="K", help="a repeat with it does nothing more")
         budget = self.add(parser, "budget", self.budget)
         budget.add_argument("pairs", nargs="*", metavar="NAME=VALUE", help=", ".join(TenantBudget.SETTINGS))
 
@@ -165,6 +172,18 @@ class Command(CommandGroup):
             f"The set-up worked at {made.commit[:10]}. It made: {', '.join(made.outputs) or 'no file in the checkout'}."
         )
 
+    def ask(self, by: Caller, repo: str, text: str, title: str, as_json: bool, **options: Any) -> None:
+        """Open an issue with this text, and start a task on it."""
+        repository = settings.find_repository(repo, by=by)
+        text = sys.stdin.buffer.read().decode(errors="surrogateescape") if text == "-" else text
+        asked = asks.ask(repository, text, by=by, title=title, key=options["idempotency_key"])
+        if as_json:
+            self.print_json(AskedSerializer(asked).data)
+        elif asked.task:
+            self.stdout.write(asked.task.url)
+        waits = "The request is stored. The server starts its task once Gitea has opened the issue."
+        self.say(f"It is {asked.task}." if asked.task else waits)
+
     def budget(self, by: Caller, pairs: list[str], as_json: bool, **options: Any) -> None:
         """Show or change the caps on all of a tenant's repositories together."""
         names = TenantBudget.SETTINGS
@@ -180,10 +199,19 @@ class Command(CommandGroup):
         if as_json:
             return self.print_json(serializers.TaskSerializer(rows, many=True).data)
         table = [
-            (t.pk, t.state, t.resource, t.requester, t.tokens, cost_in_words(t), why_waiting(t) or t.error_code)
+            (
+                t.pk,
+                t.state,
+                t.resource,
+                t.requester,
+                _way(t),
+                t.tokens,
+                cost_in_words(t),
+                why_waiting(t) or t.error_code,
+            )
             for t in rows
         ]
-        return self.print_table(["ID", "STATE", "ON", "BY", "TOKENS", "COST", "NOTE"], table)
+        return self.print_table(["ID", "STATE", "ON", "BY", "WHY", "TOKENS", "COST", "NOTE"], table)
 
     def deliveries(self, by: Caller, repo: str | None, limit: int, as_json: bool, **options: Any) -> None:
         """List what came from Gitea, and why it did or did not start a task."""
@@ -205,6 +233,7 @@ class Command(CommandGroup):
         lines = [
             *(f"delivery  {each.key}  {each.event}  {each.outcome}" for each in chain["deliveries"]),
             f"task      {found.pk}  {found.state}  {found.resource}  {found.error_code}",
+            f"started   {found.way}  {found.started_by}  {found.requester}",
             *(
                 f"thread    {each.thread_id}  turn {each.turn_id}  {each.kind}  {each.status}"
                 for each in chain["turns"]
@@ -236,6 +265,10 @@ class Command(CommandGroup):
         if options["as_json"]:
             self.print_json({"ok": True, "state": controls.state_of(found), "newTaskId": started and started.pk})
         self.say(f"Queued {started}." if started else f"{found} is now {controls.state_of(found)}.")
+
+
+def _way(task: Task) -> str:
+    return f"{task.way}:{task.schedule}" if task.schedule else task.way
 
 
 def _usage_line(usage: dict[str, Any]) -> str:

@@ -8,6 +8,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 
 import psutil
@@ -15,8 +16,10 @@ import pytest
 
 from gitea_agent.intake.survey import OVERLAP
 from tests.support.bot import FIXED, Bot, fix, reply
+from tests.support.gitea import Thread
 from tests.support.model import Gate, ScriptedModel, say, shell, tool
 from tests.support.proxy import Proxy
+from tests.support.schedules import fall_due, owned, toml
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.needs("gitea")
@@ -390,3 +393,42 @@ def frozen(installing, gitea):
 def test_a_worker_frozen_past_its_lease(frozen, effect):
     bot, cases = frozen
     assert_once(bot, cases[effect][0], effect)
+
+
+def test_a_schedule_and_an_ask_start_once_with_a_kill_and_two_beats(flaky):
+    """Each is killed before Gitea has its issue, and after. What follows is one transaction, and then a usual task."""
+    cases = {(kind, when): flaky.repo() for kind in ("schedule", "ask") for when in ("before", "after")}
+    traps = []
+    with ThreadPoolExecutor() as pool:
+        for (kind, _), repo in cases.items():
+            if kind == "schedule":
+                flaky.commit_file(repo, toml("nightly"))
+        for (kind, when), repo in cases.items():
+            traps.append(flaky.proxy.on(f"POST .*/{repo.name}/issues$", hold=when))
+            if kind == "ask":
+                pool.submit(flaky.api, "POST", "gitea/ask/", repository=repo.name, text="Look.")
+            else:
+                owned(flaky, repo)
+        for (kind, _), repo in cases.items():
+            if kind == "schedule":
+                fall_due(flaky, repo)
+        for trap in traps:
+            trap.wait()
+        flaky.samovar.kill()
+    for trap in traps:
+        trap.release()
+    for table in ("schedulestate", "ask"):  # their pause is over
+        flaky.query(f"UPDATE gitea_agent_{table} SET look_at = '2020-01-01 00:00:00' WHERE look_at IS NOT NULL")
+    beat = [sys.executable, "-m", "celery", "-A", "samovar.celery", "beat", "-s", flaky.samovar.home / "second-beat"]
+    with subprocess.Popen(beat, env=flaky.samovar.env) as second:
+        try:
+            flaky.samovar.start()
+            for repo in cases.values():
+                assert flaky.task(Thread(repo, 1))["state"] == "succeeded"
+            assert second.poll() is None
+        finally:
+            second.kill()
+
+    for repo in cases.values():
+        assert len(repo.api("GET", "/issues", state="all")) == len(flaky.tasks(Thread(repo, 1))) == 1
+        assert len(Thread(repo, 1).finals()) == 1

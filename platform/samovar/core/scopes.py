@@ -12,6 +12,7 @@ OPERATOR = "operator"
 ADMIN = "admin"
 MEMORY_READ = "memory:read"
 MEMORY_WRITE = "memory:write"
+ASK = "gitea:ask"
 ALL_CAPABILITIES = "capability:*"
 
 MEMBER = frozenset({ALL_CAPABILITIES, MEMORY_READ, MEMORY_WRITE})
@@ -20,13 +21,14 @@ SCOPE_LABELS = {
     ALL_CAPABILITIES: gettext_lazy("See and call the tools that you may use"),
     MEMORY_READ: gettext_lazy("Search and read the sessions that you may see"),
     MEMORY_WRITE: gettext_lazy("Add sessions"),
+    ASK: gettext_lazy("Open an issue that starts a task of the bot"),
     ADMIN: gettext_lazy("Manage this tenant"),
     OPERATOR: gettext_lazy("Manage the machine"),
 }
 
 #: A capability's code, or ``prefix.*`` for every code that starts so. Upstream tools keep their capitals and hyphens.
 SELECTOR = r"[a-z][A-Za-z0-9_.-]{0,127}(?:(?<=\.)\*)?"
-_VALID = re.compile(rf"operator|admin|memory:(read|write)|capability:(\*|(discover|invoke)(:{SELECTOR})?)")
+_VALID = re.compile(rf"operator|admin|gitea:ask|memory:(read|write)|capability:(\*|(discover|invoke)(:{SELECTOR})?)")
 
 
 def is_valid(scope: str) -> bool:
@@ -40,7 +42,7 @@ def check_scope(scope: str) -> str:
             _("%(scope)r is not a scope.") % {"scope": scope},
             hint=_(
                 "Use capability:*, capability:discover[:CODE], capability:invoke[:CODE], memory:read, memory:write, "
-                "admin or operator."
+                "gitea:ask, admin or operator."
             ),
         )
     return scope

@@ -1,0 +1,86 @@
+"""On whose rights a schedule runs: those of whoever brought it, as it now is, onto the default branch.
+
+The author and the committer of a commit are only text, which anyone can choose. So this goes back push by push.
+"""
+
+import re
+import tomllib
+
+import msgspec
+
+from gitea_agent.forge import pushes
+from gitea_agent.forge.objects import User
+from gitea_agent.forge.payloads import Payload
+from gitea_agent.forge.pushes import Push
+from gitea_agent.forge.repository import Forge
+from gitea_agent.intake import rights
+from gitea_agent.messages.failures import Failure
+from gitea_agent.models import Delivery, Repository, ScheduleState, SeenPush, TriggerKind
+from gitea_agent.repositories.schedules import terms_in, terms_of
+from gitea_agent.repository_file import PATH, RepositoryFile
+from gitea_agent.triggers import Subject, Trigger, as_json
+
+MOST_PUSHES = 200
+_COMMIT = re.compile(r"[0-9a-f]{40,64}")
+
+
+def remember_push(repository: Repository, payload: Payload) -> None:
+    """In a push event, the sender is the pusher."""
+    if payload.sender and _COMMIT.fullmatch(payload.before) and _COMMIT.fullmatch(payload.after):
+        seen = {"before": payload.before if payload.before.strip("0") else "", "pusher": as_json(payload.sender)}
+        SeenPush.objects.update_or_create(repository=repository, after=payload.after, defaults=seen)
+
+
+def find(forge: Forge, schedule: ScheduleState) -> User | None:
+    """None unless Gitea tells of every push from the one that changed the schedule until now."""
+    if forge.repo.mirror:  # Gitea names its owner as the pusher of whatever the source has
+        return None
+    history, commit, owner = _History(forge), pushes.default_head(forge), None
+    for _ in range(MOST_PUSHES):
+        has_it = _has(forge, schedule, commit) if commit else False
+        if owner and has_it is False:
+            return owner
+        if not commit or not (push := history.push_of(commit)):
+            break
+        commit, owner = push.before, push.pusher if has_it else owner
+    return None
+
+
+def require_rights(forge: Forge, owner: User | None) -> User:
+    """By the same rule as for a mention."""
+    if owner is None:
+        raise Failure("schedule_owner_unknown")
+    if forge.is_bot(owner) or owner.id <= 0:
+        raise Failure("schedule_owner_no_person")
+    request = Trigger("", TriggerKind.SCHEDULE, Subject(0, False, "", "", "", []), owner, forge.now)
+    if refusal := rights.refusal(forge.repository, request, forge):
+        in_doubt = refusal == Delivery.Reason.RIGHTS_UNKNOWN
+        raise Failure("schedule_rights_unknown" if in_doubt else "schedule_rights_lost")
+    return owner
+
+
+class _History:
+    """Reads the feed only as far as the webhooks leave something open."""
+
+    def __init__(self, forge: Forge) -> None:
+        self.seen = SeenPush.objects.filter(repository=forge.repository)
+        self.feed = pushes.in_the_feed(forge)
+
+    def push_of(self, commit: str) -> Push | None:
+        """Ask for newer commits first."""
+        if row := self.seen.filter(after=commit).first():
+            return Push(row.before, row.after, msgspec.convert(row.pusher, User))
+        return next((each for each in self.feed if each.after == commit), None)
+
+
+def _has(forge: Forge, schedule: ScheduleState, commit: str) -> bool | None:
+    """None for a file that cannot be read, which has left the one before it in force."""
+    try:
+        file = msgspec.convert(tomllib.loads(forge.file(PATH, commit).decode("utf-8-sig")), RepositoryFile)
+    except (ValueError, RecursionError, msgspec.ValidationError):
+        return None
+    except Failure as failure:
+        if failure.code != "gitea_not_found":
+            raise
+        return False
+    return any(each.name == schedule.name and terms_of(each) == terms_in(schedule) for each in file.schedule)
