@@ -84,7 +84,7 @@ def _open(forge: Forge, effect: Effect, title: str, body: str) -> Issue:
             secrets = forge.repository.instance.known_secrets
             title = safe_commit_message(safe_comment(" ".join(title.split()), secrets=secrets)).partition("\n")[0]
             body = f"{safe_comment(body, secrets=secrets)}\n\n{_marker(effect)}"
-            issue = issues.file_issue(forge, title=shorten(title, LONGEST_TITLE), body=body)
+            issue = issues.file_issue(forge, title=shorten(title, LONGEST_TITLE, "…"), body=body)
             issue = (records.was_repeated(effect) and find(forge, effect)) or issue
     except Failure:
         row.filter(held_until=until).update(holder="", held_until=None)

@@ -13,6 +13,7 @@ from gitea_agent.forge.objects import NOBODY, Id, User
 from gitea_agent.forge.repository import Forge
 
 MOST_ACTIVITIES = 2000
+LONGEST_FILE = 2**20
 _COMPARED = re.compile(r"/compare/([0-9a-f]{40,64})\.\.\.[0-9a-f]{40,64}$")
 
 
@@ -48,6 +49,17 @@ class _Branch(Struct):
 
 def default_head(forge: Forge) -> str:
     return forge.api.get(f"{forge.path}/branches/{quote(forge.repo.default_branch)}", _Branch).commit.id
+
+
+def file_at(forge: Forge, path: str, commit: str) -> bytes | None:
+    """None if it is longer than a file of settings can be."""
+    content = bytearray()
+    with forge.api.stream("GET", f"/api/v1{forge.path}/raw/{quote(path)}", params={"ref": commit}) as response:
+        for chunk in response.iter_bytes():
+            content += chunk
+            if len(content) > LONGEST_FILE:
+                return None
+    return bytes(content)
 
 
 def in_the_feed(forge: Forge) -> Iterator[Push]:

@@ -113,7 +113,7 @@ def _start(row: Ask) -> None:
     if not own_issues.was_tried(repository, TriggerKind.ASK, row.key):
         _require_room(repository)
     origin = notices.say(repository.language, "ask_origin", asker=notices.code(row.asker.partition(":")[2]))
-    title = row.title or shorten(row.text.partition("\n")[0], LONGEST_MADE_TITLE)
+    title = row.title or shorten(row.text.partition("\n")[0], LONGEST_MADE_TITLE, "…")
     issue = own_issues.open_once(forge, TriggerKind.ASK, row.key, title=title, body=f"{origin}\n\n{row.text}")
     subject = replace(Subject.of(issue), body=origin)  # the model gets the text once, as the request
     key, at = f"ask:{digest(row.key)}", issue.created_at or forge.now

@@ -76,7 +76,9 @@ class _History:
 def _has(forge: Forge, schedule: ScheduleState, commit: str) -> bool | None:
     """None for a file that cannot be read, which has left the one before it in force."""
     try:
-        file = msgspec.convert(tomllib.loads(forge.file(PATH, commit).decode("utf-8-sig")), RepositoryFile)
+        if (content := pushes.file_at(forge, PATH, commit)) is None:
+            return None
+        file = msgspec.convert(tomllib.loads(content.decode("utf-8-sig")), RepositoryFile)
     except (ValueError, RecursionError, msgspec.ValidationError):
         return None
     except Failure as failure:

@@ -205,3 +205,19 @@ def test_the_operators_forms_name_the_field_at_fault(world, as_root):
     assert errors("budget", daily_tasks=-1) == ["daily_tasks"]
     as_root.post("/admin/gitea_agent/budget/", {"daily_tokens": 5000})
     assert TenantBudget.objects.values_list("daily_tasks", "daily_tokens").get() == (None, 5000)
+
+
+def test_a_repository_shows_its_schedules_and_a_task_the_one_that_started_it(world, as_admin):
+    task = world.tasks["succeeded"]
+    Task.objects.filter(pk=task.pk).update(way="schedule", schedule="weekly")
+    terms = {"name": "weekly", "cron": "0 3 * * 1", "zone": "UTC", "request": "Tidy up."}
+    world.repository.schedules.create(**terms, owner={"login": "olga"}, error_code="schedule_rights_lost")
+
+    assert re.search(r"(?s)weekly.*olga.*may not start tasks", as_admin.get(page_of(world.repository)).text)
+    for path in (page_of(task), "/admin/gitea_agent/task/"):
+        assert "the schedule weekly" in as_admin.get(path).text
+
+    TenantBudget.objects.update_or_create(tenant=world.tenant, defaults={"daily_tasks": 1})
+    fields = {"repository": world.repository.pk, "text": "Look.", "key": "k"}
+    assert "budget" in as_admin.post("/admin/gitea_agent/ask/", fields).context["form"].non_field_errors()[0]
+    assert not world.repository.asks.exists()

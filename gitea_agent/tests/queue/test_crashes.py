@@ -419,8 +419,8 @@ def test_a_schedule_and_an_ask_start_once_with_a_kill_and_two_beats(flaky):
         trap.release()
     for table in ("schedulestate", "ask"):  # their pause is over
         flaky.query(f"UPDATE gitea_agent_{table} SET look_at = '2020-01-01 00:00:00' WHERE look_at IS NOT NULL")
-    beat = [sys.executable, "-m", "celery", "-A", "samovar.celery", "beat", "-s", flaky.samovar.home / "second-beat"]
-    with subprocess.Popen(beat, env=flaky.samovar.env) as second:
+    beat = [sys.executable, "-m", "samovar.serve.child", "beat"]
+    with subprocess.Popen(beat, env=flaky.samovar.env, stdin=subprocess.PIPE) as second:
         try:
             flaky.samovar.start()
             for repo in cases.values():
