@@ -34,12 +34,15 @@ class _Activity(Struct):
 
 
 class _Commit(Struct):
-    id: str = ""
-    sha: str = msgspec.field(default="", name="Sha1")
+    id: str
+
+
+class _PushedCommit(Struct, rename={"sha": "Sha1"}):
+    sha: str
 
 
 class _Content(Struct, rename={"head": "HeadCommit", "compare_url": "CompareURL"}):
-    head: _Commit | None = None
+    head: _PushedCommit | None = None
     compare_url: str = ""
 
 
