@@ -33,7 +33,7 @@ TRANSITIONS: dict[State, dict[State, str]] = {
         State.BLOCKED_WORKSPACE: "something other than a turn changed the workspace",
         State.RETRY_WAIT: "a passing failure, or its worker is gone",
         State.ABORTING: "it is aborted, or meets a dead end",
-        State.CANCELLED: "its issue turns out to be closed, or its mention deleted",
+        State.CANCELLED: "its issue turns out to be closed, its mention deleted, or its CI no longer in need of a try",
         State.FAILED: "a lasting failure, or no retry is left",
     },
     State.RUNNING: {

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from gitea_agent import holders, wake
 from gitea_agent.effects import duplicates, outbox
 from gitea_agent.forge.repository import Forge
-from gitea_agent.intake import lookup, outcomes
+from gitea_agent.intake import lookup, outcomes, red_ci
 from gitea_agent.intake.poll import MOST_AT_ONCE, poll_instance
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Instance, Repository
@@ -60,6 +60,11 @@ def look_up(delivery_id: int) -> None:
 
 
 @app.task
+def look_at_ci(pull_id: int) -> None:
+    red_ci.look(pull_id)
+
+
+@app.task
 def look_at_pull(pull_id: int) -> None:
     outcomes.look(pull_id)
 
@@ -95,6 +100,8 @@ def sweep() -> None:
         wake.post_queued(repository_id, number)
     for delivery_id in lookup.due():
         wake.look_up(delivery_id)
+    for pull_id in red_ci.due():
+        wake.look_at_ci(pull_id)
     for pull_id, host in outcomes.due():
         wake.look_at_pull(pull_id, host or "")
     if claims.candidates():

@@ -21,6 +21,10 @@ def run_next(host: str = "") -> None:
     wake(_job("run_next"), host=_if_alive(host), queue="turns")
 
 
+def look_at_ci(pull_id: int) -> None:
+    wake(_job("look_at_ci"), pull_id)
+
+
 def look_at_pull(pull_id: int, host: str) -> None:
     """On ``host`` if it is alive, since it has the mirror."""
     wake(_job("look_at_pull"), pull_id, host=_if_alive(host), queue="turns")

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from gitea_agent.forge.client import MOST_PAGES, PAGE_SIZE, NoRoute, too_long, unless_refused
-from gitea_agent.forge.objects import Job, Run
+from gitea_agent.forge.objects import Job, Run, Time, User
 from gitea_agent.forge.repository import Forge
 from gitea_agent.forge.server import Gitea
 from gitea_agent.models import SeenJob, SeenRun
@@ -24,6 +24,8 @@ class Status(Struct):
     status: str
     description: str = ""
     target_url: str = ""
+    creator: User | None = None
+    created_at: Time | None = None
 
     @property
     def is_of_a_job(self) -> bool:

@@ -13,6 +13,8 @@ from gitea_agent.models import Instance
 
 #: `issues` and `pull_request` stand for all their kinds. The comments of the two are separate events.
 EVENTS = ["push", "issues", "issue_comment", "pull_request", "pull_request_comment", "pull_request_review"]
+#: Gitea has it from 1.24. It tells of the results of any CI system.
+EVENTS += ["status"]
 #: For a server without `workflow_run`: Gitea 1.24's event, and Forgejo's. A server drops those that it does not know.
 OTHER_CI_EVENTS = ["workflow_job", "action_run_failure", "action_run_success"]
 

@@ -55,6 +55,9 @@ class Payload(Struct, frozen=True):
     workflow_run: Run | None = None
     workflow_job: JobEvent | None = None
     run: ForgejoRun | None = None
+    # Of a commit status
+    sha: Name = ""
+    state: Name = ""
     # Of a push
     ref: str = ""
     before: str = ""
@@ -62,7 +65,7 @@ class Payload(Struct, frozen=True):
 
     @property
     def is_about_ci(self) -> bool:
-        return bool(self.workflow_run or self.workflow_job or self.run)
+        return bool(self.workflow_run or self.workflow_job or self.run or (self.sha and self.state))
 
 
 class Hook(Struct, frozen=True):

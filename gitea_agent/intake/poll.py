@@ -12,7 +12,7 @@ from django.db.models import F
 from gitea_agent.effects import review_requests
 from gitea_agent.forge.repository import Forge
 from gitea_agent.forge.server import Gitea, rfc3339
-from gitea_agent.intake import outcomes
+from gitea_agent.intake import outcomes, red_ci
 from gitea_agent.intake.comment_commands import withdraw
 from gitea_agent.intake.lookup import consider, unjudged
 from gitea_agent.intake.mentions import mentions
@@ -72,6 +72,7 @@ def poll_instance(instance: Instance, *, everything: bool = False) -> list[Failu
             if failure.retryable and gitea.is_down():
                 return failures
     review_requests.close_those_of_ended_tasks(instance)
+    red_ci.poll(instance, everything=everything)
     return failures
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from gitea_agent import wake
 from gitea_agent.forge.objects import Repo, User
 from gitea_agent.forge.payloads import Hook, Payload
-from gitea_agent.intake import outcomes, rights
+from gitea_agent.intake import outcomes, red_ci, rights
 from gitea_agent.intake.admission import judge, settle
 from gitea_agent.intake.comment_commands import withdraw
 from gitea_agent.intake.screen import Meaning, screen, signed_right
@@ -64,9 +64,13 @@ def note_ci(instance: Instance, payload: Payload) -> None:
     repository = _repository_of(instance, payload.run.repository if payload.run else payload.repository)
     if repository and (run := payload.run or payload.workflow_run):
         SeenRun.objects.get_or_create(repository=repository, run_id=run.id, defaults={"commit": run.commit})
+        red_ci.note_event(repository, run.commit)
     elif repository and (job := payload.workflow_job):
         now = {"commit": job.head_sha, "name": storable(job.name)[:255], "state": storable(job.state)[:32]}
         SeenJob.objects.update_or_create(repository=repository, job_id=job.id, defaults=now)
+        red_ci.note_event(repository, job.head_sha)
+    elif repository and payload.state != "pending":
+        red_ci.note_event(repository, payload.sha)
 
 
 def is_own_progress(instance: Instance, hook: Hook) -> bool:

@@ -18,6 +18,16 @@ class BotPull(models.Model):
         MERGED_CHANGED = "merged_changed"
         CLOSED = "closed"
 
+    class CiEnd(models.TextChoices):
+        """Why its CI is left to a person, for good."""
+
+        TRIES_USED = "tries_used"
+        NOTHING_PUSHED = "nothing_pushed"
+        HELD = "held"
+        NO_RIGHT = "no_right"
+        PUSHED_TO = "pushed_to"
+        STOPPED = "stopped"
+
     #: These are final. A closed one can be reopened.
     MERGED = (Outcome.MERGED_UNCHANGED, Outcome.MERGED_CHANGED)
 
@@ -33,10 +43,15 @@ class BotPull(models.Model):
     outcome = models.CharField(max_length=16, choices=Outcome, default=Outcome.OPEN)
     #: When to ask Gitea for the outcome. Empty while nothing suggests that it has changed.
     look_at = models.DateTimeField(null=True, blank=True, db_index=True)
+    #: When to read its CI because something has happened, and from when a poll reads it anyway.
+    ci_look_at = models.DateTimeField(null=True, blank=True, default=timezone.now)
+    ci_poll_at = models.DateTimeField(default=timezone.now)
+    ci_end = models.CharField(max_length=16, choices=CiEnd, blank=True)
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["repository", "number"], name="one_row_per_pull")]
+        indexes = [models.Index(fields=["outcome", "ci_end", "ci_look_at"], name="pull_by_ci_look")]
 
     def __str__(self) -> str:
         return f"pull request {self.number} of repository {self.repository_id}"

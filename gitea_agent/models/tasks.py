@@ -176,6 +176,11 @@ class Task(models.Model):
         return self.way in (TriggerKind.AUTO_REVIEW, TriggerKind.SCHEDULE)
 
     @property
+    def is_a_ci_try(self) -> bool:
+        """It has no receipt until it starts, as it may prove needless."""
+        return self.way == TriggerKind.RED_CI and not self.sequel
+
+    @property
     def page_url(self) -> str:
         """Empty without a public address. Not by ``reverse``, for which a worker would load the whole console."""
         path = f"/admin/t/{self.tenant.slug}/gitea_agent/task/{self.pk}/change/"

@@ -44,7 +44,7 @@ def enqueue(conversation: Conversation, trigger: Trigger, *, by: Caller | str = 
         **fields,
     )
     audit("task.queued", task, by=by or f"gitea:{trigger.sender.login}", way=task.sequel or task.way)
-    if not task.is_quiet:
+    if not (task.is_quiet or task.is_a_ci_try):
         receipts.acknowledge(task)
     wake.run_next(conversation.host)
     return task

@@ -9,7 +9,7 @@ from contextlib import suppress
 from django.conf import settings
 
 from gitea_agent.messages import notices
-from gitea_agent.models import Conversation, Effect, Repository, Task
+from gitea_agent.models import Conversation, Effect, Repository, Task, TriggerKind
 from gitea_agent.queue.transitions import TaskChanged, move
 from gitea_agent.states import State
 from gitea_agent.triggers import Trigger
@@ -25,7 +25,7 @@ def task_to_join(conversation: Conversation, trigger: Trigger) -> Task | None:
     at_work = conversation.tasks.filter(state__in=(State.PREPARING, State.RUNNING), is_checking=False)
     if conversation.reset_after is not None:  # this request is for the new thread
         at_work = at_work.filter(pk__gt=conversation.reset_after)
-    return at_work.exclude(sequel=Task.Sequel.RELEASE).first()
+    return at_work.exclude(way=TriggerKind.RED_CI).exclude(sequel=Task.Sequel.RELEASE).first()
 
 
 def close_answered(task: Task) -> None:

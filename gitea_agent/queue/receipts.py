@@ -34,8 +34,8 @@ _BY_STATE: dict[str, str] = {
 }
 
 
-def acknowledge(task: Task) -> None:
-    text = "\n\n".join(filter(None, [notices.say(task.language, "received"), _place(task)]))
+def acknowledge(task: Task, words: str = "") -> None:
+    text = words or "\n\n".join(filter(None, [notices.say(task.language, "received"), _place(task)]))
     due_at = timezone.now() + timedelta(seconds=settings.RECEIPT_SECONDS)
     LiveReceipt.objects.create(effect=outbox.acknowledge(task, text), shown=text, due_at=due_at)
 

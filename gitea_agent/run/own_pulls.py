@@ -38,7 +38,7 @@ def opened(task: Task, number: int, head: str) -> None:
 def pushed(task: Task, number: int, head: str) -> None:
     """The task has pushed ``head`` to this pull request. If that is somebody else's, nothing is recorded."""
     if pull := BotPull.objects.filter(repository=task.repository_id, number=number).first():
-        BotPull.objects.filter(pk=pull.pk).update(head=head)
+        BotPull.objects.filter(pk=pull.pk).update(head=head, ci_look_at=timezone.now(), ci_poll_at=timezone.now())
         pull.charge(task.pk)
 
 

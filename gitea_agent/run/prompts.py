@@ -13,7 +13,7 @@ from gitea_agent.messages import notices
 from gitea_agent.models import Task, TriggerKind
 from gitea_agent.queue import approvals
 from gitea_agent.queue.policy import may_call
-from gitea_agent.run import diffs, references
+from gitea_agent.run import diffs, red_ci, references
 from gitea_agent.run.attachments import IMAGE_SUFFIXES
 from gitea_agent.run.context import FrozenComment
 from gitea_agent.run.prepare import Preparation
@@ -36,6 +36,7 @@ _ASKS = {
     TriggerKind.OPENED: "mentioned you in the description of {it}. Do what the description asks.",
     TriggerKind.EDIT: "mentioned you in the description of {it}. Do what the description asks.",
     TriggerKind.ASSIGNMENT: "assigned {it} to you. Do the work that it describes.",
+    TriggerKind.RED_CI: red_ci.ASK,
     TriggerKind.LABEL: "labelled {it} for you. Do the work that it describes.",
     TriggerKind.REVIEW_REQUEST: "asks you to review {it}. Follow the section Reviews of your instructions.",
     TriggerKind.REVIEW: "asks, in a review of {it}:",
@@ -63,7 +64,7 @@ class Prompt:
         # Session search skips a block with this tag, so that recalled text is not recalled again as new.
         recalled = self._lost_session() if self.lost_thread else self._pointers()
         background = ["<samovar_context>", self._history(), self._diff(), self._links(), recalled, self._setting()]
-        blocks = [[*background, "</samovar_context>"], [self._subject(), self._request()]]
+        blocks = [[*background, *self._failures(), "</samovar_context>"], [self._subject(), self._request()]]
         texts = [
             mask_keys("\n\n".join(filter(None, block)), self.task.repository.instance.known_secrets) for block in blocks
         ]
@@ -99,6 +100,11 @@ class Prompt:
         diff = diffs.describe(self.prepared.workspace, fork.strip(), target.seen_head)
         whole = f"`git diff {fork[:12]} {target.seen_head[:12]} -- PATH` shows any file's whole diff."
         return f"{self._wrap('pull request diff', diff)}\n{whole}"
+
+    def _failures(self) -> list[str]:
+        if self.task.way != TriggerKind.RED_CI:
+            return []
+        return [self._wrap(kind, text) for kind, text in red_ci.evidence(self.task, self.prepared.target.head)]
 
     def _links(self) -> str:
         if settings.GITEA_MCP_COMMAND or not may_call(self.task, "gitea.read_issue"):

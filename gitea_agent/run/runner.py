@@ -17,7 +17,7 @@ from gitea_agent.queue.leases import Draining, Lease
 from gitea_agent.queue.recovery import recover
 from gitea_agent.queue.stopping import finish_abort
 from gitea_agent.queue.transitions import ANSWERED, TaskChanged, fail, move
-from gitea_agent.run import chores
+from gitea_agent.run import chores, red_ci
 from gitea_agent.run.mending import mend
 from gitea_agent.run.prepare import Withdrawn, WorkspaceChanged, await_receipt, prepare, require_unanswered
 from gitea_agent.run.prompts import Prompt
@@ -113,6 +113,7 @@ def _advance(lease: Lease, forge: Forge) -> None:
 
 def _work(lease: Lease, forge: Forge) -> None:
     task = lease.task
+    red_ci.begin(lease, forge)
     was_here = task.conversation.host == settings.HOST_ID
     Conversation.objects.filter(pk=task.conversation_id).update(host=settings.HOST_ID)
     task.conversation.host = settings.HOST_ID

@@ -19,8 +19,8 @@ class Runner:
         assert response.is_success, response.text
         return response.json()
 
-    def fail_next_job(self, lines):
+    def fail_next_job(self, lines, result="RESULT_FAILURE"):
         task = until(lambda: self.call("FetchTask").get("task"), "a job", every=0.3)
         now = datetime.now(UTC).isoformat()
         self.call("UpdateLog", taskId=task["id"], rows=[{"time": now, "content": line} for line in lines], noMore=True)
-        self.call("UpdateTask", state={"id": task["id"], "result": "RESULT_FAILURE", "stoppedAt": now})
+        self.call("UpdateTask", state={"id": task["id"], "result": result, "stoppedAt": now})

@@ -13,8 +13,8 @@ from gitea_agent.forge.issues import Details
 from gitea_agent.forge.repository import Forge
 from gitea_agent.messages import notices
 from gitea_agent.messages.sanitize import safe_code, safe_comment
-from gitea_agent.models import Repository, Task
-from gitea_agent.run import descriptions
+from gitea_agent.models import Repository, Task, TriggerKind
+from gitea_agent.run import descriptions, red_ci
 from gitea_agent.run.asker import Asker
 from gitea_agent.run.chores import in_words
 from gitea_agent.run.prompts import LONGEST_BODY
@@ -36,6 +36,7 @@ _STATES = {"open": Action.REOPEN, "closed": Action.CLOSE}
 
 @as_refusal()
 def create(task: Task, title: str, body: str) -> str:
+    _refuse_for_ci(task)
     asker = Asker(Forge(task.repository), task)
     _refuse_at(asker, asker.obstacle_to_filing())
     origin = {"number": task.number, "requester": notices.code(task.requester)}
@@ -63,6 +64,7 @@ def update(
     state: str | None,
 ) -> str:
     """All of one call is recorded, or nothing."""
+    _refuse_for_ci(task)
     given = {
         Action.LABEL: bool(add_labels),
         Action.UNLABEL: bool(remove_labels),
@@ -197,6 +199,11 @@ def _other_bots(repository: Repository) -> list[Repository]:
 def _refuse_summons(names: list[str]) -> None:
     if names:
         raise Refusal(f"{notices.codes(names)} would start a task of another bot, which only a person may do.")
+
+
+def _refuse_for_ci(task: Task) -> None:
+    if task.way == TriggerKind.RED_CI:
+        raise Refusal(red_ci.NO_CHORES)
 
 
 def _refuse_at(asker: Asker, obstacle: str) -> None:

@@ -1,27 +1,16 @@
 """A commit's CI results, and the log of an Actions job."""
 
-import re
-from collections import deque
-from collections.abc import Iterator
-
 from capabilities import Refusal
 from gitea_agent.forge import actions
 from gitea_agent.forge.repository import Forge
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Task
+from gitea_agent.run import ci_logs
 from gitea_agent.run.targets import target_of
 from gitea_agent.tools.checkout import as_refusal
-from samovar.core.masking import MASK, mask
-from samovar.core.text import storable
+from samovar.core.masking import mask
 
 MOST_CHECKS = 100
-LOG_LINES = 200
-LOG_LENGTH = 16_000
-LONGEST_LINE = 1000
-_NOISE = re.compile(r"^\d{4}-\d\d-\d\dT[\d:.]+Z ?|\x1b\[[\d;]*[A-Za-z]")
-_KEY_START = re.compile(r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----\W*$")
-#: Its material, which is short on the last line, and the headers of an encrypted one.
-_KEY_LINE = re.compile(r"[A-Za-z0-9+/]{40}|^\W*(?:[A-Za-z0-9+/]{4})*(?:\w{2,3}=+)?\W*$|Proc-Type:|DEK-Info:|Version:")
 NO_LOGS = "This server's API has no logs of Actions jobs. Run the job's commands yourself, or ask for the log."
 UNKNOWN_JOBS = (
     "The server did not tell the bot the ids of some Actions jobs, so their logs cannot be read. "
@@ -54,22 +43,8 @@ def log(task: Task, job_id: int, skip_lines: int) -> tuple[str, int]:
         raise Refusal(NO_LOGS)
     if job_id not in [job.id for job in actions.jobs(forge, target_of(task).head)]:
         raise Refusal("This commit has no such job. gitea_ci_status lists its jobs.")
-    last: deque[str] = deque(maxlen=LOG_LINES + skip_lines)
-    total, in_a_key = 0, False
-    for raw in _lines(forge, job_id):
-        # A private key has many lines, and its first may be outside the part that is read.
-        line = _NOISE.sub("", raw[:LONGEST_LINE])
-        in_a_key = bool(_KEY_START.search(line) or (in_a_key and _KEY_LINE.search(line)))
-        last.append(MASK if in_a_key else line)
-        total += 1
-    text = storable("\n".join(list(last)[: max(0, len(last) - skip_lines)]))
-    lines = mask(text, task.repository.instance.known_secrets)
-    return lines[-LOG_LENGTH:], total
-
-
-def _lines(forge: Forge, job_id: int) -> Iterator[str]:
     try:
-        yield from actions.log_lines(forge, job_id)
+        return ci_logs.tail(forge, job_id, skip_lines)
     except Failure as failure:
         if failure.code != "gitea_not_found":
             raise

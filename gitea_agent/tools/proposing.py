@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from capabilities import Refusal
 from gitea_agent.forge.repository import Forge
 from gitea_agent.messages import notices
-from gitea_agent.models import Task
-from gitea_agent.run import changes, conventions, descriptions, destinations, file_links
+from gitea_agent.models import Task, TriggerKind
+from gitea_agent.run import changes, conventions, descriptions, destinations, file_links, red_ci
 from gitea_agent.run.changes import Change
 from gitea_agent.run.proposals import MOST_COMMITS, Call, Proposal, proposal_of
 from gitea_agent.run.targets import Target, obstacle, target_of
@@ -31,6 +31,8 @@ _WAY_AROUND = ("unpushable_fork", "unpushable_default", "unpushable_closed", "un
 
 @as_refusal()
 def propose(task: Task, title: str, body: str, keep: list[str], *, amend: bool, wishes: dict[str, Any]) -> str:
+    if task.way == TriggerKind.RED_CI and wishes.get("new_pull"):
+        raise Refusal(red_ci.NO_NEW_PULL)
     workspace = Workspace.of(task.conversation)
     # As git names them, however the model wrote them.
     keep = [storable(os.path.normpath(file_links.relative(path, workspace))) for path in keep]
@@ -104,7 +106,7 @@ class _Forecast:
         if why := obstacle(self.forge, target, self.workspace.mirror):
             fate = f"{notices.say('en', why)} Your reply will show it as a patch, so do not say that it was pushed."
             way_around = " For a separate pull request instead, call this again with `newPullRequest`."
-            return fate + (way_around if why in _WAY_AROUND else "")
+            return fate + (way_around if why in _WAY_AROUND and self.task.way != TriggerKind.RED_CI else "")
         if paths := changes.ci_files(self.workspace, dataclasses.replace(self.change, trusted=target.trusted)):
             return (
                 f"The change touches CI configuration ({notices.codes(paths)}), so it waits for an admin to release it."
