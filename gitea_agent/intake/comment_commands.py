@@ -10,7 +10,7 @@ from gitea_agent.effects import outbox
 from gitea_agent.intake.mentions import Command
 from gitea_agent.messages import notices
 from gitea_agent.messages.failures import Failure
-from gitea_agent.models import Control, Conversation, Repository, Task
+from gitea_agent.models import Control, Conversation, Repository, Task, TriggerKind
 from gitea_agent.queue import approvals, budgets, stopping
 from gitea_agent.queue.entry import follow
 from gitea_agent.queue.transitions import TaskChanged, move
@@ -89,5 +89,7 @@ def withdraw(repository: Repository, withdrawal: Withdrawal, *, by: str) -> None
         tasks = tasks.exclude(hearing=Task.Hearing.ANSWERED, joins__state__in=ACTIVE)
         repository.conversations.filter(number=withdrawal.number).update(closed_at=withdrawal.at)
     approvals.stop_waiting(tasks)
+    # A try to mend CI that has no receipt yet cancels itself, in silence.
+    tasks = tasks.exclude(way=TriggerKind.RED_CI, sequel="", state=State.QUEUED)
     for task in tasks.filter(state__in=PENDING):
         stopping.cancel(task, by=by, reason=reason)

@@ -4,10 +4,10 @@ from django.db import transaction
 
 from gitea_agent.forge import actions, verdicts
 from gitea_agent.forge.actions import Status
-from gitea_agent.forge.client import unless_refused
 from gitea_agent.forge.repository import Forge
 from gitea_agent.intake import red_ci
 from gitea_agent.messages import notices
+from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Effect, Task
 from gitea_agent.queue import dead_ends, receipts
 from gitea_agent.queue.leases import Lease
@@ -84,9 +84,12 @@ def _logs(forge: Forge, commit: str, failed: list[Status]) -> list[str]:
     jobs = [job for job in jobs if job.state == "failure" and any(each.is_of(job) for each in failed)]
     shown, logs = jobs[:MOST_LOGS], []
     for job in shown:
-        text = "It has no log, or its log has expired."
-        with unless_refused():
+        try:
             text = ci_logs.tail(forge, job.id)[0][-(LONGEST_LOGS // len(shown)) :]
+        except Failure as failure:
+            if failure.retryable and forge.is_down():
+                raise
+            text = "Its log could not be read, and may have expired."
         logs.append(f"Job {job.id}, {storable(job.name)[:200]}:\n{text}")
     if len(jobs) > len(shown) or not all(any(map(each.is_of, jobs)) for each in failed if each.is_of_a_job):
         logs.append("The logs of some failed jobs are not here. Run their commands yourself.")

@@ -11,13 +11,14 @@ from gitea_agent.forge import verdicts
 from gitea_agent.forge.objects import User
 from gitea_agent.forge.server import Gitea
 from gitea_agent.intake import red_ci
+from gitea_agent.intake.comment_commands import withdraw
 from gitea_agent.models import BotPull, Effect, Instance, Task
 from gitea_agent.queue import claims
 from gitea_agent.repositories.connect import adopt
 from gitea_agent.run import runner
 from gitea_agent.tests import offline
 from gitea_agent.tests.actions_runner import Runner
-from gitea_agent.triggers import as_json
+from gitea_agent.triggers import Withdrawal, as_json
 from tests.support.bot import fix, propose, reply
 from tests.support.gitea import CALC, Thread
 from tests.support.model import shell, tool
@@ -178,10 +179,13 @@ def test_looks_side_by_side_start_one_try_and_one_that_pushes_nothing_ends_in_on
     at_once()
     assert watched.poll() == ["queued"]
     Task.objects.update(state="succeeded")
+    asked = Task.objects.get(number=99)
+    by_another_bot = asked.trigger | {"text": "@bot fix it\n\n<!-- samovar:final task=1 -->"}
+    Task.objects.filter(pk=asked.pk).update(trigger=by_another_bot)
     at_once()
 
     [comment] = watched.said()
-    assert "pushed nothing" in comment and watched.poll() == ["succeeded"]
+    assert "pushed nothing" in comment and "@bob" not in comment and watched.poll() == ["succeeded"]
 
 
 @with_gitea
@@ -194,6 +198,26 @@ def test_another_accounts_push_ends_the_tries_even_if_the_bot_pushes_again(watch
     watched.report()
 
     assert watched.poll() == watched.said() == [] and BotPull.objects.get().ci_end == "pushed_to"
+
+
+@with_gitea
+def test_polling_backs_off_from_a_quiet_pull_request_and_a_closed_one_drops_its_try_in_silence(watched, monkeypatch):
+    in_ten_hours = timezone.now() + timedelta(hours=10)
+    with monkeypatch.context() as later:
+        later.setattr(Gitea, "now", in_ten_hours)
+        assert watched.poll() == []
+    assert round((BotPull.objects.get().ci_poll_at - timezone.now()) / timedelta(hours=1)) == 1
+
+    watched.report()
+    red_ci.poll(watched.instance, everything=False)
+    assert not Task.objects.filter(way="red_ci").exists()
+    BotPull.objects.update(ci_poll_at=timezone.now())
+    red_ci.poll(watched.instance, everything=False)
+
+    watched.pull.edit(state="closed")
+    withdraw(watched.repository, Withdrawal(1, timezone.now()), by="system")
+    runner.run(claims.claim())
+    assert watched.poll() == ["cancelled"] and watched.said() == []
 
 
 @with_gitea
