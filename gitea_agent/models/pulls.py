@@ -1,4 +1,5 @@
 from django.db import models, transaction
+from django.db.models.functions import Now
 from django.utils import timezone
 
 from gitea_agent.models.connections import Repository
@@ -45,8 +46,8 @@ class BotPull(models.Model):
     look_at = models.DateTimeField(null=True, blank=True, db_index=True)
     #: When to read its CI because something has happened, and from when a poll reads it anyway.
     ci_look_at = models.DateTimeField(null=True, blank=True, default=timezone.now)
-    ci_poll_at = models.DateTimeField(default=timezone.now)
-    ci_end = models.CharField(max_length=16, choices=CiEnd, blank=True)
+    ci_poll_at = models.DateTimeField(default=timezone.now, db_default=Now())
+    ci_end = models.CharField(max_length=16, choices=CiEnd, blank=True, default="", db_default="")
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
