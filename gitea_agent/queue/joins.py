@@ -26,7 +26,7 @@ def task_to_join(conversation: Conversation, trigger: Trigger) -> Task | None:
     at_work = at_work.exclude(way=TriggerKind.SCHEDULE)  # it may end without a word
     if conversation.reset_after is not None:  # this request is for the new thread
         at_work = at_work.filter(pk__gt=conversation.reset_after)
-    return at_work.exclude(sequel=Task.Sequel.RELEASE).first()
+    return at_work.exclude(way=TriggerKind.RED_CI).exclude(sequel=Task.Sequel.RELEASE).first()
 
 
 def close_answered(task: Task) -> None:
