@@ -38,8 +38,9 @@ format: install-dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-docs: install-dev  ## Regenerate the command and settings references
+docs: install-dev  ## Regenerate the command and settings references, and the schema of a repository's file
 	$(BIN)/python scripts/references.py
+	$(BIN)/python scripts/file_schema.py
 
 messages: install-dev  ## Update and compile the Chinese catalogue
 	$(BIN)/python scripts/messages.py

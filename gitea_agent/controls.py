@@ -205,7 +205,7 @@ DESCRIPTIONS = {
     "abort": gettext_lazy("Stop a task and its commands. Nothing more is pushed."),
     "retry": gettext_lazy("Run a failed or stopped request again, as a new task; or end a task's pause."),
     "unblock": gettext_lazy("Save the changes that blocked the workspace, and queue the task again."),
-    "release": gettext_lazy("Push a change that was held because it touches CI configuration."),
+    "release": gettext_lazy("Push a change that was held because it touches CI or Samovar configuration."),
     "admit": gettext_lazy("Run a request whose sender's rights could not be checked."),
     "dismiss": gettext_lazy("Turn down a held request."),
 }

@@ -14,12 +14,13 @@ from gitea_agent.admin.deliveries import place_of
 from gitea_agent.admin.tasks import BULKY
 from gitea_agent.admin.wording import in_brief, tone_of
 from gitea_agent.codex import config
-from gitea_agent.messages.failures import Failure
+from gitea_agent.messages.failures import Failure, readers_language
 from gitea_agent.models import BotPull, CostTotal, Delivery, Effect, Provider, Repository, Task, TaskTotal
 from gitea_agent.models.money import roughly, side_by_side
 from gitea_agent.queue import approvals
 from gitea_agent.reports.worth import Tally, worth_for
 from gitea_agent.repositories.connect import NO_DELIVERY_HINT
+from gitea_agent.repositories.file_status import problems_of
 from gitea_agent.states import ACTIVE, CLAIMABLE, State
 from samovar.core import dashboard
 from samovar.core.dashboard import (
@@ -132,8 +133,19 @@ def held_pushes(caller: Caller) -> Iterator[Need]:
     """No list shows these apart, so they are all here."""
     pushes = Effect.objects.filter(state=Effect.State.HELD, repository__tenant=caller.tenant_id)
     for task in _tasks().filter(pk__in=list(pushes.order_by("-pk").values_list("task", flat=True)[:RECENT])):
-        detail = gettext("Its change touches CI configuration, and waits to be released.")
+        detail = gettext("Its change touches CI or Samovar configuration, and waits to be released.")
         yield Need(**_item(task, label=gettext("held push"), tone="wary", detail=detail))
+
+
+@panel(ADMIN)
+def bad_files(caller: Caller) -> Iterator[Need | More]:
+    def need(each: Repository) -> Need:
+        url = reverse("admin:gitea_agent_repository_change", args=[each.pk])
+        return Need(each.name, url, gettext("bad file"), "wary", problems_of(each)[0].in_words(readers_language()))
+
+    served = Repository.objects.filter(tenant=caller.tenant_id).exclude(status=Repository.Status.DISABLED)
+    needs = [need(each) for each in served.exclude(file_bad_commit="")[: MOST_ITEMS + 1]]
+    yield from first_few(needs, reverse("admin:gitea_agent_repository_changelist"))
 
 
 @panel(ADMIN)

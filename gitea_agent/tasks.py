@@ -66,8 +66,7 @@ def look_at_pull(pull_id: int) -> None:
 
 @app.task
 def read_file(repository_id: int) -> None:
-    with suppress(Failure):
-        file.refresh(_forge(repository_id))
+    file.try_refresh(_forge(repository_id))
 
 
 @app.task

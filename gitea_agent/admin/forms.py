@@ -60,7 +60,10 @@ class SettingsForm(ConsoleForm):
     """A repository's settings, with the model's own labels and rules."""
 
     GROUPS = [
-        (_("Who starts a task, and how"), ["ways", "label", "writers_allowed", "allowed_users"]),
+        (
+            _("Who starts a task, and how"),
+            ["ways", "label", "writers_allowed", "allowed_users", "auto_review", "fix_ci"],
+        ),
         (_("The agent and its budgets"), ["profile", "language", "parallel", "branch_prefix"]),
         (_("The sandbox"), list(Repository.OPERATOR_SETTINGS)),
     ]
@@ -89,6 +92,9 @@ def _field_for(name: str, repository: Repository) -> forms.Field:
         )
     if name == "profile":
         return forms.ModelChoiceField(AgentProfile.objects.filter(tenant=repository.tenant_id), **about)
+    if column.get_internal_type() == "BooleanField" and column.null:
+        choices = [("", _("As the repository's file says")), ("True", _("Yes")), ("False", _("No"))]
+        return forms.TypedChoiceField(choices=choices, coerce=column.to_python, empty_value=None, **about)
     if column.get_internal_type() == "JSONField":
         return LinesField(words=name in ("allowed_users", "domains"), validators=column.validators, **about)
     if column.get_internal_type() == "TextField":

@@ -9,9 +9,12 @@ from unfold.decorators import display
 from gitea_agent.admin import wording
 from gitea_agent.admin.controls import ControlledAdmin
 from gitea_agent.admin.forms import ConnectForm, SettingsForm
+from gitea_agent.forge.repository import file_url
 from gitea_agent.messages.failures import Failure, readers_language
 from gitea_agent.models import Instance, Repository
-from gitea_agent.repositories import connect, settings
+from gitea_agent.reports.file import values_of
+from gitea_agent.repositories import connect, file_status, settings
+from gitea_agent.repository_file import PATH
 from samovar.core import scopes
 from samovar.core.admin.base import tenants_of
 from samovar.core.admin.pages import page
@@ -47,7 +50,7 @@ class RepositoryAdmin(ControlledAdmin):
                     settings.configure(target, changes, by=by)
                 messages.success(request, _("Saved."))
                 return redirect(request.path)
-        return {"repository": target, "tone": wording.tone_of(target.status), "form": form}
+        return {"repository": target, "tone": wording.tone_of(target.status), "form": form, "file": _file_of(target)}
 
     def add_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         by = caller_for_session(request)
@@ -68,3 +71,13 @@ class RepositoryAdmin(ControlledAdmin):
             "it can create the webhook and check people's rights."
         )
         return page(request, "console/form.html", _("Connect Gitea"), form=form, note=note, submit=_("Connect"))
+
+
+def _file_of(repository: Repository) -> dict[str, Any]:
+    return {
+        "path": PATH,
+        "url": file_url(repository, repository.file_commit, PATH, raw=False),
+        "bad_url": file_url(repository, repository.file_bad_commit, PATH, raw=False),
+        "problems": [each.in_words(readers_language()) for each in file_status.problems_of(repository)],
+        "values": values_of(repository),
+    }

@@ -1,6 +1,7 @@
 from decimal import Decimal
 from typing import Any
 
+from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from capabilities.models import AgentProfile
@@ -18,7 +19,10 @@ from gitea_agent.models import (
     Turn,
     money,
 )
+from gitea_agent.reports.file import Source, values_of
 from gitea_agent.reports.task import error_of
+from gitea_agent.repositories.file_check import Problem
+from gitea_agent.repositories.file_status import problems_of
 from samovar.core.api.audit import AuditEventSerializer
 from samovar.core.api.base import CamelCase, CamelCaseModel
 from samovar.core.web.address import public_url
@@ -166,6 +170,21 @@ def _words(**options: Any) -> serializers.ListField:
     )
 
 
+class ValueInForceSerializer(CamelCase):
+    key = serializers.CharField(help_text="As in the repository's file, such as review.auto.")
+    value = serializers.JSONField()
+    source = serializers.ChoiceField(Source.choices)  # type: ignore[assignment]
+
+
+class FileProblemSerializer(CamelCase):
+    key = serializers.CharField(allow_blank=True)
+    line = serializers.IntegerField(allow_null=True)
+    message = serializers.SerializerMethodField()
+
+    def get_message(self, problem: Problem) -> str:
+        return problem.message("en")
+
+
 class RepositorySerializer(CamelCaseModel):
     profile = OwnProfile(slug_field="name", allow_null=True, required=False)
     ways = serializers.ListField(
@@ -178,11 +197,31 @@ class RepositorySerializer(CamelCaseModel):
     environment = _words()
     task_cost = Money(allow_null=True, required=False)
     daily_cost = Money(allow_null=True, required=False)
+    in_force = serializers.SerializerMethodField()
+    file_problems = serializers.SerializerMethodField()
 
     class Meta:
         model = Repository
-        read_only_fields = ["id", "name", "url", "status", "connected_at", "polled_at"]
+        read_only_fields = [
+            "id",
+            "name",
+            "url",
+            "status",
+            "connected_at",
+            "polled_at",
+            "file_commit",
+            "file_bad_commit",
+        ]
         fields = [*read_only_fields, *Repository.ADMIN_SETTINGS, *Repository.OPERATOR_SETTINGS]
+        fields += ["in_force", "file_problems"]
+
+    @extend_schema_field(ValueInForceSerializer(many=True))
+    def get_in_force(self, repository: Repository) -> Any:
+        return ValueInForceSerializer(values_of(repository), many=True).data
+
+    @extend_schema_field(FileProblemSerializer(many=True))
+    def get_file_problems(self, repository: Repository) -> Any:
+        return FileProblemSerializer(problems_of(repository), many=True).data
 
 
 class BudgetSerializer(CamelCaseModel):

@@ -54,6 +54,7 @@ class Repo(Struct, frozen=True):
     has_issues: bool = True
     has_pull_requests: bool = True
     external_tracker: dict[str, object] | None = None
+    updated_at: Time | None = None
 
     @property
     def owner_id(self) -> int:

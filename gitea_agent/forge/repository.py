@@ -58,10 +58,6 @@ class Forge(Gitea):
     def pull(self, number: int) -> Pull:
         return self.api.get(f"{self.path}/pulls/{number}", Pull)
 
-    def file(self, path: str, ref: str) -> bytes:
-        with self.api.stream("GET", f"/api/v1{self.path}/raw/{quote(path)}", params={"ref": ref}) as response:
-            return response.read()
-
     def is_protected(self, branch: str) -> bool:
         """Against a push by the bot."""
         rights = self.api.find(f"{self.path}/branches/{quote(branch)}", BranchRights)

@@ -21,6 +21,7 @@ from gitea_agent.intake.survey import resume_from, rotation, survey
 from gitea_agent.intake.timeline import triggers_since
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import WAYS, Delivery, Instance, Repository
+from gitea_agent.repositories import file
 from gitea_agent.triggers import PossibleTrigger, Withdrawal, as_json
 
 logger = logging.getLogger(__name__)
@@ -71,6 +72,7 @@ def poll_instance(instance: Instance, *, everything: bool = False) -> list[Failu
             failures.append(failure)
             if failure.retryable and gitea.is_down():
                 return failures
+    file.catch_up(instance)
     review_requests.close_those_of_ended_tasks(instance)
     return failures
 
@@ -79,6 +81,7 @@ def visit(repository: Repository) -> None:
     """It reads all since the last visit, so what a survey cannot see is found late, and is never lost."""
     forge = Forge(repository)
     _, started = forge.repo, forge.now  # Gitea's clock comes with an answer
+    file.refresh_if_changed(forge)
     since = resume_from(repository, repository.visited_at)
     changed = {each.number: each for each in forge.issues_changed(since)}
     for number in _edited_mentions(forge, since) - changed.keys():

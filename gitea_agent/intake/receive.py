@@ -15,6 +15,7 @@ from gitea_agent.intake.comment_commands import withdraw
 from gitea_agent.intake.screen import Meaning, screen, signed_right
 from gitea_agent.models import Delivery, Effect, Instance, Repository, SeenJob, SeenRun, TriggerKind
 from gitea_agent.queue import dead_ends
+from gitea_agent.repositories import file
 from gitea_agent.repositories.connect import adopt
 from gitea_agent.triggers import Ignored, PossibleTrigger, Trigger, Withdrawal, as_json
 from samovar.core.text import storable
@@ -80,7 +81,7 @@ def is_own_progress(instance: Instance, hook: Hook) -> bool:
 def note_push(instance: Instance, payload: Payload) -> None:
     repository = _repository_of(instance, payload.repository)
     if repository and payload.repository and payload.ref == f"refs/heads/{payload.repository.default_branch}":
-        wake.read_file(repository.pk)
+        file.note_push(repository)
 
 
 def _repository_of(instance: Instance, repo: Repo | None, *, may_adopt: bool = True) -> Repository | None:

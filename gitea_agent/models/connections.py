@@ -29,6 +29,11 @@ def _script(text: str) -> str:
     return "\n".join(text.strip().splitlines())
 
 
+def _command(own: str, of_file: str) -> str:
+    """With "none", the operator says that there is no command, whatever the file says."""
+    return "" if _script(own).lower() == "none" else _script(own) or _script(of_file)
+
+
 def _currency_field() -> models.CharField:
     return models.CharField(
         _("currency"),
@@ -141,6 +146,8 @@ class Repository(models.Model):
     )
     MONEY_SETTINGS = ("task_cost", "daily_cost")
     OPERATOR_SETTINGS = ("setup_command", "check_command", "setup_inputs", "readable_paths", "domains", "environment")
+    #: The settings that outrank a key of the repository's file.
+    FILE_KEYS = {"setup_command": "setup", "check_command": "check", "auto_review": "review.auto", "fix_ci": "ci.fix"}
 
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+", verbose_name=_("tenant"))
     instance = models.ForeignKey(Instance, models.CASCADE, related_name="repositories", verbose_name=_("Gitea server"))
@@ -194,8 +201,19 @@ class Repository(models.Model):
     # None leaves each to the repository's file.
     auto_review = models.BooleanField(_("review pull requests automatically"), null=True, blank=True)
     fix_ci = models.BooleanField(_("mend failing CI on the bot's pull requests"), null=True, blank=True)
-    #: The last good ``RepositoryFile`` of the default branch.
+    #: The keys that the last good file of the default branch sets, and the commit at which it was read.
     file = models.JSONField(default=dict, editable=False)
+    file_commit = models.CharField(max_length=64, default="", editable=False)
+    #: What is wrong with a newer file, the commit that made it so, and when that is next to be told, if it is owed.
+    file_problems = models.JSONField(default=list, editable=False)
+    file_bad_commit = models.CharField(max_length=64, default="", editable=False)
+    file_report_at = models.DateTimeField(null=True, editable=False)
+    # What the last reading saw of the repository, its default branch and the file. Each spares the next a request.
+    file_stamp = models.TextField(default="", editable=False)
+    file_tip = models.CharField(max_length=64, default="", editable=False)
+    file_entry = models.CharField(max_length=80, default="", editable=False)
+    file_due = models.BooleanField(default=True, editable=False)
+    file_version = models.PositiveBigIntegerField(default=0, editable=False)
 
     task_tokens = models.PositiveBigIntegerField(_("tokens a task"), null=True, blank=True)
     task_minutes = models.PositiveIntegerField(_("minutes a task"), default=60, validators=[MinValueValidator(1)])
@@ -270,8 +288,8 @@ class Repository(models.Model):
         file = msgspec.convert(self.file, RepositoryFile)
         return replace(
             file,
-            setup=_script(self.setup_command) or _script(file.setup),
-            check=_script(self.check_command) or _script(file.check),
+            setup=_command(self.setup_command, file.setup),
+            check=_command(self.check_command, file.check),
             review=file.review if self.auto_review is None else replace(file.review, auto=self.auto_review),
             ci=file.ci if self.fix_ci is None else replace(file.ci, fix=self.fix_ci),
         )

@@ -20,7 +20,7 @@ from gitea_agent.forge.server import Gitea
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Delivery, Instance, Repository
 from gitea_agent.models.connections import new_webhook_secret
-from gitea_agent.repositories import duplicates
+from gitea_agent.repositories import duplicates, file
 from samovar.core import scopes
 from samovar.core.audit import audit
 from samovar.core.errors import Conflict, SamovarError
@@ -65,7 +65,7 @@ class Connection:
         elif self.without_hook:
             by_hand = _(
                 "The bot may not make a webhook for %(names)s. Add one of the type Gitea in its settings, with this "
-                "URL and secret, and tick the issue, pull request and workflow run events."
+                "URL and secret, and tick the push, issue, pull request and workflow run events."
             )
             yield "wary", by_hand % {"names": ", ".join(self.without_hook)}
         if self.test_delivery == "arrived":
@@ -129,6 +129,7 @@ def connect(
         if language:
             _choose_language(instance, language, named)
         rows = [adopt(instance, repo, now) for repo in repos]
+        instance.repositories.filter(gitea_id__in=[repo.id for repo in named]).update(file_due=True)
         audit("gitea.connected", instance, by=by, repositories=[row.name for row in rows], organisation=organisation)
 
     hook_url = address + instance.hook_path
@@ -136,6 +137,7 @@ def connect(
     owners |= {repo.full_name: repo for repo in named}
     made = {name: webhooks and hooks.install(gitea, owner, instance, hook_url) for name, owner in owners.items()}
     proof = _test_delivery(gitea, repos, instance, hook_url) if any(made.values()) else "untested"
+    file.catch_up(instance, among=rows)
     # Gitea's times are whole seconds, so all of the second in which it was connected counts as old history.
     time.sleep(max(0, identified + 1 - time.monotonic()))
     without_hook = [name for name in made if not made[name]]
@@ -154,7 +156,7 @@ def adopt(instance: Instance, repo: Repo, since: datetime) -> Repository:
         remote = f"{remote}#{instance.pk}.{repo.id}"
         project, __ = Project.objects.get_or_create(tenant_id=instance.tenant_id, remote=remote, name=repo.full_name)
     about = {"tenant_id": instance.tenant_id, "project": project, "name": repo.full_name, "url": repo.html_url}
-    about |= {"connected_at": since, "language": instance.language}
+    about |= {"connected_at": since, "language": instance.language, "file_due": not repo.empty}
     return instance.repositories.get_or_create(gitea_id=repo.id, replaced_by=None, defaults=about)[0]
 
 

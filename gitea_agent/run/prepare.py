@@ -15,6 +15,7 @@ from gitea_agent.models import Conversation, Effect, Task
 from gitea_agent.queue import dead_ends
 from gitea_agent.queue.leases import Lease
 from gitea_agent.queue.transitions import ANSWERED
+from gitea_agent.repositories import file
 from gitea_agent.repositories.remotes import remote_of
 from gitea_agent.run import attachments, context, targets
 from gitea_agent.run.asker import Asker
@@ -66,6 +67,7 @@ def prepare(lease: Lease, forge: Forge, *, was_here: bool) -> Preparation:
     _require_standing(forge, task, issue, listed)
     comments = context.freeze(forge, task, listed)
     target = targets.choose(lease, forge, issue, workspace.mirror)
+    file.require_current(forge, workspace.mirror.tip(forge.repo.default_branch))
     target = msgspec.structs.replace(target, may_recall=Asker(forge, task).may_read(pulls=not task.is_pull))
 
     lease.save(target=as_json(target))

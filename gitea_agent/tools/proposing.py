@@ -107,7 +107,8 @@ class _Forecast:
             return fate + (way_around if why in _WAY_AROUND else "")
         if paths := changes.ci_files(self.workspace, dataclasses.replace(self.change, trusted=target.trusted)):
             return (
-                f"The change touches CI configuration ({notices.codes(paths)}), so it waits for an admin to release it."
+                f"The change touches CI or Samovar configuration ({notices.codes(paths)}), "
+                "so it waits for an admin to release it."
             )
         where = f"pull request #{target.pull}" if target.pull else f"a new pull request against {target.base}"
         if target.beside:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 import textwrap
 
 import django
@@ -25,6 +26,14 @@ def main() -> None:
     if sys.argv[1:] == ["--version"]:
         print(f"samovar {__version__}")
         return
+    if sys.argv[1:3] == ["gitea", "check-config"]:  # it runs on laptops and in CI, and leaves no home there
+        with tempfile.TemporaryDirectory() as os.environ["SAMOVAR_HOME"]:
+            _run()
+    else:
+        _run()
+
+
+def _run() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "samovar.settings")
     try:
         # Django would hide a bad setting behind "unknown command".

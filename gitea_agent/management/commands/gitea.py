@@ -3,6 +3,7 @@ import sys
 import uuid
 from argparse import ArgumentParser
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from django.db.models import Model
@@ -15,10 +16,12 @@ from gitea_agent.intake.poll import poll_instances
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Delivery, Instance, Repository, Task, TenantBudget
 from gitea_agent.reports.cost import cost_in_words, exact_cost
+from gitea_agent.reports.file import Source, values_of
 from gitea_agent.reports.task import error_of, report_of, why_waiting
-from gitea_agent.repositories import settings
+from gitea_agent.repositories import file, file_check, file_status, settings
 from gitea_agent.repositories.connect import connect
 from gitea_agent.repositories.duplicates import merge_duplicates
+from gitea_agent.repository_file import MOST_BYTES, PATH
 from gitea_agent.run import setup
 from gitea_agent.states import State
 from samovar.core.errors import NotFound, SamovarError
@@ -60,6 +63,9 @@ class Command(CommandGroup):
         trial = self.add(parser, "setup", self.setup)
         trial.add_argument("repo", metavar="O/R")
         trial.add_argument("--branch", default="", metavar="B", help="on this branch instead of the default one")
+        check = self.subcommand(parser, "check-config", self.check_config)
+        check.add_argument("path", nargs="?", default=PATH, metavar="FILE", help=f"the file (default: {PATH})")
+        add_json_option(check)
         budget = self.add(parser, "budget", self.budget)
         budget.add_argument("pairs", nargs="*", metavar="NAME=VALUE", help=", ".join(TenantBudget.SETTINGS))
 
@@ -89,7 +95,13 @@ class Command(CommandGroup):
         add_json_option(child)
         return child
 
+    def needs_database(self, options: dict[str, Any]) -> bool:
+        return options["subcommand"] != "check-config"
+
     def handle(self, *args: Any, **options: Any) -> None:
+        if not self.needs_database(options):
+            super().handle(*args, **options)
+            return
         by = operator_in(options["tenant"], create=options["subcommand"] == "connect")
         try:
             super().handle(*args, by=by, **options)
@@ -137,14 +149,37 @@ class Command(CommandGroup):
         if as_json:
             return self.print_json(serializers.RepositorySerializer(repository).data)
         shown = {*(changes or SETTINGS), *(["currency"] if changes.keys() & Repository.MONEY_SETTINGS else [])}
-        values = [(name, getattr(repository, name)) for name in SETTINGS if name in shown]
-        return self.print_table(["SETTING", "VALUE"], [(n, " ".join(v) if type(v) is list else v) for n, v in values])
+        rows = [row for row in _settings_of(repository) if not changes or row[0] in shown]
+        self.print_table(["SETTING", "VALUE", "SOURCE"], rows)
+        for problem in file_status.problems_of(repository):
+            self.say(f"{PATH} of {repository.file_bad_commit[:10]} is not in force: {problem.in_words('en')}")
+        return None
+
+    def check_config(self, path: str, as_json: bool, **options: Any) -> None:
+        """Check a repository's file before you commit it. It needs no server and no installation."""
+        try:
+            with Path(path).open("rb") as opened:
+                stated, problems = file_check.parse(opened.read(MOST_BYTES + 1)), []
+        except OSError as error:
+            raise SamovarError("unreadable_file", f"{path} cannot be read: {error.strerror}.") from None
+        except file_check.BadFile as bad:
+            stated, problems = None, bad.problems
+        if as_json:
+            listed = serializers.FileProblemSerializer(problems, many=True).data
+            self.print_json({"ok": not problems, "file": stated, "problems": listed})
+        else:
+            for each in problems:
+                self.stdout.write(f"{path}:{each.line or 1}: {each.key and f'{each.key}: '}{each.message('en')}")
+        if problems:
+            raise SamovarError("bad_file", f"Samovar would not put {path} in force.")
+        self.say(f"{path} is good.")
 
     def setup(self, by: Caller, repo: str, branch: str, as_json: bool, **options: Any) -> None:
         """Run a repository's set-up command in the sandbox now, and show its output. The next tasks use the result."""
         repository = settings.find_repository(repo, by=by)
+        file.refresh(forge := Forge(repository))
         if not repository.in_force.setup:
-            hint = f"Give it one with `samovar gitea set {repository} setup_command=...`."
+            hint = f"Give it one in {PATH}, or with `samovar gitea set {repository} setup_command=...`."
             raise SamovarError("no_setup_command", f"{repository} has no set-up command.", hint=hint)
         stream, decoder = self.stderr if as_json else self.stdout, codecs.getincrementaldecoder("utf-8")("replace")
 
@@ -153,7 +188,7 @@ class Command(CommandGroup):
             stream.flush()
 
         try:
-            made = setup.try_setup(Forge(repository), branch, show)
+            made = setup.try_setup(forge, branch, show)
         except Failure as failure:
             if failure.code in ("setup_failed", "domain_refused"):
                 hint = "Its output is above." if failure.code == "setup_failed" else failure.hint
@@ -238,6 +273,20 @@ class Command(CommandGroup):
         self.say(f"Queued {started}." if started else f"{found} is now {controls.state_of(found)}.")
 
 
+def _settings_of(repository: Repository) -> list[tuple[str, Any, str]]:
+    """Name, value and source. Those that the file can set come last, as they are in force."""
+    rows, fresh = [], Repository()
+    for name in SETTINGS:
+        if name not in Repository.FILE_KEYS:
+            value = getattr(repository, name)
+            source = Source.DEFAULT if value == getattr(fresh, name) else Source.SAMOVAR
+            rows.append((name, " ".join(value) if type(value) is list else value, source.value))
+    for each in values_of(repository):
+        value = each.value if isinstance(each.value, bool) else " ".join(each.lines)
+        rows.append((each.setting or each.key, value, each.source.value))
+    return rows
+
+
 def _usage_line(usage: dict[str, Any]) -> str:
     return (
         "model     {provider}  {model}  {requests} requests{estimates}  {input_tokens:,} input  "
@@ -274,7 +323,9 @@ def _parse(pairs: list[str], model: type[Model], names: tuple[str, ...], by: Cal
         if field.get_internal_type() == "JSONField":
             items = [value] if name == "environment" else value.split(",")
             changes.setdefault(name, []).extend(filter(None, map(str.strip, items)))
-        elif field.get_internal_type() == "BooleanField" and (value or not field.null):
+        elif field.get_internal_type() == "BooleanField" and field.null and value.lower() in ("", "file"):
+            changes[name] = None
+        elif field.get_internal_type() == "BooleanField":
             changes[name] = {"yes": True, "on": True, "no": False, "off": False}.get(value.lower(), value.title())
         elif name == "profile" and value:
             changes[name] = AgentProfile.objects.filter(tenant=by.tenant_id, name=value).first()
