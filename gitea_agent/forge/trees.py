@@ -1,4 +1,4 @@
-"""A file of a commit, by ids alone. The routes that take a ``ref`` prefer a branch or a tag that is named like an id."""
+"""A file of a commit, by ids alone. A route that takes a ``ref`` may prefer a branch that is named like an id."""
 
 from base64 import b64decode
 from urllib.parse import quote

@@ -33,8 +33,8 @@ _FOUND = ("file", "file_commit", "file_problems", "file_bad_commit", "file_tip",
 def refresh(forge: Forge) -> None:
     """Put the file in force as it is now, or note what is wrong with it. Nothing else changes ``Repository.file``.
 
-    A reading is stored only if no other was stored since the row was loaded, which was before Gitea was asked. So a slow
-    one cannot put an older file in force: it starts again.
+    A reading is stored only if no other was stored since the row was loaded, which was before Gitea was asked. So a
+    slow one cannot put an older file in force: it starts again.
     """
     repository = forge.repository
     while not _store(repository, _read(forge)):
@@ -85,7 +85,7 @@ def try_refresh(forge: Forge) -> bool:
         logger.warning("could not read the file of %s: %s", forge.repository, failure.code)
         rows = Repository.objects.filter(pk=forge.repository.pk)
         rows.update(file_due=failure.retryable, file_stamp="", file_version=F("file_version") + 1)
-        if not failure.retryable:
+        if not failure.retryable:  # that reading starts afresh, and so finds again any status that is owed
             rows.update(file_report_at=None, file_entry="", file_tip="")
         return False
     return True

@@ -20,7 +20,7 @@ MOST_NAMED = 50
 LONGEST_DIFF = 200_000
 LONGEST_CI_DIFF = 1_000_000
 DRAFT = "WIP: "  # Gitea ignores `draft`, and goes by the title
-#: A push runs these, with the repository's secrets. Samovar's own file counts as one: it sets the bot's checks and work.
+#: A push runs these, with the repository's secrets. Samovar's own file counts too: it sets the bot's checks.
 _CI = re.compile(
     r"\.(gitea|github|forgejo)(/(workflows|actions)(/.*)?)?|\.(woodpecker|circleci|buildkite)(/.*)?"
     r"|\.(drone|woodpecker|gitlab-ci)\.(ya?ml|star|jsonnet)|(.*/)?Jenkinsfile|\.gitea/samovar\.toml(/.*)?",
