@@ -87,10 +87,14 @@ def test_polling_follows_the_default_branch_alone(polled, proxy, tmp_path):
     repo.git(clone, "rm", PATH)
     repo.git(clone, "commit", "-m", "Remove")
     repo.git(clone, "push", "origin", "HEAD:refs/heads/main")
-    poll_until(lambda now: (now.file, now.file_commit, now.file_problems) == ({}, "", []) and now.file_stamp)
-    proxy.requests.clear()
-    poll_instance(row.instance)
-    assert not [each for each in proxy.requests if "/branches/" in each or "/git/" in each]
+    poll_until(lambda now: (now.file, now.file_commit, now.file_problems) == ({}, "", []))
+
+    def is_free():
+        proxy.requests.clear()
+        assert poll_instance(row.instance) == []
+        return not [each for each in proxy.requests if "/branches/" in each or "/git/" in each]
+
+    until(is_free, "a poll that reads no file, once Gitea's queue has stamped the last push", every=0.3)
 
 
 def test_a_slow_reading_and_a_death_change_nothing(polled, monkeypatch):
