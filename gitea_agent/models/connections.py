@@ -124,7 +124,7 @@ class TriggerKind(models.TextChoices):
 #: Nobody asks for these, and so they yield to those that somebody did.
 AUTOMATIC = (TriggerKind.AUTO_REVIEW, TriggerKind.RED_CI, TriggerKind.SCHEDULE)
 #: How a person can start a task on Gitea. A repository's ``ways`` setting chooses among them.
-WAYS = [kind for kind in TriggerKind if kind not in (*AUTOMATIC, TriggerKind.ASK)]
+WAYS: list[TriggerKind] = [kind for kind in TriggerKind if kind not in (*AUTOMATIC, TriggerKind.ASK)]
 
 
 def all_ways() -> list[str]:

@@ -110,7 +110,7 @@ def _read(forge: Forge) -> dict[str, Any]:
     except BadFile as bad:
         problems, commit = msgspec.to_builtins(bad.problems), trees.last_change(forge, tip, PATH)
         return changes | {"file_problems": problems, "file_bad_commit": commit, "file_report_at": timezone.now()}
-    mended = {"file_problems": [], "file_bad_commit": "", "file_report_at": None}
+    mended: dict[str, Any] = {"file_problems": [], "file_bad_commit": "", "file_report_at": None}
     return changes | mended | {"file": stated, "file_commit": tip if entry else ""}
 
 

@@ -27,6 +27,7 @@ def main() -> None:
         print(f"samovar {__version__}")
         return
     if sys.argv[1:3] == ["gitea", "check-config"]:  # it runs on laptops and in CI, and leaves no home there
+        sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
         with tempfile.TemporaryDirectory() as os.environ["SAMOVAR_HOME"]:
             _run()
     else:
