@@ -43,6 +43,8 @@ UNDESCRIBED = {
     "Run.head_sha",
     "Run.commit_sha",
     "User.is_bot",
+    "PATCH /repos/{}/{}/pulls/{} body.content_version",
+    "Pull.content_version",
 }
 JSON_TYPES = {
     inspect.StrType: "string",
@@ -96,7 +98,7 @@ class Frame:
         return [self.function, *(self.caller.chain if self.caller else [])]
 
     def enter(self, function: Function, call: ast.Call) -> "Frame":
-        names = [each.arg for each in (function.node.args.posonlyargs + function.node.args.args) if each.arg != "self"]
+        names = [each.arg for each in function.node.args.args if each.arg != "self"]
         given = {name: Value(node, self) for name, node in zip(names, call.args, strict=False)}
         for keyword in call.keywords:
             value = Value(keyword.value, self)
@@ -105,13 +107,7 @@ class Frame:
 
     def rest(self) -> dict[str, "Value"]:
         """What its ``**`` parameter takes."""
-        named = [
-            each.arg
-            for each in (
-                *(self.function.node.args.posonlyargs + self.function.node.args.args),
-                *self.function.node.args.kwonlyargs,
-            )
-        ]
+        named = [each.arg for each in (*self.function.node.args.args, *self.function.node.args.kwonlyargs)]
         return {name: value for name, value in self.given.items() if name not in named}
 
     def lookup(self, name: str) -> list["Value"]:

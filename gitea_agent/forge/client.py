@@ -84,14 +84,14 @@ class Client:
             code = "gitea_certificate_untrusted" if untrusted else "gitea_unavailable"
             raise Failure(code, f"{type(error).__name__}: {error}") from None
 
-    def call(self, method: str, path: str, shape: type[T], /, *, json: Any = None, **params: Any) -> T:
+    def call(self, method: str, path: str, shape: type[T], *, json: Any = None, **params: Any) -> T:
         with self.stream(method, f"/api/v1{path}", json=json, params=params) as response:
             return _decode(response.read(), shape, f"{method} {path}")
 
-    def get(self, path: str, shape: type[T], /, **params: Any) -> T:
+    def get(self, path: str, shape: type[T], **params: Any) -> T:
         return self.call("GET", path, shape, **params)
 
-    def find(self, path: str, shape: type[T], /, **params: Any) -> T | None:
+    def find(self, path: str, shape: type[T], **params: Any) -> T | None:
         try:
             return self.get(path, shape, **params)
         except Failure as failure:

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
-from gitea_agent.forge.client import MOST_PAGES, too_long
+from gitea_agent.forge.client import MOST_PAGES, _decode, too_long, unless_refused
 from gitea_agent.forge.repository import Forge
 
 
@@ -67,9 +67,11 @@ def content(forge: Forge, file: Entry) -> bytes:
 
 def last_change(forge: Forge, commit: str, path: str) -> str:
     """The commit that made the file as it is in ``commit``, or that one if Gitea does not tell."""
-    bare = {"stat": "false", "verification": "false", "files": "false"}
-    found = forge.api.find(f"{forge.path}/commits", list[_Commit], sha=commit, path=path, limit=1, **bare)
-    return found[0].sha if found else commit
+    params = {"sha": commit, "path": path, "limit": 1, "stat": "false", "verification": "false", "files": "false"}
+    with unless_refused(), forge.api.stream("GET", f"/api/v1{forge.path}/commits", params=params) as response:
+        for found in _decode(response.read(), list[_Commit], "GET commits"):
+            return found.sha
+    return commit
 
 
 def _child(forge: Forge, tree: str, name: str) -> Entry | None:
