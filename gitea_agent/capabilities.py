@@ -29,6 +29,7 @@ class InlineComment(Shape):
     line: Annotated[int, Param(ge=1, description="A line that the pull request's diff shows.")]
     body: Annotated[str, Param(min_length=1, max_length=10_000)]
     side: Annotated[Literal["new", "old"], Param(description="old is for a line that was removed.")] = "new"
+    severity: Annotated[Literal["low", "medium", "high"], Param(description="How much it matters.")] | None = None
 
 
 class Comments(Shape):
@@ -134,12 +135,12 @@ def review(
     comments: Annotated[list[InlineComment], Param(max_length=MOST_INLINE_COMMENTS)] = [],  # noqa: B006
 ) -> Recorded:
     """Review this pull request, with comments on lines of its diff. It neither approves nor blocks."""
-    from gitea_agent.tools import checkout
+    from gitea_agent.tools import reviewing
 
-    checkout.require_in_diff(_task(caller), [(each.path, each.side, each.line) for each in comments])
-    inline = [{"path": c.path, "side": c.side, "line": c.line, "body": _words(c.body)} for c in comments]
-    _record(caller, (State.RUNNING,), review={"body": _words(body), "comments": inline})
-    return Recorded("Your review will be posted in place of your final message, unless you end with a question.")
+    remarks = [reviewing.Remark(each.path, each.side, each.line, _words(each.body), each.severity) for each in comments]
+    kept, said = reviewing.record(_task(caller), _words(body), remarks)
+    _record(caller, (State.RUNNING,), review=kept)
+    return Recorded(said)
 
 
 @capability("gitea.merge_base", behavior=Behavior.WRITE, bound=True, timeout=540)

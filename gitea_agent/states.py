@@ -29,7 +29,7 @@ TRANSITIONS: dict[State, dict[State, str]] = {
     },
     State.PREPARING: {
         State.RUNNING: "the workspace is ready",
-        State.VERIFYING_REPLY: "it publishes a released change, and needs no turn",
+        State.VERIFYING_REPLY: "it needs no turn: it publishes a released change, or has nothing new to review",
         State.BLOCKED_WORKSPACE: "something other than a turn changed the workspace",
         State.RETRY_WAIT: "a passing failure, or its worker is gone",
         State.ABORTING: "it is aborted, or meets a dead end",

@@ -35,6 +35,7 @@ _EFFECTS: dict[str, Any] = {
     Effect.Kind.STATUS: _("commit status"),
     Effect.Kind.DESCRIPTION: _("edit of the pull request"),
     Effect.Kind.REVIEW: _("review"),
+    Effect.Kind.SUMMARY: _("review summary"),
     Effect.Kind.ATTACHMENT: _("attached patch"),
     Effect.Kind.NEW_ISSUE: _("new issue"),
     Effect.Kind.ISSUE_UPDATE: _("issue update"),

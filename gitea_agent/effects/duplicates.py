@@ -2,7 +2,7 @@
 
 from django.utils import timezone
 
-from gitea_agent.effects import attachments, chores, comments, pulls, records
+from gitea_agent.effects import attachments, chores, comments, pulls, records, summaries
 from gitea_agent.effects.outbox import GIVE_UP_AFTER
 from gitea_agent.forge.repository import Forge
 from gitea_agent.messages.failures import Failure
@@ -19,6 +19,8 @@ def delete_late_duplicates(instance: Instance) -> None:
         try:
             if effect.kind == Effect.Kind.REVIEW and effect.task:
                 pulls.sole_review(forge, effect.task)
+            elif effect.kind == Effect.Kind.SUMMARY:
+                summaries.bring_up_to_date(forge, effect)
             elif effect.kind == Effect.Kind.ATTACHMENT:
                 attachments.delete_late_duplicates(forge, effect)
             elif effect.kind == Effect.Kind.NEW_ISSUE:

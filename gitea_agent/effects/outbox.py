@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from gitea_agent import holders, wake
-from gitea_agent.effects import comments, records
+from gitea_agent.effects import comments, records, summaries
 from gitea_agent.forge import reach
 from gitea_agent.forge.repository import Forge
 from gitea_agent.messages.failures import Failure
@@ -28,8 +28,17 @@ def acknowledge(task: Task, text: str) -> Effect:
 
 def announce(task: Task, text: str) -> None:
     """The comment that goes with the task's new state."""
+    if task.is_auto_review:
+        sum_up(task, summaries.with_setback(task, text))
+        return
     kind = Effect.Kind.ENDING if task.state in FINAL else Effect.Kind.NOTICE
     _queue(task.repository, task.number, f"{kind}:{task.uuid}:{task.state_version}", kind=kind, task=task, body=text)
+
+
+def sum_up(task: Task, text: str) -> Effect:
+    """A new text for the summary of the pull request's automatic reviews."""
+    key = f"summary:{task.uuid}:{task.state_version}"
+    return _queue(task.repository, task.number, key, kind=Effect.Kind.SUMMARY, task=task, body=text)
 
 
 def notify(repository: Repository, number: int, key: str, text: str) -> None:
@@ -69,7 +78,7 @@ def flush(forge: Forge, number: int, *, now: bool = False) -> bool:
         if not (free if now else free.filter(retry_at__lte=started)).update(**hold):
             return False
         try:
-            comments.post(forge, effect)
+            (summaries.put if effect.kind == Effect.Kind.SUMMARY else comments.post)(forge, effect)
         except Failure as failure:
             if started - effect.created_at < GIVE_UP_AFTER and not _is_hopeless(forge, effect, failure):
                 pause = max(min(failure.pause(effect.tries), LONGEST_PAUSE), timedelta(seconds=failure.retry_after))

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from gitea_agent.effects import review_requests
 from gitea_agent.effects.markers import marker, marker_start
 from gitea_agent.effects.records import begin, conclude
@@ -47,11 +49,13 @@ def post_review(forge: Forge, effect: Effect, task: Task, *, commit: str, commen
     _drop_drafts(forge, task)
     if not (review := sole_review(forge, task)):
         body = f"{effect.body}\n\n{marker(task, 'review')}"
+        if task.is_auto_review:  # without a body, Gitea shows the comments and no box above them
+            body, comments = "", [replace(each, body=f"{each.body}\n{marker(task, 'review')}") for each in comments]
         forge.post_review(task.number, commit=commit, body=body, comments=comments)
         _drop_drafts(forge, task)
         review = sole_review(forge, task)
     if review:
-        if comments or task.review_requested:
+        if (comments or task.review_requested) and not task.is_auto_review:
             with suppress(Failure):  # the review stands, whatever becomes of this
                 review_requests.close(forge, task, forge.reviews(task.number))
         conclude(effect, Effect.State.CONFIRMED, review.id, review.html_url)
@@ -61,10 +65,16 @@ def post_review(forge: Forge, effect: Effect, task: Task, *, commit: str, commen
 
 def sole_review(forge: Forge, task: Task) -> Review | None:
     """The task's first review. Any other is deleted."""
-    found = [review for review in _by_the_bot(forge, task) if marker_start(task, "review") in review.body]
+    found = [review for review in _by_the_bot(forge, task) if _is_of(forge, task, review)]
     for duplicate in found[1:]:
         forge.delete_review(task.number, duplicate)
     return next(iter(found), None)
+
+
+def _is_of(forge: Forge, task: Task, review: Review) -> bool:
+    in_comments = task.is_auto_review and review.is_submitted and not review.body
+    texts = [each.body for each in forge.inline_comments(task.number, review)] if in_comments else [review.body]
+    return any(marker_start(task, "review") in text for text in texts)
 
 
 def _drop_drafts(forge: Forge, task: Task) -> None:

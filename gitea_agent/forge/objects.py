@@ -125,6 +125,7 @@ class Comment(Struct, frozen=True):
     position: int = 0
     original_position: int = 0
     diff_hunk: str = ""
+    resolver: User | None = None
     # In a timeline
     type: str = ""
     review_id: Id = 0

@@ -17,6 +17,7 @@ from gitea_agent.models.effects import Control, Effect
 from gitea_agent.models.providers import Provider, ProviderPreference
 from gitea_agent.models.pulls import BotPull, PullCost
 from gitea_agent.models.receipts import LiveReceipt
+from gitea_agent.models.reviews import ReviewRecord
 from gitea_agent.models.tasks import Conversation, Step, Task, Turn
 from gitea_agent.models.totals import TaskTotal
 
@@ -38,6 +39,7 @@ __all__ = [
     "ProviderPreference",
     "PullCost",
     "Repository",
+    "ReviewRecord",
     "SeenJob",
     "SeenRight",
     "SeenRun",

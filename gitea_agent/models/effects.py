@@ -21,6 +21,8 @@ class Effect(models.Model):
         #: A later edit of a pull request that the bot opened.
         DESCRIPTION = "description"
         REVIEW = "review"
+        #: A new text for the one comment of a pull request's automatic reviews.
+        SUMMARY = "summary"
         #: The patch of a change that is not pushed.
         ATTACHMENT = "attachment"
         #: Chores. Once one is concluded, its body is the sentence that tells the outcome.
@@ -41,7 +43,7 @@ class Effect(models.Model):
         RELEASED = "released"
 
     #: Any worker posts these, in order. The rest need the task's lease.
-    QUEUED = (Kind.RECEIPT, Kind.NOTICE, Kind.ENDING)
+    QUEUED = (Kind.RECEIPT, Kind.NOTICE, Kind.ENDING, Kind.SUMMARY)
     CHORES = (Kind.NEW_ISSUE, Kind.ISSUE_UPDATE)
 
     repository = models.ForeignKey(Repository, models.CASCADE, related_name="effects")

@@ -104,6 +104,7 @@ class Task(models.Model):
     reply = models.TextField(blank=True)
     proposal = models.JSONField(null=True, blank=True)  # a `run.proposals.Proposal`
     review = models.JSONField(null=True, blank=True)
+    review_scope = models.JSONField(null=True, blank=True)  # a `run.review_scope.Scope`
     chores = models.JSONField(default=list, blank=True)  # of `effects.chores.Chore`
     #: The digests of the issue's title and description, if the agent has read them again since its brief.
     last_read = models.JSONField(null=True, blank=True)
@@ -165,6 +166,10 @@ class Task(models.Model):
     @property
     def url(self) -> str:
         return f"{self.repository.url}/{'pulls' if self.is_pull else 'issues'}/{self.number}"
+
+    @property
+    def is_auto_review(self) -> bool:
+        return self.way == TriggerKind.AUTO_REVIEW
 
     @property
     def is_automatic(self) -> bool:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from django.conf import settings
 
 from gitea_agent.messages import notices
-from gitea_agent.models import Conversation, Effect, Repository, Task
+from gitea_agent.models import Conversation, Effect, Repository, Task, TriggerKind
 from gitea_agent.queue.transitions import TaskChanged, move
 from gitea_agent.states import State
 from gitea_agent.triggers import Trigger
@@ -23,6 +23,7 @@ def task_to_join(conversation: Conversation, trigger: Trigger) -> Task | None:
     if not trigger.text or settings.GITEA_MCP_COMMAND or conversation.repository.status != Repository.Status.ACTIVE:
         return None
     at_work = conversation.tasks.filter(state__in=(State.PREPARING, State.RUNNING), is_checking=False)
+    at_work = at_work.exclude(way=TriggerKind.AUTO_REVIEW)  # it posts no answer
     if conversation.reset_after is not None:  # this request is for the new thread
         at_work = at_work.filter(pk__gt=conversation.reset_after)
     return at_work.exclude(sequel=Task.Sequel.RELEASE).first()

@@ -17,7 +17,7 @@ from capabilities.models.profiles import BUILT_IN, scopes_for
 from gitea_agent.effects import records
 from gitea_agent.messages import notices
 from gitea_agent.models import Effect, Task
-from gitea_agent.queue import capacity
+from gitea_agent.queue import capacity, policy
 from gitea_agent.queue.transitions import TaskChanged
 from gitea_agent.states import State
 from samovar.celery import stopping
@@ -110,6 +110,7 @@ class Lease:
             # The hub applies the repository's profile at each call.
             *scopes_for(each for each in BUILT_IN if may_recall or not each.startswith("memory.")),
             *(["capability:invoke:capability.approval.get"] if task.sequel == Task.Sequel.APPROVAL else []),
+            *policy.denials(task),
         ]
         token, secret = create_bound_token(
             f"task-{task.pk}-{self.id}", scopes, tenant_id=task.tenant_id, binding=binding, expires_at=None

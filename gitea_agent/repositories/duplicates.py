@@ -90,6 +90,7 @@ def _replace(replaced: Repository, kept: Repository, by: Caller | str) -> None:
         Effect.objects.filter(task=task, task__repository=kept).update(repository=kept)
     replaced.deliveries.filter(outcome__in=[Delivery.Outcome.PENDING, Delivery.Outcome.HELD]).update(repository=kept)
     replaced.pulls.exclude(number__in=kept.pulls.values("number")).update(repository=kept)
+    replaced.review_records.exclude(number__in=kept.review_records.values("number")).update(repository=kept)
     replaced.replaces.update(replaced_by=kept)
     replaced.status, replaced.replaced_by, replaced.paused_while_disabled = Repository.Status.DISABLED, kept, False
     replaced.save(update_fields=["status", "replaced_by", "paused_while_disabled"])

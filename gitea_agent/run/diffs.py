@@ -48,9 +48,10 @@ class File:
         return f"{self.status} {printable(storable(name))} ({facts})"
 
 
-def describe(workspace: Workspace, old: str, new: str) -> str:
-    files = changed_files(workspace, old, new)
-    marked = _marked_as_generated(workspace, old, [file.path for file in files])
+def describe(workspace: Workspace, old: str, new: str, *, only: set[str] | None = None, base: str = "") -> str:
+    """``base`` is where the pull request left its base, if that is not ``old``."""
+    files = [file for file in changed_files(workspace, old, new) if only is None or storable(file.path) in only]
+    marked = _marked_as_generated(workspace, base or old, [file.path for file in files])
     for file in files:
         file.is_generated = file.path in marked or bool(_GENERATED.search(file.path))
         if file.status == "R" and file.added is not None and not file.lines:

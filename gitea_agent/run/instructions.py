@@ -3,11 +3,9 @@
 from pathlib import Path
 from string import Template
 
-from django.conf import settings
-
 from gitea_agent.messages import notices
 from gitea_agent.models import Task
-from gitea_agent.queue.policy import may_call
+from gitea_agent.queue.policy import may_call, posts_by_itself
 from gitea_agent.run import conventions, guides
 from gitea_agent.run.targets import Target
 from gitea_agent.workspace import limits
@@ -63,7 +61,7 @@ def of(task: Task, workspace: Workspace, target: Target) -> str:
     repository = task.repository
     rules = _RULES.substitute(
         tools="\n".join(f"- {rule}" for rule in _tool_rules(task)),
-        answering=_OFFICIAL_ANSWER if settings.GITEA_MCP_COMMAND else _OWN_ANSWER,
+        answering=_OFFICIAL_ANSWER if posts_by_itself(task) else _OWN_ANSWER,
         bot=repository.instance.bot_login,
         repository=repository.name,
         network=", ".join([*repository.domains, "servers that they start themselves, and nothing else"]),
@@ -91,7 +89,7 @@ def _tool_rules(task: Task) -> list[str]:
     no_push = [] if may_call(task, _PROPOSE) else [_NO_PUSH]
     command = task.repository.in_force.check
     check = [_CHECK.format(command=notices.block(command))] if command and not no_push else []
-    if settings.GITEA_MCP_COMMAND:
+    if posts_by_itself(task):
         return no_push or [_DRAFT, *check]
     usable = [rule for rule, codes in _TOOL_RULES.items() if all(may_call(task, code) for code in codes)]
     return [*no_push, *usable, _PREFIX, *check]

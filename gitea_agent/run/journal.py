@@ -38,9 +38,10 @@ class Journal:
     def begin(self, thread: Thread, tools_digest: str, instructions_digest: str, turn_id: str) -> None:
         """Only now is the thread worth remembering: Codex cannot resume one that never had a turn."""
         conversation = self.task.conversation
-        conversation.thread_id, conversation.thread_tools = thread.id, tools_digest
-        conversation.thread_instructions = instructions_digest
-        conversation.save(update_fields=["thread_id", "thread_tools", "thread_instructions"])
+        if not self.task.is_auto_review:  # its thread is its own, and people go on with theirs
+            conversation.thread_id, conversation.thread_tools = thread.id, tools_digest
+            conversation.thread_instructions = instructions_digest
+            conversation.save(update_fields=["thread_id", "thread_tools", "thread_instructions"])
         self.turn.thread_id, self.turn.turn_id = thread.id, turn_id
         self.turn.save(update_fields=["thread_id", "turn_id"])
         register_log(self.task, thread.id, path=thread.log, host=settings.HOST_ID)

@@ -13,7 +13,7 @@ from gitea_agent.messages import notices
 from gitea_agent.models import Task, TriggerKind
 from gitea_agent.queue import approvals
 from gitea_agent.queue.policy import may_call
-from gitea_agent.run import diffs, references
+from gitea_agent.run import diffs, references, review_rules
 from gitea_agent.run.attachments import IMAGE_SUFFIXES
 from gitea_agent.run.context import FrozenComment
 from gitea_agent.run.prepare import Preparation
@@ -98,7 +98,9 @@ class Prompt:
             return ""
         diff = diffs.describe(self.prepared.workspace, fork.strip(), target.seen_head)
         whole = f"`git diff {fork[:12]} {target.seen_head[:12]} -- PATH` shows any file's whole diff."
-        return f"{self._wrap('pull request diff', diff)}\n{whole}"
+        paths = self.prepared.workspace.changed_paths(fork.strip(), target.seen_head)
+        rules = review_rules.for_paths(self.task.repository, paths)
+        return f"{self._wrap('pull request diff', diff)}\n{whole}\n{rules}".strip()
 
     def _links(self) -> str:
         if settings.GITEA_MCP_COMMAND or not may_call(self.task, "gitea.read_issue"):

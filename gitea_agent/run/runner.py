@@ -17,7 +17,7 @@ from gitea_agent.queue.leases import Draining, Lease
 from gitea_agent.queue.recovery import recover
 from gitea_agent.queue.stopping import finish_abort
 from gitea_agent.queue.transitions import ANSWERED, TaskChanged, fail, move
-from gitea_agent.run import chores
+from gitea_agent.run import auto_review, chores
 from gitea_agent.run.mending import mend
 from gitea_agent.run.prepare import Withdrawn, WorkspaceChanged, await_receipt, prepare, require_unanswered
 from gitea_agent.run.prompts import Prompt
@@ -97,6 +97,8 @@ def _advance(lease: Lease, forge: Forge) -> None:
             fresh_until = time.monotonic() + FRESH_SECONDS
             with dead_ends.watched(task):
                 _work(lease, forge)
+    if task.state == State.VERIFYING_REPLY and task.is_auto_review:
+        auto_review.publish(lease, forge)
     if task.state == State.VERIFYING_REPLY:
         if (task.commit or task.review) and time.monotonic() > fresh_until:
             dead_ends.require_none(forge, task)
@@ -123,6 +125,9 @@ def _work(lease: Lease, forge: Forge) -> None:
     with waiting.watched_by(lease.check):
         prepared = prepare(lease, forge, was_here=was_here)
     lease.check()
+    if task.is_auto_review:
+        auto_review.work(lease, forge, prepared)
+        return
     move(task, State.RUNNING, **_NO_ERROR)
     question = take_turn(
         lease,

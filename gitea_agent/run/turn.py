@@ -18,6 +18,7 @@ from gitea_agent.providers.exchange import Meter
 from gitea_agent.providers.parts import Concession
 from gitea_agent.queue import budgets, receipts
 from gitea_agent.queue.leases import Lease
+from gitea_agent.queue.policy import posts_by_itself
 from gitea_agent.run import changes, instructions
 from gitea_agent.run.journal import LONGEST_MESSAGE, Journal, unless_the_database_is_down
 from gitea_agent.run.listening import Listener
@@ -58,7 +59,7 @@ def take_turn(lease: Lease, workspace: Workspace, sandbox: Sandbox, kind: Turn.K
         if frees_disk:
             folders.remove(sandbox.scratch)
             folders.remove(sandbox.home)
-        if failure.code in _OF_THE_HISTORY:
+        if failure.code in _OF_THE_HISTORY and not task.is_auto_review:
             Conversation.objects.filter(pk=task.conversation_id).update(thread_tools=SPENT)
         raise
     finally:
@@ -107,16 +108,15 @@ def _converse(
         spending.require_room()
 
     provider, token = spending.tariff.provider, lease.mint_token(may_recall=target_of(task).may_recall)
-    offered = (
-        tools.official(instance.url, instance.token) if settings.GITEA_MCP_COMMAND else tools.hub(token, provider.tools)
-    )
+    offered = tools.official(instance.url, instance.token) if posts_by_itself(task) else tools.hub(token, provider.tools)
+    resumes = conversation.thread_tools == offered.digest and not task.is_auto_review
     folders.remove(sandbox.scratch)
     request = turn.Request(
         sandbox,
         offered,
         instructions.of(task, workspace, target_of(task)),
         lambda resumed: compose(resumed, token),
-        thread_id=conversation.thread_id if conversation.thread_tools == offered.digest else "",
+        thread_id=conversation.thread_id if resumes else "",
         thread_instructions=conversation.thread_instructions,
         process_file=workspace.process_file,
     )

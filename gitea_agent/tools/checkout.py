@@ -49,15 +49,23 @@ def require_in_diff(task: Task, places: list[tuple[str, str, int]]) -> None:
         raise Refusal("This is an issue, and only a pull request can be reviewed. Answer in your final message.")
     target, workspace = target_of(task), Workspace.of(task.conversation)
     fork = target.merged_from or workspace.git("merge-base", target.base_commit, target.head)
-    renamed_from = {file.path: file.old_path for file in diffs.changed_files(workspace, fork, target.head)}
+    renamed_from = paths_in_the_base(workspace, fork, target.head)
     for path, side, line in places:
         if path not in renamed_from:
             raise Refusal(f"The pull request does not change {path}.")
         diff = workspace.diff(fork, target.head, renamed_from[path], path)
-        shown = [range(int(h[side]), int(h[side]) + int(h[f"{side}s"] or 1)) for h in _HUNK.finditer(diff)]
+        shown = lines_shown(diff, side)
         if not any(line in lines for lines in shown):
             spans = ", ".join(f"{lines[0]}-{lines[-1]}" for lines in shown if lines) or "none"
             raise Refusal(f"The diff does not show line {line} of {path}. Its lines on the {side} side are: {spans}.")
+
+
+def paths_in_the_base(workspace: Workspace, fork: str, head: str) -> dict[str, str]:
+    return {file.path: file.old_path for file in diffs.changed_files(workspace, fork, head)}
+
+
+def lines_shown(diff: str, side: str) -> list[range]:
+    return [range(int(h[side]), int(h[side]) + int(h[f"{side}s"] or 1)) for h in _HUNK.finditer(diff)]
 
 
 @as_refusal()

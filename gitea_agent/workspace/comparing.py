@@ -3,6 +3,7 @@
 from gitea_agent.workspace import folders
 from gitea_agent.workspace.git import Remote, network_failure
 from gitea_agent.workspace.mirror import Mirror
+from gitea_agent.workspace.workspace import HOST
 
 
 def makes_the_same_change(mirror: Mirror, remote: Remote, *, first: str, ref: str, base: str) -> bool:
@@ -21,6 +22,21 @@ def makes_the_same_change(mirror: Mirror, remote: Remote, *, first: str, ref: st
         base = first
     merged = git.attempt("merge-tree", "--write-tree", "--no-messages", base, first)
     return not merged.returncode and merged.stdout.strip() == git("rev-parse", f"{head}^{{tree}}")
+
+
+def moved_onto(mirror: Mirror, remote: Remote, commit: str, *, made_on: str, onto: str) -> str:
+    """The files that ``commit`` would have, had it left its base at ``onto``; "" if it is nowhere to be had.
+
+    Conflicts stay in them as markers, so that a diff from there shows how they were resolved.
+    """
+    git = mirror.git
+    if not (_obtain(mirror, remote, commit) and git.resolve(made_on)):
+        return ""
+    if made_on == onto:
+        return commit
+    sides = [git("commit-tree", f"{each}^{{tree}}", "-p", made_on, input="A side", **HOST) for each in (onto, commit)]
+    merged = git.attempt("merge-tree", "--write-tree", "--no-messages", *sides)
+    return merged.stdout.partition("\n")[0] if merged.returncode in (0, 1) else ""
 
 
 def _obtain(mirror: Mirror, remote: Remote, commit: str) -> bool:

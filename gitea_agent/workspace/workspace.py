@@ -30,7 +30,7 @@ JUNK = (
     *(".tox/", ".nox/", ".coverage", ".venv/", "node_modules/", ".nyc_output/", ".gradle/"),
 )
 _RULE_FILES = (".gitignore", ".gitattributes")
-_HOST = {f"GIT_{who}_{what}": "samovar" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
+HOST = {f"GIT_{who}_{what}": "samovar" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
 
 
 class Record(Struct, frozen=True):
@@ -221,7 +221,7 @@ class Workspace:
 
     def commit(self, tree: str, *parents: str, message: str = "Saved by Samovar", **identity: str) -> str:
         lineage = [part for parent in parents for part in ("-p", parent)]
-        commit = self.git("commit-tree", tree, *lineage, input=message, **{**_HOST, **identity})
+        commit = self.git("commit-tree", tree, *lineage, input=message, **{**HOST, **identity})
         facts.learn("tree", commit, answer=tree)
         facts.learn("parents", commit, answer="\n".join(parents))
         return commit

@@ -236,6 +236,9 @@ class Thread:
     def edit_in_code(self, comment, body, by="bob"):
         self._in_a_browser(f"comments/{comment['id']}", by, content=body, content_version=0)
 
+    def resolve_in_code(self, comment, by="bob"):
+        self._in_a_browser("issues/resolve_conversation", by, comment_id=comment["id"], action="Resolve", origin="diff")
+
     def delete_in_code(self, comment, by="bob"):
         self._in_a_browser(f"comments/{comment['id']}/delete", by)
 
@@ -264,6 +267,20 @@ class Thread:
 
     def finals(self):
         return [body for body in self.said_by_bot() if "<!-- samovar:final " in body]
+
+    def summaries(self):
+        return [body for body in self.said_by_bot() if "<!-- samovar:summary " in body]
+
+    def findings(self):
+        """The bot's comments on lines, oldest first, each with its review."""
+        path = f"/pulls/{self.number}/reviews"
+        found = [
+            comment | {"review": review}
+            for review in self.repo.api("GET", path)
+            for comment in self.repo.api("GET", f"{path}/{review['id']}/comments")
+            if comment["user"]["login"] == "bot"
+        ]
+        return sorted(found, key=lambda comment: comment["id"])
 
     def notices(self):
         return [body for body in self.said_by_bot() if "<!-- samovar:notice " in body]

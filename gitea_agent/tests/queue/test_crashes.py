@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 from gitea_agent.intake.survey import OVERLAP
+from tests.support import auto_review
 from tests.support.bot import FIXED, Bot, fix, reply
 from tests.support.model import Gate, ScriptedModel, say, shell, tool
 from tests.support.proxy import Proxy
@@ -249,6 +250,23 @@ def test_a_kill_during_the_check_costs_no_second_turn(flaky):
 
     assert_once(flaky, issue, "status")
     assert len(flaky.report(flaky.task(issue))["turns"]) == 1
+
+
+def test_an_automatic_review_outlasts_lost_answers_and_a_kill(flaky):
+    repo = flaky.repo()
+    pull = repo.pull({"calc.py": FIXED}, body=f"Of {repo.name}.")
+    flaky.model.on(f"Of {repo.name}.", *steps_for("review"))
+    flaky.proxy.on(f"POST .*/{repo.name}{EFFECTS['review'][0]}", hold="after").release()
+    posted = flaky.proxy.on(f"POST .*/{repo.name}/issues/1/comments$", "samovar:summary", hold="after")
+    auto_review.start(flaky, pull)
+    posted.wait()
+    flaky.samovar.kill()
+    posted.release()
+    flaky.samovar.start()
+
+    task = flaky.task(pull)
+    [summary], [finding] = pull.said_by_bot(), pull.findings()
+    assert task["state"] == "succeeded" and finding["html_url"] in summary and len(flaky.report(task)["turns"]) == 1
 
 
 def test_a_correction_that_a_kill_interrupts_is_made_once(flaky):
