@@ -5,34 +5,62 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('gitea_agent', '0012_automatic_work'),
+        ("gitea_agent", "0012_automatic_work"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='task',
-            name='review_scope',
+            model_name="task",
+            name="review_scope",
             field=models.JSONField(blank=True, null=True),
         ),
         migrations.AlterField(
-            model_name='effect',
-            name='kind',
-            field=models.CharField(choices=[('receipt', 'Receipt'), ('notice', 'Notice'), ('ending', 'Ending'), ('push', 'Push'), ('pull_request', 'Pull Request'), ('status', 'Status'), ('description', 'Description'), ('review', 'Review'), ('summary', 'Summary'), ('attachment', 'Attachment'), ('new_issue', 'New Issue'), ('issue_update', 'Issue Update'), ('reply', 'Reply'), ('reply_retry', 'Reply Retry'), ('fallback', 'Fallback')], max_length=16),
+            model_name="effect",
+            name="kind",
+            field=models.CharField(
+                choices=[
+                    ("receipt", "Receipt"),
+                    ("notice", "Notice"),
+                    ("ending", "Ending"),
+                    ("push", "Push"),
+                    ("pull_request", "Pull Request"),
+                    ("status", "Status"),
+                    ("description", "Description"),
+                    ("review", "Review"),
+                    ("summary", "Summary"),
+                    ("attachment", "Attachment"),
+                    ("new_issue", "New Issue"),
+                    ("issue_update", "Issue Update"),
+                    ("reply", "Reply"),
+                    ("reply_retry", "Reply Retry"),
+                    ("fallback", "Fallback"),
+                ],
+                max_length=16,
+            ),
         ),
         migrations.CreateModel(
-            name='ReviewRecord',
+            name="ReviewRecord",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('number', models.PositiveBigIntegerField()),
-                ('ledger', models.JSONField(default=dict)),
-                ('summary', models.TextField(blank=True)),
-                ('updated_at', models.DateTimeField(auto_now=True, db_index=True)),
-                ('repository', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='review_records', to='gitea_agent.repository')),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("number", models.PositiveBigIntegerField()),
+                ("ledger", models.JSONField(default=dict)),
+                ("summary", models.TextField(blank=True)),
+                ("updated_at", models.DateTimeField(auto_now=True, db_index=True)),
+                (
+                    "repository",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="review_records",
+                        to="gitea_agent.repository",
+                    ),
+                ),
             ],
             options={
-                'constraints': [models.UniqueConstraint(fields=('repository', 'number'), name='one_review_record_per_pull')],
+                "constraints": [
+                    models.UniqueConstraint(fields=("repository", "number"), name="one_review_record_per_pull")
+                ],
             },
         ),
     ]

@@ -17,7 +17,7 @@ def may_call(task: Task, code: str) -> bool:
 
 
 def posts_by_itself(task: Task) -> bool:
-    """Whether it has the official gitea-mcp in place of the hub. That can write anything, so no automatic review has."""
+    """Whether it has the official gitea-mcp in place of the hub. No automatic review does: it writes freely."""
     return bool(settings.GITEA_MCP_COMMAND) and not task.is_auto_review
 
 

@@ -47,7 +47,9 @@ def publish(lease: Lease, forge: Forge) -> None:
     new = msgspec.convert(review.get("findings", []), list[Finding])
     if new:
         dead_ends.require_none(forge, task)
-        comments = [_comment(task, finding, each["body"]) for finding, each in zip(new, review["comments"], strict=True)]
+        comments = [
+            _comment(task, finding, each["body"]) for finding, each in zip(new, review["comments"], strict=True)
+        ]
         pulls.post_review(forge, lease.intend(Effect.Kind.REVIEW), task, commit=scope.head, comments=comments)
     moved = msgspec.convert(review.get("moved", []), list[Finding])
     known = list({each.key: each for each in (*scope.earlier, *moved, *new) if each.key}.values())

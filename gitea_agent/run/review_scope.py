@@ -55,8 +55,12 @@ def choose(task: Task, forge: Forge, workspace: Workspace, target: Target) -> Sc
         seen = set(ledger.files)
         changed = [file for file in whole if files[file.path] not in seen]
     is_ignored = review_rules.matcher(rules.ignore)
-    paths = [(file.path, file.old_path) for file in changed if not (is_ignored(file.path) and is_ignored(file.old_path))]
-    earlier = _followed(workspace, findings.as_on_gitea(forge, task.number, ledger.findings), changed, whole, fork, head)
+    paths = [
+        (file.path, file.old_path) for file in changed if not (is_ignored(file.path) and is_ignored(file.old_path))
+    ]
+    earlier = _followed(
+        workspace, findings.as_on_gitea(forge, task.number, ledger.findings), changed, whole, fork, head
+    )
     named = [(storable(path), storable(old_path)) for path, old_path in paths]
     return Scope(rules, fork, head, last_seen or fork, named, len(changed) - len(paths), list(files.values()), earlier)
 

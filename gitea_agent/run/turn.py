@@ -108,7 +108,9 @@ def _converse(
         spending.require_room()
 
     provider, token = spending.tariff.provider, lease.mint_token(may_recall=target_of(task).may_recall)
-    offered = tools.official(instance.url, instance.token) if posts_by_itself(task) else tools.hub(token, provider.tools)
+    offered = (
+        tools.official(instance.url, instance.token) if posts_by_itself(task) else tools.hub(token, provider.tools)
+    )
     resumes = conversation.thread_tools == offered.digest and not task.is_auto_review
     folders.remove(sandbox.scratch)
     request = turn.Request(

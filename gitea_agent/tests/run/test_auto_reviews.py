@@ -63,7 +63,8 @@ def test_five_pushes_have_one_summary_and_no_repeated_finding(bot, tmp_path):
     assert reviewed(bot, pull, 1)["state"] == "succeeded"
 
     request, told = bot.model.asked(cue)[0], bot.outputs(cue)[1]
-    assert "integer cents" in request.prompt and "no framework" not in request.text and "pinned" not in request.text
+    assert "`payments/**`: Money is in" in request.prompt and "`web/**`" not in request.text
+    assert "+pinned" not in request.prompt
     writers = {f"gitea_{each}" for each in ("review", "reply", "propose_change", "merge_base", "update_issue")}
     assert writers & set(request.functions) == {"gitea_review"} and repo.branches() == branches
     assert f"{PAY}:4, as its severity is below medium" in told and "deps.lock:1, as its path is ignored" in told
