@@ -12,8 +12,8 @@ from gitea_agent.admin.forms import ConnectForm, SettingsForm
 from gitea_agent.forge.repository import file_url
 from gitea_agent.messages.failures import Failure, readers_language
 from gitea_agent.models import Instance, Repository
-from gitea_agent.reports.schedules import schedules_of
 from gitea_agent.reports.file import values_of
+from gitea_agent.reports.schedules import schedules_of
 from gitea_agent.repositories import connect, file_status, settings
 from gitea_agent.repository_file import PATH
 from samovar.core import scopes

@@ -18,6 +18,7 @@ from gitea_agent.models.effects import Control, Effect
 from gitea_agent.models.providers import Provider, ProviderPreference
 from gitea_agent.models.pulls import BotPull, PullCost
 from gitea_agent.models.receipts import LiveReceipt
+from gitea_agent.models.reviews import ReviewRecord
 from gitea_agent.models.schedules import ScheduleState, SeenPush
 from gitea_agent.models.tasks import Conversation, Step, Task, Turn
 from gitea_agent.models.totals import TaskTotal
@@ -41,6 +42,7 @@ __all__ = [
     "ProviderPreference",
     "PullCost",
     "Repository",
+    "ReviewRecord",
     "ScheduleState",
     "SeenJob",
     "SeenPush",

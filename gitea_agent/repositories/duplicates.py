@@ -95,6 +95,7 @@ def _replace(replaced: Repository, kept: Repository, by: Caller | str) -> None:
     own_issues.exclude(key__in=kept.effects.values("key")).update(repository=kept)
     replaced.schedules.exclude(name__in=kept.schedules.values("name")).update(repository=kept)
     replaced.schedules.all().delete()
+    replaced.review_records.exclude(number__in=kept.review_records.values("number")).update(repository=kept)
     replaced.replaces.update(replaced_by=kept)
     replaced.status, replaced.replaced_by, replaced.paused_while_disabled = Repository.Status.DISABLED, kept, False
     replaced.save(update_fields=["status", "replaced_by", "paused_while_disabled"])

@@ -13,7 +13,7 @@ from gitea_agent.messages import notices
 from gitea_agent.models import Task, TriggerKind
 from gitea_agent.queue import approvals
 from gitea_agent.queue.policy import may_call
-from gitea_agent.run import diffs, red_ci, references, scheduled
+from gitea_agent.run import diffs, red_ci, references, review_rules, scheduled
 from gitea_agent.run.attachments import IMAGE_SUFFIXES
 from gitea_agent.run.context import FrozenComment
 from gitea_agent.run.prepare import Preparation
@@ -101,7 +101,9 @@ class Prompt:
             return ""
         diff = diffs.describe(self.prepared.workspace, fork.strip(), target.seen_head)
         whole = f"`git diff {fork[:12]} {target.seen_head[:12]} -- PATH` shows any file's whole diff."
-        return f"{self._wrap('pull request diff', diff)}\n{whole}"
+        paths = self.prepared.workspace.changed_paths(fork.strip(), target.seen_head)
+        rules = review_rules.for_paths(self.task.repository, paths)
+        return f"{self._wrap('pull request diff', diff)}\n{whole}\n{rules}".strip()
 
     def _failures(self) -> list[str]:
         if self.task.way != TriggerKind.RED_CI:
