@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from gitea_agent import holders, wake
 from gitea_agent.effects import duplicates, outbox
 from gitea_agent.forge.repository import Forge
-from gitea_agent.intake import asks, lookup, outcomes, red_ci, schedules
+from gitea_agent.intake import asks, lookup, outcomes, red_ci, review_starts, schedules
 from gitea_agent.intake.poll import MOST_AT_ONCE, poll_instance
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Instance, Repository
@@ -72,6 +72,11 @@ def look_at_pull(pull_id: int) -> None:
 
 
 @app.task
+def look_for_review(watch_id: int) -> None:
+    review_starts.look(watch_id)
+
+
+@app.task
 def read_file(repository_id: int) -> None:
     file.try_refresh(_forge(repository_id))
 
@@ -111,6 +116,8 @@ def sweep() -> None:
         wake.post_queued(repository_id, number)
     for delivery_id in lookup.due():
         wake.look_up(delivery_id)
+    for watch_id in review_starts.due():
+        wake.look_for_review(watch_id)
     for pull_id in red_ci.due():
         wake.look_at_ci(pull_id)
     for pull_id, host in outcomes.due():

@@ -30,6 +30,10 @@ def look_at_pull(pull_id: int, host: str) -> None:
     wake(_job("look_at_pull"), pull_id, host=_if_alive(host), queue="turns")
 
 
+def look_for_review(watch_id: int) -> None:
+    wake(_job("look_for_review"), watch_id)
+
+
 def read_file(repository_id: int) -> None:
     wake(_job("read_file"), repository_id)
 

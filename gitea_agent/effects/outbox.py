@@ -29,7 +29,9 @@ def acknowledge(task: Task, text: str) -> Effect:
 def announce(task: Task, text: str) -> None:
     """The comment that goes with the task's new state."""
     if task.is_auto_review:
-        sum_up(task, summaries.with_setback(task, text))
+        was_closed = task.repository.conversations.filter(pk=task.conversation_id, closed_at__gte=task.requested_at)
+        if not was_closed.exists():
+            sum_up(task, summaries.with_setback(task, text))
         return
     kind = Effect.Kind.ENDING if task.state in FINAL else Effect.Kind.NOTICE
     _queue(task.repository, task.number, f"{kind}:{task.uuid}:{task.state_version}", kind=kind, task=task, body=text)

@@ -133,6 +133,8 @@ class Comment(Struct, frozen=True):
     label: Label | None = None
     assignee: User | None = None
     removed_assignee: bool = False
+    old_title: str = ""
+    new_title: str = ""
 
     @property
     def author(self) -> User:

@@ -73,6 +73,10 @@ class Forge(Gitea):
         path = f"{self.path}/issues/{number}/timeline"
         return self.api.uncounted_pages(path, Comment, hidden=hidden, since=rfc3339(since))
 
+    def whole_timeline(self, number: int) -> list[Comment]:
+        hidden = sum(review.comments_count for review in self.reviews(number))
+        return self.api.uncounted_pages(f"{self.path}/issues/{number}/timeline", Comment, hidden=hidden)
+
     def reviews(self, number: int) -> list[Review]:
         return list(self.api.pages(f"{self.path}/pulls/{number}/reviews", Review))
 

@@ -9,7 +9,7 @@ from gitea_agent.intake import comment_commands
 from gitea_agent.intake.mentions import Command, command_in
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Control, Delivery, Repository, Task
-from gitea_agent.queue import budgets, joins
+from gitea_agent.queue import budgets, joins, reviews
 from gitea_agent.queue.entry import conversation_for, enqueue
 from gitea_agent.triggers import Trigger, as_json
 from samovar.core.audit import audit
@@ -76,6 +76,7 @@ def _accept(delivery: Delivery, repository: Repository, trigger: Trigger) -> Non
         )
     try:
         task = enqueue(conversation, trigger, joins=joins.task_to_join(conversation, trigger))
+        reviews.give_way_to(task)
         return settle(delivery, Outcome.ACCEPTED, task=task)
     except Failure as spent:
         budgets.announce(spent, conversation, trigger.subject.number)

@@ -3,15 +3,16 @@
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from gitea_agent.effects import outbox
+from gitea_agent.intake import watching
 from gitea_agent.intake.mentions import Command
 from gitea_agent.messages import notices
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Control, Conversation, Repository, Task, TriggerKind
-from gitea_agent.queue import approvals, budgets, stopping
+from gitea_agent.queue import approvals, budgets, order, reviews, stopping
 from gitea_agent.queue.entry import follow
 from gitea_agent.queue.transitions import TaskChanged, move
 from gitea_agent.states import ACTIVE, OPEN, PENDING, RETRYABLE, State
@@ -42,12 +43,13 @@ def obey(command: Command, conversation: Conversation, trigger: Trigger) -> Task
             if approvals.stop_waiting(earlier):
                 answer = notices.say(language, "aborted")
             elif not any(stopped):
-                answer = notices.say(language, "nothing_to_stop")
+                is_settling = repository.watched_pulls.filter(number=trigger.subject.number).exclude(look_at=None)
+                answer = notices.say(language, "reviews_stopped" if is_settling.exists() else "nothing_to_stop")
         case Command.RETRY if paused := tasks.filter(state=State.RETRY_WAIT).first():
             with suppress(TaskChanged):  # a worker has just taken it
                 move(paused, State.RETRY_WAIT, by=by, reason="retry", run_at=timezone.now())
             answer = notices.say(language, "retrying")
-        case Command.RETRY if (last := tasks.first()) and last.state in RETRYABLE:
+        case Command.RETRY if last := _to_retry(tasks):
             try:
                 return follow(last, Task.Sequel.RETRY, trigger.key, by=by, requested_at=trigger.at)
             except Failure as refusal:
@@ -55,8 +57,11 @@ def obey(command: Command, conversation: Conversation, trigger: Trigger) -> Task
         case Command.RETRY:
             answer = notices.say(language, "nothing_to_retry")
         case Command.STATUS:
-            rows = [f"| {t.pk} | `{t.state}` | {t.tokens:,} | {t.error_code} |" for t in tasks[:STATUS_ROWS]]
+            rows = [_row(each) for each in _latest(tasks)]
             answer = notices.say(language, "status" if rows else "no_tasks", rows="\n".join(rows))
+            answer = f"{answer}\n\n{watching.pause_in(repository, trigger.subject.number)}".strip()
+        case Command.PAUSE | Command.RESUME:
+            answer = watching.set_paused(repository, trigger, paused=command == Command.PAUSE)
         case Command.RESET:
             conversation.reset_after = tasks.filter(_asked_by(trigger.at)).values_list("pk", flat=True).first()
             conversation.save(update_fields=["reset_after"])
@@ -70,6 +75,24 @@ def obey(command: Command, conversation: Conversation, trigger: Trigger) -> Task
     elif answer:
         outbox.notify(repository, trigger.subject.number, key, answer)
     return None
+
+
+def _to_retry(tasks: QuerySet[Task]) -> Task | None:
+    """Automatic work that came after a person's failed request does not hide it."""
+    last = [tasks.first(), tasks.filter(order.ASKED).first()]
+    return next((each for each in last if each and each.state in RETRYABLE), None)
+
+
+def _latest(tasks: QuerySet[Task]) -> list[Task]:
+    """A person's last request is among them, however much automatic work has followed it."""
+    latest = list(tasks[:STATUS_ROWS])
+    asked = tasks.filter(order.ASKED).first()
+    return [*latest, asked] if asked and asked not in latest else latest
+
+
+def _row(task: Task) -> str:
+    way = f" (`{task.way}`)" if task.is_automatic else ""
+    return f"| {task.pk}{way} | `{task.state}` | {task.tokens:,} | {task.error_code} |"
 
 
 def _asked_by(moment: datetime) -> Q:
@@ -88,6 +111,8 @@ def withdraw(repository: Repository, withdrawal: Withdrawal, *, by: str) -> None
         # The task that has answered one of these may be what closed it.
         tasks = tasks.exclude(hearing=Task.Hearing.ANSWERED, joins__state__in=ACTIVE)
         repository.conversations.filter(number=withdrawal.number).update(closed_at=withdrawal.at)
+        repository.watched_pulls.filter(number=withdrawal.number).update(closed_at=withdrawal.at)
+        reviews.end(tasks, reason, by=by)
     approvals.stop_waiting(tasks)
     # A try to mend CI that has no receipt yet cancels itself, in silence.
     tasks = tasks.exclude(way=TriggerKind.RED_CI, sequel="", state=State.QUEUED)

@@ -17,6 +17,8 @@ class Command(StrEnum):
     RETRY = "retry"
     STATUS = "status"
     RESET = "reset"
+    PAUSE = "pause"
+    RESUME = "resume"
     HELP = "help"
 
 
@@ -26,6 +28,8 @@ _WORDS = {
     "重试": Command.RETRY,
     "状态": Command.STATUS,
     "重置": Command.RESET,
+    "暂停": Command.PAUSE,
+    "恢复": Command.RESUME,
     "帮助": Command.HELP,
 }
 

@@ -12,7 +12,7 @@ from django.db.models import F
 from gitea_agent.effects import review_requests
 from gitea_agent.forge.repository import Forge
 from gitea_agent.forge.server import Gitea, rfc3339
-from gitea_agent.intake import outcomes, red_ci
+from gitea_agent.intake import outcomes, red_ci, watching
 from gitea_agent.intake.comment_commands import withdraw
 from gitea_agent.intake.lookup import consider, unjudged
 from gitea_agent.intake.mentions import mentions
@@ -99,6 +99,7 @@ def visit(repository: Repository) -> None:
             _put_off(repository, issue.number, since)
     for trigger in sorted(unjudged(forge, found), key=lambda trigger: trigger.at):
         consider(forge, trigger, Delivery.POLLED)
+    watching.note_changes(forge, changed.values(), started)
     for issue in changed.values():
         if issue.closed_at and issue.state == "closed":
             with transaction.atomic():

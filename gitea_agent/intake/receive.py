@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from gitea_agent import wake
 from gitea_agent.forge.objects import Repo, User
 from gitea_agent.forge.payloads import Hook, Payload
-from gitea_agent.intake import outcomes, red_ci, rights
+from gitea_agent.intake import outcomes, red_ci, rights, watching
 from gitea_agent.intake.admission import judge, settle
 from gitea_agent.intake.comment_commands import withdraw
 from gitea_agent.intake.schedule_owners import remember_push
@@ -54,6 +54,7 @@ def receive(instance: Instance, hook: Hook) -> tuple[Delivery, bool]:
             dead_ends.end_all(repository, delivery.number, cause, by=f"gitea:{delivery.sender}")
             settle(delivery, Outcome.ACCEPTED, Reason.DELETED)
         elif created and repository:
+            meaning = watching.note_hook(repository, hook, meaning)
             _act(delivery, repository, _with_history(meaning, hook, repository))
         elif created:
             testing = meaning == Ignored(Reason.TEST_DELIVERY)

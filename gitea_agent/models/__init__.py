@@ -22,6 +22,7 @@ from gitea_agent.models.reviews import ReviewRecord
 from gitea_agent.models.schedules import ScheduleState, SeenPush
 from gitea_agent.models.tasks import Conversation, Step, Task, Turn
 from gitea_agent.models.totals import TaskTotal
+from gitea_agent.models.watches import WatchedPull
 
 __all__ = [
     "AUTOMATIC",
@@ -54,4 +55,5 @@ __all__ = [
     "TenantBudget",
     "TriggerKind",
     "Turn",
+    "WatchedPull",
 ]

@@ -200,6 +200,8 @@ class Repository(models.Model):
 
     # None leaves each to the repository's file.
     auto_review = models.BooleanField(_("review pull requests automatically"), null=True, blank=True)
+    #: When the setting or the file switched automatic review on. Empty while it is off.
+    reviews_since = models.DateTimeField(null=True, editable=False)
     fix_ci = models.BooleanField(_("mend failing CI on the bot's pull requests"), null=True, blank=True)
     #: The keys that the last good file of the default branch sets, and the commit at which it was read.
     file = models.JSONField(default=dict, editable=False)

@@ -45,6 +45,23 @@ class Delivery(models.Model):
         STOPPED = "stopped", _("Someone said stop after this request.")
         DISMISSED = "dismissed", _("An admin dismissed it.")
         GITEA_REFUSED = "gitea_refused", _("Gitea would not give the details.")
+        REVIEW_OFF = "review_off", _("It asks the bot for nothing, and automatic review is off.")
+        REVIEW_FOLLOWS = (
+            "review_follows",
+            _("It asks the bot for nothing. A later entry decides on an automatic review."),
+        )
+        REVIEW_STARTED = "review_started", _("The pull request gets an automatic review.")
+        REVIEW_DONE = "review_done", _("Another task reviews this commit, or has done so.")
+        REVIEW_DRAFT = "review_draft", _("A draft gets no automatic review.")
+        REVIEW_CLOSED = "review_closed", _("The pull request was closed before its automatic review.")
+        REVIEW_PAUSED = "review_paused", _("Automatic review is paused for this pull request.")
+        REVIEW_BOT = "review_bot", _("What a bot opens or pushes gets no automatic review.")
+        REVIEW_OUTSIDER = "review_outsider", _("Whoever opened it or pushed to it may not ask the bot.")
+        REVIEW_RIGHTS_UNKNOWN = (
+            "review_rights_unknown",
+            _("Gitea does not tell the bot whether whoever opened it or pushed to it may write code."),
+        )
+        REVIEW_PUSHER_UNKNOWN = "review_pusher_unknown", _("Gitea does not tell who pushed the last commit.")
 
     POLLED = "poll"
 

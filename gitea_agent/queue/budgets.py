@@ -13,6 +13,7 @@ from gitea_agent.messages import notices
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Charge, Control, Conversation, CostTotal, Repository, Task, TenantBudget, Turn
 from gitea_agent.providers.prices import Tariff
+from gitea_agent.queue import order
 
 _HOUR = timedelta(hours=1)
 HOURLY_COMMANDS = 20
@@ -40,11 +41,12 @@ class Spent(Failure):
     """A budget of tokens or of money has no room for another request."""
 
 
-def admit(conversation: Conversation) -> None:
+def admit(conversation: Conversation, *, automatic: bool = False) -> None:
     """Raise unless there is room for another task. The locks last for the caller's transaction, which adds it."""
     repository = Repository.objects.select_for_update(no_key=True).get(pk=conversation.repository_id)
     TenantBudget.objects.select_for_update().filter(tenant_id=repository.tenant_id).first()
-    if _last_hour(conversation).count() >= repository.hourly_runs:
+    # Each kind is counted by itself, so that automatic work takes nothing from a person.
+    if _last_hour(conversation).filter(order.of_kind(automatic=automatic)).count() >= repository.hourly_runs:
         raise Failure("budget_hourly_runs")
     require_room_in(repository)
 
@@ -67,7 +69,7 @@ def spent_on_commands(conversation: Conversation) -> Failure | None:
 def announce(failure: Failure, conversation: Conversation, number: int) -> None:
     """Say on ``number`` that this budget is spent, once for as long as it stays so."""
     if failure.code == "budget_hourly_runs":
-        period = str(conversation.tasks.order_by("-pk").values_list("pk", flat=True).first())
+        period = str(conversation.tasks.filter(order.ASKED).order_by("-pk").values_list("pk", flat=True).first())
     elif failure.code == "budget_commands":
         period = f"{timezone.now():%Y-%m-%dT%H}"
     elif failure.code == "budget_tenant_monthly":

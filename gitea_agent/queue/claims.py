@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from gitea_agent import holders
 from gitea_agent.models import Repository, Task
-from gitea_agent.queue import capacity
+from gitea_agent.queue import capacity, order
 from gitea_agent.queue.transitions import TaskChanged, move
 from gitea_agent.states import ACTIVE, CLAIMABLE, OPEN, State
 from samovar.core.models import Worker
@@ -25,7 +25,7 @@ _claiming = threading.Lock()
 
 
 def claim() -> Task | None:
-    """The oldest task that may run on this machine now, under a new lease."""
+    """The first task in the ``order`` that may run on this machine now, under a new lease."""
     with _claiming:  # so that each claim counts the memory of the one before
         for task_id in candidates():
             try:
@@ -43,9 +43,17 @@ def candidates() -> list[int]:
     found = list(_resumable().order_by("pk").values_list("pk", flat=True)[:CANDIDATES])
     has_a_seat = not settings.MAX_TURNS or _active().count() < settings.MAX_TURNS
     if has_a_seat and not (capacity.lacks_memory() or capacity.lacks_disk()):
-        for state in CLAIMABLE:  # one at a time, so that the index gives the order
-            found += _startable().filter(state=state).order_by("pk").values_list("pk", flat=True)[:CANDIDATES]
-    return sorted(found)
+        return sorted(found + _first_startable(automatic=False)) + sorted(_first_startable(automatic=True))
+    return found
+
+
+def _first_startable(*, automatic: bool) -> list[int]:
+    found: list[int] = []
+    for state in CLAIMABLE:  # one at a time, so that the index gives the order
+        if Task.objects.filter(order.of_kind(automatic=automatic), state=state).exists():
+            startable = _startable(automatic=automatic).filter(state=state)
+            found += startable.order_by("pk").values_list("pk", flat=True)[:CANDIDATES]
+    return found
 
 
 def _active() -> QuerySet[Task]:
@@ -64,13 +72,20 @@ def _resumable() -> QuerySet[Task]:
     return _due_here().filter(state=State.VERIFYING_REPLY, lease=None)
 
 
-def _startable() -> QuerySet[Task]:
+def _startable(*, automatic: bool) -> QuerySet[Task]:
     busy = _active().values("repository").annotate(taken=Count("pk"))
     full = busy.filter(taken__gte=F("repository__parallel")).values("repository")
-    before_it = Q(state__in=ACTIVE) | Q(pk__lt=OuterRef("pk"))
-    in_the_way = Task.objects.filter(before_it, state__in=OPEN, conversation=OuterRef("conversation"))
-    startable = _due_here().filter(~Exists(in_the_way), state__in=CLAIMABLE)
+    startable = _first_in_their_conversations(_due_here(), automatic=automatic)
+    if automatic:  # it must not take the place for which a person's request waits on another machine
+        asked = _first_in_their_conversations(Task.objects.filter(run_at__lte=timezone.now()), automatic=False)
+        startable = startable.exclude(repository__in=asked.values("repository"))
     return startable.filter(repository__status=Repository.Status.ACTIVE).exclude(repository__in=full)
+
+
+def _first_in_their_conversations(tasks: QuerySet[Task], *, automatic: bool) -> QuerySet[Task]:
+    before_it = Q(state__in=ACTIVE) | order.ahead_of(OuterRef("pk"), automatic=automatic)
+    in_the_way = Task.objects.filter(before_it, state__in=OPEN, conversation=OuterRef("conversation"))
+    return tasks.filter(order.of_kind(automatic=automatic), ~Exists(in_the_way), state__in=CLAIMABLE)
 
 
 def _take(task_id: int) -> Task | None:
@@ -80,7 +95,7 @@ def _take(task_id: int) -> Task | None:
     if _resumable().filter(pk=task_id).exists():
         move(task, State.VERIFYING_REPLY, **lease)
         return task
-    if not _startable().filter(pk=task_id).exists():
+    if not _startable(automatic=task.is_automatic).filter(pk=task_id).exists():
         return None
     slot = _first_free(_active().filter(repository=task.repository_id), "slot")
     seat = _first_free(_active(), "seat") if settings.MAX_TURNS else None

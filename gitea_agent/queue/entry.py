@@ -8,7 +8,7 @@ from django.utils import timezone
 from msgspec.structs import replace
 
 from gitea_agent import wake
-from gitea_agent.models import Conversation, Repository, Task, TriggerKind
+from gitea_agent.models import AUTOMATIC, Conversation, Repository, Task, TriggerKind
 from gitea_agent.queue import budgets, receipts
 from gitea_agent.triggers import Trigger, as_json, opening_key, trigger_from
 from samovar.core.audit import audit
@@ -24,7 +24,7 @@ def conversation_for(repository: Repository, number: int) -> Conversation:
 @transaction.atomic
 def enqueue(conversation: Conversation, trigger: Trigger, *, by: Caller | str = "", **fields: Any) -> Task:
     """Every task starts here. If a budget leaves no room for it, this raises that budget's failure."""
-    budgets.admit(conversation)
+    budgets.admit(conversation, automatic=trigger.way in AUTOMATIC)
     repository, subject = conversation.repository, trigger.subject
     fields = {"trigger_key": trigger.key, "requested_at": trigger.at, **fields}
     task = Task.objects.create(

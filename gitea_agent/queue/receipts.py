@@ -13,6 +13,7 @@ from gitea_agent.effects import outbox
 from gitea_agent.messages import notices
 from gitea_agent.messages.sanitize import ZERO_WIDTH_SPACE, safe_comment
 from gitea_agent.models import LiveReceipt, Repository, Task
+from gitea_agent.queue import order
 from gitea_agent.states import ACTIVE, FINAL, OPEN, State
 from samovar.core.masking import mask
 from samovar.core.text import storable
@@ -78,7 +79,7 @@ def _place(task: Task) -> str:
         return notices.say(language, "joins")
     if repository.status == Repository.Status.PAUSED:
         return notices.say(language, "paused")
-    before_it = Q(pk__lt=task.pk) | Q(state__in=ACTIVE)
+    before_it = order.ahead_of(task.pk, automatic=task.is_automatic) | Q(state__in=ACTIVE)
     ahead = repository.tasks.filter(before_it, state__in=OPEN).exclude(joins__state__in=ACTIVE)
     stuck = ahead.filter(state__in=(State.BLOCKED_WORKSPACE, State.RETRY_WAIT)).values("conversation")
     count = ahead.exclude(conversation__in=stuck).count()

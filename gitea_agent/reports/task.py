@@ -3,12 +3,13 @@
 from typing import Any
 
 from django.conf import settings
+from django.db.models import Q
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from gitea_agent.messages.failures import CATALOGUE, readers_language, sentences
 from gitea_agent.models import Repository, Task
-from gitea_agent.queue import approvals, capacity
+from gitea_agent.queue import approvals, capacity, order
 from gitea_agent.reports.cost import usage_of
 from gitea_agent.states import ACTIVE, CLAIMABLE, OPEN, State
 from samovar.core.audit import label_of
@@ -33,7 +34,8 @@ def why_waiting(task: Task) -> str:
     if repository.status != Repository.Status.ACTIVE:
         return _("The repository is %(status)s.") % {"status": repository.get_status_display()}
     others = repository.tasks.exclude(pk=task.pk).order_by("pk")
-    earlier = others.filter(conversation=task.conversation_id, state__in=OPEN, pk__lt=task.pk).first()
+    before_it = order.ahead_of(task.pk, automatic=task.is_automatic) | Q(state__in=ACTIVE)
+    earlier = others.filter(before_it, conversation=task.conversation_id, state__in=OPEN).first()
     active = list(others.filter(state__in=ACTIVE))
     if ahead := earlier or (active[0] if len(active) >= repository.parallel else None):
         return _("It waits for task %(id)s.") % {"id": ahead.pk}

@@ -4,11 +4,13 @@ from itertools import combinations
 
 from django.db import transaction
 from django.db.models import Count, QuerySet
+from django.utils import timezone
 
 from gitea_agent.forge.identity import is_same
 from gitea_agent.forge.server import Gitea
 from gitea_agent.models import Delivery, Effect, FormerHook, Instance, Repository, Task
 from gitea_agent.queue.entry import conversation_for
+from gitea_agent.repositories import review_switch
 from gitea_agent.states import PENDING
 from samovar.core.audit import audit
 from samovar.core.identity import Caller
@@ -96,6 +98,8 @@ def _replace(replaced: Repository, kept: Repository, by: Caller | str) -> None:
     replaced.schedules.exclude(name__in=kept.schedules.values("name")).update(repository=kept)
     replaced.schedules.all().delete()
     replaced.review_records.exclude(number__in=kept.review_records.values("number")).update(repository=kept)
+    replaced.watched_pulls.exclude(number__in=kept.watched_pulls.values("number")).update(repository=kept)
+    review_switch.note(kept.pk, replaced.reviews_since or timezone.now())
     replaced.replaces.update(replaced_by=kept)
     replaced.status, replaced.replaced_by, replaced.paused_while_disabled = Repository.Status.DISABLED, kept, False
     replaced.save(update_fields=["status", "replaced_by", "paused_while_disabled"])

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 import msgspec
@@ -16,7 +16,7 @@ from gitea_agent.forge.objects import Repo
 from gitea_agent.forge.repository import Forge
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Instance, Repository
-from gitea_agent.repositories import file_check, file_status, schedules
+from gitea_agent.repositories import file_check, file_status, review_switch, schedules
 from gitea_agent.repositories.file_check import BadFile, Problem
 from gitea_agent.repository_file import PATH
 from samovar.core.audit import audit
@@ -37,7 +37,7 @@ def refresh(forge: Forge) -> None:
     slow one cannot put an older file in force: it starts again.
     """
     repository = forge.repository
-    while not _store(repository, _read(forge)):
+    while not _store(repository, _read(forge), forge.now):
         repository.refresh_from_db(fields=[*_FOUND, "file_version"])
         forge.refresh()
     repository.refresh_from_db(fields=_FOUND)  # not the version, which goes with the age of ``forge.repo``
@@ -123,10 +123,11 @@ def _parse(forge: Forge, entry: trees.Entry) -> dict[str, Any]:
 
 
 @transaction.atomic
-def _store(repository: Repository, changes: dict[str, Any]) -> bool:
+def _store(repository: Repository, changes: dict[str, Any], now: datetime) -> bool:
     unchanged = Repository.objects.filter(pk=repository.pk, file_version=repository.file_version)
     if not unchanged.update(**changes, file_version=F("file_version") + 1):
         return False
+    review_switch.note(repository.pk, now)
     if changes.get("file_bad_commit"):
         audit("repository.file_refused", repository, commit=changes["file_bad_commit"])
     elif changes.get("file", repository.file) != repository.file:

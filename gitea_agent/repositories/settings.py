@@ -7,6 +7,7 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import Q
+from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from gitea_agent import wake
@@ -14,6 +15,7 @@ from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Repository, TenantBudget
 from gitea_agent.providers import prices
 from gitea_agent.queue import budgets
+from gitea_agent.repositories import review_switch
 from samovar.core import scopes
 from samovar.core.audit import audit
 from samovar.core.errors import Conflict, NotFound, SamovarError
@@ -39,6 +41,7 @@ def configure(repository: Repository, changes: dict[str, Any], *, by: Caller) ->
     _assign(repository, changes)
     settled = _settle_currency(repository, changes, _tariffs([repository], repository.tenant_id))
     repository.save(update_fields=[*changes, *settled])
+    review_switch.note(repository.pk, timezone.now())
     audit("repository.changed", repository, by=by, settings=sorted(changes))
     wake.run_next()
 

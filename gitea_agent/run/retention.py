@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from gitea_agent.intake.admission import UNDECIDED
 from gitea_agent.intake.rights import RECENT
-from gitea_agent.models import Check, Delivery, ReviewRecord, SeenJob, SeenPush, SeenRight, SeenRun, Step
+from gitea_agent.models import Check, Delivery, ReviewRecord, SeenJob, SeenPush, SeenRight, SeenRun, Step, WatchedPull
 
 STEPS_KEPT = timedelta(days=90)
 REVIEWS_KEPT = timedelta(days=365)
@@ -18,6 +18,7 @@ def delete_old_rows() -> None:
     old = Delivery.objects.filter(created_at__lt=now - timedelta(days=settings.DELIVERY_DAYS))
     old.exclude(outcome__in=UNDECIDED).delete()
     ReviewRecord.objects.filter(updated_at__lt=now - REVIEWS_KEPT).delete()
+    WatchedPull.objects.filter(closed_at__lt=now - REVIEWS_KEPT).delete()
     SeenRight.objects.filter(seen_at__lt=now - RECENT).delete()
     SeenJob.objects.filter(seen_at__lt=now - STEPS_KEPT).delete()
     SeenPush.objects.filter(seen_at__lt=now - STEPS_KEPT).delete()

@@ -58,7 +58,7 @@ def _attempt(lease: Lease) -> None:
     except Draining:
         recover(task, counted=False)
     except Withdrawn as why:
-        say = "" if str(why) == ANSWERED else notices.say(task.language, "cancelled")
+        say = "" if str(why) == ANSWERED or task.is_auto_review else notices.say(task.language, "cancelled")
         move(task, State.CANCELLED, reason=str(why), say=say, **_NO_ERROR)
     except WorkspaceChanged:
         say = notices.say(task.language, "blocked", task=task.pk)

@@ -11,6 +11,7 @@ def bot(installing, gitea):
     """One running bot for most tests. Each makes a repository or an issue of its own."""
     model = ScriptedModel()
     quick = {"SAMOVAR_RETRY_SECONDS": "0", "SAMOVAR_RECEIPT_SECONDS": "1", "SAMOVAR_CHECK_SECONDS": "20"}
+    quick["SAMOVAR_REVIEW_SETTLE_SECONDS"] = "0"
     with installing(**quick, SAMOVAR_POLL_SECONDS="3600", SAMOVAR_ATTACHMENT_MB="1") as samovar:
         running = Bot(samovar, gitea, model)
         # So that both ways are tested: the bots of `own_bot` have their tools over MCP.

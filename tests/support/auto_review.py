@@ -1,4 +1,4 @@
-"""The one place where tests start an automatic review."""
+"""An automatic review at a moment of the test's choosing, in a repository that has not switched it on."""
 
 _ENQUEUE = """
 from django.utils import timezone
@@ -21,9 +21,3 @@ def start(bot, pull):
     """Call it after the push to the branch ``feature``, or after the pull request is opened."""
     head = pull.repo.branches()["feature"]
     bot.samovar.run("shell", "-c", _ENQUEUE.format(repository=pull.repo.id, number=pull.number, head=head))
-
-
-def reviewed(bot, pull, nth):
-    """The nth task of the pull request, which is the review of its last push, once it has ended."""
-    start(bot, pull)
-    return bot.task(pull, nth)

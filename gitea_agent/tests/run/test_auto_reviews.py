@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.support.auto_review import reviewed
 from tests.support.bot import FIXED
 from tests.support.gitea import CALC
 from tests.support.model import Fail, function, say, shell, tool
@@ -60,7 +59,7 @@ def test_five_pushes_have_one_summary_and_no_repeated_finding(bot, tmp_path):
     bot.model.on(cue, *steps)
     pull = repo.pull({PAY: CODE, "deps.lock": "pinned\n", ".gitea/samovar.toml": lenient}, body=cue)
     branches = repo.branches()
-    assert reviewed(bot, pull, 1)["state"] == "succeeded"
+    assert bot.task(pull, 1)["state"] == "succeeded"
 
     request, told = bot.model.asked(cue)[0], bot.outputs(cue)[1]
     assert "`payments/**`: Money is in" in request.prompt and "`web/**`" not in request.text
@@ -81,7 +80,7 @@ def test_five_pushes_have_one_summary_and_no_repeated_finding(bot, tmp_path):
     again = [on(PAY, 2, "Rounding errors!"), on(PAY, 3, "A double charge!"), on(PAY, 14, "An afterthought.")]
     bot.model.on(cue, review(*again, on(PAY, 1, "An unused import.")))
     repo.commit({PAY: f"import os\n{CODE}"}, branch="feature", by="bob")
-    reviewed(bot, pull, 2)
+    bot.task(pull, 2)
 
     prompt = bot.model.asked(cue)[-1].prompt
     assert "+import os" in prompt and "step_9" not in prompt and "settled by a person: It is sent twice." in prompt
@@ -99,7 +98,7 @@ def test_five_pushes_have_one_summary_and_no_repeated_finding(bot, tmp_path):
     (clone / "deps.lock").write_text("newer\n")
     repo.git(clone, "commit", "--all", "--amend", "--no-edit")
     repo.git(clone, "push", "--force", by="bob")
-    task = reviewed(bot, pull, 3)
+    task = bot.task(pull, 3)
 
     assert (task["state"], bot.report(task)["turns"]) == ("succeeded", [])
     assert repo.branches()["feature"] in summary_of(pull) and "loses cents" in summary_of(pull)
@@ -108,7 +107,7 @@ def test_five_pushes_have_one_summary_and_no_repeated_finding(bot, tmp_path):
     bot.model.on(cue, Fail(401))
     mended = CODE.replace("price * 0.1", "price // 10")
     repo.commit({PAY: mended}, branch="feature", by="bob")
-    assert reviewed(bot, pull, 4)["state"] == "failed"
+    assert bot.task(pull, 4)["state"] == "failed"
 
     until(lambda: "failed (`model_" in summary_of(pull).partition("\n")[0])
     assert "loses cents" in summary_of(pull)
@@ -117,7 +116,7 @@ def test_five_pushes_have_one_summary_and_no_repeated_finding(bot, tmp_path):
     pull.reply_in_code(logged["review"], "It is a test card.", path=PAY, new_position=3, by="carol")
     bot.model.on(cue, say("Looks right now."))
     repo.commit({"notes.txt": "Fees.\n"}, branch="feature", by="bob")
-    reviewed(bot, pull, 5)
+    bot.task(pull, 5)
 
     prompt, summary = bot.model.asked(cue)[-1].prompt, summary_of(pull)
     assert "+fee = price // 10" in prompt and "+Fees." in prompt and "round(" not in prompt
@@ -147,7 +146,7 @@ def test_a_review_that_a_person_asks_for_is_whole_and_is_not_repeated(bot):
     bot.model.on(f"review {repo.name}", *steps)
     bot.set(repo, autoReview=True)
     repo.commit({"notes.txt": "Fees.\n"}, branch="feature", by="bob")
-    automatic = reviewed(bot, pull, 2)
+    automatic = bot.task(pull, 2)
 
     [summary] = pull.summaries()
     assert automatic["state"] == "succeeded" and len(pull.findings()) == 2 and "Why so" not in summary

@@ -39,6 +39,11 @@ LEASE_SECONDS = env.number(
 )
 RETRY_SECONDS = env.number("SAMOVAR_RETRY_SECONDS", 5, "The pause before a first retry. It doubles, up to ten minutes.")
 RECEIPT_SECONDS = env.number("SAMOVAR_RECEIPT_SECONDS", 10, "The least time between two edits of a receipt.", minimum=1)
+REVIEW_SETTLE_SECONDS = env.number(
+    "SAMOVAR_REVIEW_SETTLE_SECONDS",
+    30,
+    "How long an automatic review waits for another push. In all, it waits at most ten times as long.",
+)
 POLL_SECONDS = env.number(
     "SAMOVAR_POLL_SECONDS", 60, "How often to ask Gitea for requests that no webhook brought.", minimum=1
 )
