@@ -31,7 +31,8 @@ from gitea_agent.triggers import Subject, Trigger, opening_key, trigger_from
 
 logger = logging.getLogger(__name__)
 
-Outcome, Reason = Delivery.Outcome, Delivery.Reason
+Outcome = Delivery.Outcome
+Reason = Delivery.Reason
 AGAIN_AFTER = timedelta(minutes=1)
 WHILE_BUSY = timedelta(seconds=2)
 MOST_AT_ONCE = 16

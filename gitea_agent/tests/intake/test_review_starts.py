@@ -151,6 +151,19 @@ def test_a_pull_request_that_asks_for_the_bot_is_not_reviewed_twice(bot):
         assert decided(bot, pull, 1) == "review_done" and [each["way"] for each in bot.tasks(pull)] == [way]
 
 
+def test_closing_ends_a_review_that_is_at_work_in_silence(bot):
+    repo = bot.repo(autoReview=True)
+    bot.model.on(f"Of {repo.name}.", gate := Gate(say("Round it.")))
+    pull = repo.pull({"calc.py": FIXED}, body=f"Of {repo.name}.")
+    gate.wait()
+
+    pull.edit(state="closed")
+
+    bot.task(pull, states={"aborted"})
+    gate.open()
+    assert not bot.query("SELECT 1 FROM gitea_agent_effect WHERE repository_id = ?", repo.id)
+
+
 def test_two_bots_do_not_loop(bot, gitea):
     """One reviews, and the other, whose name gives nothing away, answers each review with a push."""
     gitea.add_user("mender")

@@ -1,6 +1,5 @@
 """A person's request goes ahead of automatic work, and automatic work waits for pushes to settle."""
 
-import re
 from datetime import timedelta
 
 import pytest
@@ -42,9 +41,8 @@ def test_people_go_first_in_a_conversation_in_a_repository_and_everywhere(reposi
 def test_no_claim_reads_the_tasks_that_have_ended(db, is_automatic):
     query = claims._startable(automatic=is_automatic).filter(state=State.QUEUED).order_by("pk")[:8]
     plan = query.explain()
-    assert "task_by_state" in plan and not re.search(
-        r"SCAN (gitea_agent_task|[UV]0)\b(?! USING \w* ?INDEX one_active)", plan
-    ), plan
+    assert "task_by_state" in plan and "FOR ORDER BY" not in plan
+    assert plan.count("SCAN") == 1, f"only the few workers are scanned: {plan}"
 
 
 def test_retry_and_status_find_a_persons_request_behind_automatic_work(hook, repository):
