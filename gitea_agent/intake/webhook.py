@@ -43,7 +43,7 @@ def _answer(request: HttpRequest, key: UUID) -> JsonResponse:
     hook = read_hook(request.headers, body, secret)
     if hook.payload.is_about_ci:
         note_ci(instance, hook.payload)
-    if is_a_push := hook.event == "push" and not hook.is_test:
+    if is_a_push := hook.event == "push" and bool(hook.payload.ref) and not hook.is_test:
         note_push(instance, hook.payload)
     if is_a_push or hook.payload.is_about_ci or is_own_progress(instance, hook):
         return JsonResponse({"ok": True, "outcome": "noted", "reason": "", "taskId": None})
