@@ -1,4 +1,4 @@
-# Prometheus alert rules, for a scrape job named samovar. docs/operations-runbook.md says what to do about each.
+# Prometheus alert rules, for a scrape job named samovar. docs/how-to/runbook.md says what to do about each.
 # Every web machine reports the figures of the shared database, so the rules take the max of those and never the sum.
 groups:
   - name: samovar

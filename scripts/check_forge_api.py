@@ -24,7 +24,7 @@ import httpx2
 from msgspec import inspect
 
 FORGE = Path(__file__).resolve().parents[1] / "gitea_agent" / "forge"
-#: What Samovar does without, where a server lacks it. docs/forges.md says how.
+#: What Samovar does without, where a server lacks it. docs/reference/forges.md says how.
 OPTIONAL = {
     "GET /repos/{}/{}/actions/runs",
     "GET /repos/{}/{}/actions/runs/{}/jobs",

@@ -247,7 +247,7 @@ def test_ping_touches_nothing_and_tells_the_injected_time(monkeypatch):
 
 
 def test_the_how_to_works_as_an_installed_package(samovar, tmp_path):
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", Path("docs/capabilities-howto.md").read_text(), re.DOTALL))
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", Path("docs/how-to/write-a-tool.md").read_text(), re.DOTALL))
     [(group, points)] = tomllib.loads(blocks["toml"])["project"]["entry-points"].items()
     [(name, module)] = points.items()
     (metadata := tmp_path / "orders-1.0.dist-info").mkdir()

@@ -231,7 +231,7 @@ def test_conformance(hub, with_every_keyword, revision, tmp_path):
     checks = defaultdict(list)
     for file in tmp_path.glob("results/*/checks.json"):
         checks[re.fullmatch(r"server-(.+)-\d{4}-\d\d-\d\dT.+", file.parent.name)[1]] += json.loads(file.read_text())
-    section = Path("docs/mcp.md").read_text().partition("### What does not apply")[2].partition("\n## ")[0]
+    section = Path("docs/how-to/mcp-clients.md").read_text().partition("### What does not apply")[2].partition("\n## ")[0]
     excused = re.findall(r"`([a-z0-9*-]+)`", "".join(row.split("|")[1] for row in section.splitlines() if "|" in row))
 
     def is_excused(name):

@@ -1,4 +1,4 @@
-"""The tables of docs/gitea-tasks.md are the code's own."""
+"""The tables of docs/reference/tasks.md are the code's own."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from gitea_agent.messages import failures, notices
 from gitea_agent.states import TRANSITIONS
 
 pytestmark = pytest.mark.offline
-PAGE = Path(__file__).resolve().parents[2] / "docs" / "gitea-tasks.md"
+PAGE = Path(__file__).resolve().parents[2] / "docs/reference/tasks.md"
 
 
 def table(heading, rows):

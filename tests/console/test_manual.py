@@ -13,7 +13,7 @@ from scripts import messages, references
 from tests.support.server import Installation
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def test_the_references_are_current():
@@ -31,7 +31,7 @@ def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
                 assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], (
                     page.name
                 )
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+    assert [page for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in PAGES[0].read_text()] == []
 
 
 @pytest.mark.needs("msgfmt", "xgettext")

@@ -187,7 +187,7 @@ def test_each_preset_makes_a_provider_and_is_in_the_manual(run, name):
     run(f"model add one --preset {name}{missing}", KEY if preset.needs_key else "")
 
     assert presets.of(stored()) == preset and set(preset.efforts) <= set(AgentProfile.Effort.values)
-    manual = (Path(__file__).parents[3] / "docs/models.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/how-to/models.md").read_text()
     assert name in manual and preset.base_url in manual and preset.model in manual
 
 

@@ -13,7 +13,7 @@ from gitea_agent.repositories.file_check import BadFile, parse
 from gitea_agent.repository_file import SCHEMA, RepositoryFile, schema
 
 pytestmark = pytest.mark.offline
-EXAMPLE = re.search("```toml\n(.*?)```", (Path(__file__).parents[3] / "docs/gitea-file.md").read_text(), re.DOTALL)[1]
+EXAMPLE = re.search("```toml\n(.*?)```", (Path(__file__).parents[3] / "docs/how-to/repository-file.md").read_text(), re.DOTALL)[1]
 SCHEDULE = '[[schedule]]\nname = "a"\ncron = "0 3 * * 1"\nrequest = """\n[x]\ncron = \\"""\n"""\n'
 
 

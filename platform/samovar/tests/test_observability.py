@@ -72,9 +72,9 @@ def test_a_silent_worker_is_not_counted(api):
 def test_the_docs_list_every_metric_and_each_alert_has_its_metrics_and_its_runbook_entry():
     figures = {figure.name for figure in gauges.all_metrics()}
     assert (
-        set(re.findall(r"^\| `(samovar_\w+)`", (ROOT / "docs/operations-monitoring.md").read_text(), re.M)) == figures
+        set(re.findall(r"^\| `(samovar_\w+)`", (ROOT / "docs/how-to/monitoring.md").read_text(), re.M)) == figures
     )
-    runbook = (ROOT / "docs/operations-runbook.md").read_text()
+    runbook = (ROOT / "docs/how-to/runbook.md").read_text()
     [group] = yaml.safe_load((ROOT / "deploy/alerts.yml").read_text())["groups"]
     for rule in group["rules"]:
         assert set(re.findall(r"samovar_\w+", rule["expr"])) <= figures
