@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from itertools import chain, islice, pairwise
-from urllib.parse import quote
 
 import msgspec
 from msgspec import Struct
@@ -13,7 +12,6 @@ from gitea_agent.forge.objects import NOBODY, Id, User
 from gitea_agent.forge.repository import Forge
 
 MOST_ACTIVITIES = 2000
-LONGEST_FILE = 2**20
 _COMPARED = re.compile(r"/compare/([0-9a-f]{40,64})\.\.\.[0-9a-f]{40,64}$")
 
 
@@ -33,10 +31,6 @@ class _Activity(Struct):
     act_user: User | None = None
 
 
-class _Commit(Struct):
-    id: str
-
-
 class _PushedCommit(Struct, rename={"sha": "Sha1"}):
     sha: str
 
@@ -44,25 +38,6 @@ class _PushedCommit(Struct, rename={"sha": "Sha1"}):
 class _Content(Struct, rename={"head": "HeadCommit", "compare_url": "CompareURL"}):
     head: _PushedCommit | None = None
     compare_url: str = ""
-
-
-class _Branch(Struct):
-    commit: _Commit
-
-
-def default_head(forge: Forge) -> str:
-    return forge.api.get(f"{forge.path}/branches/{quote(forge.repo.default_branch)}", _Branch).commit.id
-
-
-def file_at(forge: Forge, path: str, commit: str) -> bytes | None:
-    """None if it is longer than a file of settings can be."""
-    content = bytearray()
-    with forge.api.stream("GET", f"/api/v1{forge.path}/raw/{quote(path)}", params={"ref": commit}) as response:
-        for chunk in response.iter_bytes():
-            content += chunk
-            if len(content) > LONGEST_FILE:
-                return None
-    return bytes(content)
 
 
 def in_the_feed(forge: Forge) -> Iterator[Push]:

@@ -4,11 +4,12 @@ The author and the committer of a commit are only text, which anyone can choose.
 """
 
 import re
-import tomllib
+from contextlib import suppress
+from functools import cache, partial
 
 import msgspec
 
-from gitea_agent.forge import pushes
+from gitea_agent.forge import pushes, trees
 from gitea_agent.forge.objects import User
 from gitea_agent.forge.payloads import Payload
 from gitea_agent.forge.pushes import Push
@@ -16,8 +17,9 @@ from gitea_agent.forge.repository import Forge
 from gitea_agent.intake import rights
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Delivery, Repository, ScheduleState, SeenPush, TriggerKind
+from gitea_agent.repositories import file_check
 from gitea_agent.repositories.schedules import terms_in, terms_of
-from gitea_agent.repository_file import PATH, RepositoryFile
+from gitea_agent.repository_file import MOST_BYTES, PATH, Schedule
 from gitea_agent.triggers import Subject, Trigger, as_json
 
 MOST_PUSHES = 200
@@ -35,9 +37,11 @@ def find(forge: Forge, schedule: ScheduleState) -> User | None:
     """None unless Gitea tells of every push from the one that changed the schedule until now."""
     if forge.repo.mirror:  # Gitea names its owner as the pusher of whatever the source has
         return None
-    history, commit, owner = _History(forge), pushes.default_head(forge), None
+    history, commit, owner = _History(forge), trees.tip(forge, forge.repo.default_branch), None
+    is_in = cache(partial(_is_in, forge, schedule))
     for _ in range(MOST_PUSHES):
-        has_it = _has(forge, schedule, commit) if commit else False
+        entry = trees.entry(forge, commit, PATH) if commit else None
+        has_it = is_in(entry) if entry else False
         if owner and has_it is False:
             return owner
         if not commit or not (push := history.push_of(commit)):
@@ -73,16 +77,22 @@ class _History:
         return next((each for each in self.feed if each.after == commit), None)
 
 
-def _has(forge: Forge, schedule: ScheduleState, commit: str) -> bool | None:
-    """None for a file that cannot be read, which has left the one before it in force."""
-    try:
-        if (content := pushes.file_at(forge, PATH, commit)) is None:
-            return None
-        file = msgspec.convert(tomllib.loads(content.decode("utf-8-sig")), RepositoryFile)
-    except (ValueError, RecursionError, msgspec.ValidationError):
+def _is_in(forge: Forge, schedule: ScheduleState, entry: trees.Entry) -> bool | None:
+    """None for a bad file that lacks it, as that has left the one before in force.
+
+    A bad file that has it counts, so that whoever mends another part does not become its owner.
+    """
+    if not entry.is_file or entry.size > MOST_BYTES:
         return None
-    except Failure as failure:
-        if failure.code != "gitea_not_found":
-            raise
-        return False
-    return any(each.name == schedule.name and terms_of(each) == terms_in(schedule) for each in file.schedule)
+    content = trees.content(forge, entry)
+    try:
+        listed = file_check.as_toml(content).get("schedule")
+        for table in listed if isinstance(listed, list) else []:
+            with suppress(msgspec.ValidationError):
+                each = msgspec.convert(table, Schedule)
+                if each.name == schedule.name and terms_of(each) == terms_in(schedule):
+                    return True
+        file_check.parse(content)
+    except file_check.BadFile:
+        return None
+    return False

@@ -64,13 +64,26 @@ _Finding = tuple[KeyPath, str, dict[str, str]]
 
 def parse(content: bytes) -> dict[str, Any]:
     """The keys that the file sets, which fit ``RepositoryFile``. Raises ``BadFile``."""
+    stated = as_toml(content)
+    try:
+        findings = [*_against_schema(stated), *_beyond_schema(stated)]
+    except RecursionError:
+        raise BadFile(Problem("too_deep")) from None
+    if not findings:
+        return stated
+    lines = lines_of(content.decode("utf-8-sig"))
+    problems = [Problem(kind, values, _name(path), _line(path, lines)) for path, kind, values in findings]
+    raise BadFile(*sorted(problems, key=lambda problem: problem.line or 0)[:MOST_PROBLEMS])
+
+
+def as_toml(content: bytes) -> dict[str, Any]:
+    """Whatever its keys are. Raises ``BadFile``."""
     require_size(len(content))
     try:
         text = content.decode("utf-8-sig")
         if any(line.count(".") > _MOST_DOTS for line in text.split("\n")):
             raise BadFile(Problem("too_deep"))
-        stated = tomllib.loads(text)
-        findings = [*_against_schema(stated), *_beyond_schema(stated)]
+        return tomllib.loads(text)
     except UnicodeDecodeError as error:
         raise BadFile(Problem("not_utf8", line=error.object.count(b"\n", 0, error.start) + 1)) from None
     except ValueError as error:
@@ -79,11 +92,6 @@ def parse(content: bytes) -> dict[str, Any]:
         raise BadFile(Problem("not_toml", {"why": shorten(printable(str(error)), 200)}, line=line)) from None
     except RecursionError:
         raise BadFile(Problem("too_deep")) from None
-    if not findings:
-        return stated
-    lines = lines_of(text)
-    problems = [Problem(kind, values, _name(path), _line(path, lines)) for path, kind, values in findings]
-    raise BadFile(*sorted(problems, key=lambda problem: problem.line or 0)[:MOST_PROBLEMS])
 
 
 def require_size(size: int) -> None:

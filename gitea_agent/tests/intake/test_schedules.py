@@ -182,3 +182,14 @@ def test_ask_opens_one_issue_that_pings_nobody(bot):
     assert "@carol" not in issue["body"] and "@bot" not in issue["body"]
     assert "@" not in pull["body"] and not pull["requested_reviewers"]
     assert "Co-authored" not in repo.api("GET", f"/git/commits/{pull['head']['sha']}")["commit"]["message"]
+
+
+@pytest.mark.needs("gitea")
+def test_neither_mending_another_key_nor_a_tag_named_like_a_commit_changes_the_owner(polled, tmp_path):
+    repo, row = polled
+    before = repo.commit({"notes.txt": "Notes.\n"})
+    repo.commit({PATH: "chek = 'true'\n" + toml("a")}, by="bob")
+    mended = repo.commit({PATH: toml("a")})
+    repo.git(repo.clone(tmp_path / "clone"), "push", "origin", f"{mended}:refs/tags/{before}")
+
+    assert until(lambda: attended(row, "a").owner)["login"] == "bob"
