@@ -82,6 +82,11 @@ def sees_all_teams(gitea: Gitea, repo: Repo) -> bool:
     return _writes_through_team(gitea, repo, NOBODY) is not None
 
 
+def is_the_organisation(gitea: Gitea, repo: Repo, user: User) -> bool:
+    """Gitea credits a deploy key's push to the repository's owner, even if that is no person."""
+    return _owns(user, repo) and _teams_if_any(gitea, repo) is not None
+
+
 def _owns(user: User, repo: Repo) -> bool:
     return isinstance(repo.owner, User) and repo.owner.id == user.id
 
@@ -93,12 +98,16 @@ def _permission(gitea: Gitea, repo: Repo, user: User) -> _Permission | None:
 
 
 def _teams(gitea: Gitea, repo: Repo) -> list[_Team]:
+    return _teams_if_any(gitea, repo) or []
+
+
+def _teams_if_any(gitea: Gitea, repo: Repo) -> list[_Team] | None:
     try:
         return gitea.api.get(f"{path_of(repo)}/teams", list[_Team])
     except Failure as failure:
         if failure.code != "gitea_refused":  # what it answers for a repository that no organisation owns
             raise
-        return []
+        return None
 
 
 def _writes_through_team(gitea: Gitea, repo: Repo, user: User) -> bool | None:

@@ -9,7 +9,7 @@ from functools import cache, partial
 
 import msgspec
 
-from gitea_agent.forge import pushes, trees
+from gitea_agent.forge import permissions, pushes, trees
 from gitea_agent.forge.objects import User
 from gitea_agent.forge.payloads import Payload
 from gitea_agent.forge.pushes import Push
@@ -54,7 +54,7 @@ def require_rights(forge: Forge, owner: User | None) -> User:
     """By the same rule as for a mention."""
     if owner is None:
         raise Failure("schedule_owner_unknown")
-    if forge.is_bot(owner) or owner.id <= 0:
+    if forge.is_bot(owner) or owner.id <= 0 or permissions.is_the_organisation(forge, forge.repo, owner):
         raise Failure("schedule_owner_no_person")
     request = Trigger("", TriggerKind.SCHEDULE, Subject(0, False, "", "", "", []), owner, forge.now)
     if refusal := rights.refusal(forge.repository, request, forge):

@@ -193,3 +193,16 @@ def test_neither_mending_another_key_nor_a_tag_named_like_a_commit_changes_the_o
     repo.git(repo.clone(tmp_path / "clone"), "push", "origin", f"{mended}:refs/tags/{before}")
 
     assert until(lambda: attended(row, "a").owner)["login"] == "bob"
+
+
+@pytest.mark.needs("gitea")
+def test_no_schedule_runs_on_the_rights_of_an_organisation(polled, gitea):
+    """That is whom Gitea names for the push of a deploy key."""
+    repo, row = polled
+    name = f"org-{repo.name.partition('/')[2]}"
+    organisation = gitea.api("POST", "/orgs", username=name)
+    repo.api("POST", "/transfer", new_owner=name)
+    gitea.api("PUT", f"/repos/{name}/{repo.name.partition('/')[2]}/collaborators/bot", permission="write")
+
+    with pytest.raises(Failure, match="a person's rights"):
+        schedule_owners.require_rights(Forge(row), User(name, organisation["id"]))
