@@ -111,6 +111,15 @@ def may_still_ask(forge: Forge, request: Trigger) -> bool:
     return request.way == TriggerKind.ASK or rights.refusal(forge.repository, anew, forge) is None
 
 
+def awaits_a_person(repository: Repository, number: int) -> bool:
+    """A try would put aside the unfinished files of a task that has asked them something."""
+    tasks = conversation_for(repository, number).tasks.exclude(way=TriggerKind.AUTO_REVIEW)
+    last = tasks.exclude(state__in=[*OPEN, State.CANCELLED]).order_by("pk").last()
+    if last is None or last.state != State.WAITING_USER:
+        return False
+    return last.way != TriggerKind.RED_CI or last.error_code == approvals.NEEDED
+
+
 def names_of(verdict: Verdict, repository: Repository) -> str:
     return notices.codes(sorted(mask(each.context, repository.instance.known_secrets) for each in verdict.failed))
 
@@ -128,7 +137,7 @@ def _look(forge: Forge, record: BotPull) -> tuple[datetime | None, timedelta]:
     """When to look again without an event, and for how long nothing has happened."""
     pull = forge.pull(record.number)
     quiet_for = forge.now - (pull.updated_at or forge.now)
-    if not takes_a_try(forge, pull) or _awaits_a_person(record):
+    if not takes_a_try(forge, pull) or awaits_a_person(record.repository, record.number):
         return None, quiet_for
     if pull.head.sha != record.head:
         if was_pushed_to_by_another(forge, pull):
@@ -143,15 +152,6 @@ def _look(forge: Forge, record: BotPull) -> tuple[datetime | None, timedelta]:
         return timezone.now() + WHILE_WAITING, quiet_for
     _decide(forge, record, pull, verdict)
     return None, quiet_for
-
-
-def _awaits_a_person(record: BotPull) -> bool:
-    """A try would take over the unfinished files of a task that has asked them something."""
-    tasks = conversation_for(record.repository, record.number).tasks.exclude(way=TriggerKind.AUTO_REVIEW)
-    last = tasks.order_by("pk").last()
-    if last is None or last.state != State.WAITING_USER:
-        return False
-    return last.way != TriggerKind.RED_CI or last.error_code == approvals.NEEDED
 
 
 def _decide(forge: Forge, record: BotPull, pull: Pull, verdict: Verdict) -> None:

@@ -134,9 +134,10 @@ def _conversation(schedule: ScheduleState, issue: Issue) -> Conversation:
 def _require_no_open_run(schedule: ScheduleState, conversation: Conversation) -> None:
     if conversation.tasks.filter(way=TriggerKind.SCHEDULE, state__in=OPEN).exists():
         raise Failure("schedule_run_open")
-    last: Task | None = conversation.tasks.order_by("pk").last()
-    is_recent = last and last.way == TriggerKind.SCHEDULE and last.created_at > timezone.now() - _AWAITED
-    if not (last and is_recent) or last.created_at < schedule.changed_at:
+    last: Task | None = conversation.tasks.exclude(way=TriggerKind.AUTO_REVIEW).order_by("pk").last()
+    if last is None or last.created_at <= timezone.now() - _AWAITED:
+        return
+    if last.way == TriggerKind.SCHEDULE and last.created_at < schedule.changed_at:
         return
     if last.state == State.WAITING_USER or last.effects.filter(state=Effect.State.HELD).exists():
         raise Failure("schedule_run_open")

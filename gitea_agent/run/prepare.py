@@ -11,7 +11,7 @@ from gitea_agent.forge.objects import Comment, Issue
 from gitea_agent.forge.repository import Forge
 from gitea_agent.intake.timeline import is_taken_back
 from gitea_agent.messages import notices
-from gitea_agent.models import Conversation, Effect, Task
+from gitea_agent.models import Conversation, Effect, Task, TriggerKind
 from gitea_agent.queue import dead_ends
 from gitea_agent.queue.leases import Lease
 from gitea_agent.queue.transitions import ANSWERED
@@ -175,7 +175,8 @@ def _check_out(
 def _goes_on_from(task: Task, earlier_id: int) -> bool:
     """Unfinished work stays in the files only for whoever finishes it. Otherwise it might be pushed unasked."""
     waited = Task.objects.filter(pk=earlier_id, state=State.WAITING_USER)
-    return earlier_id in (task.pk, task.follows_id) or waited.exists()
+    may_answer = task.way not in (TriggerKind.SCHEDULE, TriggerKind.RED_CI)  # a review pushes nothing
+    return earlier_id in (task.pk, task.follows_id) or (may_answer and waited.exists())
 
 
 def equip(lease: Lease, forge: Forge, workspace: Workspace, target: Target, cache: setup.Cache | None) -> Sandbox:

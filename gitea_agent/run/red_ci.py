@@ -45,6 +45,8 @@ def begin(lease: Lease, forge: Forge) -> None:
         reason = "CI no longer fails"
     elif pull.head.sha != commit or red_ci.was_pushed_to_by_another(forge, pull):
         reason = "the pull request was pushed to"
+    elif red_ci.awaits_a_person(task.repository, task.number):
+        reason = "a task that went ahead of it waits for a person"
     elif not (request and red_ci.may_still_ask(forge, request)):
         reason = "whoever asked for the pull request may no longer ask"
     else:

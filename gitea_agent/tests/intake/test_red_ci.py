@@ -221,6 +221,20 @@ def test_polling_backs_off_from_a_quiet_pull_request_and_a_closed_one_drops_its_
 
 
 @with_gitea
+def test_a_try_gives_way_to_a_question_of_a_task_that_went_ahead_of_it(watched):
+    watched.report()
+    assert watched.poll() == ["queued"]
+    asked = offline.task(watched.repository, 1)
+    Task.objects.filter(pk=asked.pk).update(state="waiting_user")
+
+    runner.run(claims.claim())
+
+    assert watched.poll() == ["cancelled"]
+    Task.objects.filter(pk=asked.pk).update(state="succeeded")
+    assert watched.poll() == ["cancelled", "queued"]
+
+
+@with_gitea
 def test_a_try_needs_the_rights_that_whoever_asked_has_now(watched):
     watched.report()
     assert watched.poll() == ["queued"]

@@ -20,6 +20,7 @@ from gitea_agent.repositories.connect import adopt
 from gitea_agent.repositories.schedules import next_after
 from gitea_agent.repository_file import PATH
 from gitea_agent.states import State
+from gitea_agent.tests import offline
 from tests.support.bot import fix, propose
 from tests.support.gitea import Thread
 from tests.support.model import say, shell
@@ -206,3 +207,15 @@ def test_no_schedule_runs_on_the_rights_of_an_organisation(polled, gitea):
 
     with pytest.raises(Failure, match="a person's rights"):
         schedule_owners.require_rights(Forge(row), User(name, organisation["id"]))
+
+
+@pytest.mark.needs("gitea")
+def test_a_run_is_left_out_while_a_persons_task_waits_for_their_answer(polled):
+    repo, row = polled
+    repo.commit({PATH: toml("a")})
+    until(lambda: attended(row, "a").owner)
+    number = attended(row, "a", due=True).number
+    Task.objects.update(state=State.SUCCEEDED)
+    Task.objects.filter(pk=offline.task(row, number).pk).update(state=State.WAITING_USER)
+
+    assert attended(row, "a", due=True).error_code == "schedule_run_open"
