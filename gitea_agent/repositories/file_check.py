@@ -24,6 +24,8 @@ from samovar.core.text import printable, shorten
 MOST_PROBLEMS = 20
 #: The parser's memory grows with the square of the number of parts in a key.
 _MOST_DOTS = 1000
+#: The time to match a path grows with its length to the power of this.
+_MOST_WILDCARDS = 4
 #: Keys that the file has in another place, or under another name.
 _ELSEWHERE = Repository.FILE_KEYS | {
     key.rpartition(".")[2]: key for key in (*Repository.FILE_KEYS.values(), "review.min_severity", "review.ignore")
@@ -161,6 +163,8 @@ def _beyond_schema(stated: dict[str, Any]) -> Iterator[_Finding]:
             case ("schedule", int(), "timezone") if text not in _zones():
                 yield path, "bad_zone", {"value": _shown(text), "example": _closest(text, _zones()) or "Asia/Shanghai"}
             case ("review", "ignore", int()) | ("review", "paths", int(), "glob"):
+                if len(re.findall(r"\*+", text.removeprefix("**/").removesuffix("/**"))) > _MOST_WILDCARDS:
+                    yield path, "many_wildcards", {"value": _shown(text), "most": str(_MOST_WILDCARDS)}
                 try:
                     GitIgnoreSpec.from_lines([text])
                 except (ValueError, re.error):

@@ -42,6 +42,7 @@ MISTAKES = [
     ("[review]\nignore = 'a'", "line 2, review.ignore: It must be a list"),
     ("[review]\nignore = [\n 'a,', # b\n 2,\n]", "line 4, review.ignore[2]: It must be text"),
     ("[review]\nignore = ['!']", 'line 2, review.ignore[1]: "!" is not a pattern'),
+    ("[review]\nignore = ['**/a/**/*.*.*/**', '*a*a*a*a*b']", 'ignore[2]: "*a*a*a*a*b" has `*` in more than 4'),
     ("[review]\nmin_severity = 'huge'", '"huge" is not one of: high, low, medium.'),
     ("[[review.paths]]\nglob = 'a'", "line 1, review.paths[1].instructions: This key is missing."),
     ("[[review.paths]]\nglob = ' '\ninstructions = 'a'", "line 2, review.paths[1].glob: It must not be empty."),
