@@ -20,6 +20,7 @@ from gitea_agent.repositories.connect import adopt
 from gitea_agent.repositories.schedules import next_after
 from gitea_agent.repository_file import PATH
 from gitea_agent.states import State
+from gitea_agent.tests import offline
 from tests.support.bot import fix, propose
 from tests.support.gitea import Thread
 from tests.support.model import say, shell
@@ -182,3 +183,39 @@ def test_ask_opens_one_issue_that_pings_nobody(bot):
     assert "@carol" not in issue["body"] and "@bot" not in issue["body"]
     assert "@" not in pull["body"] and not pull["requested_reviewers"]
     assert "Co-authored" not in repo.api("GET", f"/git/commits/{pull['head']['sha']}")["commit"]["message"]
+
+
+@pytest.mark.needs("gitea")
+def test_neither_mending_another_key_nor_a_tag_named_like_a_commit_changes_the_owner(polled, tmp_path):
+    repo, row = polled
+    before = repo.commit({"notes.txt": "Notes.\n"})
+    repo.commit({PATH: "chek = 'true'\n" + toml("a")}, by="bob")
+    mended = repo.commit({PATH: toml("a")})
+    repo.git(repo.clone(tmp_path / "clone"), "push", "origin", f"{mended}:refs/tags/{before}")
+
+    assert until(lambda: attended(row, "a").owner)["login"] == "bob"
+
+
+@pytest.mark.needs("gitea")
+def test_no_schedule_runs_on_the_rights_of_an_organisation(polled, gitea):
+    """That is whom Gitea names for the push of a deploy key."""
+    repo, row = polled
+    name = f"org-{repo.name.partition('/')[2]}"
+    organisation = gitea.api("POST", "/orgs", username=name)
+    repo.api("POST", "/transfer", new_owner=name)
+    gitea.api("PUT", f"/repos/{name}/{repo.name.partition('/')[2]}/collaborators/bot", permission="write")
+
+    with pytest.raises(Failure, match="a person's rights"):
+        schedule_owners.require_rights(Forge(row), User(name, organisation["id"]))
+
+
+@pytest.mark.needs("gitea")
+def test_a_run_is_left_out_while_a_persons_task_waits_for_their_answer(polled):
+    repo, row = polled
+    repo.commit({PATH: toml("a")})
+    until(lambda: attended(row, "a").owner)
+    number = attended(row, "a", due=True).number
+    Task.objects.update(state=State.SUCCEEDED)
+    Task.objects.filter(pk=offline.task(row, number).pk).update(state=State.WAITING_USER)
+
+    assert attended(row, "a", due=True).error_code == "schedule_run_open"
