@@ -25,7 +25,7 @@ from samovar.core import scopes
 from samovar.core.audit import audit
 from samovar.core.errors import Conflict, SamovarError
 from samovar.core.identity import Caller
-from samovar.core.models import Project, Worker
+from samovar.core.models import Project, Tenant, Worker
 from samovar.core.remotes import remote_key
 from samovar.core.web.address import checked_address, public_url
 
@@ -115,6 +115,9 @@ def connect(
     twins = duplicates.connected_elsewhere(gitea, bot.id, ids, tenant_id=by.tenant_id)
 
     with transaction.atomic():
+        # Under this lock, two first connections to one Gitea make one row.
+        Tenant.objects.select_for_update(no_key=True).get(pk=by.tenant_id)
+        instance = instance or Instance.objects.filter(tenant_id=by.tenant_id, url=url).first()
         instance = _save(instance or (twins.pop(0) if twins else Instance(tenant_id=by.tenant_id)), gitea, bot)
         for twin in twins:
             duplicates.merge(twin, into=instance, by=by)

@@ -161,10 +161,13 @@ def _beyond_schema(stated: dict[str, Any]) -> Iterator[_Finding]:
                 if kind := _fault_of_cron(text):
                     yield path, kind, {"value": _shown(text)}
             case ("schedule", int(), "timezone") if text not in _zones():
-                yield path, "bad_zone", {"value": _shown(text), "example": _closest(text, _zones()) or "Asia/Shanghai"}
+                likest = "" if re.search("[0-9]", text) else _closest(text, _zones())  # UTC+8 is nothing like UTC
+                yield path, "bad_zone", {"value": _shown(text), "example": likest or "Asia/Shanghai"}
             case ("review", "ignore", int()) | ("review", "paths", int(), "glob"):
                 if len(re.findall(r"\*+", text.removeprefix("**/").removesuffix("/**"))) > _MOST_WILDCARDS:
                     yield path, "many_wildcards", {"value": _shown(text), "most": str(_MOST_WILDCARDS)}
+                if re.search(r"^\./|\{[^{}]*,[^{}]*\}|\\\w", text):  # git takes these, and they never match
+                    yield path, "idle_pattern", {"value": _shown(text)}
                 try:
                     GitIgnoreSpec.from_lines([text])
                 except (ValueError, re.error):

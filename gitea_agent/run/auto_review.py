@@ -10,7 +10,7 @@ from gitea_agent.effects import outbox, pulls
 from gitea_agent.forge.objects import LineComment
 from gitea_agent.forge.repository import Forge
 from gitea_agent.messages.failures import Failure
-from gitea_agent.models import Effect, Task, Turn
+from gitea_agent.models import Effect, Step, Task, Turn
 from gitea_agent.queue import dead_ends
 from gitea_agent.queue.leases import Lease
 from gitea_agent.queue.transitions import move
@@ -35,7 +35,9 @@ def work(lease: Lease, forge: Forge, prepared: Preparation) -> None:
     lease.save(review_scope=as_json(scope))
     if scope.paths:
         move(task, State.RUNNING, error_code="", error_detail="")
-        if _take_turn(lease, forge, prepared) and not task.review:
+        question = _take_turn(lease, forge, prepared)
+        refused = Step.objects.filter(turn=task.turns.last(), title="gitea_review", failed=True)
+        if not task.review and (question or refused.exists()):
             raise Failure("review_unfinished")
     move(task, State.VERIFYING_REPLY, retries=0, error_code="", error_detail="")
 

@@ -68,10 +68,11 @@ class Finding(Struct, frozen=True):
     def is_repeated_by(self, new: "Finding") -> bool:
         if new.path != self.path:
             return False
-        if (new.side, new.line) == (self.side, self.line) or new.gist.casefold() == self.gist.casefold():
+        if self.line:  # the same words on another line are the same mistake, made again
+            return (new.side, new.line) == (self.side, self.line)
+        if new.gist.casefold() == self.gist.casefold():
             return True
-        is_edited = self.is_settled and not self.line
-        return is_edited and SequenceMatcher(None, self.anchor.code, new.anchor.code).ratio() >= _ALIKE
+        return self.is_settled and SequenceMatcher(None, self.anchor.code, new.anchor.code).ratio() >= _ALIKE
 
 
 class Ledger(Struct, frozen=True):

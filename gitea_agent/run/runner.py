@@ -17,7 +17,7 @@ from gitea_agent.queue.leases import Draining, Lease
 from gitea_agent.queue.recovery import recover
 from gitea_agent.queue.stopping import finish_abort
 from gitea_agent.queue.transitions import ANSWERED, TaskChanged, fail, move
-from gitea_agent.run import auto_review, chores, red_ci
+from gitea_agent.run import auto_review, chores, red_ci, scheduled
 from gitea_agent.run.mending import mend
 from gitea_agent.run.prepare import Withdrawn, WorkspaceChanged, await_receipt, prepare, require_unanswered
 from gitea_agent.run.prompts import Prompt
@@ -155,4 +155,5 @@ def _work(lease: Lease, forge: Forge) -> None:
             say=notices.say(task.language, "question", question=compose(task, words), bot=bot),
         )
     else:
+        scheduled.drop_scratch_files(lease)
         move(task, State.VERIFYING_REPLY, retries=0)

@@ -32,6 +32,13 @@ def require_standing(forge: Forge, task: Task) -> None:
     require_rights(forge, trigger_from(task.trigger).sender)
 
 
+def drop_scratch_files(lease: Lease) -> None:
+    """What a run leaves unproposed, while it says that there is nothing to do, is no change."""
+    task = lease.task
+    if task.way == TriggerKind.SCHEDULE and not task.proposal and _SAYS_NOTHING.search(task.reply or task.last_message):
+        lease.save(commit="", diff="")
+
+
 def stays_silent(lease: Lease) -> bool:
     """Whether it has done nothing, and has nothing to say that the last comment did not."""
     task = lease.task

@@ -24,6 +24,7 @@ _WHY = {
     "ignored": "its path is ignored",
     "minor": "its severity is below {floor}",
     "repeated": "it was posted before",
+    "misplaced": "Gitea cannot show it there",
     "unchanged": "that code has not changed since the last review",
 }
 
@@ -36,13 +37,20 @@ class Remark:
     body: str
     severity: str | None
 
+    @property
+    def place(self) -> tuple[str, str, int]:
+        return self.path, self.side, self.line
+
 
 @checkout.as_refusal()
 def record(task: Task, body: str, remarks: list[Remark]) -> tuple[dict[str, Any], str]:
     """What to keep as the task's review, and what to tell the model."""
     if task.is_auto_review:
-        return _Sieve(task).record(body, remarks)
-    checkout.require_in_diff(task, [(each.path, each.side, each.line) for each in remarks])
+        # A model may hand its findings in over several calls, or end with a call that has none.
+        places = {each.place for each in remarks}
+        earlier = [Remark(**each) for each in (task.review or {}).get("remarks", [])]
+        return _Sieve(task).record(body, [*(each for each in earlier if each.place not in places), *remarks])
+    checkout.require_in_diff(task, [each.place for each in remarks])
     comments = [
         {
             "path": each.path,
@@ -53,6 +61,8 @@ def record(task: Task, body: str, remarks: list[Remark]) -> tuple[dict[str, Any]
         for each in remarks
     ]
     said = "Your review will be posted in place of your final message, unless you end with a question."
+    if task.review:
+        said += f" It replaces your earlier one, with its {len(task.review['comments'])} comment(s)."
     return {"body": body, "comments": comments}, said
 
 
@@ -67,11 +77,11 @@ class _Sieve:
         self.new: dict[str, tuple[Finding, str]] = {}
         #: Earlier findings whose code has changed, and which the model makes again. They stand, at their new place.
         self.moved: list[Finding] = []
+        self.advice: list[str] = []
 
     def record(self, body: str, remarks: list[Remark]) -> tuple[dict[str, Any], str]:
         dropped = [(each, why) for each in remarks if (why := self._take(each))]
         kept = [finding for finding, _ in self.new.values()]
-        checkout.require_in_diff(self.task, [(each.path, each.side, each.line) for each in kept])
         review = {
             "body": body,
             "comments": [
@@ -79,18 +89,27 @@ class _Sieve:
                 for each, text in self.new.values()
             ],
             "findings": as_json(kept),
+            "remarks": as_json([each for each in remarks if (each, "misplaced") not in dropped]),
             "moved": as_json(self.moved),
             "dropped": dict(Counter(why for _, why in dropped)),
         }
         said = [f"When your turn ends, Samovar posts {len(kept)} new finding(s) and updates the summary."]
         floor = self.scope.rules.min_severity
         said += [f"Dropped {each.path}:{each.line}, as {_WHY[why].format(floor=floor)}." for each, why in dropped]
+        said += self.advice
         if dropped and kept:
-            said.append("If your verdict mentions a dropped finding, call this again without it.")
+            said.append("If your verdict mentions a dropped finding, call this again with a new one. Findings stay.")
         return review, " ".join(said)
 
     def _take(self, remark: Remark) -> str:
-        """Keep it, or return why not."""
+        """Keep it, or return why not. One in a wrong place does not cost the others theirs."""
+        try:
+            return self._judge(remark)
+        except Refusal as refusal:
+            self.advice.append(f"{refusal} Call this again with that finding on a line of the diff.")
+            return "misplaced"
+
+    def _judge(self, remark: Remark) -> str:
         severity = remark.severity or USUAL_SEVERITY
         if self.is_ignored(remark.path):
             return "ignored"
@@ -101,8 +120,8 @@ class _Sieve:
             if finding.line and not any(each.line for each in repeated) and (last := repeated[-1]).key:
                 self.moved.append(replace(last, side=finding.side, line=finding.line, anchor=finding.anchor))
             return "repeated"
+        checkout.require_in_diff(self.task, [(finding.path, finding.side, finding.line)])
         if not self._is_shown(remark):
-            checkout.require_in_diff(self.task, [(finding.path, finding.side, finding.line)])
             return "unchanged"
         self.new[finding.key] = finding, remark.body
         return ""

@@ -156,9 +156,10 @@ def test_reset_gives_the_next_request_a_new_thread_and_clean_files_also_during_a
 def test_help_lists_the_commands_and_starts_nothing(bot):
     issue = bot.repo().issue()
 
+    commands = ["stop", "retry", "status", "reset", "pause", "resume", "help"]
     issue.say("@bot help")
     issue.say("@bot 帮助？")
 
     for answer in until(lambda: len(issue.notices()) == 2 and issue.notices()):
-        assert re.findall(r"\| `@bot (\w+)`", answer) == ["stop", "retry", "status", "reset", "help"]
+        assert re.findall(r"\| `@bot (\w+)`", answer) == commands
     assert bot.tasks(issue) == []

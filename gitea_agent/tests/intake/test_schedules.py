@@ -142,7 +142,8 @@ def test_a_schedule_keeps_one_pull_request_is_silent_when_idle_and_stops_with_it
     bot.commit_file(repo, toml("weekly", cue), by="bob")
     assert owned(bot, repo)["owner"] == "bob" and not repo.api("GET", "/issues")
 
-    runs = [fix(), [shell("echo '# more' >> calc.py"), propose("More"), say("More.")], [say("`NOTHING_TO_DO`")]]
+    idle = [shell("date > outdated.json"), say("`NOTHING_TO_DO`")]
+    runs = [fix(), [shell("echo '# more' >> calc.py"), propose("More"), say("More.")], idle]
     for nth, steps in enumerate(runs, 1):
         bot.model.on(cue, *steps)
         fall_due(bot, repo, nth)

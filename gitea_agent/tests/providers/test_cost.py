@@ -10,7 +10,8 @@ from tests.support.model import Fail, say, shell
 pytestmark = pytest.mark.needs("gitea")
 
 #: A scripted request has 1000 tokens of input, 200 cached and 40 of output: 2000 + 100 + 320 millionths.
-PRICES = "input_price = 2, cached_price = 0.5, output_price = 8, currency = 'CNY'"
+#: Money is stored in billionths.
+PRICES = "input_price = 2e9, cached_price = 0.5e9, output_price = 8e9, currency = 'CNY'"
 
 
 @pytest.fixture(params=["through the gate", "without a gate"])
@@ -59,7 +60,7 @@ def test_tasks_cost_what_was_worked_out_by_hand(bot, priced):
     }
     assert "CNY" not in issue.final()
 
-    bot.query("UPDATE gitea_agent_provider SET input_price = 3 WHERE name = ?", name)
+    bot.query("UPDATE gitea_agent_provider SET input_price = 3e9 WHERE name = ?", name)
     resumed = bot.ask(issue, f"go on and fail for {name}", shell("true"), Fail(401))
 
     assert (resumed["state"], resumed["threadId"]) == ("failed", first["threadId"])

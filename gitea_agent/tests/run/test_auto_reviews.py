@@ -54,7 +54,9 @@ def test_five_pushes_have_one_summary_and_no_repeated_finding(bot, tmp_path):
             on(PAY, 3, "The card is logged.", "high"),
             on(PAY, 4, "A dull name.", "low"),
             on("deps.lock", 1, "Old.", "high"),
+            on("elsewhere.py", 1, "Astray.", "high"),
         ),
+        review(),
     ]
     bot.model.on(cue, *steps)
     pull = repo.pull({PAY: CODE, "deps.lock": "pinned\n", ".gitea/samovar.toml": lenient}, body=cue)
@@ -67,6 +69,7 @@ def test_five_pushes_have_one_summary_and_no_repeated_finding(bot, tmp_path):
     writers = {f"gitea_{each}" for each in ("review", "reply", "propose_change", "merge_base", "update_issue")}
     assert writers & set(request.functions) == {"gitea_review"} and repo.branches() == branches
     assert f"{PAY}:4, as its severity is below medium" in told and "deps.lock:1, as its path is ignored" in told
+    assert "does not change elsewhere.py" in told
     cents, twice, logged = pull.findings()
     assert (cents["review"]["state"], cents["review"]["body"]) == ("COMMENT", "")
     assert cents["body"].startswith("**Medium** · A float loses cents.")
