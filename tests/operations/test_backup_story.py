@@ -142,9 +142,14 @@ def test_postgresql_gets_the_same_tasks_tokens_and_search_results(story, install
         bot.delivery(story.done, reason="no_mention")
 
 
+def comments_on(issue):
+    """A receipt is edited while its task runs, so only its first line counts."""
+    return [each.partition("\n")[0] if "<!-- samovar:receipt " in each else each for each in issue.said_by_bot()]
+
+
 def test_an_empty_home_goes_on_where_the_backup_ended_and_repeats_nothing(story, installing):
     answered = (story.done, story.held, story.running, story.reviewed, story.later)
-    said = {issue: issue.said_by_bot() for issue in answered}
+    said = {issue: comments_on(issue) for issue in answered}
     asked = len(story.bot.model.requests)
     with restored(story, installing) as (bot, samovar):
         assert kept(bot, story) == story.kept
@@ -155,7 +160,9 @@ def test_an_empty_home_goes_on_where_the_backup_ended_and_repeats_nothing(story,
         assert len(story.repo.api("GET", f"/pulls/{story.reviewed.number}/reviews")) == 1
         assert bot.tasks(story.later) == []
         until(lambda: 'samovar_comments_unsent{tenant="default"} 0.0' in bot.rest.get("/metrics").text)
-        assert {issue: issue.said_by_bot() for issue in said} == said
+        folded = "giteabot: received\n\n<!--"
+        until(lambda: all(each.startswith(folded) for issue in said for each in issue.receipts()), "folded receipts")
+        assert {issue: comments_on(issue) for issue in said} == said
         assert (len(story.missed.receipts()), len(story.missed.finals())) == (1, 1)
         assert all("asked while it was down" in request.prompt for request in bot.model.requests[asked:])
 
