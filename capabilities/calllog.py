@@ -127,13 +127,17 @@ def _write_batches() -> None:
             close_old_connections()
 
 
-def daily_totals(tenant_id: int, days: int) -> list[tuple[date, int, int]]:
-    """The calls and the failures of each of the last days that had any. It reads the totals, and not the log."""
+def daily_totals(tenant_id: int, days: int) -> list[tuple[date, int, int, int]]:
+    """For each of the last days that had calls: how many succeeded, failed, and were sent for approval.
+
+    It reads the totals, and not the log.
+    """
     since = datetime.combine(clock.now().date() - timedelta(days=days - 1), datetime.min.time(), UTC)
-    failed = ~Q(outcome__in=["SUCCESS", "PENDING_APPROVAL"])
+    good, asked = Q(outcome="SUCCESS"), Q(outcome="PENDING_APPROVAL")
+    kinds = {"good": good, "failed": ~(good | asked), "asked": asked}
     by_day = CallTotal.objects.filter(tenant_id=tenant_id, hour__gte=since).values(day=TruncDate("hour", tzinfo=UTC))
-    sums = by_day.annotate(made=Sum("calls"), failed=Sum("calls", filter=failed, default=0)).order_by("day")
-    return [(row["day"], row["made"], row["failed"]) for row in sums]
+    sums = by_day.annotate(**{name: Sum("calls", filter=kind, default=0) for name, kind in kinds.items()})
+    return [(row["day"], row["good"], row["failed"], row["asked"]) for row in sums.order_by("day")]
 
 
 def prune() -> None:

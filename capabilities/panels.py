@@ -88,7 +88,8 @@ def upstreams(caller: Caller) -> Iterator[Need]:
 def calls(caller: Caller) -> Iterator[Chart]:
     totals = daily_totals(caller.tenant_id, DAYS)
     series = [
-        Series(gettext("succeeded"), "main", {day: made - failed for day, made, failed in totals}),
-        Series(gettext("failed"), "bad", {day: failed for day, _made, failed in totals}),
+        Series(gettext("succeeded"), "main", {day: good for day, good, _failed, _asked in totals}),
+        Series(gettext("failed"), "bad", {day: failed for day, _good, failed, _asked in totals}),
+        Series(gettext("sent for approval"), "plain", {day: asked for day, _good, _failed, asked in totals}),
     ]
-    yield Chart("calls", gettext("Tool calls"), compact(sum(made for _day, made, _failed in totals)), series)
+    yield Chart("calls", gettext("Tool calls"), compact(sum(sum(counts) for _day, *counts in totals)), series)

@@ -7,6 +7,7 @@ from typing import Any
 from django.db.models import Exists, OuterRef, QuerySet, Sum
 from django.urls import reverse
 from django.utils import timezone
+from django.utils.text import Truncator
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
@@ -15,9 +16,10 @@ from gitea_agent.admin.tasks import BULKY
 from gitea_agent.admin.wording import in_brief, tone_of
 from gitea_agent.codex import config
 from gitea_agent.messages.failures import Failure, readers_language
-from gitea_agent.models import BotPull, CostTotal, Delivery, Effect, Provider, Repository, Task, TaskTotal
+from gitea_agent.models import BotPull, Conversation, CostTotal, Delivery, Effect, Provider, Repository, Task, TaskTotal
 from gitea_agent.models.money import roughly, side_by_side
 from gitea_agent.queue import approvals
+from gitea_agent.reports.change import with_fates
 from gitea_agent.reports.worth import Tally, worth_for
 from gitea_agent.repositories.connect import NO_DELIVERY_HINT
 from gitea_agent.repositories.file_status import problems_of
@@ -130,9 +132,13 @@ def _still_unanswered(ended: QuerySet[Task]) -> QuerySet[Task]:
 
 @panel(ADMIN)
 def held_pushes(caller: Caller) -> Iterator[Need]:
-    """No list shows these apart, so they are all here."""
+    """No list shows these apart, so they are all here, until their issue or pull request is closed."""
+    where = {"repository": OuterRef("repository"), "number": OuterRef("number")}
+    closed = Conversation.objects.filter(**where, closed_at__gte=OuterRef("task__requested_at"))
+    ended = BotPull.objects.filter(**where, outcome__in=[BotPull.Outcome.CLOSED, *BotPull.MERGED])
     pushes = Effect.objects.filter(state=Effect.State.HELD, repository__tenant=caller.tenant_id)
-    for task in _tasks().filter(pk__in=list(pushes.order_by("-pk").values_list("task", flat=True)[:RECENT])):
+    newest = pushes.filter(~Exists(closed), ~Exists(ended)).order_by("-pk").values_list("task", flat=True)[:RECENT]
+    for task in with_fates(_tasks()).filter(pk__in=list(newest)):
         detail = gettext("Its change touches CI or Samovar configuration, and waits to be released.")
         yield Need(**_item(task, label=gettext("held push"), tone="wary", detail=detail))
 
@@ -153,9 +159,10 @@ def held_requests(caller: Caller) -> Iterator[Need | More]:
     def need(each: Delivery) -> Need:
         url = reverse("admin:gitea_agent_delivery_change", args=[each.pk])
         title = f"{place_of(each)} · {each.sender}"
-        return Need(title, url, gettext("held request"), "wary", each.get_reason_display(), each.created_at)
+        detail = " · ".join(filter(None, [Truncator(each.request_text).chars(120), each.get_reason_display()]))
+        return Need(title, url, gettext("held request"), "wary", detail, each.created_at)
 
-    held = Delivery.objects.filter(tenant=caller.tenant_id, outcome=Delivery.Outcome.HELD).defer("waiting")
+    held = Delivery.objects.filter(tenant=caller.tenant_id, outcome=Delivery.Outcome.HELD).select_related("instance")
     everyone = reverse("admin:gitea_agent_delivery_changelist", query={"outcome__exact": Delivery.Outcome.HELD})
     yield from first_few([need(each) for each in held.order_by("-pk")[: MOST_ITEMS + 1]], everyone)
 

@@ -182,4 +182,4 @@ def test_beat_prunes_the_log_and_its_totals_stay(mcp, clock, tenant):
     kept = client.call("capability.ping")["_meta"]["requestId"]
     tasks.prune()
     assert CallRecord.objects.get().request_id == kept
-    assert calllog.daily_totals(tenant.pk, 40) == [(first_day, 3, 1), (clock.now.date(), 1, 0)]
+    assert calllog.daily_totals(tenant.pk, 40) == [(first_day, 2, 1, 0), (clock.now.date(), 1, 0, 0)]

@@ -8,6 +8,7 @@ from django.contrib import messages
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
 from gitea_agent import controls
@@ -18,6 +19,8 @@ from samovar.core.errors import SamovarError
 from samovar.core.identity import Caller
 
 MOST_AT_ONCE = 200
+#: Of more rows than this, those that were changed are only counted.
+MOST_TOLD = 5
 
 
 class Wording(NamedTuple):
@@ -35,6 +38,7 @@ WORDING = {
     "retry": Wording(_("Retry"), _("Worth another try.")),
     "unblock": Wording(_("Unblock"), _("The changes can be set aside.")),
     "release": Wording(_("Release"), _("The change to CI has been read.")),
+    "reject": Wording(_("Reject"), _("The change to CI is not wanted."), stops=True),
     "admit": Wording(_("Admit"), _("The sender is trusted.")),
     "dismiss": Wording(_("Dismiss"), _("The sender is not known."), stops=True),
 }
@@ -64,8 +68,9 @@ class ControlledAdmin(ReadOnlyTenantAdmin):
         form = ReasonForm(request, bind=action is not None, initial=shown)
         if action is not None and form.is_valid():
             with form.showing_refusal():
-                started = controls.control(action, target, by=by, **form.cleaned_data)
-                messages.success(request, _("Done: %(action)s.") % {"action": WORDING[action].label})
+                outcome = controls.control(action, target, by=by, **form.cleaned_data)
+                (messages.success if outcome.changed else messages.warning)(request, str(outcome))
+                started = outcome.task
                 return redirect("admin:gitea_agent_task_change", started.pk) if started else redirect(request.path)
         context = self.describe(request, target, by)
         if isinstance(context, HttpResponse):
@@ -105,10 +110,16 @@ def _on_chosen(admin: ControlledAdmin, request: HttpRequest, rows: QuerySet) -> 
     reason, key, done = form.cleaned_data["reason"], form.cleaned_data["key"], 0
     for target in targets:
         try:
-            controls.control(action, target, by=admin.caller(request, target), reason=reason, key=f"{key}:{target.pk}")
-            done += 1
+            by = admin.caller(request, target)
+            outcome = controls.control(action, target, by=by, reason=reason, key=f"{key}:{target.pk}")
         except SamovarError as error:
-            messages.error(request, str(error))
+            messages.error(request, f"{capfirst(str(target))}: {error}")
+        else:
+            done += outcome.changed
+            if not outcome.changed:
+                messages.warning(request, str(outcome))
+            elif len(targets) <= MOST_TOLD:
+                messages.info(request, str(outcome))
     if done:
         messages.success(request, _("%(action)s: %(count)s done.") % {"action": wording.label, "count": done})
     return None

@@ -50,6 +50,7 @@ _FATES: dict[str, tuple[Any, str]] = {
     Effect.State.REFUSED: (_("Gitea refused it"), "bad"),
     Effect.State.HELD: (_("held for an admin"), "wary"),
     Effect.State.RELEASED: (_("released"), "plain"),
+    Effect.State.REJECTED: (_("rejected"), "bad"),
 }
 _MARKS = {"diff ": "g-file", "+++": "c-subtle", "---": "c-subtle", "@@": "c-info", "+": "g-added", "-": "g-removed"}
 

@@ -13,6 +13,7 @@ from gitea_agent.admin.controls import ControlledAdmin
 from gitea_agent.admin.filters import RepositoryFilter
 from gitea_agent.models import Task
 from gitea_agent.reports import search
+from gitea_agent.reports.change import shortfall_in_words, with_fates
 from gitea_agent.reports.cost import cost_in_words, exact_cost, usage_of
 from gitea_agent.reports.task import error_of, why_waiting
 from gitea_agent.states import OPEN
@@ -35,11 +36,12 @@ class TaskAdmin(ControlledAdmin, LogAdmin):
     search_help_text = _("#12, a link, or a recent title")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
-        return super().get_queryset(request).select_related("repository").defer(*BULKY)
+        return with_fates(super().get_queryset(request).select_related("repository").defer(*BULKY))
 
     def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Task | None:
         found = super().get_object(request, object_id)
-        return found and Task.objects.select_related("repository", "conversation").defer("context").get(pk=found.pk)
+        whole = with_fates(Task.objects.select_related("repository", "conversation").defer("context"))
+        return found and whole.get(pk=found.pk)
 
     def get_search_results(self, request: HttpRequest, queryset: QuerySet, search_term: str) -> tuple[QuerySet, bool]:
         return search.search(queryset, search_term, tenant_id=caller_for_session(request).tenant_id), False
@@ -51,7 +53,7 @@ class TaskAdmin(ControlledAdmin, LogAdmin):
 
     @display(description=_("state"))
     def shown_state(self, task: Task) -> str:
-        state = wording.tag(task.state, task.get_state_display())
+        state = wording.tag(*wording.standing(task))
         return format_html('<span class="g-cell">{}<small>{}</small></span>', state, wording.in_brief(task))
 
     @display(description=_("asked by"))
@@ -79,9 +81,12 @@ class TaskAdmin(ControlledAdmin, LogAdmin):
         seen = int(after) if after.isdecimal() and len(after) < 19 else 0
         steps, cut = story.steps(task, after=seen)
         thread = task.conversation.thread_id
+        standing, label = wording.standing(task)
         return {
             "task": task,
-            "tone": wording.tone_of(task.state),
+            "tone": wording.tone_of(standing),
+            "standing": label,
+            "shortfall": shortfall_in_words(task),
             "is_open": task.state in OPEN,
             "why_waiting": why_waiting(task),
             "error": error_of(task),

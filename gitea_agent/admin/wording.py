@@ -1,4 +1,4 @@
-"""How the pages put a task, in the reader's language. Nothing here makes a query."""
+"""How the pages put a task, in the reader's language. For a row of a list, nothing here makes a query."""
 
 from datetime import datetime
 
@@ -8,6 +8,7 @@ from django.utils.html import format_html
 from django.utils.translation import gettext as _
 
 from gitea_agent.models import Repository, Task
+from gitea_agent.reports.change import shortfall, shortfall_in_words
 from gitea_agent.reports.task import error_of, why_waiting
 from gitea_agent.states import ACTIVE, CLAIMABLE, State
 
@@ -15,6 +16,7 @@ _TONES = {
     **dict.fromkeys([*ACTIVE, "pending"], "info"),
     **dict.fromkeys([State.SUCCEEDED, State.SUCCEEDED_WITH_REST_FALLBACK, "accepted", "active"], "good"),
     **dict.fromkeys([State.RETRY_WAIT, State.BLOCKED_WORKSPACE, State.WAITING_USER, "held", "paused"], "wary"),
+    "unpushed": "wary",
     **dict.fromkeys([State.FAILED, State.FAILED_REPLY, "rejected", "disabled"], "bad"),
 }
 
@@ -28,13 +30,19 @@ def tag(state: str, label: str) -> str:
     return format_html('<span class="c-tag c-{}">{}</span>', tone_of(state), label)
 
 
+def standing(task: Task) -> tuple[str, str]:
+    """What to give ``tag``. It takes a query, unless the task comes from ``with_fates``."""
+    fate = shortfall(task)
+    return (fate, fate.label) if fate else (task.state, task.get_state_display())
+
+
 def in_brief(task: Task) -> str:
     """Why it failed or waits. Who is ahead of it in the queue takes queries, and is left to its own page."""
     if task.state in (State.BLOCKED_WORKSPACE, State.WAITING_USER):
         return why_waiting(task)
     error = error_of(task)[0]
     if task.state not in CLAIMABLE:
-        return error
+        return error or shortfall_in_words(task)
     if task.lease or task.run_at > timezone.now() or task.repository.status != Repository.Status.ACTIVE:
         return f"{error} {why_waiting(task)}".strip()
     return _("It waits for its turn.")

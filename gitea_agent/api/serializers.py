@@ -19,6 +19,7 @@ from gitea_agent.models import (
     Turn,
     money,
 )
+from gitea_agent.reports.change import Fate, fate_of
 from gitea_agent.reports.file import Source, values_of
 from gitea_agent.reports.task import error_of
 from gitea_agent.repositories.file_check import Problem
@@ -49,6 +50,7 @@ class TaskSerializer(CamelCaseModel):
     error_code = serializers.SerializerMethodField()
     message = serializers.SerializerMethodField()
     hint = serializers.SerializerMethodField()
+    change = serializers.SerializerMethodField(help_text="What became of its change. Null if it has none to publish.")
 
     class Meta:
         model = Task
@@ -56,7 +58,12 @@ class TaskSerializer(CamelCaseModel):
             *("id", "state", "repository", "number", "is_pull", "title", "url", "way", "requester", "follows"),
             *("thread_id", "error_code", "message", "hint", "error_detail", "pull_request_url", "tokens", "retries"),
             *("cost", "currency", "costs", "joins", "schedule", "started_by", "created_at", "finished_at"),
+            "change",
         ]
+
+    @extend_schema_field(serializers.ChoiceField(Fate.choices, allow_null=True))
+    def get_change(self, task: Task) -> str | None:
+        return fate_of(task)
 
     def get_error_code(self, task: Task) -> str | None:
         return task.error_code or None
@@ -156,6 +163,9 @@ class ReportSerializer(CamelCase):
     timeline = AuditEventSerializer(many=True)
     request = serializers.CharField(source="task.request_text")
     reply = serializers.CharField(source="task.reply_text")
+    notes = serializers.ListField(
+        source="task.notes_text", child=serializers.CharField(), help_text="What Samovar added to the final comment."
+    )
     diff = serializers.CharField(source="task.diff")
 
 
@@ -244,6 +254,13 @@ class OutcomeSerializer(CamelCase):
     ok = serializers.BooleanField()
     state = serializers.CharField(help_text="The state, status or outcome that the target has now.")
     new_task_id = serializers.IntegerField(allow_null=True)
+    changed = serializers.BooleanField(help_text="False if it was so already. A repeated key gets its first answer.")
+    message = serializers.CharField(help_text="What happened, in words.")
+
+    @classmethod
+    def of(cls, outcome: controls.Outcome, target: controls.Target) -> "OutcomeSerializer":
+        now = {"ok": True, "state": controls.state_of(target), "new_task_id": outcome.task and outcome.task.pk}
+        return cls(now | {"changed": outcome.changed, "message": outcome.message})
 
 
 class ConnectSerializer(CamelCase):

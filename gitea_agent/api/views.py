@@ -14,6 +14,7 @@ from gitea_agent import controls
 from gitea_agent.api import serializers
 from gitea_agent.api.schedules import ScheduleSerializer
 from gitea_agent.models import Delivery, Instance, Repository, Step, Task, TenantBudget
+from gitea_agent.reports.change import with_fates
 from gitea_agent.reports.schedules import schedules_of
 from gitea_agent.reports.search import search
 from gitea_agent.reports.task import report_of
@@ -28,8 +29,8 @@ def control_route(name: str) -> Callable[..., Response]:
         target, header = self.get_object(), request.headers.get("Idempotency-Key")
         data = {"idempotencyKey": header, **request.data} if header and isinstance(request.data, dict) else request.data
         given = validated(serializers.ControlSerializer, data)
-        started = controls.control(name, target, by=self.caller, reason=given["reason"], key=given["idempotency_key"])
-        return Response({"ok": True, "state": controls.state_of(target), "newTaskId": started and started.pk})
+        outcome = controls.control(name, target, by=self.caller, reason=given["reason"], key=given["idempotency_key"])
+        return Response(serializers.OutcomeSerializer.of(outcome, target).data)
 
     route.__name__, route.__doc__ = name, str(controls.DESCRIPTIONS[name])
     described = extend_schema(request=serializers.ControlSerializer, responses=serializers.OutcomeSerializer)
@@ -62,7 +63,7 @@ class TaskFilter(Searchable):
 class TaskViewSet(Readable):
     """Requests to the bot, newest first."""
 
-    queryset = Task.objects.select_related("repository", "conversation").defer("context", "diff", "trigger")
+    queryset = with_fates(Task.objects.select_related("repository", "conversation").defer("context", "diff", "trigger"))
     serializer_class = serializers.TaskSerializer
     filterset_class = TaskFilter
 
@@ -71,6 +72,7 @@ class TaskViewSet(Readable):
     retry = control_route("retry")
     unblock = control_route("unblock")
     release = control_route("release")
+    reject = control_route("reject")
 
     @extend_schema(responses=serializers.ReportSerializer)
     @action(detail=True, filter_backends=[])

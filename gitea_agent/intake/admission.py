@@ -5,7 +5,7 @@ from typing import Any
 from django.db import transaction
 
 from gitea_agent import alerts
-from gitea_agent.intake import comment_commands
+from gitea_agent.intake import comment_commands, held
 from gitea_agent.intake.mentions import Command, command_in
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Control, Delivery, Repository, Task
@@ -58,7 +58,10 @@ def judge(delivery: Delivery, repository: Repository, trigger: Trigger, refusal:
     # A poll can get ahead of the webhook, which knows more.
     for earlier in others.filter(outcome=Outcome.HELD):
         settle(earlier, Outcome.DUPLICATE, Reason.ALREADY_SEEN)
+        if refusal and refusal not in _DOUBTS:
+            held.tell(repository, trigger, held.TURNED_DOWN)
     if refusal in _DOUBTS:
+        held.tell(repository, trigger, held.WAITS)
         return settle(delivery, Outcome.HELD, refusal, waiting=as_json(trigger))
     if refusal:
         return settle(delivery, Outcome.REJECTED, refusal)

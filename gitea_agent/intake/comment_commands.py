@@ -49,6 +49,8 @@ def obey(command: Command, conversation: Conversation, trigger: Trigger) -> Task
             with suppress(TaskChanged):  # a worker has just taken it
                 move(paused, State.RETRY_WAIT, by=by, reason="retry", run_at=timezone.now())
             answer = notices.say(language, "retrying")
+        case Command.RETRY if (last := _to_retry(tasks)) and last.sequel == Task.Sequel.RELEASE:
+            answer = notices.say(language, "release_not_retried")
         case Command.RETRY if last := _to_retry(tasks):
             try:
                 return follow(last, Task.Sequel.RETRY, trigger.key, by=by, requested_at=trigger.at)

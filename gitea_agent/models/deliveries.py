@@ -105,4 +105,7 @@ class Delivery(models.Model):
 
     @property
     def request_text(self) -> str:
-        return mask_keys((self.waiting or {}).get("text", ""), self.instance.known_secrets)
+        """An opening, a label or an assignment has no words of its own: the issue is the request."""
+        waiting = self.waiting or {}
+        issue = [waiting.get("subject", {}).get(part, "") for part in ("title", "body")]
+        return mask_keys(waiting.get("text") or "\n\n".join(filter(None, issue)), self.instance.known_secrets)

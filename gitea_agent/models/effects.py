@@ -43,6 +43,8 @@ class Effect(models.Model):
         #: A push that waits for an admin, and one that an admin has handed to a later task.
         HELD = "held"
         RELEASED = "released"
+        #: A held push that an admin has turned down.
+        REJECTED = "rejected"
 
     #: Any worker posts these, in order. The rest need the task's lease.
     QUEUED = (Kind.RECEIPT, Kind.NOTICE, Kind.ENDING, Kind.SUMMARY)
@@ -85,6 +87,9 @@ class Control(models.Model):
     target = models.CharField(max_length=64)
     #: The task that it started, if it started one.
     task = models.ForeignKey(Task, models.SET_NULL, null=True, blank=True, related_name="+")
+    #: What it answered, which a repeat answers too.
+    changed = models.BooleanField(default=True)
+    message = models.TextField(blank=True, default="")
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:

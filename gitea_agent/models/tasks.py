@@ -208,6 +208,10 @@ class Task(models.Model):
         return mask_keys(self.reply, self.repository.instance.known_secrets)
 
     @property
+    def notes_text(self) -> list[str]:
+        return [mask_keys(note, self.repository.instance.known_secrets) for note in self.notes]
+
+    @property
     def language(self) -> str:
         return self.repository.language
 

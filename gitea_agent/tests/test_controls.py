@@ -42,7 +42,7 @@ def test_a_control_needs_an_admin_of_the_tenant_a_reason_and_a_key(api, reposito
     assert Task.objects.get().state == "queued"
 
     done = admin.post(f"/api/v1/gitea/{path}/", {"reason": "Because."}, headers={"Idempotency-Key": "key"})
-    assert done.json() == {"ok": True, "state": "cancelled", "newTaskId": None}
+    assert done.json().items() >= {"ok": True, "state": "cancelled", "newTaskId": None, "changed": True}.items()
     assert AuditEvent.objects.get(action="control.cancel").reason == "Because."
 
 
@@ -52,7 +52,9 @@ def test_stopping_twice_is_stopping_once(api, repository, action, state):
 
     answers = [act(admin, path, key).json() for key in ("one", "one", "two")]
 
-    assert answers == [answers[0]] * 3
+    assert answers[1] == answers[0] and answers[0]["changed"]
+    assert answers[2] == answers[0] | {"changed": False, "message": answers[2]["message"]}
+    assert AuditEvent.objects.filter(action=f"control.{action}").count() == 1
     assert AuditEvent.objects.filter(action=f"task.{answers[0]['state']}").count() == 1
 
 
@@ -73,6 +75,7 @@ def test_a_key_stands_for_one_request(api, repository):
         ("retry", "succeeded"),
         ("unblock", "queued"),
         ("release", "failed"),
+        ("reject", "succeeded"),
     ],
 )
 def test_a_control_that_does_not_apply_says_so(api, repository, action, state):

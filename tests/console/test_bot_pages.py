@@ -70,13 +70,15 @@ def test_the_charts_sum_the_tasks_of_this_tenant(world, furnish, as_admin):
         "replies": [pytest.approx((answered.finished_at - answered.created_at).total_seconds())],
         "tokens": [sum(task.tokens for task in ended)],
         "unpriced": [sum(task.tokens > 0 for task in ended)],
-        "calls": [1, 0],
+        "calls": [0, 0, 1],
     }
 
 
 def test_every_control_is_a_button_with_its_reason_prefilled_and_acts_once(world, as_admin):
     tasks, other_held = world.tasks, world.delivery("held", waiting=world.held.waiting)
+    tasks["waiting_user"].effects.create(repository=world.repository, number=1, key="other", kind="push", state="held")
     targets = {
+        "reject": tasks["waiting_user"],
         "cancel": tasks["queued"],
         "abort": tasks["running"],
         "retry": tasks["failed"],

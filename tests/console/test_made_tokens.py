@@ -52,7 +52,11 @@ def test_the_page_lists_them_ticked(ann, as_root, change):
     assert len(form["revoke"]) == 3
     form["revoke"].remove(str(ann.ci))
 
-    assert "revoked: child, rotated" in as_root.post(path, form | change, follow=True).text
+    page = as_root.post(path, form | change, follow=True)
+    if "is_active" not in change:
+        assert "ann is the last admin" in page.text and len(live()) == 4
+        page = as_root.post(path, form_of(page, "confirmed"), follow=True)
+    assert "revoked: child, rotated" in page.text
     assert live() == {"ci", "others"}
 
 

@@ -47,6 +47,22 @@ def test_what_needs_a_person_is_seen_to_from_the_home_page(console):
         sees(page, "The change to CI has been read.", "#result_list")
 
 
+def test_a_held_change_is_rejected_and_a_removal_is_asked_about(console):
+    with console() as page:
+        page.locator("#needs a", has=page.get_by_text("held push", exact=True)).click()
+        sees(page, "change held", "#state")
+        press(page, "Reject")
+        sees(page, "change rejected", "#state")
+        sees(page, "The bot will say so on the issue.")
+
+        visit(page, "Members", "Team")
+        open_row(page, "wei")
+        press(page, "Remove from the tenant")
+        sees(page, "wei will lose access")
+        press(page, "Yes, remove them")
+        sees(page, "wei is no longer a member.")
+
+
 def test_sessions_are_ranked_filtered_shared_reindexed_and_forgotten(console):
     with console() as page:
         visit(page, "Search")

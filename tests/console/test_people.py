@@ -94,7 +94,7 @@ def test_an_admin_adds_a_member_but_never_sets_an_existing_users_password(ann, m
     add(username="new", password=PASSWORD)
     assert sign_in(PASSWORD, username="new").status_code == 302
     wei = Membership.objects.get(user__username="wei", tenant__slug="default")
-    client.post(f"/admin/core/membership/{wei.pk}/change/", {"remove": ""})
+    client.post(f"/admin/core/membership/{wei.pk}/change/", {"remove": "", "confirmed": "yes"})
     assert AuditEvent.objects.values_list("action", "actor").last() == ("member.removed", "user:ann")
     assert [each.tenant.slug for each in wei.user.memberships.all()] == ["other"]
 

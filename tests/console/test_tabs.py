@@ -91,7 +91,7 @@ def test_a_stale_user_form_does_not_bring_back_an_operator(as_root):
     ],
 )
 def test_a_stale_form_undoes_nothing_and_keeps_what_was_typed(world, as_root, page, newer, other):
-    path, field, buttons = pages(world)[page], next(iter(newer)), {"save": "", "action": "share"}
+    path, field, buttons = pages(world)[page], next(iter(newer)), {"save": "", "action": "share", "confirmed": "yes"}
     newer = {name: value or [world.project.remote] for name, value in newer.items()}
     form = form_of(as_root.get(path), field) | buttons
     for _double_click in range(2):

@@ -17,6 +17,7 @@ from gitea_agent.intake import asks
 from gitea_agent.intake.poll import poll_instances
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Delivery, Instance, Repository, Task, TenantBudget
+from gitea_agent.reports.change import shortfall_in_words, with_fates
 from gitea_agent.reports.cost import cost_in_words, exact_cost
 from gitea_agent.reports.file import Source, values_of
 from gitea_agent.reports.task import error_of, report_of, why_waiting
@@ -230,7 +231,7 @@ class Command(CommandGroup):
     def tasks(self, by: Caller, repo: str | None, state: str | None, limit: int, as_json: bool, **options: Any) -> None:
         """List tasks, newest first."""
         rows = _newest(Task, by, repo).filter(**({"state": state} if state else {}))
-        rows = rows.select_related("repository", "conversation")[:limit]
+        rows = with_fates(rows.select_related("repository", "conversation"))[:limit]
         if as_json:
             return self.print_json(serializers.TaskSerializer(rows, many=True).data)
         table = [
@@ -242,7 +243,7 @@ class Command(CommandGroup):
                 _way(t),
                 t.tokens,
                 cost_in_words(t),
-                why_waiting(t) or t.error_code,
+                why_waiting(t) or t.error_code or shortfall_in_words(t),
             )
             for t in rows
         ]
@@ -276,7 +277,8 @@ class Command(CommandGroup):
             *map(_usage_line, chain["usage"]),
             *([f"cost      {cost_in_words(found)}"] if found.tokens else []),
             *(f"{each.kind:9} {each.state}  {each.url or each.remote_id}" for each in chain["effects"]),
-            *filter(None, [chain["why_waiting"], *error_of(found), found.error_detail]),
+            *filter(None, [chain["why_waiting"], *error_of(found), found.error_detail, shortfall_in_words(found)]),
+            *(line for note in found.notes_text for line in note.split("\n")),
             *found.diff.expandtabs().split("\n"),
         ]
         return self.stdout.write("\n".join(printable(line).rstrip() for line in lines).rstrip())
@@ -294,12 +296,14 @@ class Command(CommandGroup):
             self.stderr.write("\n".join(map(printable, found.diff.expandtabs().split("\n"))), style_func=str)
             if sys.stdin.isatty() and input("Push this change? [y/N] ").strip().lower() not in ("y", "yes"):
                 raise SamovarError("not_confirmed", "Nothing was released.")
-        started = controls.control(
+        if isinstance(found, Delivery) and action == "admit" and found.request_text:
+            self.stderr.write("\n".join(map(printable, found.request_text.split("\n"))), style_func=str)
+        outcome = controls.control(
             action, found, by=by, reason=reason, key=options["idempotency_key"] or uuid.uuid4().hex
         )
         if options["as_json"]:
-            self.print_json({"ok": True, "state": controls.state_of(found), "newTaskId": started and started.pk})
-        self.say(f"Queued {started}." if started else f"{found} is now {controls.state_of(found)}.")
+            self.print_json(serializers.OutcomeSerializer.of(outcome, found).data)
+        self.say(str(outcome))
 
 
 def _way(task: Task) -> str:

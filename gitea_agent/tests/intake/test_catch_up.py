@@ -47,7 +47,7 @@ def test_with_polling_alone_beat_finds_a_request_and_rights_fail_closed(own_bot,
 
     assert task["state"] == "succeeded" and listed.final().startswith("Polled.")
     bot.delivery(unknown, event="poll", outcome="held", reason="rights_unknown")
-    assert unknown.said_by_bot() == []
+    assert len(until(unknown.said_by_bot)) == 1 and bot.tasks(unknown) == []
 
 
 def test_a_mention_that_is_edited_in_unseen_is_held_whoever_wrote_the_text(bot, gitea):

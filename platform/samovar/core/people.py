@@ -72,6 +72,12 @@ def change_role(user: User, role: str, *, by: Caller, keep: Collection[int] = ()
     return tokens.revoke_all_but(keep, at_stake, by=by)
 
 
+def is_last_admin(user: User, *, by: Caller) -> bool:
+    """One who is switched off manages nothing."""
+    admins = Membership.objects.filter(tenant_id=by.tenant_id, role=Role.ADMIN, user__is_active=True)
+    return list(admins.values_list("user", flat=True)[:2]) == [user.pk]
+
+
 def tokens_at_stake(user: User, *, by: Caller) -> list[Token]:
     """What a user made for others in this tenant, and could use after leaving it. An operator never leaves one."""
     if user.is_superuser and user.is_active:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from django.contrib import admin
+from django.core.exceptions import PermissionDenied
 from django.db import models
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
@@ -98,6 +99,13 @@ class TenantAdmin(ConsoleAdmin):
 
     def get_list_display(self, request: HttpRequest) -> list[str]:
         return [column for column in super().get_list_display(request) if column != "tenant"]
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        """A role in another tenant does not open this one's list, which would seem to be empty."""
+        tenants = tenants_of(request, self.view_role)
+        if tenants is not None and caller_for_session(request).tenant_id not in tenants:
+            raise PermissionDenied
+        return super().changelist_view(request, extra_context)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
         rows = super().get_queryset(request)

@@ -240,11 +240,31 @@ class MembershipAdmin(TenantAdmin):
         if not form.is_valid():
             about = {"opts": self.opts, "original": membership, "form": form, "removal": _("Remove from the tenant")}
             return page(request, "console/form.html", membership, **about)
+        if "confirmed" not in request.POST and (question := self._question(request, membership, form)):
+            return question
         if "remove" in request.POST:
             _report(request, people.remove_member(user, by=by, keep=form.kept()))
+            messages.success(request, _("%(name)s is no longer a member.") % {"name": user})
         elif (role := form.cleaned_data["role"]) != membership.role:
             _report(request, people.change_role(user, role, by=by, keep=form.kept() if role == Role.MEMBER else ()))
+            messages.success(request, _("%(name)s now has the role %(role)s.") % {"name": user, "role": Role(role).label})
         return redirect("/admin/" if user == request.user else "admin:core_membership_changelist")
+
+    def _question(self, request: HttpRequest, membership: Membership, form: MemberForm) -> HttpResponse | None:
+        """The page that asks before a removal, or before the tenant loses its last admin."""
+        names, role = {"name": membership.user, "tenant": membership.tenant}, form.cleaned_data["role"]
+        removing, warnings = "remove" in request.POST, []
+        if removing:
+            warnings.append(_("%(name)s will lose access to %(tenant)s, with their tokens and groups there.") % names)
+        if (removing or role != Role.ADMIN) and people.is_last_admin(membership.user, by=self.caller(request, membership)):
+            warnings.append(_("%(name)s is the last admin of %(tenant)s. Only the operator could then manage it.") % names)
+        if not warnings:
+            return None
+        ticked = [("revoke", pk) for pk in form.initial.get("revoke", ()) if pk not in form.kept()]
+        carried = [("confirmed", "yes"), ("remove", "") if removing else ("role", role), *ticked]
+        submit = _("Yes, remove them") if removing else _("Yes, make them a plain member")
+        about = {"opts": self.opts, "original": membership, "form": form, "carried": carried, "warnings": warnings}
+        return page(request, "console/confirm_member.html", _("Are you sure?"), submit=submit, **about)
 
 
 def _report(request: HttpRequest, made: list[Token]) -> None:
