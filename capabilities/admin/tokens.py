@@ -121,7 +121,7 @@ class TokenAdmin(HubAdmin):
         return self._show(request, obj, "")
 
     def _show(self, request: HttpRequest, token: Token, secret: str) -> HttpResponse:
-        """The secret is in this one response, and never in a session or a cookie."""
+        """The secret is in this response alone, of which ``RepeatMiddleware`` keeps a sealed copy for some minutes."""
         return self.page(
             request,
             "capabilities/token.html",

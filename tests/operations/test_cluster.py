@@ -1,6 +1,7 @@
 """Two web processes and two workers, each with a home of its own, on PostgreSQL and Redis; and what befalls them."""
 
 import json
+import re
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from capabilities.tests.scripted import ScriptedUpstream
 from memory_search.tests.logs import claude_log
+from tests.console.forms import form_of
 from tests.support import services
 from tests.support.bot import Bot, reply
 from tests.support.model import API_KEY, TOKENS_PER_REQUEST, Gate, ScriptedModel, shell
@@ -165,8 +167,36 @@ def test_a_call_that_is_approved_at_both_web_processes_runs_once(cluster):
     assert len(upstream.received("tools/call")) == 1
 
 
+def test_a_form_that_is_sent_to_both_web_processes_is_carried_out_once(cluster):
+    password = "a-password-5c1e77d0"
+    cluster.bot.api("POST", "members/", username="clicker", role="admin", password=password)
+    first, second = browsers = [web.client() for web in cluster.webs]
+    signing_in = form_of(first.get("/admin/login/"), "username") | {"username": "clicker", "password": password}
+    assert first.post("/admin/login/", data=signing_in).status_code == 302
+    second.cookies = first.cookies
+
+    def send_twice(path, **fields):
+        form = form_of(first.get(path), "_tenant") | fields
+        with ThreadPoolExecutor() as pool:
+            return list(pool.map(lambda browser: browser.post(path, data=form), browsers))
+
+    def the_secret(answers):
+        [secret] = {re.search(r"smv_[-\w]{20,}", answer.text)[0] for answer in answers}
+        assert "result" in rpc(cluster.clients(secret)[1], "tools/list").json()
+        assert secret not in repr(cluster.sql("SELECT * FROM core_submission"))
+        return secret
+
+    made = the_secret(send_twice("/admin/core/token/add/", name="clicked"))
+    [(token,)] = cluster.sql("SELECT id FROM core_token WHERE name = 'clicked'")
+    path = f"/admin/core/token/{token}/change/"
+    edition = re.search(r'name="rotate" value="(\w+)"', first.get(path).text)[1]
+    assert the_secret(send_twice(path, rotate=edition)) != made
+    for browser, answer in zip(browsers, send_twice(path, revoke=""), strict=True):
+        assert "The token is revoked." in browser.get(answer.headers["Location"]).text
+
+
 def test_each_web_host_searches_and_a_removal_holds_whatever_its_lag(cluster, tmp_path):
-    cluster.webs[0].run("user", "add", "reader")
+    cluster.bot.api("POST", "members/", username="clicker", role="admin", password=password)
     reader = cluster.token("reader", scopes=["memory:read"], user="reader")
     near, far = cluster.clients(reader)
     for name in ("removed", "withdrawn", "stays"):

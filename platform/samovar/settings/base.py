@@ -121,6 +121,7 @@ MIDDLEWARE = [
     "samovar.core.web.middleware.HostMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "samovar.core.console.repeats.RepeatMiddleware",
     "samovar.core.console.tenancy.TenantMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "allauth.account.middleware.AccountMiddleware",
