@@ -1,11 +1,13 @@
-"""Every page in a browser: in Chinese, in the dark, on a phone, and full of markup."""
+"""Every page in a browser: in Chinese, in the dark, on a phone, by keyboard, and full of markup."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
 from django.utils.translation import trans_real
 
+from tests.console.access import keyboard_faults, violations
 from tests.console.browser import chromium, tab
 from tests.console.routes import pages
 from tests.console.world import MARKUP
@@ -13,6 +15,8 @@ from tests.console.world import MARKUP
 pytestmark = pytest.mark.needs("chromium")
 
 PHONE = {"viewport": {"width": 390, "height": 800}, "locale": "zh-CN", "color_scheme": "dark"}
+#: A time of day, with its date, that does not go on to name its zone.
+BARE_TIME = re.compile(r"\d[ 日]+\d\d?:\d\d(?::\d\d)?(?![\d:]| ?(?:cst|utc|z|[-+.]\d))")
 #: A folder in which to leave a picture of each page.
 SCREENSHOTS = os.environ.get("SAMOVAR_TEST_SCREENSHOTS")
 
@@ -32,12 +36,13 @@ def untranslated(monkeypatch):
     return missed
 
 
-def test_no_page_has_an_error_an_english_text_or_a_sideways_scroll(live_server, furnish, as_root, untranslated):
+@pytest.mark.timeout(900)
+def test_no_page_has_an_error_an_english_text_or_a_barrier(live_server, furnish, as_root, untranslated):
     paths = pages(furnish(markup=MARKUP))
     cookie = {"name": "samovar_session", "value": as_root.session.session_key, "url": live_server.url}
-    too_wide, seen, english = [], [], set()
+    too_wide, seen, english, barriers = [], [], set(), []
 
-    with chromium() as browser, tab(browser, live_server.url, **PHONE) as page:
+    with chromium() as browser, tab(browser, live_server.url, timezone_id="Asia/Shanghai", **PHONE) as page:
         page.goto("/")
         page.context.add_cookies([cookie])
         for name, path in paths.items():
@@ -53,6 +58,9 @@ def test_no_page_has_an_error_an_english_text_or_a_sideways_scroll(live_server, 
                 too_wide.append(name)
             if SCREENSHOTS:
                 page.screenshot(path=Path(SCREENSHOTS, f"{name}.png"), full_page=True)
+            found = [*BARE_TIME.findall(shown), *violations(page), *keyboard_faults(page)]
+            barriers += [f"{name}: {each}" for each in found]
 
     assert len(seen) > 50 and too_wide == []
     assert not english, sorted(english)
+    assert not barriers, "\n".join(barriers)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect
 
+from tests.console.access import tab_to, violations
 from tests.console.browser import chromium, fill, follow, press, sees, tab, visit
 
 pytestmark = pytest.mark.needs("chromium")
@@ -143,3 +144,80 @@ def test_a_double_click_sends_a_form_once(console):
         assert sent == [True, False]
         sees(page, "smv_", "#secret")
         sees(page, "finds the sessions that admins find")
+
+
+def test_the_frame_works_by_keyboard(furnish, console):
+    furnish("other")
+    with console() as page:
+        keys = page.keyboard
+
+        def use(control, key="Enter"):
+            tab_to(page, control)
+            assert control.evaluate("(control) => getComputedStyle(control).outlineStyle") == "solid"
+            keys.press(key)
+            return control
+
+        def button(name):
+            return page.get_by_role("button", name=name).first
+
+        assert violations(page) == []  # the walk over every page is in the dark
+        page.goto("/admin/gitea_agent/task/")
+        assert violations(page) == []
+        keys.press("Tab")
+        expect(page.get_by_role("link", name="Skip to the content")).to_be_focused()
+
+        chooser = use(button("Samovar default"))
+        expect(page.locator(".c-tenants button").first).to_be_focused()
+        keys.press("Escape")
+        expect(chooser).to_be_focused()
+        expect(chooser).to_have_attribute("aria-expanded", "false")
+
+        expect(use(button("Machine"), "Space")).to_have_attribute("aria-expanded", "true")
+        tab_to(page, page.get_by_role("link", name="OAuth clients"))
+        use(button("Sidebar"))
+        expect(page.locator("#nav-sidebar")).to_be_hidden()
+        keys.press("Enter")
+
+        filters = use(button("Filters"))
+        expect(page.locator("#changelist-filter a").first).to_be_focused()
+        assert violations(page) == []
+        keys.press("Escape")
+        expect(filters).to_be_focused()
+
+        page.locator(".c-skip").focus()
+        use(page.locator("#nav-sidebar").get_by_role("button", name="admin"))
+        expect(button("Light")).to_be_focused()
+        use(button("Log out"))
+        page.locator("#login-form").wait_for()
+        assert violations(page) == []
+
+
+def test_a_live_page_keeps_the_focus_and_says_when_it_stops_following(console):
+    with console() as page:
+        page.clock.install()
+        page.reload()
+        item, notice = page.locator("#needs .c-item").first, page.locator("#stale > :visible")
+        item.focus()
+
+        def refresh(until):
+            for _round in range(300):
+                page.clock.fast_forward(10_000)
+                page.wait_for_timeout(300)
+                if until():
+                    return
+            raise AssertionError("the page did not change")
+
+        newer = page.request.get(page.url).text().replace("Running now", "Changed meanwhile")
+        page.route(page.url, lambda route: route.fulfill(body=newer, content_type="text/html"))
+        refresh(page.get_by_text("Changed meanwhile").count)
+        expect(item).to_be_focused()
+
+        page.evaluate("() => { window.realFetch = fetch; window.fetch = () => Promise.reject(new TypeError()); }")
+        refresh(notice.count)
+        expect(notice).to_contain_text("The server does not answer")
+        page.evaluate("() => { window.fetch = realFetch; }")
+        refresh(lambda: not notice.count())
+
+        page.unroute(page.url)
+        page.context.clear_cookies()
+        refresh(notice.filter(has_text="Your session has ended").count)

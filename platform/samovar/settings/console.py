@@ -46,7 +46,7 @@ UNFOLD = {
     "SHOW_LANGUAGES": True,
     "COLORS": {"primary": {weight: f"oklch({shade} 195)" for weight, shade in _TEAL.items()}},
     "STYLES": ["/static/console/console.css"],
-    "SCRIPTS": ["/static/console/console.js"],
+    "SCRIPTS": ["/static/console/keyboard.js", "/static/console/console.js"],
 }
 
 CONTENT_SECURITY_POLICY = {

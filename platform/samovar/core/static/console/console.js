@@ -27,12 +27,20 @@ addEventListener("load", () => {
   if (document.activeElement === document.body) document.querySelector("[autofocus]")?.focus();
 });
 
-// The second click of a double click would send the form again, and hide the first answer, which may hold a secret.
+// The second click of a double click sends nothing. If a form does arrive twice, the server repeats its first answer.
 const sentAt = new WeakMap();
 document.addEventListener("submit", (event) => {
   if (!event.target.matches("[method=post]:not([data-answer])")) return;
   if (event.timeStamp - sentAt.get(event.target) < 3000) event.preventDefault();
   else sentAt.set(event.target, event.timeStamp);
+});
+
+// A page that Back has brought out of the browser's memory is shown anew, so its forms are no repeats.
+addEventListener("pageshow", ({ persisted }) => {
+  if (!persisted) return;
+  for (const form of document.querySelectorAll("form[method=post]")) {
+    form.append(Object.assign(document.createElement("input"), { type: "hidden", name: "_shown", value: Date.now() }));
+  }
 });
 
 // A form with data-answer shows the server's answer in its <output>.
@@ -41,38 +49,57 @@ document.addEventListener("submit", async (event) => {
   if (!form.matches("[data-answer]")) return;
   event.preventDefault();
   const [output, button] = [form.querySelector("output"), form.querySelector("button")];
-  if (button.disabled) return;
-  [output.textContent, button.disabled] = [form.dataset.waiting, true];
-  const answer = await load(form.action, { method: "POST", body: new FormData(form) });
-  output.replaceChildren(...(answer ? answer.body.childNodes : [form.dataset.failed]));
-  button.disabled = false;
+  if (button.ariaDisabled) return; // a button that is really disabled loses the focus
+  [output.textContent, button.ariaDisabled] = [form.dataset.waiting, "true"];
+  const body = new FormData(form);
+  body.append("_shown", Date.now()); // to ask again is no repeat
+  const { page, fault } = await load(form.action, { method: "POST", body });
+  output.replaceChildren(...(page ? page.body.childNodes : [form.dataset.failed]));
+  sayStale(fault === "session" && fault);
+  button.ariaDisabled = null;
 });
 
 // A page with #live follows the server. A part with data-replace is replaced when it changes, or, if that attribute
 // has a value, when the value does, so that what is being typed in it survives. One with data-append grows.
+const editionOf = (part) => part.dataset.replace || part.outerHTML;
 document.addEventListener("DOMContentLoaded", async () => {
-  let live = document.getElementById("live");
+  const editions = new Map([...document.querySelectorAll("[data-replace]")].map((part) => [part.id, editionOf(part)]));
+  let [live, updatedAt] = [document.getElementById("live"), new Date()];
   while (live) {
     await new Promise((resolve) => setTimeout(resolve, live.dataset.seconds * 1000));
-    const fresh = !document.hidden && (await load(live.dataset.url));
-    if (!fresh) continue;
-    for (const part of fresh.querySelectorAll("[data-replace]")) {
-      const shown = document.getElementById(part.id);
-      const same = part.dataset.replace ? part.dataset.replace === shown.dataset.replace : part.isEqualNode(shown);
-      if (!same) shown.replaceWith(part);
+    if (document.hidden) continue;
+    const { page, fault } = await load(live.dataset.url, { signal: AbortSignal.timeout(30_000) });
+    sayStale(fault, updatedAt);
+    if (fault) continue;
+    for (const part of page.querySelectorAll("[data-replace]")) {
+      if (editions.get(part.id) === editionOf(part)) continue;
+      editions.set(part.id, editionOf(part));
+      replacePart(document.getElementById(part.id), part);
     }
-    for (const part of fresh.querySelectorAll("[data-append]")) {
+    for (const part of page.querySelectorAll("[data-append]")) {
       document.getElementById(part.id).append(...part.children);
     }
-    live = fresh.getElementById("live");
+    [live, updatedAt] = [page.getElementById("live"), new Date()];
   }
 });
 
+// Show the notice that says why the page has stopped following the server, or none.
+function sayStale(fault, updatedAt) {
+  const time = document.querySelector("#stale time");
+  const shown = updatedAt?.toLocaleString(document.documentElement.lang, { timeZoneName: "short" });
+  if (fault && shown && time.textContent !== shown) time.textContent = shown;
+  document.querySelector("#stale a").href = location.pathname + location.search;
+  for (const notice of document.querySelectorAll("#stale > *")) notice.hidden = notice.dataset.cause !== fault;
+}
+
+// The page at this address, or the fault: "session", "refused" or "server".
 async function load(url, options) {
   try {
     const response = await fetch(url, options);
-    return response.ok && !response.redirected && new DOMParser().parseFromString(await response.text(), "text/html");
+    if (response.redirected) return { fault: new URL(response.url).pathname.endsWith("/login/") ? "session" : "refused" };
+    if (!response.ok) return { fault: [403, 404].includes(response.status) ? "refused" : "server" };
+    return { page: new DOMParser().parseFromString(await response.text(), "text/html") };
   } catch {
-    return null;
+    return { fault: "server" };
   }
 }
