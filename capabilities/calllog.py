@@ -6,6 +6,7 @@ that is killed loses that moment. Writes do not depend on it: each has an audit 
 
 import hashlib
 import logging
+import re
 import threading
 import time
 from collections import defaultdict, deque
@@ -15,13 +16,13 @@ from typing import NamedTuple
 
 from django.conf import settings
 from django.db import Error, close_old_connections, connection, transaction
-from django.db.models import Q, Sum
+from django.db.models import Q, Subquery, Sum
 from django.db.models.functions import TruncDate
 
 from capabilities.kernel import clock
 from capabilities.models import CallRecord, CallTotal
 from samovar.core.lib.outages import DATABASE_OUTAGES
-from samovar.core.models import AuditEvent, Tenant
+from samovar.core.models import AuditEvent, Tenant, User
 from samovar.logs import log_context
 
 logger = logging.getLogger(__name__)
@@ -55,6 +56,8 @@ class Entry(NamedTuple):
     schema_path: str
     duration_ms: float
     hidden: str = ""
+    username: str = ""
+    token_id: int | None = None
 
 
 _waiting: deque[Entry] = deque(maxlen=_BACKLOG)
@@ -125,6 +128,16 @@ def _write_batches() -> None:
         if _waiting:
             flush()
             close_old_connections()
+
+
+def ways_to_find(term: str) -> list[Q]:
+    """Each way has its index. A person is found by the name of that time, and by today's."""
+    if re.fullmatch("[0-9a-f]{32}", term):
+        return [Q(request_id=term)]
+    if re.match("(token|user):", term):
+        return [Q(client=term)]
+    person = Subquery(User.objects.filter(username=term).values("pk"))
+    return [Q(capability=term), Q(username=term), Q(user_id=person), Q(client=f"token:{term}"), Q(client=term)]
 
 
 def daily_totals(tenant_id: int, days: int) -> list[tuple[date, int, int]]:

@@ -103,7 +103,7 @@ class Attempt:
         caller, request_id = self.call.caller, self.call.request_id
         if definition.behavior is Behavior.WRITE:
             tenant = Tenant(pk=caller.tenant_id)
-            audit(calllog.INVOKED, tenant, by=caller, capability=definition.code, requestId=request_id)
+            audit(calllog.INVOKED, tenant, by=caller, called=definition.code, capability=definition.code, requestId=request_id)
         try:
             content = execute(definition, self.call, arguments)
         except NotStarted:
@@ -149,6 +149,8 @@ class Attempt:
             request_id=self.call.request_id,
             client=caller.client,
             user_id=caller.user_id,
+            username=caller.username,
+            token_id=caller.token_id,
             org=caller.org,
             task_id=caller.binding.task_id if caller.binding else None,
             door=self._door,

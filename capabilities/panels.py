@@ -62,12 +62,12 @@ def first_call(caller: Caller) -> Iterator[Step]:
 def approvals(caller: Caller) -> Iterator[Need | More]:
     def need(each: Approval) -> Need:
         url = reverse("admin:capabilities_approval_change", args=[each.pk])
-        detail = gettext("%(client)s asks to make this call.") % {"client": each.client}
+        detail = gettext("%(client)s asks to make this call.") % {"client": each.asker}
         return Need(each.capability, url, gettext("approval"), "wary", detail, each.created_at)
 
     pending = Approval.objects.filter(tenant=caller.tenant_id, state=Approval.State.PENDING)
     pending = pending if caller.has(ADMIN) else pending.filter(user_id=caller.user_id)
-    newest = pending.only("capability", "client", "created_at").order_by("-pk")[: MOST_ITEMS + 1]
+    newest = pending.only("capability", "client", "username", "created_at").order_by("-pk")[: MOST_ITEMS + 1]
     everyone = reverse("admin:capabilities_approval_changelist", query={"state__exact": Approval.State.PENDING})
     yield from first_few([need(each) for each in newest], everyone)
 

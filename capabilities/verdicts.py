@@ -56,7 +56,7 @@ def _decide(approval: Approval, verdict: State, by: Caller, reason: str, **chang
     if by.binding or (by.token_id and by.token_id == approval.token_id):
         raise Forbidden("own_request", "A token cannot decide its own request.", hint="Decide it in the console.")
     end_overdue(Approval.objects.filter(pk=approval.pk))
-    decision = {"decided_by": by.client, "decided_at": clock.now(), "reason": reason}
+    decision = {"decided_by": by.client, "decided_by_username": by.username, "decided_at": clock.now(), "reason": reason}
     if not move(approval, State.PENDING, verdict, by=by, **decision, **changes):
         approval.refresh_from_db()
         message = _("This request no longer waits: its state is %(state)s.") % {"state": approval.get_state_display()}
@@ -118,7 +118,7 @@ def _as_recorded(approval: Approval) -> Caller:
         binding = Binding(approval.project_id, approval.conversation_id, approval.task_id, approval.profile_id)
     tenant = approval.tenant
     return Caller(
-        approval.client, tenant.pk, tenant.slug, frozenset(approval.scopes), approval.user_id, binding=binding
+        approval.client, tenant.pk, tenant.slug, frozenset(approval.scopes), approval.user_id, token_id=None if binding else approval.token_id, binding=binding, username=approval.username
     )
 
 

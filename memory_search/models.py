@@ -56,6 +56,10 @@ class Archive(models.Model):
     def __str__(self) -> str:
         return f"{self.identity} {self.revision} {self.access} {self.reindexed}"
 
+    @property
+    def audit_name(self) -> str:
+        return ""
+
 
 class Source(models.Model):
     """A log or a folder of logs, which the machine that has it follows."""
@@ -154,6 +158,10 @@ class Session(models.Model):
 
     def __str__(self) -> str:
         return self.title or self.native_id[:8]
+
+    @property
+    def audit_name(self) -> str:
+        return self.native_id[:8]  # The title may be private.
 
     @property
     def pushed(self) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from typing import Any
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db import models, transaction
@@ -16,7 +17,7 @@ from capabilities.kernel.registry import registry
 from capabilities.models import AgentProfile, Grant, Group, Upstream, UpstreamTool
 from capabilities.models.profiles import built_in_codes
 from samovar.core import scopes
-from samovar.core.audit import audit
+from samovar.core.audit import audit, snapshot
 from samovar.core.errors import Conflict, NotFound, SamovarError
 from samovar.core.identity import Caller
 from samovar.core.lib.expiry import check_future
@@ -59,9 +60,10 @@ def grant(capability: str, holder: Holder, *, by: Caller, expires_at: datetime |
     held = {"everyone": True} if holder is None else {kind[type(holder)]: holder}
     same = {"tenant_id": by.tenant_id, "capability": capability, **held}
     given = Grant.objects.filter(**same).first() or Grant(**same)
+    before = snapshot(given, "expires_at")
     given.expires_at = expires_at
     given.save()
-    _record("grant.given", given, by)
+    _record("grant.given", given, by, before)
     return given
 
 
@@ -89,9 +91,12 @@ def find_member(username: str, *, by: Caller) -> User:
 def save_group(group: Group, usernames: Iterable[str], *, by: Caller) -> Group:
     by.require(scopes.ADMIN)
     members = [find_member(username, by=by) for username in set(usernames)]
+    stored = Group.objects.filter(pk=group.pk).first()
+    before = {"name": stored.name, "members": stored.usernames} if stored else {"members": []}
     save_checked(group)
     group.members.set(members)
-    audit("group.saved", group, by=by, members=sorted(user.username for user in members))
+    after = {"name": group.name, "members": sorted(user.username for user in members)}
+    audit("group.saved", group, by=by, before=before, after=after, members=after["members"])
     return group
 
 
@@ -110,8 +115,9 @@ def save_profile(profile: AgentProfile, *, by: Caller) -> AgentProfile:
         raise SamovarError("invalid_config", message)
     profile.keep_reserved(stored.extra_config)
     save_checked(profile)
-    chosen = {"provider": profile.provider} if profile.provider or stored.provider else {}
-    audit("profile.saved", profile, by=by, capabilities=profile.capabilities, denied=profile.denied, **chosen)
+    before = snapshot(stored, "name", "provider", "model", "effort", "instructions", "capabilities", "denied", "extra_config")
+    chosen: dict[str, Any] = {"provider": profile.provider} if profile.provider or stored.provider else {}
+    audit("profile.saved", profile, by=by, before=before, capabilities=profile.capabilities, denied=profile.denied, **chosen)
     return profile
 
 
@@ -162,6 +168,7 @@ def find_profile(name: str, *, by: Caller) -> AgentProfile:
     raise NotFound("profile_not_found", f"There is no profile named {name!r}.", hint="See `samovar profile list`.")
 
 
-def _record(action: str, given: Grant, by: Caller) -> None:
+def _record(action: str, given: Grant, by: Caller, before: dict[str, Any] | None = None) -> None:
+    owner: dict[str, Any] = {"user": given.token.user.username} if given.token and given.token.user else {}
     with translation.override(None):  # the audit log is in one language, whoever acts
-        audit(action, given, by=by, capability=given.capability, holder=given.holder)
+        audit(action, given, by=by, before=before, capability=given.capability, holder=given.holder, **owner)

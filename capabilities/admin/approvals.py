@@ -1,3 +1,4 @@
+import msgspec
 from django import forms
 from django.contrib import admin
 from django.db.models import QuerySet
@@ -7,14 +8,17 @@ from unfold.decorators import display
 
 from capabilities import catalogue, verdicts
 from capabilities.admin.base import HubAdmin, own_or_managed
-from capabilities.kernel.documents import for_review
+from capabilities.kernel.documents import Json, dumps, for_review
 from capabilities.models import Approval
 from samovar.core import scopes
 from samovar.core.admin.base import never
 from samovar.core.admin.pages import ConsoleForm, reporting_refusal
 from samovar.core.crosslinks import links_for
 from samovar.core.identity import Caller
-from samovar.core.models import Role, User
+from samovar.core.models import Role
+from samovar.core.admin import cells
+from samovar.core.trail import link_to
+from samovar.core.vocabulary import code_text
 
 _COLOURS = {
     "pending": "warning",
@@ -29,13 +33,22 @@ class VerdictForm(ConsoleForm):
     reason = forms.CharField(label=_("Reason"), max_length=2000, required=False, help_text=_("Shown to whoever asked."))
 
 
+def _link_to_asker(approval: Approval) -> str:
+    return link_to("user", approval.user_id) or link_to("token", None if approval.task_id else approval.token_id)
+
+
+def _named(arguments: Json) -> list[tuple[str, str]]:
+    """A text keeps its quotes and escapes, so that it can pass neither for a number nor for another argument."""
+    return [(for_review(dumps(name))[1:-1], for_review(dumps(value))) for name, value in sorted(arguments.items())]
+
+
 @admin.register(Approval)
 class ApprovalAdmin(HubAdmin):
     introduction = _("A call of a HIGH-risk tool waits here until an admin decides.")
     view_role = Role.MEMBER
-    list_display = ["capability", "shown_state", "client", "created_at", "expires_at", "decided_by"]
+    list_display = ["capability", "shown_state", "asker", "created_at", "expires_at", "decider"]
     list_filter = ["state"]
-    search_fields = ["capability", "client", "uuid"]
+    search_fields = ["capability", "client", "uuid", "username", "decided_by", "decided_by_username"]
     has_add_permission = has_delete_permission = never
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
@@ -44,6 +57,14 @@ class ApprovalAdmin(HubAdmin):
     @display(description=_("state"), label=_COLOURS, ordering="state")
     def shown_state(self, approval: Approval) -> tuple[str, str]:
         return approval.state, approval.get_state_display()
+
+    @display(description=_("asked by"), ordering="username")
+    def asker(self, approval: Approval) -> str:
+        return approval.asker
+
+    @display(description=_("decided by"), ordering="decided_by_username")
+    def decider(self, approval: Approval) -> str:
+        return approval.decider or "-"
 
     def detail(self, request: HttpRequest, obj: Approval, by: Caller) -> HttpResponse:
         form = VerdictForm(request)
@@ -58,7 +79,10 @@ class ApprovalAdmin(HubAdmin):
             obj,
             form=form if obj.state == Approval.State.PENDING and by.has(scopes.ADMIN) else None,
             colour=_COLOURS.get(obj.state),
-            asker=User.objects.filter(pk=obj.user_id or 0).first() if obj.token_id else None,
+            asker=cells.linked(obj.asker, _link_to_asker(obj) if by.has(scopes.ADMIN) else ""),
+            named_arguments=_named(msgspec.json.decode(obj.arguments)),
+            outcome=(outcome := obj.outcome),
+            ending=outcome and cells.with_code(code_text(code := outcome.error_code or "SUCCESS"), code),
             tool=catalogue.find(obj.tenant_id, obj.capability),
             arguments=for_review(obj.arguments),
             result=obj.result and for_review(obj.result),

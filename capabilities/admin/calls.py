@@ -1,10 +1,10 @@
-import re
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import QuerySet
+from django.db.models import QuerySet, Value
 from django.http import HttpRequest
 from django.utils.timezone import localtime
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 from unfold.decorators import display
 
@@ -12,7 +12,13 @@ from capabilities.admin.base import own_or_managed
 from capabilities.kernel.errors import ErrorCode
 from capabilities.models import CallRecord
 from samovar.core.admin.base import LogAdmin, is_list
-from samovar.core.identity import caller_for_session
+from capabilities.calllog import ways_to_find
+from capabilities.records import DOORS, tool_link
+from samovar.core.admin import cells
+from samovar.core.scopes import ADMIN
+from samovar.core.trail import link_to
+from samovar.core.vocabulary import code_text
+from samovar.core.identity import Caller, caller_for_session
 from samovar.core.models import Role
 from samovar.core.storage.search import searchable
 
@@ -26,16 +32,28 @@ class OutcomeFilter(admin.SimpleListFilter):
     parameter_name = "outcome"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        return [(outcome, outcome) for outcome in _OUTCOMES]
+        return [(outcome, code_text(outcome)) for outcome in _OUTCOMES]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet) -> QuerySet:
         return queryset.filter(outcome=self.value()) if self.value() in _OUTCOMES else queryset
 
 
-def _column_for(term: str) -> str:
-    if re.fullmatch("[0-9a-f]{32}", term):
-        return "request_id"
-    return "client" if re.search("[: ]", term) else "capability"
+class TokenFilter(admin.SimpleListFilter):
+    """For the link on a token's page. It goes by the id, since a name may have been another token's."""
+
+    title = _("token")
+    parameter_name = "token"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [(value, gettext("The chosen token"))] if (value := self.value()) else []
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet) -> QuerySet:
+        value = self.value() or ""
+        return queryset.filter(token_id=value) if value.isdecimal() and len(value) < 19 else queryset.none()
+
+
+def _seen_by(caller: Caller) -> QuerySet:
+    return CallRecord.objects.seen_by(caller).annotate(has_links=Value(caller.has(ADMIN)))
 
 
 @admin.register(CallRecord)
@@ -44,39 +62,55 @@ class CallRecordAdmin(LogAdmin):
 
     introduction = _("Who called which tool, and how it ended. Arguments and results are never kept.")
     view_role = Role.MEMBER
-    list_display = ["time", "tool", "shown_outcome", "client", "door", "milliseconds", "request_id"]
-    fields = [*list_display, "user_id", "org", "task_id", "schema_path"]
-    list_filter = [OutcomeFilter]
+    list_display = ["time", "tool", "shown_outcome", "person", "token", "through", "milliseconds", "request_id"]
+    fields = [*list_display, "org", "task_id", "schema_path"]
+    list_filter = [OutcomeFilter, TokenFilter]
     search_fields = ["capability"]
-    search_help_text = _("A tool's name, a client or a request id, in full")
+    search_help_text = _("A person, a token, a tool or a request id, in full")
     actions = None
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
         if is_list(request):
-            return CallRecord.objects.seen_by(caller_for_session(request))
+            return _seen_by(caller_for_session(request))
         return own_or_managed(super().get_queryset(request), request)
 
     def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> CallRecord | None:
         call = super().get_object(request, object_id, from_field)
-        return call and CallRecord.objects.seen_by(self.caller(request, call)).filter(pk=call.pk).first()
+        return call and _seen_by(self.caller(request, call)).filter(pk=call.pk).first()
 
     def get_search_results(self, request: HttpRequest, queryset: QuerySet, search_term: str) -> tuple[QuerySet, bool]:
         term = searchable(search_term)
-        return queryset.filter(**{_column_for(term): term}) if term else queryset, False
+        return self.found(request, queryset, ways_to_find(term)) if term else (queryset, False)
 
     @display(description=_("capability"))
     def tool(self, call: Any) -> str:
         if call.hidden_tool:
-            return _("hidden from the caller: %(tool)s") % {"tool": call.hidden_tool}
-        return call.capability or "-"
+            tool, __, code = call.hidden_tool.rpartition(": ")
+            words = _("hidden from the caller: %(tool)s") % {"tool": f"{tool} ({code_text(code)})"}
+            return cells.with_code(words, call.hidden_tool)
+        return cells.linked(call.capability, tool_link(call.capability))
+
+    @display(description=_("person"))
+    def person(self, call: Any) -> str:
+        if call.task_id:
+            return cells.linked(f"{_('task')} {call.task_id}", link_to("task", call.task_id) if call.has_links else "")
+        return cells.person(call.client, call.username, call.user_id if call.has_links else None)
+
+    @display(description=_("token"))
+    def token(self, call: Any) -> str:
+        return cells.token(call.client, call.token_id if call.has_links and not call.task_id else None)
+
+    @display(description=_("through"))
+    def through(self, call: CallRecord) -> str:
+        return str(DOORS.get(call.door, call.door))
 
     @display(description=_("time"))
     def time(self, call: CallRecord) -> str:
         return f"{localtime(call.created_at):%F %T %Z}"
 
     @display(description=_("outcome"), label=_OUTCOMES)
-    def shown_outcome(self, call: CallRecord) -> str:
-        return call.outcome
+    def shown_outcome(self, call: CallRecord) -> tuple[str, str]:
+        return call.outcome, cells.with_code(code_text(call.outcome), call.outcome)
 
     @display(description=_("milliseconds"))
     def milliseconds(self, call: CallRecord) -> str:

@@ -55,7 +55,7 @@ class CallForm(ConsoleForm):
 @require_safe
 def overview(request: HttpRequest) -> HttpResponse:
     user = caller_for_session(request)
-    tokens = list(tokens_of(user).order_by("name"))
+    tokens = list(tokens_of(user).select_related("user").order_by("name"))
     chosen = next((token for token in tokens if str(token.pk) == request.GET.get("token")), None)
     rows: list[dict[str, Any]] = []
     with reporting_refusal(request):

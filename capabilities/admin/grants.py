@@ -166,10 +166,10 @@ class GrantForm(ConsoleForm):
         kinds: dict[Any, QuerySet] = {
             _("Groups"): Group.objects.filter(tenant_id=by.tenant_id),
             _("Agent profiles"): AgentProfile.objects.filter(tenant_id=by.tenant_id),
-            _("Tokens"): tokens_of(by).order_by("name"),
+            _("Tokens"): tokens_of(by).select_related("user").order_by("name"),
         }
         self.holders = {"everyone": None} | {label_of(row): row for rows in kinds.values() for row in rows}
-        listed = [(kind, [(label_of(row), row.name) for row in rows]) for kind, rows in kinds.items() if rows]
+        listed = [(kind, [(label_of(row), getattr(row, "label", row.name)) for row in rows]) for kind, rows in kinds.items() if rows]
         self.offer("holder", [("", "---------"), ("everyone", _("Every member")), *listed])
         self.offer("capability", [("", "---------"), *((code, code) for code in actions.selectable(by.tenant_id))])
 
@@ -178,12 +178,12 @@ class GrantForm(ConsoleForm):
 class GrantAdmin(HubAdmin):
     introduction = _("A grant gives a tool, or all of an upstream, to members, a token or an agent profile.")
     list_display = ["capability", "held_by", "in_force", "expires_at"]
-    list_select_related = ["tenant", "token", "group", "profile"]
-    search_fields = ["capability", "token__name", "group__name", "profile__name"]
+    list_select_related = ["tenant", "token__user", "group", "profile"]
+    search_fields = ["capability", "token__name", "token__user__username", "group__name", "profile__name"]
 
     @display(description=_("holder"))
     def held_by(self, given: Grant) -> str:
-        return given.holder
+        return f"{given.holder} ({given.token.user})" if given.token and given.token.user else given.holder
 
     @display(description=_("in force"), boolean=True)
     def in_force(self, given: Grant) -> bool:
@@ -204,4 +204,4 @@ class GrantAdmin(HubAdmin):
             actions.withdraw(obj, by=by)
             messages.success(request, _("The grant is withdrawn."))
             return self.to_list()
-        return self.page(request, "capabilities/grant.html", obj, holder=obj.holder)
+        return self.page(request, "capabilities/grant.html", obj, holder=self.held_by(obj))

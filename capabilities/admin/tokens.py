@@ -18,6 +18,8 @@ from capabilities.clients.snippets import CLIENTS, mcp_url, snippet_for, trial_c
 from samovar.core import scopes, tokens
 from samovar.core.admin.base import never
 from samovar.core.admin.pages import ConsoleForm, reporting_refusal
+from django.utils.html import format_html_join
+from samovar.core.admin.cells import with_code
 from samovar.core.errors import Conflict
 from samovar.core.identity import Caller
 from samovar.core.models import Role, Token
@@ -80,7 +82,7 @@ class TokenForm(ConsoleForm):
 class TokenAdmin(HubAdmin):
     introduction = _("A token lets an MCP client or a script act here. Clients that signed in are listed too.")
     view_role = Role.MEMBER
-    list_display = ["name", "user", "scope_list", "kind", "made_by", "expires_at"]
+    list_display = ["name", "user", "shown_state", "scope_list", "kind", "made_by", "expires_at"]
     list_select_related = ["tenant", "user", "made_by"]
     search_fields = ["name", "user__username"]
     ordering = ["-pk"]
@@ -94,7 +96,11 @@ class TokenAdmin(HubAdmin):
 
     @display(description=_("scopes"))
     def scope_list(self, token: Token) -> str:
-        return " ".join(token.scopes)
+        return format_html_join("", "<div>{}</div>", ([text] for text in _scope_texts(token)))
+
+    @display(description=_("state"), label={"active": "success", "expired": "danger", "user_off": "warning"})
+    def shown_state(self, token: Token) -> tuple[str, object]:
+        return token.state.value, token.state.label
 
     @display(description=_("kind"))
     def kind(self, token: Token) -> object:
@@ -115,7 +121,7 @@ class TokenAdmin(HubAdmin):
             if "rotate" in request.POST:
                 return self._show(request, *_rotate(obj, request.POST["rotate"], by))
             if "revoke" in request.POST:
-                tokens.revoke_token(obj.name, by=by)
+                tokens.revoke_token(obj, by=by)
                 messages.success(request, _("The token is revoked."))
                 return self.to_list()
         return self._show(request, obj, "")
@@ -127,12 +133,17 @@ class TokenAdmin(HubAdmin):
             "capabilities/token.html",
             token,
             secret=secret,
+            scope_texts=_scope_texts(token),
             notice=tokens.notice_for(token),
             edition=_edition_of(token),
             url=mcp_url(),
             trial=trial_command(),
             snippets=list(map(snippet_for, CLIENTS)),
         )
+
+
+def _scope_texts(token: Token) -> list[str]:
+    return [with_code(str(SCOPE_LABELS.get(scope, scope)), scope) for scope in token.scopes]
 
 
 def _edition_of(token: Token) -> str:
@@ -146,4 +157,4 @@ def _rotate(token: Token, edition: str, by: Caller) -> tuple[Token, str]:
     if edition != _edition_of(Token.objects.select_for_update().get(pk=token.pk)):
         message = gettext("The secret has been replaced since that page was shown, and was not replaced again.")
         raise Conflict("already_rotated", message, hint=gettext("If you have lost it, replace it once more."))
-    return tokens.rotate_token(token.name, by=by)
+    return tokens.rotate_token(token, by=by)

@@ -12,11 +12,13 @@ from rest_framework.response import Response
 from capabilities import verdicts
 from capabilities.api.catalogue import ResultSerializer, result_body
 from capabilities.models import Approval
+from capabilities.records import tool_link
 from samovar.core import scopes
-from samovar.core.api.base import CamelCase, CamelCaseModel, TenantViewSet, validated
+from samovar.core.api.audit import RecordSerializer
+from samovar.core.api.base import CamelCase, TenantViewSet, validated
 
 
-class ApprovalSerializer(CamelCaseModel):
+class ApprovalSerializer(RecordSerializer):
     id = serializers.UUIDField(source="uuid")
 
     class Meta:
@@ -24,7 +26,11 @@ class ApprovalSerializer(CamelCaseModel):
         fields = [
             *("id", "state", "capability", "client", "task_id", "created_at", "expires_at"),
             *("decided_by", "decided_at", "reason", "settled_at"),
+            *("user_id", "username", "token_id", "token_name", "decided_by_username", "links"),
         ]
+
+    def target_link(self, row: Approval) -> str:
+        return tool_link(row.capability)
 
 
 class ApprovalDetailSerializer(ApprovalSerializer):
@@ -50,7 +56,7 @@ class ApprovalViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, TenantVi
     """HIGH-risk calls, for the admins who decide them. A signed-in member reads their own."""
 
     queryset = Approval.objects.defer("arguments", "result")
-    filterset_fields = ["state", "capability"]
+    filterset_fields = ["state", "capability", "username"]
     lookup_field = "uuid"
     lookup_value_regex = "[0-9a-fA-F-]{36}"
     read_scope = ""

@@ -33,12 +33,13 @@ class GroupSerializer(CamelCaseModel):
 
 class GrantSerializer(CamelCaseModel):
     token = serializers.CharField(required=False, allow_null=True, help_text="By name, like the other holders.")
+    token_user = serializers.CharField(source="token.user", read_only=True, allow_null=True, help_text="Whose token it is.")
     group = serializers.CharField(required=False, allow_null=True)
     profile = serializers.CharField(required=False, allow_null=True)
 
     class Meta:
         model = Grant
-        fields = ["id", "capability", "token", "group", "profile", "everyone", "created_at", "expires_at"]
+        fields = ["id", "capability", "token", "token_user", "group", "profile", "everyone", "created_at", "expires_at"]
 
     def validate(self, given: dict[str, Any]) -> dict[str, Any]:
         if sum(bool(given.get(holder)) for holder in ("token", "group", "profile", "everyone")) != 1:
@@ -89,7 +90,7 @@ class GrantViewSet(
 ):
     """The right to call a tool, or all of an upstream. Granting the same again sets the new expiry."""
 
-    queryset = Grant.objects.select_related("token", "group", "profile")
+    queryset = Grant.objects.select_related("token__user", "group", "profile")
     serializer_class = GrantSerializer
     filterset_fields = ["capability"]
 

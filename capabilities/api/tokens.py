@@ -18,6 +18,7 @@ from samovar.core.scopes import ADMIN
 class TokenSerializer(CamelCaseModel):
     user = serializers.CharField(required=False, allow_null=True, help_text="The username of whom it acts for.")
     made_by = serializers.CharField(read_only=True, allow_null=True, help_text="Who was given its present secret.")
+    state = serializers.CharField(read_only=True, help_text="`active`, `expired` or `user_off`.")
     scopes = serializers.ListField(child=serializers.CharField(), min_length=1, max_length=1000)
     rate = serializers.IntegerField(required=False, allow_null=True, min_value=1, max_value=2**31 - 1)
 
@@ -35,6 +36,7 @@ class TokenSerializer(CamelCaseModel):
             "made_by",
             "created_at",
             "expires_at",
+            "state",
         ]
 
 
@@ -83,10 +85,10 @@ class TokenViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.Dest
     def rotate(self, request: Request, pk: str) -> Response:
         """A new secret. The old one stops working; scopes and grants stay."""
         token, given = self.get_object(), validated(RotationSerializer, request.data)
-        return _issued(*tokens.rotate_token(token.name, by=self.caller, **given), status=200)
+        return _issued(*tokens.rotate_token(token, by=self.caller, **given), status=200)
 
     def perform_destroy(self, instance: Any) -> None:
-        tokens.revoke_token(instance.name, by=self.caller)
+        tokens.revoke_token(instance, by=self.caller)
 
 
 def _issued(token: Token, secret: str, status: int) -> Response:

@@ -47,6 +47,7 @@ def ask(caller: Caller, definition: Definition, arguments: Json) -> Approval:
             "client": caller.client,
             "token_id": caller.token_id,
             "user_id": caller.user_id,
+            "username": caller.username,
             "scopes": sorted(own_scopes),
             "created_at": now,
             "expires_at": now + timedelta(hours=settings.APPROVAL_HOURS),
@@ -55,7 +56,8 @@ def ask(caller: Caller, definition: Definition, arguments: Json) -> Approval:
     )
     if created:
         audit("approval.requested", approval, by=caller, capability=definition.code)
-        notify(Event.APPROVAL, caller.tenant_id, approval.uuid, f"{definition.code} · {caller.client}", page=approval)
+        asker = f"{caller.client} ({caller.username})" if caller.token_id and caller.username else caller.client
+        notify(Event.APPROVAL, caller.tenant_id, approval.uuid, f"{definition.code} · {asker}", page=approval)
     elif binding:
         pending.filter(pk=approval.pk).update(**binding)  # The conversation's newest task is the one that waits.
     return approval

@@ -8,6 +8,7 @@ from django.utils.translation import gettext_lazy as _
 from capabilities.kernel.definitions import Result
 from samovar.core.encryption import EncryptedTextField
 from samovar.core.models import Tenant
+from samovar.core.vocabulary import who_text
 
 
 class Approval(models.Model):
@@ -42,6 +43,7 @@ class Approval(models.Model):
     owner = models.CharField(max_length=64)
     token_id = models.BigIntegerField(null=True)
     user_id = models.BigIntegerField(null=True)
+    username = models.CharField(max_length=150, blank=True, default="", db_default="")
     scopes = models.JSONField(default=list)
     project_id = models.BigIntegerField(null=True)
     conversation_id = models.BigIntegerField(null=True)
@@ -51,6 +53,7 @@ class Approval(models.Model):
     created_at = models.DateTimeField(_("asked"))
     expires_at = models.DateTimeField(_("expires"))
     decided_by = models.CharField(_("decided by"), max_length=255, blank=True)
+    decided_by_username = models.CharField(max_length=150, blank=True, default="", db_default="")
     decided_at = models.DateTimeField(_("decided"), null=True)
     reason = models.TextField(_("reason"), blank=True)
     #: While it runs: when its process must be taken for dead.
@@ -68,7 +71,19 @@ class Approval(models.Model):
         verbose_name_plural = _("approvals")
 
     def __str__(self) -> str:
-        return _("%(tool)s by %(client)s") % {"tool": self.capability, "client": self.client}
+        return _("%(tool)s by %(client)s") % {"tool": self.capability, "client": self.asker}
+
+    @property
+    def audit_name(self) -> str:
+        return self.capability
+
+    @property
+    def asker(self) -> str:
+        return who_text(self.client, self.username)
+
+    @property
+    def decider(self) -> str:
+        return who_text(self.decided_by, self.decided_by_username)
 
     @property
     def outcome(self) -> Result | None:

@@ -41,6 +41,9 @@ class CallRecord(models.Model):
     request_id = models.CharField(_("request id"), max_length=32)
     client = models.CharField(_("client"), max_length=255)
     user_id = models.BigIntegerField(_("user id"), null=True)
+    #: What the user was called then.
+    username = models.CharField(max_length=150, blank=True, default="", db_default="")
+    token_id = models.BigIntegerField(null=True)
     org = models.CharField(_("organisation"), max_length=100, blank=True)
     task_id = models.BigIntegerField(_("task"), null=True)
     door = models.CharField(_("through"), max_length=16)
@@ -65,6 +68,10 @@ class CallRecord(models.Model):
             models.Index(fields=["tenant", "request_id", "-id"], name="calls_by_request"),
             models.Index(fields=["tenant", "task_id", "-id"], condition=Q(task_id__isnull=False), name="calls_by_task"),
             models.Index(fields=["tenant", "user_id", "-id"], condition=Q(user_id__isnull=False), name="calls_by_user"),
+            models.Index(fields=["tenant", "username", "-id"], name="calls_by_username"),
+            models.Index(
+                fields=["tenant", "token_id", "-id"], condition=Q(token_id__isnull=False), name="calls_by_token"
+            ),
         ]
         verbose_name = _("call")
         verbose_name_plural = _("call log")

@@ -74,6 +74,10 @@ class Grant(models.Model):
         return _("%(tool)s to %(holder)s") % {"tool": self.capability, "holder": self.holder}
 
     @property
+    def audit_name(self) -> str:
+        return self.capability
+
+    @property
     def in_force(self) -> bool:
         return self.expires_at is None or self.expires_at > clock.now()
 

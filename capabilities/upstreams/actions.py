@@ -21,7 +21,7 @@ from capabilities.upstreams.client import end_sessions
 from capabilities.upstreams.refresh import refresh
 from capabilities.upstreams.target import Target, check_environment, check_headers, check_url
 from samovar.core import scopes
-from samovar.core.audit import audit
+from samovar.core.audit import audit, snapshot
 from samovar.core.errors import Conflict, Forbidden, NotFound, SamovarError
 from samovar.core.identity import Caller
 
@@ -91,7 +91,8 @@ def save(upstream: Upstream, *, by: Caller) -> Upstream:
         if before and (before.url, before.command) != (upstream.url, upstream.command):
             _expire_approvals(upstream, by)
         upstream.accounts.exclude(key=upstream.account_key).delete()
-        audit(action, upstream, by=by, name=upstream.name, address=upstream.address)
+        told = snapshot(before, "address", "credentials", "timeout", "shared", "folder", "oauth") if before else None
+        audit(action, upstream, by=by, before=told, name=upstream.name, address=upstream.address)
     transaction.on_commit(lambda: refresh(upstream))
     return upstream
 
@@ -187,9 +188,10 @@ def adjust(tool: UpstreamTool, *, by: Caller, enabled: bool | None = None, risk:
     by.require(scopes.ADMIN)
     if risk == Risk.HIGH and tool.kind != Kind.TOOL:
         raise SamovarError("not_a_tool", _("Only the call of a tool can wait for approval."))
+    before = snapshot(tool, "enabled", "risk")
     tool.enabled, tool.risk = tool.enabled if enabled is None else enabled, Risk(risk or tool.risk).value
     tool.save(update_fields=["enabled", "risk"])
-    audit("upstream.tool_adjusted", tool, by=by, capability=tool.code, enabled=tool.enabled, risk=tool.risk)
+    audit("upstream.tool_adjusted", tool, by=by, before=before, capability=tool.code, enabled=tool.enabled, risk=tool.risk)
 
 
 def note_shown(upstream_ids: Iterable[int], tools: Iterable[UpstreamTool], *, by: Caller) -> None:
@@ -197,9 +199,9 @@ def note_shown(upstream_ids: Iterable[int], tools: Iterable[UpstreamTool], *, by
     shown: dict[int, dict[str, str]] = {pk: {} for pk in upstream_ids}
     for tool in tools:
         shown[tool.upstream_id][str(tool.pk)] = tool.offered_digest
-    known = dict(UpstreamReview.objects.filter(upstream__in=shown, client=by.client).values_list("upstream", "digests"))
+    known = dict(UpstreamReview.objects.filter(upstream__in=shown, client=by.key).values_list("upstream", "digests"))
     changed = [
-        UpstreamReview(upstream_id=pk, client=by.client, digests=merged)
+        UpstreamReview(upstream_id=pk, client=by.key, digests=merged)
         for pk, digests in shown.items()
         if (merged := known.get(pk, {}) | digests) != known.get(pk)
     ]
@@ -214,7 +216,7 @@ def require_shown(
     """Without ``shown``, it is what this caller was last shown. If they never were, it is what anybody was."""
     if shown is not None:
         seen = set(shown.items())
-    elif reviews := upstream.reviews.filter(client=by.client) or upstream.reviews.all():
+    elif reviews := upstream.reviews.filter(client=by.key) or upstream.reviews.all():
         seen = {(int(pk), digest) for review in reviews for pk, digest in review.digests.items()}
     else:
         return

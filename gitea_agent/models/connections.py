@@ -276,7 +276,7 @@ class Repository(models.Model):
 
     @transaction.atomic
     def follow_rename(self, name: str, url: str) -> None:
-        audit("repository.renamed", self, old=self.name, new=name)
+        audit("repository.renamed", self, before={"name": self.name}, after={"name": name}, old=self.name, new=name)
         if name.partition("/")[0] != self.name.partition("/")[0]:  # under another owner, other people may write
             SeenRight.objects.filter(repository=self).delete()
         self.name, self.url = name, url

@@ -104,5 +104,9 @@ class Delivery(models.Model):
         return f"{_('delivery')} {self.pk}"
 
     @property
+    def audit_name(self) -> str:
+        return f"{self.repository_name}#{self.number}" if self.number else self.repository_name
+
+    @property
     def request_text(self) -> str:
         return mask_keys((self.waiting or {}).get("text", ""), self.instance.known_secrets)

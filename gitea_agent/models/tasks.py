@@ -162,6 +162,10 @@ class Task(models.Model):
         return f"{_('task')} {self.pk}"
 
     @property
+    def audit_name(self) -> str:
+        return self.resource
+
+    @property
     def resource(self) -> str:
         return f"{self.repository.name}#{self.number}"
 

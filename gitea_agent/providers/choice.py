@@ -14,7 +14,7 @@ from gitea_agent.models import Provider, ProviderPreference, Repository, Task
 from gitea_agent.providers.changes import PRICES, SETTINGS, changed, check_key
 from gitea_agent.states import State
 from samovar.core import scopes
-from samovar.core.audit import audit
+from samovar.core.audit import audit, snapshot
 from samovar.core.errors import Conflict, NotFound, SamovarError
 from samovar.core.identity import Caller
 from samovar.core.models import Tenant
@@ -106,6 +106,7 @@ def forget_provider(*, by: Caller) -> None:
 
 
 def _save(action: str, stored: Provider, changes: dict[str, Any], *, by: Caller, force: bool = False) -> Provider:
+    before = snapshot(stored, *SETTINGS, "key", "open_to") if stored.pk else None
     provider = changed(stored, {name: changes[name] for name in (*SETTINGS, "key") if name in changes})
     check_key(provider)
     provider.revision = uuid.uuid4()
@@ -117,6 +118,7 @@ def _save(action: str, stored: Provider, changes: dict[str, Any], *, by: Caller,
         action,
         provider,
         by=by,
+        before=before,
         name=provider.name,
         preset=provider.preset,
         api=provider.api,

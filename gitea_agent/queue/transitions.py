@@ -52,7 +52,8 @@ def move(task: Task, to: State, *, by: Caller | str = "system", reason: str = ""
     was = task.state
     for name, value in {"state": to, "state_version": task.state_version + 1, **fields}.items():
         setattr(task, name, value)
-    audit(f"task.{to}", task, by=by, reason=reason, error_code=fields.get("error_code", ""), was=was)
+    code = fields.get("error_code", "")
+    audit(f"task.{to}", task, by=by, reason=reason, error_code=code, before={"state": str(was)}, was=was)
     if to in FINAL and to != was:
         TaskTotal.add(task.pk)
         BotPull.charge_for(task)

@@ -17,7 +17,7 @@ from gitea_agent.providers import prices
 from gitea_agent.queue import budgets
 from gitea_agent.repositories import review_switch
 from samovar.core import scopes
-from samovar.core.audit import audit
+from samovar.core.audit import audit, snapshot
 from samovar.core.errors import Conflict, NotFound, SamovarError
 from samovar.core.identity import Caller
 
@@ -38,11 +38,12 @@ def configure(repository: Repository, changes: dict[str, Any], *, by: Caller) ->
     by.require(scopes.OPERATOR if changes.keys() & set(Repository.OPERATOR_SETTINGS) else scopes.ADMIN)
     if changes.get("profile") and changes["profile"].tenant_id != repository.tenant_id:
         raise NotFound("profile_not_found", _("There is no such agent profile."))
+    before = snapshot(Repository.objects.get(pk=repository.pk), *changes)
     _assign(repository, changes)
     settled = _settle_currency(repository, changes, _tariffs([repository], repository.tenant_id))
     repository.save(update_fields=[*changes, *settled])
     review_switch.note(repository.pk, timezone.now())
-    audit("repository.changed", repository, by=by, settings=sorted(changes))
+    audit("repository.changed", repository, by=by, before=before, settings=sorted(changes))
     wake.run_next()
 
 
@@ -52,13 +53,14 @@ def set_tenant_budget(changes: dict[str, Any], *, by: Caller) -> TenantBudget:
     by.require(scopes.OPERATOR)
     budget, __ = TenantBudget.objects.get_or_create(tenant_id=by.tenant_id)
     if changes:
+        before = snapshot(budget, *changes, "currency")
         _assign(budget, changes)
         served = Repository.objects.filter(tenant=by.tenant_id).exclude(status=Repository.Status.DISABLED)
         settled = _settle_currency(budget, changes, _tariffs(served.select_related("profile"), by.tenant_id))
         budget.save()
         values = {name: getattr(budget, name) for name in [*changes, *settled]}
         detail = {name: f"{value:f}" if isinstance(value, Decimal) else value for name, value in values.items()}
-        audit("budget.changed", budget, by=by, **detail)
+        audit("budget.changed", budget, by=by, before=before, **detail)
     return budget
 
 

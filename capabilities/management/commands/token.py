@@ -27,7 +27,7 @@ class Command(TenantCommandGroup):
         for each in (create, rotate):
             each.add_argument("--expires", type=expiry, metavar="WHEN", help="a span such as 30d, or a date")
         for each in (create, rotate, revoke):
-            each.add_argument("name")
+            each.add_argument("name", help=None if each is create else "its name, or USER/NAME if several have it")
 
     def create(self, name: str, scopes: list[str], tenant: str, user: str | None, **options: Any) -> None:
         """Print a new token. It is shown this once."""
@@ -54,15 +54,16 @@ class Command(TenantCommandGroup):
         tokens = tokens_of(operator_in(tenant)).select_related("user", "made_by").order_by("name")
         if as_json:
             rows = tokens.values_list(
-                "name", "user__username", "org", "scopes", "rate", "expires_at", "made_by__username"
+                "pk", "name", "user__username", "org", "scopes", "rate", "expires_at", "made_by__username"
             )
+            states = {token.pk: token.state.value for token in tokens}
             keys = ("name", "user", "org", "scopes", "rate", "expiresAt", "madeBy")
-            self.print_json([dict(zip(keys, row, strict=True)) for row in rows])
+            self.print_json([dict(zip(keys, row, strict=True), state=states[pk]) for pk, *row in rows])
         else:
             self.print_table(
-                ["NAME", "USER", "EXPIRES", "MADE BY", "SCOPES"],
+                ["NAME", "USER", "EXPIRES", "MADE BY", "STATE", "SCOPES"],
                 [
-                    (t.name, t.user, t.expires_at and f"{t.expires_at:%F %R}", t.made_by, " ".join(t.scopes))
+                    (t.name, t.user, t.expires_at and f"{t.expires_at:%F %R}", t.made_by, t.state.label, " ".join(t.scopes))
                     for t in tokens
                 ],
             )

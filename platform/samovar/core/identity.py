@@ -47,6 +47,13 @@ class Caller:
     by_oauth: bool = False
     #: Changes when its token's secret is replaced, and says nothing of that secret.
     edition: str = ""
+    #: What its user is called now. ``client`` alone names nobody: two users may give their tokens one name.
+    username: str = ""
+
+    @property
+    def key(self) -> str:
+        """``client``, made unique in the tenant."""
+        return f"{self.client}#{self.token_id}" if self.token_id else self.client
 
     def has(self, scope: str) -> bool:
         return scopes.covers(self.scopes, scope)
@@ -84,7 +91,7 @@ def _rights(is_active: bool, is_superuser: bool, role: str | None) -> frozenset[
 # would take longer than all the rest of a tool call.
 _TOKEN = """
     SELECT t.digest, t.id, t.name, t.tenant_id, n.slug, t.scopes, t.user_id, t.org, t.rate, t.portable_names, t.binding,
-           t.revoked_at IS NOT NULL, t.expires_at, u.is_active, u.is_superuser, m.role
+           t.revoked_at IS NOT NULL, t.expires_at, u.username, u.is_active, u.is_superuser, m.role
     FROM core_token t
     JOIN core_tenant n ON n.id = t.tenant_id
     LEFT JOIN core_user u ON u.id = t.user_id
@@ -117,6 +124,7 @@ def _caller_where(condition: str, value: str | int) -> Caller:
         raise Unauthenticated("token_invalid", _("The token is not known."), hint=hint)
     digest, *row = rows[0]
     pk, name, tenant_id, tenant, issued, user_id, org, rate, portable_names, binding, revoked, expiry, *user = row
+    username, *user = user
     if revoked:
         raise Unauthenticated("token_revoked", _("The token was revoked."), hint=hint)
     if expiry and expiry.replace(tzinfo=expiry.tzinfo or UTC) <= timezone.now():
@@ -137,14 +145,15 @@ def _caller_where(condition: str, value: str | int) -> Caller:
         binding=msgspec.json.decode(binding, type=Binding) if binding else None,
         is_member=rights == scopes.MEMBER,
         edition=digest[:12],
+        username=username or "",
     )
 
 
 def caller_for_user(user: User, tenant: Tenant) -> Caller:
     if not (rights := rights_of(user, tenant.pk)):
         raise Forbidden("not_a_member", _("You are not a member of this tenant."), hint=_("Ask one of its admins."))
-    client = f"user:{user.username}"
-    return Caller(client, tenant.pk, tenant.slug, rights, user_id=user.pk, is_member=rights == scopes.MEMBER)
+    name, is_member = user.username, rights == scopes.MEMBER
+    return Caller(f"user:{name}", tenant.pk, tenant.slug, rights, user_id=user.pk, is_member=is_member, username=name)
 
 
 def caller_for_operator(tenant: Tenant) -> Caller:

@@ -10,7 +10,7 @@ from django.db import transaction
 from django.utils.translation import gettext as _
 
 from samovar.core import scopes, tokens
-from samovar.core.audit import audit
+from samovar.core.audit import audit, snapshot
 from samovar.core.errors import Conflict, NotFound, SamovarError
 from samovar.core.identity import Caller, caller_for_operator, rights_of
 from samovar.core.models import Membership, Role, Tenant, Token, User
@@ -58,8 +58,9 @@ def ensure_user(username: str) -> User:
 @transaction.atomic
 def set_role(user: User, role: str, *, by: Caller) -> Membership:
     by.require(scopes.ADMIN)
+    old = Membership.objects.filter(user=user, tenant_id=by.tenant_id).values_list("role", flat=True).first()
     membership = Membership.objects.update_or_create(user=user, tenant_id=by.tenant_id, defaults={"role": role})[0]
-    audit("member.role_set", membership, by=by, user=user.username, role=role)
+    audit("member.role_set", membership, by=by, before={"role": old}, user=user.username, role=role)
     return membership
 
 
@@ -136,13 +137,14 @@ def change_user(user: User, changes: dict[str, Any], *, by: Caller, keep: Collec
     if user.pk == by.user_id and not (changes.get("is_active", True) and changes.get("is_superuser", True)):
         raise Conflict("own_account", _("An operator cannot lock themselves out."), hint=_("Ask another operator."))
     loses = any(getattr(user, flag) and not changes.get(flag, True) for flag in ("is_active", "is_superuser"))
+    before = snapshot(user, *changes)
     for name, value in changes.items():
         if name == "password":
             _set_password(user, value)
         else:
             setattr(user, name, value)
     user.save()
-    audit("user.changed", user, by=by, user=user.username, changes=sorted(changes))
+    audit("user.changed", user, by=by, before=before, user=user.username, changes=sorted(changes))
     return tokens.revoke_all_but(keep, tokens_beyond_rights(user) if loses else [], by=by)
 
 
@@ -167,6 +169,7 @@ def unlink_gitea(user: User, *, by: Caller) -> None:
 def audit_own_account(action: str, user: User) -> None:
     """In the default tenant, since the user may be in several or in none."""
     by = replace(caller_for_operator(find_tenant(Tenant.DEFAULT, create=True)), client=f"user:{user.username}")
+    by = replace(by, user_id=user.pk, username=user.username)
     audit(action, user, by=by, user=user.username)
 
 

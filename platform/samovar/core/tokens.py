@@ -4,13 +4,14 @@ import secrets
 from collections.abc import Collection, Iterable
 from dataclasses import asdict
 from datetime import datetime
+from typing import Any
 
 from django.db import IntegrityError, transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from samovar.core.audit import audit
+from samovar.core.audit import audit, snapshot
 from samovar.core.errors import Conflict, Forbidden, NotFound, SamovarError
 from samovar.core.identity import Binding, Caller, digest_of, rights_of
 from samovar.core.lib.expiry import check_future
@@ -74,7 +75,7 @@ def create_token(
             _("A token named %(name)r exists.") % {"name": name},
             hint=_("Choose another name, or revoke that one."),
         ) from None
-    audit("token.created", token, by=by, scopes=wanted)
+    audit("token.created", token, by=by, scopes=wanted, **_owner(token))
     return token, secret
 
 
@@ -83,6 +84,10 @@ def notice_for(token: Token) -> str:
     if token.user_id:
         return ""
     return _("This token acts for no user. With memory:read or admin, it finds the sessions that admins find.")
+
+
+def _owner(token: Token) -> dict[str, Any]:
+    return {"user": token.user.username} if token.user else {}
 
 
 def _maker(by: Caller) -> int | None:
@@ -132,16 +137,31 @@ def tokens_of(by: Caller) -> QuerySet[Token]:
     return tokens.filter(user_id=by.user_id) if by.user_id and not by.token_id else tokens.none()
 
 
-def find_token(name: str, *, by: Caller) -> Token:
-    if token := tokens_of(by).filter(name=name).first():
-        return token
+def find_token(name: str | Token, *, by: Caller) -> Token:
+    """By its name, or by ``Token.full_name``. A token that is given is read again, if the caller still manages it."""
+    if isinstance(name, Token):
+        which, name = Q(pk=name.pk), name.name
+    else:
+        username, slash, rest = name.partition("/")
+        which = Q(name=name)
+        if slash:
+            which |= Q(name=rest, user__username=username) if username else Q(name=rest, user=None)
+    found = list(tokens_of(by).filter(which).select_related("user").order_by("pk"))
+    if len(found) > 1:
+        raise Conflict(
+            "ambiguous_token",
+            _("Several tokens are named %(name)r.") % {"name": name},
+            hint=_("Say whose you mean: %(names)s.") % {"names": ", ".join(token.full_name for token in found)},
+        )
+    if found:
+        return found[0]
     raise NotFound(
         "token_not_found", _("No live token is named %(name)r.") % {"name": name}, hint=_("See `samovar token list`.")
     )
 
 
 @transaction.atomic
-def rotate_token(name: str, *, by: Caller, expires_at: datetime | None = None) -> tuple[Token, str]:
+def rotate_token(name: str | Token, *, by: Caller, expires_at: datetime | None = None) -> tuple[Token, str]:
     """Give a token a new secret, and end the old one. Whoever gets the secret must have its rights already."""
     token = find_token(name, by=by)
     if token.oauth_client:
@@ -153,17 +173,17 @@ def rotate_token(name: str, *, by: Caller, expires_at: datetime | None = None) -
     _guard_sessions(token.user_id, token.scopes, by)
     if expires_at:
         by.require(ADMIN)
-    secret = new_secret()
+    secret, before = new_secret(), snapshot(token, "expires_at")
     token.digest, token.expires_at = digest_of(secret), expires_at or token.expires_at
     check_future(token.expires_at)
     token.made_by_id, token.delegated = _maker(by), _is_delegated(token.user_id, by)
     token.save(update_fields=["digest", "expires_at", "made_by", "delegated"])
-    audit("token.rotated", token, by=by)
+    audit("token.rotated", token, by=by, before=before, **_owner(token))
     return token, secret
 
 
 @transaction.atomic
-def revoke_token(name: str, *, by: Caller) -> None:
+def revoke_token(name: str | Token, *, by: Caller) -> None:
     revoke(find_token(name, by=by), by=by)
 
 
@@ -190,4 +210,4 @@ def revoke(token: Token, *, by: Caller) -> None:
     """For a token that the caller has been found to manage."""
     token.revoked_at = timezone.now()
     token.save(update_fields=["revoked_at"])
-    audit("token.revoked", token, by=by)
+    audit("token.revoked", token, by=by, **_owner(token))

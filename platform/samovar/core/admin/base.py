@@ -15,7 +15,7 @@ from samovar.core.audit import audit
 from samovar.core.console.tenancy import choose_tenant
 from samovar.core.identity import Caller, caller_for_session, caller_for_user
 from samovar.core.models import Role, Tenant, User
-from samovar.core.storage.search import searchable
+from samovar.core.storage.search import found_in_any, searchable
 
 
 def tenants_of(request: HttpRequest, role: Role = Role.ADMIN) -> list[int] | None:
@@ -183,3 +183,9 @@ class LogAdmin(ReadOnlyTenantAdmin):
     sortable_by: list[str] = []
     paginator = InfinitePaginator
     list_disable_select_all = True
+
+    def found(self, request: HttpRequest, rows: QuerySet, ways: list[models.Q]) -> tuple[QuerySet, bool]:
+        """For ``get_search_results``: as many rows as this page and the next need."""
+        page = request.GET.get("p", "")
+        number = int(page) if page.isdecimal() and len(page) < 10 else 1
+        return found_in_any(rows, ways, (number + 1) * self.list_per_page), False

@@ -18,7 +18,7 @@ from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget, UnfoldBoolea
 from samovar.core import people, scopes, tokens
 from samovar.core.admin.base import OperatorAdmin, TenantAdmin, never
 from samovar.core.admin.pages import ConsoleForm, EditionMixin, SecretField, page
-from samovar.core.audit import audit
+from samovar.core.audit import Hidden, audit, snapshot
 from samovar.core.console.tenancy import choose_tenant
 from samovar.core.identity import caller_for_session
 from samovar.core.models import Membership, Role, Tenant, Token, User
@@ -76,6 +76,7 @@ class UserAdmin(OperatorAdmin, DjangoUserAdmin):
     list_display = ["username", "tenants", "is_active", "operator", "last_login"]
     list_filter = ["is_active"]
     search_fields = ["username", "email"]
+    audited = ["username", "email", "is_active", "is_superuser"]
     actions = None
     has_delete_permission = never  # Sessions and the audit trail name users. One who has left is made inactive.
 
@@ -90,6 +91,7 @@ class UserAdmin(OperatorAdmin, DjangoUserAdmin):
         return [(None, {"fields": ["username", "password", "email", "is_active", "is_superuser", *revoke, *unlink]})]
 
     def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
+        vars(obj)["before"] = change and snapshot(User.objects.get(pk=obj.pk), *self.audited)
         super().save_model(request, obj, form, change)
         by = caller_for_session(request)
         if form.cleaned_data.get("unlink"):
@@ -114,7 +116,8 @@ class UserAdmin(OperatorAdmin, DjangoUserAdmin):
         audit("user.added", obj, by=caller_for_session(request), user=obj.username)
 
     def log_change(self, request: HttpRequest, obj: User, message: Any) -> Any:
-        audit("user.changed", obj, by=caller_for_session(request), user=obj.username, changes=message)
+        before = vars(obj).get("before", {"password": Hidden(None)})  # The page for a password saves by itself.
+        audit("user.changed", obj, by=caller_for_session(request), before=before, user=obj.username, changes=message)
 
 
 class TenantForm(ConsoleForm):

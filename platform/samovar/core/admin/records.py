@@ -1,31 +1,89 @@
 import re
+from typing import Any
 
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
+from unfold.decorators import display
 
+from samovar.core import scopes, trail
+from samovar.core.admin import cells
 from samovar.core.admin.base import LogAdmin, tenants_of
-from samovar.core.audit import readable
+from samovar.core.audit import readable, ways_to_find
 from samovar.core.identity import caller_for_session
-from samovar.core.models import AuditEvent
-from samovar.core.storage.search import among_the_newest, searchable
+from samovar.core.models import AuditEvent, Membership
+from samovar.core.storage.search import searchable
+from samovar.core.vocabulary import action_text, code_text
 
 
 @admin.register(AuditEvent)
 class AuditEventAdmin(LogAdmin):
     introduction = _("Who did what, and why: in the console, over REST and on the command line.")
-    list_display = ["created_at", "action", "actor", "target", "error_code", "reason"]
-    fields = [*list_display, "detail"]
+    list_display = ["created_at", "person", "token", "what", "thing", "changed", "why"]
+    fields = [*list_display, "details"]
     search_fields = ["target"]
-    search_help_text = _("task:12, or a recent action or actor")
+    search_help_text = _("A person, a token, a thing or an action")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
         return readable(super().get_queryset(request), by_operator=tenants_of(request) is None)
 
     def get_search_results(self, request: HttpRequest, queryset: QuerySet, search_term: str) -> tuple[QuerySet, bool]:
-        term = searchable(search_term)
-        if re.fullmatch("[a-z]+:[0-9]+", term):
-            return queryset.filter(target=term), False
-        tenant_id = caller_for_session(request).tenant_id
-        return among_the_newest(queryset, term, ["action", "actor"], tenant_id=tenant_id), False
+        if not (term := searchable(search_term)):
+            return queryset, False
+        return self.found(request, queryset, ways_to_find(term, caller_for_session(request).tenant_id))
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        if "open" in request.GET:
+            return self._open(request, request.GET["open"])
+        return super().changelist_view(request, extra_context)
+
+    def _open(self, request: HttpRequest, label: str) -> HttpResponse:
+        """Go to what a record names, or to its history if it has no page any more."""
+        by = caller_for_session(request)
+        by.require(scopes.ADMIN)
+        named = re.fullmatch("([a-z]+):([0-9]{1,18})", label)
+        if not named or not (model := trail.model_named(named[1])) or not admin.site.is_registered(model):
+            raise Http404
+        pk = int(named[2])
+        if named[1] == "user" and (member := Membership.objects.filter(tenant=by.tenant_id, user=pk).first()):
+            model, pk = Membership, member.pk
+        pages = admin.site.get_model_admin(model)
+        if pages.has_view_permission(request) and pages.get_queryset(request).filter(pk=pk).exists():
+            return redirect(f"admin:{model._meta.app_label}_{model._meta.model_name}_change", pk)
+        messages.info(request, _("That has been removed or revoked, or is not open to you. This is its history."))
+        return redirect(reverse("admin:core_auditevent_changelist", query={"q": label}))
+
+    @display(description=_("person"))
+    def person(self, event: AuditEvent) -> str:
+        return cells.person(event.actor, event.username, event.user_id)
+
+    @display(description=_("token"))
+    def token(self, event: AuditEvent) -> str:
+        return cells.token(event.actor, event.token_id)
+
+    @display(description=_("action"))
+    def what(self, event: AuditEvent) -> str:
+        return cells.with_code(action_text(event.action), event.action)
+
+    @display(description=_("target"))
+    def thing(self, event: AuditEvent) -> str:
+        name, owner = trail.target_text(event), event.target.startswith("token:") and event.detail.get("user")
+        return cells.linked(f"{name} ({owner})" if owner else name, trail.target_link(event))
+
+    @display(description=_("changes"))
+    def changed(self, event: AuditEvent) -> str:
+        return cells.lines(trail.change_texts(event))
+
+    @display(description=_("reason"))
+    def why(self, event: AuditEvent) -> str:
+        words = code_text(event.error_code)
+        if not event.error_code:
+            return event.reason or "-"
+        return cells.with_code(event.reason if words == event.error_code else f"{words} {event.reason}", event.error_code)
+
+    @display(description=_("detail"))
+    def details(self, event: AuditEvent) -> str:
+        return cells.lines(trail.detail_texts(event))

@@ -47,6 +47,10 @@ class Membership(models.Model):
     def __str__(self) -> str:
         return f"{self.user} ({self.tenant})"
 
+    @property
+    def audit_name(self) -> str:
+        return self.user.username
+
 
 class SignInServer(models.Model):
     """The Gitea whose accounts can sign in, and Samovar's OAuth application on it. There is at most one row."""
@@ -74,6 +78,11 @@ class SignInAttempt(models.Model):
 class Token(models.Model):
     """A bearer credential. Its secret is shown once; only the digest is kept."""
 
+    class State(models.TextChoices):
+        ACTIVE = "active", _("in use")
+        EXPIRED = "expired", _("expired")
+        USER_OFF = "user_off", _("its user is switched off")
+
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="tokens", verbose_name=_("tenant"))
     name = models.CharField(_("name"), max_length=100)
     digest = models.CharField(max_length=64, unique=True, editable=False)
@@ -99,11 +108,30 @@ class Token(models.Model):
     class Meta:
         constraints = [
             models.UniqueConstraint(
-                fields=["tenant", "name"], condition=Q(revoked_at=None), name="one_live_token_per_name"
-            )
+                fields=["tenant", "name", "user"], condition=Q(revoked_at=None), name="one_live_token_per_user_and_name"
+            ),
+            models.UniqueConstraint(
+                fields=["tenant", "name"], condition=Q(revoked_at=None, user=None), name="one_service_token_per_name"
+            ),
         ]
         verbose_name = _("token")
         verbose_name_plural = _("tokens")
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def full_name(self) -> str:
+        """``USER/NAME``, or ``/NAME`` for a service's. It tells apart the tokens that share a name."""
+        return f"{self.user or ''}/{self.name}"
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.user})" if self.user else self.name
+
+    @property
+    def state(self) -> State:
+        """Of a token that is not revoked."""
+        if self.expires_at and self.expires_at <= timezone.now():
+            return self.State.EXPIRED
+        return self.State.USER_OFF if self.user and not self.user.is_active else self.State.ACTIVE

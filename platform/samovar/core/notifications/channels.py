@@ -4,13 +4,15 @@ import re
 from collections.abc import Sequence
 from datetime import timedelta
 
+from typing import Any
+
 from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from samovar.core import scopes
-from samovar.core.audit import audit
+from samovar.core.audit import Hidden, audit, snapshot
 from samovar.core.errors import Conflict, NotFound, SamovarError
 from samovar.core.identity import Caller
 from samovar.core.models import AuditEvent, Channel, Event, Notification, Tenant
@@ -51,6 +53,7 @@ def save_channel(
     ours, is_new = Channel.objects.filter(tenant=by.tenant_id), channel is None
     channel = Channel(tenant_id=by.tenant_id) if channel is None else ours.get(pk=channel.pk)
     before = {field: getattr(channel, field) for field in _SETTINGS}
+    told = _as_audited(channel)
     if is_new or address is not None:
         channel.service, channel.address, channel.host = addresses.recognise((address or "").strip())
         channel.signing_secret, channel.set_by_operator = "", by.has(scopes.OPERATOR)
@@ -65,8 +68,14 @@ def save_channel(
     channel.next_at = timezone.now()  # What waits need not sit out the pause after a failure that is now mended.
     channel.save(update_fields=None if is_new else [*changed, "next_at"])
     channel.notifications.filter(state=Notification.State.WAITING).exclude(event__in=channel.events).delete()
-    audit(f"channel.{'added' if is_new else 'changed'}", channel, by=by, host=channel.host, changed=changed)
+    values: dict[str, Any] = {} if is_new else {"before": told, "after": _as_audited(channel)}
+    audit("channel.added" if is_new else "channel.changed", channel, by=by, host=channel.host, changed=changed, **values)
     return channel
+
+
+def _as_audited(channel: Channel) -> dict[str, Any]:
+    secrets = {"address": Hidden(channel.address), "signing_secret": Hidden(channel.signing_secret)}
+    return snapshot(channel, "name", "host", "events", "language") | secrets
 
 
 @transaction.atomic
