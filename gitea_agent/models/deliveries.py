@@ -104,6 +104,10 @@ class Delivery(models.Model):
         return f"{_('delivery')} {self.pk}"
 
     @property
+    def audit_name(self) -> str:
+        return f"{self.repository_name}#{self.number}" if self.number else self.repository_name
+
+    @property
     def request_text(self) -> str:
         """An opening, a label or an assignment has no words of its own: the issue is the request."""
         waiting = self.waiting or {}
