@@ -23,6 +23,14 @@ from samovar.core.tokens import tokens_of
 
 PAGE_SIZE = 100
 _BLANKS = {"string": "", "integer": 0, "number": 0, "boolean": False, "array": [], "object": {}}
+_KINDS = {
+    "string": _("text"),
+    "integer": _("whole number"),
+    "number": _("any number"),
+    "boolean": _("true or false"),
+    "array": _("list"),
+    "object": _("named values"),
+}
 _SIGNER_SALT = "capabilities.call_form"
 
 
@@ -84,9 +92,20 @@ def detail(request: HttpRequest, code: str) -> HttpResponse:
     form = CallForm(request, initial={"arguments": _shown(_skeleton(tool.input.document))})
     schemas = {"input": _shown(tool.input.document), "output": tool.output and _shown(tool.output.document)}
     outcome = _call(user, tool.code, **form.cleaned_data) if form.is_valid() else {}
-    return page(
-        request, "capabilities/tool.html", _("Tool catalogue"), tool=tool, form=form, schemas=schemas, **outcome
-    )
+    about = {"tool": tool, "schemas": schemas, "arguments": _arguments(tool.input.document)}
+    return page(request, "capabilities/tool.html", _("Tool catalogue"), form=form, **about, **outcome)
+
+
+def _arguments(schema: Json) -> list[dict[str, Any]]:
+    rows = []
+    for name, given in schema.get("properties", {}).items():
+        node = given if isinstance(given, dict) else {}
+        types = [each.get("type") for each in [node, *node.get("anyOf", ())] if isinstance(each, dict)]
+        named = [kind for each in types for kind in (each if isinstance(each, list) else [each])]
+        kinds = [words for kind, words in _KINDS.items() if kind in named]
+        about = {"description": node.get("description"), "is_required": name in schema.get("required", ())}
+        rows.append({"name": name, "kinds": kinds, **about})
+    return rows
 
 
 def _call(user: Caller, code: str, arguments: Json, key: str) -> dict[str, Any]:

@@ -12,6 +12,8 @@ from gitea_agent.admin.forms import ConnectForm, SettingsForm
 from gitea_agent.forge.repository import file_url
 from gitea_agent.messages.failures import Failure, readers_language
 from gitea_agent.models import Instance, Repository
+from gitea_agent.models.money import roughly, side_by_side
+from gitea_agent.reports.cost import spent_today
 from gitea_agent.reports.file import values_of
 from gitea_agent.reports.schedules import schedules_of
 from gitea_agent.repositories import connect, file_status, settings
@@ -56,6 +58,7 @@ class RepositoryAdmin(ControlledAdmin):
             "tone": wording.tone_of(target.status),
             "form": form,
             "file": _file_of(target),
+            "today": _today_in(target),
             "schedules": schedules_of(target),
         }
 
@@ -80,11 +83,25 @@ class RepositoryAdmin(ControlledAdmin):
         return page(request, "console/form.html", _("Connect Gitea"), form=form, note=note, submit=_("Connect"))
 
 
+def _today_in(repository: Repository) -> list[tuple[Any, str, str]]:
+    """What is counted, how much of it is used, and its daily limit if it has one."""
+    spent, most = spent_today(repository), repository.daily_cost
+    paid = [side_by_side(spent["costs"]), str(_("unknown")) if spent["unpriced_requests"] else ""]
+    counts = [
+        (_("Tasks"), spent["tasks"], repository.daily_tasks),
+        (_("Tokens used"), spent["tokens"], repository.daily_tokens),
+    ]
+    return [
+        *((label, f"{used:,}", "" if limit is None else f"{limit:,}") for label, used, limit in counts),
+        (_("Cost"), " + ".join(filter(None, paid)) or "0", "" if most is None else roughly(most, repository.currency)),
+    ]
+
+
 def _file_of(repository: Repository) -> dict[str, Any]:
     return {
         "path": PATH,
         "url": file_url(repository, repository.file_commit, PATH, raw=False),
         "bad_url": file_url(repository, repository.file_bad_commit, PATH, raw=False),
         "problems": [each.in_words(readers_language()) for each in file_status.problems_of(repository)],
-        "values": values_of(repository),
+        "values": [wording.of_a_setting(each) for each in values_of(repository)],
     }

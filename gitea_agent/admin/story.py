@@ -9,8 +9,9 @@ from django.utils.translation import gettext_lazy as _
 from gitea_agent.admin.controls import WORDING
 from gitea_agent.admin.wording import tone_of
 from gitea_agent.effects.chores import chores_of
-from gitea_agent.messages.failures import readers_language
+from gitea_agent.messages.failures import CATALOGUE, readers_language, sentences
 from gitea_agent.models import Delivery, Effect, Step, Task
+from gitea_agent.reports.delivery import event_of
 from gitea_agent.reports.task import audit_events
 from gitea_agent.run.chores import in_words
 from gitea_agent.states import OPEN, State
@@ -51,6 +52,16 @@ _FATES: dict[str, tuple[Any, str]] = {
     Effect.State.HELD: (_("held for an admin"), "wary"),
     Effect.State.RELEASED: (_("released"), "plain"),
 }
+#: The reasons that Samovar itself records. Any other was typed by a person.
+_REASONS: dict[str, Any] = {
+    **dict(Delivery.Reason.choices),
+    "stop": _("the command “stop”"),
+    "retry": _("the command “retry”"),
+    "the mention was deleted": _("the mention was deleted"),
+    "the issue was closed": _("the issue was closed"),
+    "a newer commit is reviewed": _("a newer commit is reviewed"),
+}
+_ACTORS: dict[str, Any] = {"gitea": _("%(name)s on Gitea"), "token": _("the token %(name)s"), "user": "%(name)s"}
 _MARKS = {"diff ": "g-file", "+++": "c-subtle", "---": "c-subtle", "@@": "c-info", "+": "g-added", "-": "g-removed"}
 
 
@@ -60,6 +71,7 @@ class Moment(NamedTuple):
     tone: str
     detail: Any = ""
     url: str = ""
+    code: str = ""
 
 
 def timeline(task: Task) -> list[Moment]:
@@ -73,13 +85,25 @@ def timeline(task: Task) -> list[Moment]:
 
 def _of_delivery(delivery: Delivery) -> Moment:
     url = reverse("admin:gitea_agent_delivery_change", args=[delivery.pk])
-    return Moment(delivery.created_at, _("delivery"), "plain", delivery.get_outcome_display(), url)
+    return Moment(delivery.created_at, _("delivery"), "plain", f"{event_of(delivery)} · {delivery.get_outcome_display()}", url)
 
 
 def _of_event(event: AuditEvent) -> Moment:
-    said = [event.actor if event.actor != "system" else "", event.error_code, event.reason]
+    code = event.error_code
+    error = sentences(code, readers_language(), "")[0] if code in CATALOGUE else ""
+    said = [_actor(event.actor), error, str(_REASONS.get(event.reason, event.reason))]
     tone = tone_of(event.action.removeprefix("task."))
-    return Moment(event.created_at, _ACTIONS.get(event.action, event.action), tone, " · ".join(filter(None, said)))
+    if event.action not in _ACTIONS:
+        code = f"{event.action} {code}".strip()
+    title = _ACTIONS.get(event.action, _("another kind of event"))
+    return Moment(event.created_at, title, tone, " · ".join(filter(None, said)), code=code)
+
+
+def _actor(actor: str) -> str:
+    kind, _colon, name = actor.partition(":")
+    if kind in _ACTORS:
+        return _ACTORS[kind] % {"name": name}
+    return "" if actor == "system" else actor
 
 
 def _of_effect(effect: Effect) -> Moment:

@@ -13,7 +13,7 @@ from gitea_agent.admin.controls import ControlledAdmin
 from gitea_agent.admin.filters import RepositoryFilter
 from gitea_agent.models import Task
 from gitea_agent.reports import search
-from gitea_agent.reports.cost import cost_in_words, exact_cost, usage_of
+from gitea_agent.reports.cost import cost_in_words, exact_cost, setups_of, usage_of
 from gitea_agent.reports.task import error_of, why_waiting
 from gitea_agent.states import OPEN
 from samovar.core.admin.base import LogAdmin
@@ -32,7 +32,7 @@ class TaskAdmin(ControlledAdmin, LogAdmin):
     list_display = ["request_line", "shown_state", "origin", "shown_tokens", "shown_cost", "took", "received"]
     list_filter = ["state", RepositoryFilter]
     search_fields = ["title"]
-    search_help_text = _("#12, a link, or a recent title")
+    search_help_text = _("A task's number, #12, a link, or a recent title")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
         return super().get_queryset(request).select_related("repository").defer(*BULKY)
@@ -93,6 +93,7 @@ class TaskAdmin(ControlledAdmin, LogAdmin):
             "tokens": self.shown_tokens(task),
             "cost": self.shown_cost(task),
             "usage": [row | {"cost": exact_cost(row)} for row in usage_of(task)],
+            "setups": setups_of(task),
             "checks": task.checks.all(),
             "chores": story.chores(task),
             "diff": story.diff_lines(task.diff),

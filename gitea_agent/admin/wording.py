@@ -1,13 +1,16 @@
 """How the pages put a task, in the reader's language. Nothing here makes a query."""
 
 from datetime import datetime
+from typing import Any
 
 from django.utils import timezone
 from django.utils.formats import localize
 from django.utils.html import format_html
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from gitea_agent.models import Repository, Task
+from gitea_agent.reports.file import Value
 from gitea_agent.reports.task import error_of, why_waiting
 from gitea_agent.states import ACTIVE, CLAIMABLE, State
 
@@ -16,6 +19,16 @@ _TONES = {
     **dict.fromkeys([State.SUCCEEDED, State.SUCCEEDED_WITH_REST_FALLBACK, "accepted", "active"], "good"),
     **dict.fromkeys([State.RETRY_WAIT, State.BLOCKED_WORKSPACE, State.WAITING_USER, "held", "paused"], "wary"),
     **dict.fromkeys([State.FAILED, State.FAILED_REPLY, "rejected", "disabled"], "bad"),
+}
+_SETTINGS = {
+    "setup": gettext_lazy("set-up command"),
+    "check": gettext_lazy("check command"),
+    "review.auto": gettext_lazy("review pull requests automatically"),
+    "review.min_severity": gettext_lazy("lowest severity that a review reports"),
+    "review.ignore": gettext_lazy("files that reviews ignore"),
+    "review.paths": gettext_lazy("review instructions for particular files"),
+    "ci.fix": gettext_lazy("mend failing CI on the bot's pull requests"),
+    "schedule": gettext_lazy("Schedules"),
 }
 
 
@@ -42,3 +55,22 @@ def in_brief(task: Task) -> str:
 
 def moment(time: datetime) -> str:
     return format_html('<time class="g-time">{}</time>', localize(time))
+
+
+def of_a_setting(setting: Value) -> dict[str, Any]:
+    """A value of the repository's file. Each of its lines has a part that is code, and a part that is words."""
+    items = setting.value if isinstance(setting.value, list | tuple) else [setting.value]
+    lines = [_line(setting.key, each) for each in items if each != ""]
+    return {"key": setting.key, "label": _SETTINGS[setting.key], "lines": lines, "source": setting.source}
+
+
+def _line(key: str, item: Any) -> tuple[str, str]:
+    if isinstance(item, bool):
+        return "", _("Yes") if item else _("No")
+    if key == "review.min_severity":
+        return "", {"low": _("low"), "medium": _("medium"), "high": _("high")}[item]
+    if key == "review.paths":
+        return item["glob"], item["instructions"]
+    if key == "schedule":
+        return f"{item['cron']} {item['timezone']}", f"{item['name']}: {item['request']}"
+    return item, ""

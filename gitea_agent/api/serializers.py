@@ -19,6 +19,7 @@ from gitea_agent.models import (
     Turn,
     money,
 )
+from gitea_agent.reports.delivery import explain
 from gitea_agent.reports.file import Source, values_of
 from gitea_agent.reports.task import error_of
 from gitea_agent.repositories.file_check import Problem
@@ -71,18 +72,25 @@ class TaskSerializer(CamelCaseModel):
 class DeliverySerializer(CamelCaseModel):
     delivery_id = serializers.CharField(source="key")
     repository = serializers.CharField(source="repository_name")
-    explanation = serializers.CharField(source="get_reason_display")
+    explanation = serializers.SerializerMethodField()
+    hint = serializers.SerializerMethodField()
 
     class Meta:
         model = Delivery
         fields = [
             *("id", "delivery_id", "event", "action", "repository", "number", "sender"),
-            *("outcome", "reason", "explanation", "task", "created_at"),
+            *("outcome", "reason", "detail", "explanation", "hint", "comment_id", "task", "created_at"),
         ]
+
+    def get_explanation(self, delivery: Delivery) -> str:
+        return explain(delivery)[0]
+
+    def get_hint(self, delivery: Delivery) -> str:
+        return explain(delivery)[1]
 
 
 class DeliveryDetailSerializer(DeliverySerializer):
-    text = serializers.CharField(source="request_text", help_text="What was asked, while it is held.")
+    text = serializers.CharField(source="request_text", help_text="The comment or description, masked and cut short.")
 
     class Meta(DeliverySerializer.Meta):
         fields = [*DeliverySerializer.Meta.fields, "text"]
@@ -112,6 +120,7 @@ class TurnSerializer(CamelCaseModel):
     class Meta:
         model = Turn
         fields = ["kind", "thread_id", "turn_id", "status", "tokens", "started_at", "ended_at"]
+        fields += ["profile", "provider", "model"]
 
 
 class StepSerializer(CamelCaseModel):
@@ -143,6 +152,14 @@ class UsageSerializer(CamelCase):
     output_tokens = serializers.IntegerField()
     cost = Money(allow_null=True)
     currency = serializers.CharField(allow_null=True)
+
+
+class SpendingSerializer(CamelCase):
+    day = serializers.DateField(help_text="Today, in UTC.")
+    tasks = serializers.IntegerField()
+    tokens = serializers.IntegerField()
+    costs = serializers.DictField(child=Money(), help_text="What the requests with a price cost, by currency.")
+    unpriced_requests = serializers.IntegerField()
 
 
 class ReportSerializer(CamelCase):

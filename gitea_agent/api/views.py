@@ -14,6 +14,7 @@ from gitea_agent import controls
 from gitea_agent.api import serializers
 from gitea_agent.api.schedules import ScheduleSerializer
 from gitea_agent.models import Delivery, Instance, Repository, Step, Task, TenantBudget
+from gitea_agent.reports.cost import spent_today
 from gitea_agent.reports.schedules import schedules_of
 from gitea_agent.reports.search import search
 from gitea_agent.reports.task import report_of
@@ -45,7 +46,7 @@ class Readable(mixins.ListModelMixin, mixins.RetrieveModelMixin, TenantViewSet):
 
 
 class Searchable(filters.FilterSet):
-    q = filters.CharFilter(method="search", label="#12, a link to the issue, or words in the newest 5,000 rows.")
+    q = filters.CharFilter(method="search", label="#12, task 7, a link, or words in the newest 5,000 rows.")
 
     def search(self, rows: QuerySet, name: str, term: str) -> QuerySet:
         return search(rows, term, tenant_id=self.request.auth.tenant_id)
@@ -127,6 +128,12 @@ class RepositoryViewSet(Readable):
     def schedules(self, request: Request, pk: str) -> Response:
         """The schedules of the repository's file, each with its next run, its owner and its state."""
         return Response(ScheduleSerializer(schedules_of(self.get_object()), many=True).data)
+
+    @extend_schema(responses=serializers.SpendingSerializer)
+    @action(detail=True, filter_backends=[])
+    def spending(self, request: Request, pk: str) -> Response:
+        """What the repository has used today, as its daily budgets count it."""
+        return Response(serializers.SpendingSerializer(spent_today(self.get_object())).data)
 
     @extend_schema(request=serializers.ConnectSerializer, responses=serializers.ConnectionSerializer)
     @action(detail=False, methods=["post"])

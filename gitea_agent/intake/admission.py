@@ -22,7 +22,7 @@ _DOUBTS = (Reason.RIGHTS_UNKNOWN, Reason.EDITOR_UNKNOWN)
 
 
 def settle(delivery: Delivery, outcome: Outcome, reason: str = "", *, by: Caller | str = "system", **more: Any) -> None:
-    for name, value in {"outcome": outcome, "reason": reason, "waiting": None, **more}.items():
+    for name, value in {"outcome": outcome, "reason": reason, "detail": "", "waiting": None, **more}.items():
         setattr(delivery, name, value)
     delivery.save()
     about: dict[str, Any] = {
@@ -54,7 +54,7 @@ def judge(delivery: Delivery, repository: Repository, trigger: Trigger, refusal:
     if repository.status == Repository.Status.DISABLED:
         return settle(delivery, Outcome.REJECTED, Reason.REPOSITORY_DISABLED)
     if trigger.way not in repository.ways:
-        return settle(delivery, Outcome.IGNORED, Reason.WAY_OFF)
+        return settle(delivery, Outcome.IGNORED, Reason.WAY_OFF, detail=trigger.way)
     # A poll can get ahead of the webhook, which knows more.
     for earlier in others.filter(outcome=Outcome.HELD):
         settle(earlier, Outcome.DUPLICATE, Reason.ALREADY_SEEN)
@@ -71,13 +71,13 @@ def _accept(delivery: Delivery, repository: Repository, trigger: Trigger) -> Non
     if command in (None, Command.RETRY) and conversation.stopped_at and trigger.at < conversation.stopped_at:
         return settle(delivery, Outcome.IGNORED, Reason.STOPPED)
     if command:
-        return settle(
-            delivery, Outcome.ACCEPTED, Reason.COMMAND, task=comment_commands.obey(command, conversation, trigger)
-        )
+        done = comment_commands.obey(command, conversation, trigger)
+        outcome = Outcome.REJECTED if done.is_refused else Outcome.ACCEPTED
+        return settle(delivery, outcome, Reason.COMMAND, detail=done.detail, task=done.task)
     try:
         task = enqueue(conversation, trigger, joins=joins.task_to_join(conversation, trigger))
         reviews.give_way_to(task)
         return settle(delivery, Outcome.ACCEPTED, task=task)
     except Failure as spent:
         budgets.announce(spent, conversation, trigger.subject.number)
-        return settle(delivery, Outcome.REJECTED, Reason.OVER_BUDGET)
+        return settle(delivery, Outcome.REJECTED, Reason.OVER_BUDGET, detail=budgets.name_of(spent))

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from django.db.models import Q, QuerySet
 from django.utils import timezone
@@ -22,17 +23,25 @@ STATUS_ROWS = 5
 CLOCKS_DIFFER = timedelta(seconds=10)
 
 
+class Obeyed(NamedTuple):
+    """What came of a command. ``detail`` is the command itself, or else what stood in its way."""
+
+    detail: str
+    task: Task | None = None
+    is_refused: bool = False
+
+
 def key_of(repository: Repository, trigger: Trigger) -> str:
     return f"thread:{repository.pk}:{trigger.key}"
 
 
-def obey(command: Command, conversation: Conversation, trigger: Trigger) -> Task | None:
-    """Carry out an authorised command, and return the task that it starts, if any."""
+def obey(command: Command, conversation: Conversation, trigger: Trigger) -> Obeyed:
+    """Carry out an authorised command."""
     repository = conversation.repository
     key, language, by = key_of(repository, trigger), repository.language, f"gitea:{trigger.sender.login}"
     Control.objects.create(tenant_id=repository.tenant_id, key=key, action=command, target=str(conversation.pk))
     tasks = conversation.tasks.order_by("-pk")
-    answer = ""
+    answer, done = "", Obeyed(str(command))
     match command:
         case Command.STOP:
             # Each task that stops says so itself.
@@ -45,17 +54,20 @@ def obey(command: Command, conversation: Conversation, trigger: Trigger) -> Task
             elif not any(stopped):
                 is_settling = repository.watched_pulls.filter(number=trigger.subject.number).exclude(look_at=None)
                 answer = notices.say(language, "reviews_stopped" if is_settling.exists() else "nothing_to_stop")
+                done = done if is_settling.exists() else Obeyed("nothing_to_stop")
         case Command.RETRY if paused := tasks.filter(state=State.RETRY_WAIT).first():
             with suppress(TaskChanged):  # a worker has just taken it
                 move(paused, State.RETRY_WAIT, by=by, reason="retry", run_at=timezone.now())
             answer = notices.say(language, "retrying")
         case Command.RETRY if last := _to_retry(tasks):
             try:
-                return follow(last, Task.Sequel.RETRY, trigger.key, by=by, requested_at=trigger.at)
+                return done._replace(task=follow(last, Task.Sequel.RETRY, trigger.key, by=by, requested_at=trigger.at))
             except Failure as refusal:
                 budgets.announce(refusal, conversation, trigger.subject.number)
+                done = Obeyed(budgets.name_of(refusal), is_refused=True)
         case Command.RETRY:
             answer = notices.say(language, "nothing_to_retry")
+            done = Obeyed("nothing_to_retry", is_refused=True)
         case Command.STATUS:
             rows = [_row(each) for each in _latest(tasks)]
             answer = notices.say(language, "status" if rows else "no_tasks", rows="\n".join(rows))
@@ -69,12 +81,13 @@ def obey(command: Command, conversation: Conversation, trigger: Trigger) -> Task
         case Command.HELP:
             answer = notices.say(language, "help", bot=repository.instance.bot_login)
     if (restored_at := repository.instance.restored_at) and trigger.at <= restored_at:
-        return None  # it may have been answered, between the backup and its restore
+        return done  # it may have been answered, between the backup and its restore
     if answer and (spent := budgets.spent_on_commands(conversation)):
         budgets.announce(spent, conversation, trigger.subject.number)
+        done = done if done.is_refused else Obeyed(spent.code)
     elif answer:
         outbox.notify(repository, trigger.subject.number, key, answer)
-    return None
+    return done
 
 
 def _to_retry(tasks: QuerySet[Task]) -> Task | None:

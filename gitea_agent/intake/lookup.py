@@ -6,7 +6,7 @@ import msgspec
 from django.utils import timezone
 
 from gitea_agent.forge.repository import Forge
-from gitea_agent.intake import rights
+from gitea_agent.intake import excerpts, rights
 from gitea_agent.intake.admission import judge, settle
 from gitea_agent.intake.timeline import triggers_since
 from gitea_agent.messages.failures import Failure
@@ -34,7 +34,7 @@ def look_up(delivery_id: int) -> None:
         _finish(delivery, Forge(delivery.repository))
     except Failure as failure:
         if not failure.retryable or now - delivery.created_at > GIVE_UP_AFTER:
-            settle(delivery, Outcome.REJECTED, Reason.GITEA_REFUSED)
+            settle(delivery, Outcome.REJECTED, Reason.GITEA_REFUSED, detail=failure.code)
 
 
 def consider(forge: Forge, trigger: Trigger, event: str) -> None:
@@ -54,6 +54,7 @@ def consider(forge: Forge, trigger: Trigger, event: str) -> None:
             "number": trigger.subject.number,
             "sender": trigger.sender.login,
             "waiting": as_json(trigger),
+            **excerpts.of_trigger(trigger, repository.instance),
         },
     )
     judge(delivery, repository, trigger, refusal)
@@ -81,11 +82,14 @@ def _finish(delivery: Delivery, forge: Forge) -> None:
             each for each in found if each.way in waiting.ways and (waiting.sender or each.sender).id == each.sender.id
         ]
         if not found:
-            return settle(delivery, Outcome.IGNORED, Reason.NOT_FOR_THE_BOT)
+            detail = waiting.ways[0] if len(waiting.ways) == 1 else ""
+            return settle(delivery, Outcome.IGNORED, Reason.NOT_FOR_THE_BOT, detail=detail)
         if not (triggers := unjudged(forge, found)):
             return settle(delivery, Outcome.DUPLICATE, Reason.ALREADY_SEEN)
     *earlier, last = triggers
     last = msgspec.structs.replace(last, owner_id=forge.repo.owner_id)
+    if isinstance(waiting, PossibleTrigger) and not delivery.comment_id:
+        vars(delivery).update(excerpts.of_trigger(last, forge.repository.instance))
     for trigger in earlier:
         consider(forge, trigger, delivery.event)
     return judge(delivery, forge.repository, last, rights.refusal(forge.repository, last, forge))

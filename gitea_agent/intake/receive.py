@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from gitea_agent import wake
 from gitea_agent.forge.objects import Repo, User
 from gitea_agent.forge.payloads import Hook, Payload
-from gitea_agent.intake import outcomes, red_ci, rights, watching
+from gitea_agent.intake import excerpts, outcomes, red_ci, rights, watching
 from gitea_agent.intake.admission import judge, settle
 from gitea_agent.intake.comment_commands import withdraw
 from gitea_agent.intake.schedule_owners import remember_push
@@ -45,10 +45,13 @@ def receive(instance: Instance, hook: Hook) -> tuple[Delivery, bool]:
                 "repository_name": payload.repository.full_name[:255] if payload.repository else "",
                 "number": issue.number if issue else None,
                 "sender": payload.sender.login if payload.sender else "",
+                **excerpts.of_hook(hook, repository),
             },
         )
         if created and repository:
             outcomes.note_hook(repository, hook)
+        if created and repository and (deleted or (delivery.comment_id and payload.action == "deleted")):
+            excerpts.erase(repository, delivery.number, delivery.comment_id)
         if created and repository and deleted:
             cause = "issue_deleted" if issue else "repository_gone"
             dead_ends.end_all(repository, delivery.number, cause, by=f"gitea:{delivery.sender}")
@@ -123,13 +126,14 @@ def _act(delivery: Delivery, repository: Repository, meaning: Meaning) -> None:
             settle(delivery, Outcome.IGNORED, reason)
         case Withdrawal():
             withdraw(repository, meaning, by=f"gitea:{delivery.sender}")
-            settle(delivery, Outcome.ACCEPTED, Reason.WITHDRAWN)
+            detail = "mention_deleted" if meaning.comment_id else "issue_closed"
+            settle(delivery, Outcome.ACCEPTED, Reason.WITHDRAWN, detail=detail)
         case _ if repository.status == Repository.Status.DISABLED:
             settle(delivery, Outcome.REJECTED, Reason.REPOSITORY_DISABLED)
-        case PossibleTrigger(ways) if not set(ways) & set(repository.ways) or (
-            ways == [TriggerKind.LABEL] and not repository.label
-        ):
-            settle(delivery, Outcome.IGNORED, Reason.WAY_OFF)
+        case PossibleTrigger(ways) if not set(ways) & set(repository.ways):
+            settle(delivery, Outcome.IGNORED, Reason.WAY_OFF, detail=ways[0])
+        case PossibleTrigger([TriggerKind.LABEL]) if not repository.label:
+            settle(delivery, Outcome.IGNORED, Reason.WAY_OFF, detail="no_label")
         case Trigger() if (refusal := rights.refusal(repository, meaning)) != Reason.RIGHTS_UNKNOWN:
             judge(delivery, repository, meaning, refusal)
         case _:

@@ -24,7 +24,7 @@ from gitea_agent.intake.watching import settle_time
 from gitea_agent.messages import notices
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Delivery, Instance, Repository, Task, TriggerKind, WatchedPull
-from gitea_agent.queue import order, reviews
+from gitea_agent.queue import budgets, order, reviews
 from gitea_agent.queue.entry import conversation_for, enqueue
 from gitea_agent.states import OPEN, RETRYABLE
 from gitea_agent.triggers import Subject, Trigger, opening_key, trigger_from
@@ -57,7 +57,7 @@ def look(watch_id: int) -> None:
         if failure.retryable:
             return
         wait = None
-        settle(_delivery(watch, f"refused:{watch.marks}"), Outcome.REJECTED, Reason.GITEA_REFUSED)
+        settle(_delivery(watch, f"refused:{watch.marks}"), Outcome.REJECTED, Reason.GITEA_REFUSED, detail=failure.code)
     row.filter(marks=watch.marks).update(look_at=None if wait is None else timezone.now() + wait)
     row.exclude(marks=watch.marks).update(look_at=timezone.now())
 
@@ -200,7 +200,7 @@ def _start(delivery: Delivery, watch: WatchedPull, trigger: Trigger, head: str) 
         task = enqueue(conversation, trigger, by="system", trigger_key=delivery.trigger_key)
     except Failure as spent:
         alerts.budget_spent(spent.code, conversation)
-        return settle(delivery, Outcome.REJECTED, Reason.OVER_BUDGET)
+        return settle(delivery, Outcome.REJECTED, Reason.OVER_BUDGET, detail=budgets.name_of(spent))
     row.update(reviews=F("reviews") + 1)
     return settle(delivery, Outcome.ACCEPTED, Reason.REVIEW_STARTED, task=task)
 

@@ -79,6 +79,12 @@ class Delivery(models.Model):
     sender = models.CharField(_("sender"), max_length=255, blank=True)
     outcome = models.CharField(_("outcome"), max_length=16, choices=Outcome, default=Outcome.PENDING, db_index=True)
     reason = models.CharField(_("why"), max_length=32, choices=Reason, blank=True)
+    #: A code that narrows the reason down, such as the budget that is spent. `reports.delivery` has its words.
+    detail = models.CharField(max_length=64, blank=True)
+    comment_id = models.PositiveBigIntegerField(null=True, blank=True)
+    #: What the comment or the description said, masked and cut short. It is erased when Gitea deletes the original.
+    text = models.TextField(blank=True)
+    is_text_erased = models.BooleanField(default=False)
     trigger_key = models.CharField(max_length=200, blank=True, db_index=True)
     #: While it is pending or held: the `Trigger` or `PossibleTrigger` that is still to be judged.
     waiting = models.JSONField(null=True, blank=True)
@@ -105,4 +111,4 @@ class Delivery(models.Model):
 
     @property
     def request_text(self) -> str:
-        return mask_keys((self.waiting or {}).get("text", ""), self.instance.known_secrets)
+        return mask_keys((self.waiting or {}).get("text") or self.text, self.instance.known_secrets)

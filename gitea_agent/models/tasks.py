@@ -242,6 +242,10 @@ class Turn(models.Model):
     #: Empty until Codex has given one.
     turn_id = models.CharField(max_length=128, blank=True)
     status = models.CharField(max_length=32, default="running")
+    #: What it ran with, by the names of that time. Without a provider, none of these was recorded.
+    profile = models.CharField(max_length=50, blank=True)
+    provider = models.CharField(max_length=50, blank=True)
+    model = models.TextField(blank=True)
     tokens = models.PositiveBigIntegerField(default=0)
     started_at = models.DateTimeField(default=timezone.now, db_index=True)
     ended_at = models.DateTimeField(null=True, blank=True)

@@ -40,6 +40,19 @@ class Allowance(NamedTuple):
 class Spent(Failure):
     """A budget of tokens or of money has no room for another request."""
 
+    measure = "tokens"
+
+
+class SpentMoney(Spent):
+    measure = "cost"
+
+
+def name_of(failure: Failure) -> str:
+    """Which budget it is. The daily caps on tasks, on tokens and on cost share one failure code."""
+    if not failure.code.endswith("_daily"):
+        return failure.code
+    return f"{failure.code}_{failure.measure if isinstance(failure, Spent) else 'tasks'}"
+
 
 def admit(conversation: Conversation, *, automatic: bool = False) -> None:
     """Raise unless there is room for another task. The locks last for the caller's transaction, which adds it."""
@@ -96,7 +109,7 @@ def allowances(task: Task) -> list[Allowance]:
 def require_room(limits: list[Allowance]) -> None:
     for each in limits:
         if each.left <= 0:
-            raise Spent(each.code)
+            raise Spent(each.code) if each.currency is None else SpentMoney(each.code)
 
 
 def require_price(limits: list[Allowance], tariff: Tariff) -> None:

@@ -43,7 +43,7 @@ class Journal:
             conversation.thread_instructions = instructions_digest
             conversation.save(update_fields=["thread_id", "thread_tools", "thread_instructions"])
         self.turn.thread_id, self.turn.turn_id = thread.id, turn_id
-        self.turn.save(update_fields=["thread_id", "turn_id"])
+        self.turn.save(update_fields=["thread_id", "turn_id", "model"])
         register_log(self.task, thread.id, path=thread.log, host=settings.HOST_ID)
 
     def add(self, action: Action) -> None:

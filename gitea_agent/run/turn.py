@@ -47,7 +47,9 @@ def take_turn(lease: Lease, workspace: Workspace, sandbox: Sandbox, kind: Turn.K
     seconds = REPLY_RETRY_SECONDS if kind == Turn.Kind.REPLY_RETRY else budgets.seconds_left(task)
     lease.confirm()
     receipts.begin_turn(task, keep_plan=kind != Turn.Kind.MAIN)
-    journal, status, frees_disk = Journal(task, Turn.objects.create(task=task, kind=kind)), "interrupted", False
+    profile, tariff = task.repository.profile, spending.tariff
+    setup = {"profile": profile.name if profile else "", "provider": tariff.provider.name, "model": tariff.model}
+    journal, status, frees_disk = Journal(task, Turn.objects.create(task=task, kind=kind, **setup)), "interrupted", False
     with folders.locked(workspace.root):  # a backup may be reading the files
         workspace.remember(busy="turn", task=task.pk)
     listener = Listener(lease, workspace, kind)
@@ -132,6 +134,7 @@ def _converse(
         match event:
             case events.Started(thread, turn_id):
                 spending.learn_model(thread.model)
+                journal.turn.model = spending.tariff.model
                 journal.begin(thread, offered.digest, request.digest, turn_id)
             case events.Action():
                 journal.add(event)

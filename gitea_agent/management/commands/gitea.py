@@ -18,6 +18,7 @@ from gitea_agent.intake.poll import poll_instances
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Delivery, Instance, Repository, Task, TenantBudget
 from gitea_agent.reports.cost import cost_in_words, exact_cost
+from gitea_agent.reports.delivery import explain
 from gitea_agent.reports.file import Source, values_of
 from gitea_agent.reports.task import error_of, report_of, why_waiting
 from gitea_agent.repositories import file, file_check, file_status, settings
@@ -254,7 +255,7 @@ class Command(CommandGroup):
         if as_json:
             return self.print_json(serializers.DeliverySerializer(rows, many=True).data)
         table = [
-            (d.pk, d.event, d.repository_name, d.number, d.sender, d.outcome, d.task_id, d.get_reason_display())
+            (d.pk, d.event, d.repository_name, d.number, d.sender, d.outcome, d.task_id, explain(d)[0])
             for d in rows
         ]
         return self.print_table(["ID", "EVENT", "REPOSITORY", "#", "BY", "OUTCOME", "TASK", "WHY"], table)
