@@ -103,7 +103,14 @@ class Attempt:
         caller, request_id = self.call.caller, self.call.request_id
         if definition.behavior is Behavior.WRITE:
             tenant = Tenant(pk=caller.tenant_id)
-            audit(calllog.INVOKED, tenant, by=caller, called=definition.code, capability=definition.code, requestId=request_id)
+            audit(
+                calllog.INVOKED,
+                tenant,
+                by=caller,
+                called=definition.code,
+                capability=definition.code,
+                requestId=request_id,
+            )
         try:
             content = execute(definition, self.call, arguments)
         except NotStarted:

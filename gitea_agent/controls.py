@@ -303,7 +303,14 @@ _OFFERED = {
 }
 VERBS: dict[type, dict[str, Verb]] = {
     Repository: {"pause": _pause, "resume": _resume, "disable": _disable},
-    Task: {"cancel": _cancel, "abort": _abort, "retry": _retry, "unblock": _unblock, "release": _release, "reject": _reject},
+    Task: {
+        "cancel": _cancel,
+        "abort": _abort,
+        "retry": _retry,
+        "unblock": _unblock,
+        "release": _release,
+        "reject": _reject,
+    },
     Delivery: {"admit": _admit, "dismiss": _dismiss},
 }
 DESCRIPTIONS = {

@@ -115,9 +115,19 @@ def save_profile(profile: AgentProfile, *, by: Caller) -> AgentProfile:
         raise SamovarError("invalid_config", message)
     profile.keep_reserved(stored.extra_config)
     save_checked(profile)
-    before = snapshot(stored, "name", "provider", "model", "effort", "instructions", "capabilities", "denied", "extra_config")
+    before = snapshot(
+        stored, "name", "provider", "model", "effort", "instructions", "capabilities", "denied", "extra_config"
+    )
     chosen: dict[str, Any] = {"provider": profile.provider} if profile.provider or stored.provider else {}
-    audit("profile.saved", profile, by=by, before=before, capabilities=profile.capabilities, denied=profile.denied, **chosen)
+    audit(
+        "profile.saved",
+        profile,
+        by=by,
+        before=before,
+        capabilities=profile.capabilities,
+        denied=profile.denied,
+        **chosen,
+    )
     return profile
 
 

@@ -11,12 +11,12 @@ from capabilities.admin.base import HubAdmin, own_or_managed
 from capabilities.kernel.documents import Json, dumps, for_review
 from capabilities.models import Approval
 from samovar.core import scopes
+from samovar.core.admin import cells
 from samovar.core.admin.base import never
 from samovar.core.admin.pages import ConsoleForm, reporting_refusal
 from samovar.core.crosslinks import links_for
 from samovar.core.identity import Caller
 from samovar.core.models import Role
-from samovar.core.admin import cells
 from samovar.core.trail import link_to
 from samovar.core.vocabulary import code_text
 

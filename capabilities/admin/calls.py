@@ -9,18 +9,18 @@ from django.utils.translation import gettext_lazy as _
 from unfold.decorators import display
 
 from capabilities.admin.base import own_or_managed
+from capabilities.calllog import ways_to_find
 from capabilities.kernel.errors import ErrorCode
 from capabilities.models import CallRecord
-from samovar.core.admin.base import LogAdmin, is_list
-from capabilities.calllog import ways_to_find
 from capabilities.records import DOORS, tool_link
 from samovar.core.admin import cells
-from samovar.core.scopes import ADMIN
-from samovar.core.trail import link_to
-from samovar.core.vocabulary import code_text
+from samovar.core.admin.base import LogAdmin, is_list
 from samovar.core.identity import Caller, caller_for_session
 from samovar.core.models import Role
+from samovar.core.scopes import ADMIN
 from samovar.core.storage.search import searchable
+from samovar.core.trail import link_to
+from samovar.core.vocabulary import code_text
 
 _OUTCOMES = {"SUCCESS": "success", **dict.fromkeys(map(str, ErrorCode), "danger"), "PENDING_APPROVAL": "warning"}
 

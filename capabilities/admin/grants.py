@@ -169,7 +169,11 @@ class GrantForm(ConsoleForm):
             _("Tokens"): tokens_of(by).select_related("user").order_by("name"),
         }
         self.holders = {"everyone": None} | {label_of(row): row for rows in kinds.values() for row in rows}
-        listed = [(kind, [(label_of(row), getattr(row, "label", row.name)) for row in rows]) for kind, rows in kinds.items() if rows]
+        listed = [
+            (kind, [(label_of(row), getattr(row, "label", row.name)) for row in rows])
+            for kind, rows in kinds.items()
+            if rows
+        ]
         self.offer("holder", [("", "---------"), ("everyone", _("Every member")), *listed])
         self.offer("capability", [("", "---------"), *((code, code) for code in actions.selectable(by.tenant_id))])
 

@@ -8,6 +8,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils.crypto import salted_hmac
+from django.utils.html import format_html_join
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 from unfold.decorators import display
@@ -17,9 +18,8 @@ from capabilities.admin.base import ExpiryField, HubAdmin, own_or_managed
 from capabilities.clients.snippets import CLIENTS, mcp_url, snippet_for, trial_command
 from samovar.core import scopes, tokens
 from samovar.core.admin.base import never
-from samovar.core.admin.pages import ConsoleForm, reporting_refusal
-from django.utils.html import format_html_join
 from samovar.core.admin.cells import with_code
+from samovar.core.admin.pages import ConsoleForm, reporting_refusal
 from samovar.core.errors import Conflict
 from samovar.core.identity import Caller
 from samovar.core.models import Role, Token

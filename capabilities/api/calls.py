@@ -6,8 +6,8 @@ from django.db.models import QuerySet
 from django_filters import rest_framework as filters
 from rest_framework import mixins, serializers
 
-from capabilities.models import CallRecord
 from capabilities import calllog
+from capabilities.models import CallRecord
 from capabilities.records import tool_link
 from samovar.core.api.audit import RecordFilter, RecordSerializer
 from samovar.core.api.base import TenantViewSet

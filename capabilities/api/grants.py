@@ -33,7 +33,9 @@ class GroupSerializer(CamelCaseModel):
 
 class GrantSerializer(CamelCaseModel):
     token = serializers.CharField(required=False, allow_null=True, help_text="By name, like the other holders.")
-    token_user = serializers.CharField(source="token.user", read_only=True, allow_null=True, help_text="Whose token it is.")
+    token_user = serializers.CharField(
+        source="token.user", read_only=True, allow_null=True, help_text="Whose token it is."
+    )
     group = serializers.CharField(required=False, allow_null=True)
     profile = serializers.CharField(required=False, allow_null=True)
 

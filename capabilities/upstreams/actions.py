@@ -191,7 +191,9 @@ def adjust(tool: UpstreamTool, *, by: Caller, enabled: bool | None = None, risk:
     before = snapshot(tool, "enabled", "risk")
     tool.enabled, tool.risk = tool.enabled if enabled is None else enabled, Risk(risk or tool.risk).value
     tool.save(update_fields=["enabled", "risk"])
-    audit("upstream.tool_adjusted", tool, by=by, before=before, capability=tool.code, enabled=tool.enabled, risk=tool.risk)
+    audit(
+        "upstream.tool_adjusted", tool, by=by, before=before, capability=tool.code, enabled=tool.enabled, risk=tool.risk
+    )
 
 
 def note_shown(upstream_ids: Iterable[int], tools: Iterable[UpstreamTool], *, by: Caller) -> None:

@@ -63,7 +63,14 @@ class Command(TenantCommandGroup):
             self.print_table(
                 ["NAME", "USER", "EXPIRES", "MADE BY", "STATE", "SCOPES"],
                 [
-                    (t.name, t.user, t.expires_at and f"{t.expires_at:%F %R}", t.made_by, t.state.label, " ".join(t.scopes))
+                    (
+                        t.name,
+                        t.user,
+                        t.expires_at and f"{t.expires_at:%F %R}",
+                        t.made_by,
+                        t.state.label,
+                        " ".join(t.scopes),
+                    )
                     for t in tokens
                 ],
             )

@@ -19,6 +19,7 @@ from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Delivery, Instance, Repository, Task, TenantBudget
 from gitea_agent.reports.change import shortfall_in_words, with_fates
 from gitea_agent.reports.cost import cost_in_words, exact_cost
+from gitea_agent.reports.delivery import explain
 from gitea_agent.reports.file import Source, values_of
 from gitea_agent.reports.task import error_of, report_of, why_waiting
 from gitea_agent.repositories import file, file_check, file_status, settings
@@ -255,8 +256,7 @@ class Command(CommandGroup):
         if as_json:
             return self.print_json(serializers.DeliverySerializer(rows, many=True).data)
         table = [
-            (d.pk, d.event, d.repository_name, d.number, d.sender, d.outcome, d.task_id, d.get_reason_display())
-            for d in rows
+            (d.pk, d.event, d.repository_name, d.number, d.sender, d.outcome, d.task_id, explain(d)[0]) for d in rows
         ]
         return self.print_table(["ID", "EVENT", "REPOSITORY", "#", "BY", "OUTCOME", "TASK", "WHY"], table)
 

@@ -9,7 +9,11 @@ from samovar.core.vocabulary import person_text, token_name
 
 
 def linked(text: str, url: str) -> str:
-    return format_html('<a class="text-primary-600 dark:text-primary-500" href="{}">{}</a>', url, text) if url and text else text or "-"
+    return (
+        format_html('<a class="text-primary-600 dark:text-primary-500" href="{}">{}</a>', url, text)
+        if url and text
+        else text or "-"
+    )
 
 
 def person(client: str, username: str, user_id: int | None) -> str:

@@ -250,7 +250,9 @@ class MembershipAdmin(TenantAdmin):
             messages.success(request, _("%(name)s is no longer a member.") % {"name": user})
         elif (role := form.cleaned_data["role"]) != membership.role:
             _report(request, people.change_role(user, role, by=by, keep=form.kept() if role == Role.MEMBER else ()))
-            messages.success(request, _("%(name)s now has the role %(role)s.") % {"name": user, "role": Role(role).label})
+            messages.success(
+                request, _("%(name)s now has the role %(role)s.") % {"name": user, "role": Role(role).label}
+            )
         return redirect("/admin/" if user == request.user else "admin:core_membership_changelist")
 
     def _question(self, request: HttpRequest, membership: Membership, form: MemberForm) -> HttpResponse | None:
@@ -259,8 +261,12 @@ class MembershipAdmin(TenantAdmin):
         removing, warnings = "remove" in request.POST, []
         if removing:
             warnings.append(_("%(name)s will lose access to %(tenant)s, with their tokens and groups there.") % names)
-        if (removing or role != Role.ADMIN) and people.is_last_admin(membership.user, by=self.caller(request, membership)):
-            warnings.append(_("%(name)s is the last admin of %(tenant)s. Only the operator could then manage it.") % names)
+        if (removing or role != Role.ADMIN) and people.is_last_admin(
+            membership.user, by=self.caller(request, membership)
+        ):
+            warnings.append(
+                _("%(name)s is the last admin of %(tenant)s. Only the operator could then manage it.") % names
+            )
         if not warnings:
             return None
         ticked = [("revoke", pk) for pk in form.initial.get("revoke", ()) if pk not in form.kept()]

@@ -82,7 +82,9 @@ class AuditEventAdmin(LogAdmin):
         words = code_text(event.error_code)
         if not event.error_code:
             return event.reason or "-"
-        return cells.with_code(event.reason if words == event.error_code else f"{words} {event.reason}", event.error_code)
+        return cells.with_code(
+            event.reason if words == event.error_code else f"{words} {event.reason}", event.error_code
+        )
 
     @display(description=_("detail"))
     def details(self, event: AuditEvent) -> str:

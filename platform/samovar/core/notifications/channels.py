@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from datetime import timedelta
-
 from typing import Any
 
 from django.conf import settings
@@ -69,7 +68,9 @@ def save_channel(
     channel.save(update_fields=None if is_new else [*changed, "next_at"])
     channel.notifications.filter(state=Notification.State.WAITING).exclude(event__in=channel.events).delete()
     values: dict[str, Any] = {} if is_new else {"before": told, "after": _as_audited(channel)}
-    audit("channel.added" if is_new else "channel.changed", channel, by=by, host=channel.host, changed=changed, **values)
+    audit(
+        "channel.added" if is_new else "channel.changed", channel, by=by, host=channel.host, changed=changed, **values
+    )
     return channel
 
 
