@@ -196,7 +196,7 @@ def test_a_form_that_is_sent_to_both_web_processes_is_carried_out_once(cluster):
 
 
 def test_each_web_host_searches_and_a_removal_holds_whatever_its_lag(cluster, tmp_path):
-    cluster.bot.api("POST", "members/", username="clicker", role="admin", password=password)
+    cluster.webs[0].run("user", "add", "reader")
     reader = cluster.token("reader", scopes=["memory:read"], user="reader")
     near, far = cluster.clients(reader)
     for name in ("removed", "withdrawn", "stays"):
