@@ -12,7 +12,7 @@ from samovar.core.notifications.events import notify
 
 def change_held(push: Effect) -> None:
     def detail() -> str:
-        return _("Its change touches CI or Samovar configuration, and waits to be released.")
+        return _("Its change touches CI or Samovar configuration, and waits to be released or rejected.")
 
     if task := push.task:
         notify(Event.HELD_CHANGE, task.tenant_id, task.uuid, _subject(task), page=task, detail=detail)

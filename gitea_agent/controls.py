@@ -10,14 +10,14 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from gitea_agent import wake
-from gitea_agent.effects import outbox
 from gitea_agent.intake import held
 from gitea_agent.intake.admission import judge, settle
 from gitea_agent.intake.mentions import Command, command_in
+from gitea_agent.intake.reasons import budget_in_words, explain
 from gitea_agent.messages import notices
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Control, Delivery, Effect, Repository, Task
-from gitea_agent.queue import budgets, stopping
+from gitea_agent.queue import budgets, holds, stopping
 from gitea_agent.queue.entry import conversation_for, follow
 from gitea_agent.queue.transitions import TaskChanged, move
 from gitea_agent.states import PENDING, RETRYABLE, State
@@ -68,7 +68,8 @@ def control(action: str, target: Target, *, by: Caller, reason: str, key: str) -
         raise Conflict("changed_meanwhile", _("It has just changed."), hint=_("Look again."), retryable=True) from None
     except Failure as spent:
         refusal = spent.explained()
-        raise Conflict(refusal.code, refusal.message, hint=refusal.hint) from None
+        message = budget_in_words(budgets.name_of(spent)) or refusal.message
+        raise Conflict(refusal.code, message, hint=refusal.hint) from None
     finally:
         target.refresh_from_db()  # also after a refusal, whose changes were rolled back
     if (record.action, record.target) != (action, what["target"]):
@@ -101,7 +102,7 @@ def applicable(target: Target) -> list[str]:
         "abort": stopping.can_abort(target),
         "retry": _can_retry(target),
         "unblock": target.state == State.BLOCKED_WORKSPACE,
-        **dict.fromkeys(["release", "reject"], _held_push(target).exists()),
+        **dict.fromkeys(["release", "reject"], holds.held_push(target).exists()),
     }
     return [action for action, applies in possible.items() if applies]
 
@@ -119,7 +120,7 @@ def _required(value: str, name: str, longest: int) -> str:
 
 
 def _wrong_state(task: Task, hint: str) -> Conflict:
-    message = _("Task %(id)s is %(state)s.") % {"id": task.pk, "state": task.state}
+    message = _("Task %(id)s has the state “%(state)s”.") % {"id": task.pk, "state": task.get_state_display()}
     return Conflict("wrong_state", message, hint=hint)
 
 
@@ -197,7 +198,7 @@ def _can_retry(task: Task) -> bool:
     if task.state not in RETRYABLE:
         return task.state == State.RETRY_WAIT and task.run_at > timezone.now()
     if task.sequel == Task.Sequel.RELEASE:
-        return bool(task.follows and _held_push(task.follows).exists())
+        return bool(task.follows and holds.held_push(task.follows).exists())
     return not task.sequels.filter(sequel=Task.Sequel.RETRY).exists()
 
 
@@ -228,23 +229,19 @@ def _queued(task: Task) -> Outcome:
 
 def _unblock(task: Task, by: Caller, reason: str) -> Outcome:
     if task.state != State.BLOCKED_WORKSPACE:
-        raise _wrong_state(task, _("Only a task in blocked_workspace can be unblocked."))
+        raise _wrong_state(task, _("Only a task whose workspace is blocked can be unblocked."))
     move(task, State.QUEUED, by=by, reason=reason, unblocked=True, error_code="")
     return _moved(task)
 
 
-def _held_push(task: Task) -> Any:
-    return task.effects.filter(kind=Effect.Kind.PUSH, state=Effect.State.HELD)
-
-
-def _end_hold(task: Task, state: Effect.State) -> None:
-    if not _held_push(task).update(state=state):
-        raise Conflict("nothing_held", _("Task %(id)s has no held change.") % {"id": task.pk})
+def _nothing_held(task: Task) -> Conflict:
+    return Conflict("nothing_held", _("Task %(id)s has no held change.") % {"id": task.pk})
 
 
 def _release(task: Task, by: Caller, reason: str) -> Outcome:
     _require_enabled(task.repository)
-    _end_hold(task, Effect.State.RELEASED)
+    if not holds.held_push(task).update(state=Effect.State.RELEASED):
+        raise _nothing_held(task)
     work = {name: getattr(task, name) for name in ("target", "commit", "commit_host", "proposal", "diff")}
     earlier = task.sequels.filter(sequel=Task.Sequel.RELEASE).count()
     key = f"release:{task.pk}:{earlier}" if earlier else f"release:{task.pk}"
@@ -255,9 +252,8 @@ def _reject(task: Task, by: Caller, reason: str) -> Outcome:
     """The reason is for the audit trail. Everyone who can read the issue would read it there."""
     if task.effects.filter(kind=Effect.Kind.PUSH, state=Effect.State.REJECTED).exists():
         return _unchanged(_("The change of task %(id)s was already rejected.") % {"id": task.pk})
-    _end_hold(task, Effect.State.REJECTED)
-    text = notices.say(task.language, "change_rejected", task=task.pk)
-    outbox.notify(task.repository, task.number, f"rejected:{task.uuid}", text)
+    if not holds.reject(task):
+        raise _nothing_held(task)
     return Outcome(_("The change of task %(id)s is rejected. The bot will say so on the issue.") % {"id": task.pk})
 
 
@@ -283,8 +279,10 @@ def _admit(delivery: Delivery, by: Caller, reason: str) -> Outcome:
         budgets.admit(conversation_for(repository, trigger.subject.number))
     judge(delivery, repository, trigger, refusal=None)
     if delivery.outcome != Delivery.Outcome.ACCEPTED:
-        raise Conflict(delivery.reason, delivery.get_reason_display(), hint=_("The request is still held."))
-    return _queued(delivery.task) if delivery.task else Outcome(_("The command was passed on. It started no task."))
+        raise Conflict(delivery.reason, explain(delivery)[0], hint=_("The request is still held."))
+    if delivery.task and delivery.detail != Command.REJECT:
+        return _queued(delivery.task)
+    return Outcome(explain(delivery)[0])
 
 
 def _dismiss(delivery: Delivery, by: Caller, reason: str) -> Outcome:
@@ -314,12 +312,14 @@ VERBS: dict[type, dict[str, Verb]] = {
     Delivery: {"admit": _admit, "dismiss": _dismiss},
 }
 DESCRIPTIONS = {
-    "pause": gettext_lazy("Start no more tasks. Requests still queue, and what runs goes on."),
-    "resume": gettext_lazy("End a pause. If there is none, switch a disabled repository on again."),
-    "disable": gettext_lazy("Take no more requests, and cancel those that have not started."),
+    "pause": gettext_lazy("Start no more tasks. New requests wait in the queue, and running tasks continue."),
+    "resume": gettext_lazy("End a pause. If the repository is disabled and not paused, switch it on again."),
+    "disable": gettext_lazy("Refuse new requests, and cancel the tasks that have not started."),
     "cancel": gettext_lazy("Cancel a task that has not started, or that waits to try again."),
     "abort": gettext_lazy("Stop a task and its commands. Nothing more is pushed."),
-    "retry": gettext_lazy("Run a failed or stopped request again, as a new task; or end a task's pause."),
+    "retry": gettext_lazy(
+        "Run a failed or stopped request again as a new task, or let a task that is waiting to retry start now."
+    ),
     "unblock": gettext_lazy("Save the changes that blocked the workspace, and queue the task again."),
     "release": gettext_lazy("Push a change that was held because it touches CI or Samovar configuration."),
     "reject": gettext_lazy("Turn down a held change, and say so on the issue. It is never pushed."),

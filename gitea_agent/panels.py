@@ -139,7 +139,7 @@ def held_pushes(caller: Caller) -> Iterator[Need]:
     pushes = Effect.objects.filter(state=Effect.State.HELD, repository__tenant=caller.tenant_id)
     newest = pushes.filter(~Exists(closed), ~Exists(ended)).order_by("-pk").values_list("task", flat=True)[:RECENT]
     for task in with_fates(_tasks()).filter(pk__in=list(newest)):
-        detail = gettext("Its change touches CI or Samovar configuration, and waits to be released.")
+        detail = gettext("Its change touches CI or Samovar configuration, and waits to be released or rejected.")
         yield Need(**_item(task, label=gettext("held push"), tone="wary", detail=detail))
 
 

@@ -87,6 +87,7 @@ class Withdrawal(Struct, frozen=True):
 
 class Ignored(Struct, frozen=True):
     reason: Delivery.Reason
+    detail: str = ""
 
 
 def bounded(text: str) -> str:

@@ -13,9 +13,10 @@ from unfold.decorators import display
 from gitea_agent.admin import wording
 from gitea_agent.admin.controls import ControlledAdmin
 from gitea_agent.admin.filters import RepositoryFilter, SenderFilter
+from gitea_agent.intake.reasons import explain
 from gitea_agent.models import Delivery, Repository
 from gitea_agent.reports import search
-from gitea_agent.reports.delivery import event_of, explain
+from gitea_agent.reports.delivery import event_of
 from gitea_agent.repositories.connect import NO_DELIVERY_HINT
 from samovar.core.admin.base import LogAdmin
 from samovar.core.identity import Caller, caller_for_session

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
-from gitea_agent.models import Delivery, Instance, Repository
-from gitea_agent.reports.search import place_in
+from gitea_agent.models import Repository
+from gitea_agent.reports.search import echoes, names_a_comment
 from samovar.core.identity import caller_for_session
 
 
@@ -40,8 +40,7 @@ class SenderFilter(admin.SimpleListFilter):
     @classmethod
     def hides_the_bot(cls, request: HttpRequest) -> bool:
         """A comment's link finds that comment, whoever wrote it."""
-        place = place_in(request.GET.get("q", ""))
-        return request.GET.get(cls.parameter_name) != cls.EVERYONE and not (place and place.comment_id)
+        return request.GET.get(cls.parameter_name) != cls.EVERYONE and not names_a_comment(request.GET.get("q", ""))
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
         return [(self.EVERYONE, _("Everyone, with the bot"))]
@@ -53,6 +52,4 @@ class SenderFilter(admin.SimpleListFilter):
     def queryset(self, request: HttpRequest, queryset: QuerySet) -> QuerySet:
         if not self.hides_the_bot(request):
             return queryset
-        bots = Instance.objects.filter(tenant=caller_for_session(request).tenant_id).values("bot_login")
-        echoes = Q(reason=Delivery.Reason.OWN_COMMENT) | Q(sender__in=bots, reason=Delivery.Reason.UNSUPPORTED_EVENT)
-        return queryset.exclude(echoes)
+        return queryset.exclude(echoes(caller_for_session(request).tenant_id))

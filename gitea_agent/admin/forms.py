@@ -91,7 +91,9 @@ def _field_for(name: str, repository: Repository) -> forms.Field:
             choices=[(way, way.label) for way in WAYS], widget=forms.CheckboxSelectMultiple, **about
         )
     if name == "profile":
-        return forms.ModelChoiceField(AgentProfile.objects.filter(tenant=repository.tenant_id), **about)
+        return forms.ModelChoiceField(
+            AgentProfile.objects.filter(tenant=repository.tenant_id), empty_label=_("No profile"), **about
+        )
     if column.get_internal_type() == "BooleanField" and column.null:
         choices = [("", _("As the repository's file says")), ("True", _("Yes")), ("False", _("No"))]
         return forms.TypedChoiceField(choices=choices, coerce=column.to_python, empty_value=None, **about)

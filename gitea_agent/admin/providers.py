@@ -43,14 +43,20 @@ class ModelForm(ConsoleForm):
     )
     output_limit = forms.IntegerField(label=_("Output limit"), help_text=_("The most tokens of one answer."), **_TOKENS)
     tools = forms.ChoiceField(
-        label=_("Offer tools"), choices=Provider.Tools.choices, help_text=_("The check says which works.")
+        label=_("Offer tools"),
+        choices=Provider.Tools.choices,
+        help_text=_("The model's check tells you which way works."),
     )
     input_price = forms.DecimalField(
-        label=_("Input price"), help_text=_("Each price is for a million tokens. Empty for the price list."), **_PRICE
+        label=_("Input price"),
+        help_text=_("Each price is for a million tokens. If empty, Samovar's price list applies."),
+        **_PRICE,
     )
     cached_price = forms.DecimalField(label=_("Cached input price"), **_PRICE)
     output_price = forms.DecimalField(label=_("Output price"), **_PRICE)
-    cache_write_price = forms.DecimalField(label=_("Cache write price"), help_text=_("Empty for as input."), **_PRICE)
+    cache_write_price = forms.DecimalField(
+        label=_("Cache write price"), help_text=_("If empty, the input price applies."), **_PRICE
+    )
     currency = forms.CharField(label=_("Currency"), max_length=3, required=False)
 
     def __init__(self, request: HttpRequest, provider: Provider, **initial: Any) -> None:
@@ -68,7 +74,12 @@ class NewProviderForm(ModelForm):
     faults = {"name_taken": "name"}
     field_order = ["name"]
 
-    name = forms.SlugField(label=_("Name"), max_length=50, help_text=_("A profile chooses it by this."))
+    name = forms.SlugField(
+        label=_("Name"),
+        max_length=50,
+        help_text=_("A profile chooses the provider by this name."),
+        error_messages={"invalid": _("Use only letters, digits, hyphens and underscores.")},
+    )
     tenants = forms.MultipleChoiceField(label=_("Open to the tenants"), **_TENANTS)
 
     def __init__(self, request: HttpRequest) -> None:
@@ -97,6 +108,7 @@ def model(request: HttpRequest, caller: Caller) -> HttpResponse:
     if "use" in request.POST:
         with reporting_refusal(request):
             choice.prefer_provider(request.POST["use"], by=caller)
+            messages.success(request, _("Repositories now use it unless their profile names another."))
         return redirect(request.path)
     form = ModelForm(request, stored := Provider.default())
     if form.is_valid():

@@ -1,5 +1,6 @@
 """What a task's page tells: its timeline, its steps and its diff."""
 
+import re
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -9,13 +10,16 @@ from django.utils.translation import gettext_lazy as _
 from gitea_agent.admin.controls import WORDING
 from gitea_agent.admin.wording import tone_of
 from gitea_agent.effects.chores import chores_of
+from gitea_agent.effects.markers import MARKER
 from gitea_agent.messages.failures import CATALOGUE, readers_language, sentences
 from gitea_agent.models import Delivery, Effect, Step, Task
 from gitea_agent.reports.delivery import event_of
 from gitea_agent.reports.task import audit_events
 from gitea_agent.run.chores import in_words
 from gitea_agent.states import OPEN, State
+from samovar.core.masking import mask_keys
 from samovar.core.models import AuditEvent
+from samovar.core.vocabulary import action_text, who_text
 
 MOST_STEPS = 300
 
@@ -58,11 +62,32 @@ _REASONS: dict[str, Any] = {
     **dict(Delivery.Reason.choices),
     "stop": _("the command “stop”"),
     "retry": _("the command “retry”"),
+    "pause": _("the command “pause”"),
     "the mention was deleted": _("the mention was deleted"),
     "the issue was closed": _("the issue was closed"),
     "a newer commit is reviewed": _("a newer commit is reviewed"),
+    "a backup was restored": _("a backup was restored"),
+    "automatic review was switched off": _("automatic review was switched off"),
+    "the repository is disabled": _("the repository is disabled"),
+    "its schedule was changed or removed": _("its schedule was changed or removed"),
+    "Gitea already has its final comment": _("Gitea already has its final comment"),
+    "mending CI was switched off, or the pull request was closed": _(
+        "mending CI was switched off, or the pull request was closed"
+    ),
+    "CI no longer fails": _("CI no longer fails"),
+    "the pull request was pushed to": _("the pull request was pushed to"),
+    "a task that went ahead of it waits for a person": _("a task that went ahead of it waits for a person"),
+    "whoever asked for the pull request may no longer ask": _("whoever asked for the pull request may no longer ask"),
 }
-_ACTORS: dict[str, Any] = {"gitea": _("%(name)s on Gitea"), "token": _("the token %(name)s"), "user": "%(name)s"}
+_REASONS_WITH_A_TASK: dict[str, Any] = {
+    "answered by task N": _("answered by task %(id)s"),
+    "task N reviews it": _("task %(id)s reviews it"),
+}
+#: The comments whose text is not the reply and the notes, which the page has from the task itself.
+_OTHER_COMMENTS = (
+    *(Effect.Kind.NOTICE, Effect.Kind.ENDING, Effect.Kind.FALLBACK),
+    *(Effect.Kind.REVIEW, Effect.Kind.SUMMARY),
+)
 _MARKS = {"diff ": "g-file", "+++": "c-subtle", "---": "c-subtle", "@@": "c-info", "+": "g-added", "-": "g-removed"}
 
 
@@ -94,19 +119,19 @@ def _of_delivery(delivery: Delivery) -> Moment:
 def _of_event(event: AuditEvent) -> Moment:
     code = event.error_code
     error = sentences(code, readers_language(), "")[0] if code in CATALOGUE else ""
-    said = [_actor(event.actor), error, str(_REASONS.get(event.reason, event.reason))]
+    actor = "" if event.actor == "system" else who_text(event.actor, event.username)
+    repeats_the_error = error and event.reason == sentences(code, "en", "")[0]
+    said = [actor, error, "" if repeats_the_error else _reason(event.reason)]
     tone = tone_of(event.action.removeprefix("task."))
-    if event.action not in _ACTIONS:
-        code = f"{event.action} {code}".strip()
-    title = _ACTIONS.get(event.action, _("another kind of event"))
+    title = _ACTIONS.get(event.action) or action_text(event.action)
     return Moment(event.created_at, title, tone, " · ".join(filter(None, said)), code=code)
 
 
-def _actor(actor: str) -> str:
-    kind, _colon, name = actor.partition(":")
-    if kind in _ACTORS:
-        return _ACTORS[kind] % {"name": name}
-    return "" if actor == "system" else actor
+def _reason(reason: str) -> str:
+    number = re.search("[0-9]+", reason)
+    if number and (words := _REASONS_WITH_A_TASK.get(reason.replace(number[0], "N"))):
+        return words % {"id": number[0]}
+    return str(_REASONS.get(reason, reason))
 
 
 def _of_effect(effect: Effect) -> Moment:
@@ -114,6 +139,20 @@ def _of_effect(effect: Effect) -> Moment:
     if effect.kind in Effect.CHORES and effect.state == Effect.State.REFUSED:  # Samovar may have, not Gitea
         fate = _("not carried out")
     return Moment(effect.created_at, _EFFECTS.get(effect.kind, effect.kind), tone, fate, effect.url)
+
+
+def comments(task: Task) -> list[dict[str, Any]]:
+    """What the bot wrote on Gitea, other than the receipt and a plain reply."""
+    return [
+        {
+            "kind": effect.kind,
+            "title": _EFFECTS[effect.kind],
+            "text": mask_keys(MARKER.sub("", effect.body), task.repository.instance.known_secrets).strip(),
+            "url": effect.url,
+            **dict(zip(("fate", "tone"), _FATES[effect.state], strict=True)),
+        }
+        for effect in task.effects.filter(kind__in=_OTHER_COMMENTS).exclude(body="")
+    ]
 
 
 def chores(task: Task) -> list[dict[str, Any]]:

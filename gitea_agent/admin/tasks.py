@@ -11,6 +11,7 @@ from unfold.decorators import display
 from gitea_agent.admin import story, wording
 from gitea_agent.admin.controls import ControlledAdmin
 from gitea_agent.admin.filters import RepositoryFilter
+from gitea_agent.effects import markers
 from gitea_agent.models import Task
 from gitea_agent.reports import search
 from gitea_agent.reports.change import shortfall_in_words, with_fates
@@ -82,6 +83,7 @@ class TaskAdmin(ControlledAdmin, LogAdmin):
         steps, cut = story.steps(task, after=seen)
         thread = task.conversation.thread_id
         standing, label = wording.standing(task)
+        comments = story.comments(task)
         return {
             "task": task,
             "tone": wording.tone_of(standing),
@@ -93,6 +95,8 @@ class TaskAdmin(ControlledAdmin, LogAdmin):
             "steps": steps,
             "cut": cut,
             "last_step": steps[-1].pk if steps else seen,
+            "comments": comments,
+            "has_final_comment": any(each["kind"] in markers.FINAL for each in comments),
             "timeline": story.timeline(task),
             "took": self.took(task),
             "tokens": self.shown_tokens(task),

@@ -10,6 +10,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from gitea_agent.models import Repository, Task
+from gitea_agent.reports import cron
 from gitea_agent.reports.change import shortfall, shortfall_in_words
 from gitea_agent.reports.file import Value
 from gitea_agent.reports.task import error_of, why_waiting
@@ -80,5 +81,6 @@ def _line(key: str, item: Any) -> tuple[str, str]:
     if key == "review.paths":
         return item["glob"], item["instructions"]
     if key == "schedule":
-        return f"{item['cron']} {item['timezone']}", f"{item['name']}: {item['request']}"
+        name = ", ".join(filter(None, [item["name"], cron.in_words(item["cron"])]))
+        return f"{item['cron']} {item['timezone']}", f"{name}: {item['request']}"
     return item, ""

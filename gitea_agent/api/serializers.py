@@ -6,6 +6,7 @@ from rest_framework import serializers
 
 from capabilities.models import AgentProfile
 from gitea_agent import controls
+from gitea_agent.intake.reasons import explain
 from gitea_agent.models import (
     WAYS,
     Check,
@@ -20,7 +21,6 @@ from gitea_agent.models import (
     money,
 )
 from gitea_agent.reports.change import Fate, fate_of
-from gitea_agent.reports.delivery import explain
 from gitea_agent.reports.file import Source, values_of
 from gitea_agent.reports.task import error_of
 from gitea_agent.repositories.file_check import Problem

@@ -17,7 +17,7 @@ from gitea_agent.models import Delivery, Instance, Repository, Step, Task, Tenan
 from gitea_agent.reports.change import with_fates
 from gitea_agent.reports.cost import spent_today
 from gitea_agent.reports.schedules import schedules_of
-from gitea_agent.reports.search import search
+from gitea_agent.reports.search import echoes, search
 from gitea_agent.reports.task import report_of
 from gitea_agent.repositories import settings
 from gitea_agent.repositories.connect import connect
@@ -91,10 +91,14 @@ class TaskViewSet(Readable):
 
 class DeliveryFilter(Searchable):
     repository = filters.CharFilter("repository_name", "iexact")
+    own = filters.BooleanFilter(method="of_the_bot", label="Whether it only tells of what the bot itself did.")
 
     class Meta:
         model = Delivery
         fields = ["outcome", "number"]
+
+    def of_the_bot(self, rows: QuerySet, name: str, own: bool) -> QuerySet:
+        return (rows.filter if own else rows.exclude)(echoes(self.request.auth.tenant_id))
 
 
 class DeliveryViewSet(Readable):

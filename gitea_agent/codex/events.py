@@ -180,8 +180,13 @@ def _actions(items: Iterable[Json]) -> Iterator[Action]:
                 yield Action("edit", ", ".join(names), "\n".join(change["diff"] for change in item["changes"]), failed)
             case "mcpToolCall" | "dynamicToolCall":
                 # Not its arguments: those of an upstream's tool can be anything, and are kept in no log.
-                error = json.dumps(item["error"]) if item.get("error") else ""
+                error = _error_in_words(item.get("error"))
                 yield Action("tool", item["tool"], error, item["status"] != "completed")
+
+
+def _error_in_words(error: Json | str | None) -> str:
+    message = error.get("message") if isinstance(error, dict) else error
+    return message if isinstance(message, str) else json.dumps(error) if error else ""
 
 
 def _serve(rpc: RpcProcess, tools: Tools, request: Json) -> None:

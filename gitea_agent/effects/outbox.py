@@ -43,8 +43,8 @@ def sum_up(task: Task, text: str) -> Effect:
     return _queue(task.repository, task.number, key, kind=Effect.Kind.SUMMARY, task=task, body=text)
 
 
-def notify(repository: Repository, number: int, key: str, text: str) -> None:
-    _queue(repository, number, key, kind=Effect.Kind.NOTICE, body=text)
+def notify(repository: Repository, number: int, key: str, text: str, *, task: Task | None = None) -> None:
+    _queue(repository, number, key, kind=Effect.Kind.NOTICE, task=task, body=text)
 
 
 def _queue(repository: Repository, number: int, key: str, **fields: Any) -> Effect:

@@ -1,8 +1,10 @@
 """Judging a trigger, and recording the decision."""
 
+from datetime import datetime
 from typing import Any
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from gitea_agent import alerts
 from gitea_agent.intake import comment_commands, held
@@ -11,7 +13,7 @@ from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Control, Delivery, Repository, Task
 from gitea_agent.queue import budgets, joins, reviews
 from gitea_agent.queue.entry import conversation_for, enqueue
-from gitea_agent.triggers import Trigger, as_json
+from gitea_agent.triggers import Trigger, as_json, trigger_from
 from samovar.core.audit import audit
 from samovar.core.identity import Caller
 
@@ -24,7 +26,8 @@ _DOUBTS = (Reason.RIGHTS_UNKNOWN, Reason.EDITOR_UNKNOWN)
 def settle(delivery: Delivery, outcome: Outcome, reason: str = "", *, by: Caller | str = "system", **more: Any) -> None:
     for name, value in {"outcome": outcome, "reason": reason, "detail": "", "waiting": None, **more}.items():
         setattr(delivery, name, value)
-    delivery.save()
+    # Not its text, which a deletion may have erased since this row was read.
+    delivery.save(update_fields=["outcome", "reason", "detail", "waiting", "trigger_key", *more])
     about: dict[str, Any] = {
         "repository": delivery.repository_name,
         "number": delivery.number,
@@ -40,7 +43,7 @@ def judge(delivery: Delivery, repository: Repository, trigger: Trigger, refusal:
     """Settle ``delivery``, and start a task if it is due one. ``refusal`` is what ``rights.refusal`` said."""
     # One judgement at a time for a repository, so that duplicates and budgets are counted exactly.
     repository = Repository.objects.select_for_update(no_key=True).get(pk=repository.pk)
-    if delivery.pk and not Delivery.objects.filter(pk=delivery.pk, outcome__in=UNDECIDED).exists():
+    if not Delivery.objects.filter(pk=delivery.pk, outcome__in=UNDECIDED).exists():
         return None
     delivery.trigger_key = trigger.key
     others = Delivery.objects.filter(repository=repository, trigger_key=trigger.key).exclude(pk=delivery.pk)
@@ -60,12 +63,35 @@ def judge(delivery: Delivery, repository: Repository, trigger: Trigger, refusal:
         settle(earlier, Outcome.DUPLICATE, Reason.ALREADY_SEEN)
         if refusal and refusal not in _DOUBTS:
             held.tell(repository, trigger, held.TURNED_DOWN)
+    if refusal in _DOUBTS and delivery.is_text_erased:
+        return settle(delivery, Outcome.IGNORED, Reason.WITHDRAWN, detail="deleted_while_waiting")
     if refusal in _DOUBTS:
         held.tell(repository, trigger, held.WAITS)
         return settle(delivery, Outcome.HELD, refusal, waiting=as_json(trigger))
     if refusal:
         return settle(delivery, Outcome.REJECTED, refusal)
     return _accept(delivery, repository, trigger)
+
+
+def drop_deleted(rows: QuerySet[Delivery], *, by: str) -> None:
+    """Of the deliveries about something that Gitea has deleted, those that still wait to be judged."""
+    _drop(rows.filter(outcome__in=UNDECIDED, waiting__isnull=False), "deleted_while_waiting", by)
+
+
+def drop_closed(repository: Repository, number: int, at: datetime, *, by: str) -> None:
+    """The held requests of an issue that was closed then. One that was made afterwards stands."""
+    rows = Delivery.objects.filter(tenant=repository.tenant_id, outcome=Outcome.HELD)
+    here = rows.filter(repository=repository, number=number)
+    earlier = [each.pk for each in here if trigger_from(each.waiting).at <= at]
+    _drop(rows.filter(pk__in=earlier), "closed_while_waiting", by)
+
+
+@transaction.atomic
+def _drop(rows: QuerySet[Delivery], detail: str, by: str) -> None:
+    if first := rows.first():
+        Repository.objects.select_for_update(no_key=True).filter(pk=first.repository_id or 0).first()  # as `judge` does
+        for delivery in rows.all():
+            settle(delivery, Outcome.IGNORED, Reason.WITHDRAWN, by=by, detail=detail)
 
 
 def _accept(delivery: Delivery, repository: Repository, trigger: Trigger) -> None:

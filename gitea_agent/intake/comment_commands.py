@@ -12,12 +12,13 @@ from gitea_agent.intake import watching
 from gitea_agent.intake.mentions import Command
 from gitea_agent.messages import notices
 from gitea_agent.messages.failures import Failure
-from gitea_agent.models import Control, Conversation, Repository, Task, TriggerKind
-from gitea_agent.queue import approvals, budgets, order, reviews, stopping
+from gitea_agent.models import Control, Conversation, Effect, Repository, Task, TriggerKind
+from gitea_agent.queue import approvals, budgets, holds, order, reviews, stopping
 from gitea_agent.queue.entry import follow
 from gitea_agent.queue.transitions import TaskChanged, move
 from gitea_agent.states import ACTIVE, OPEN, PENDING, RETRYABLE, State
 from gitea_agent.triggers import Trigger, Withdrawal, comment_key
+from samovar.core.audit import audit
 
 STATUS_ROWS = 5
 CLOCKS_DIFFER = timedelta(seconds=10)
@@ -61,6 +62,7 @@ def obey(command: Command, conversation: Conversation, trigger: Trigger) -> Obey
             answer = notices.say(language, "retrying")
         case Command.RETRY if (last := _to_retry(tasks)) and last.sequel == Task.Sequel.RELEASE:
             answer = notices.say(language, "release_not_retried")
+            done = Obeyed("release_not_retried", is_refused=True)
         case Command.RETRY if last := _to_retry(tasks):
             try:
                 return done._replace(task=follow(last, Task.Sequel.RETRY, trigger.key, by=by, requested_at=trigger.at))
@@ -70,6 +72,17 @@ def obey(command: Command, conversation: Conversation, trigger: Trigger) -> Obey
         case Command.RETRY:
             answer = notices.say(language, "nothing_to_retry")
             done = Obeyed("nothing_to_retry", is_refused=True)
+        case Command.REJECT:
+            # Whoever may stop a task may also turn its change down. Only a release needs an admin.
+            with_a_hold = tasks.filter(_asked_by(trigger.at), effects__state=Effect.State.HELD)
+            rejected = [task for task in with_a_hold if holds.reject(task, login=trigger.sender.login)]
+            for task in rejected:
+                audit("control.reject", task, by=by)
+            if rejected:
+                done = done._replace(task=rejected[0])
+            else:
+                answer = notices.say(language, "nothing_to_reject")
+                done = Obeyed("nothing_to_reject", is_refused=True)
         case Command.STATUS:
             rows = [_row(each) for each in _latest(tasks)]
             answer = notices.say(language, "status" if rows else "no_tasks", rows="\n".join(rows))

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from gitea_agent.forge.payloads import Hook
 from gitea_agent.models import Delivery, Instance, Repository
-from gitea_agent.triggers import Trigger, bounded
+from gitea_agent.triggers import Trigger, bounded, comment_key
 from samovar.core.masking import mask
 from samovar.core.text import shorten
 
@@ -24,29 +24,26 @@ def of_hook(hook: Hook, repository: Repository | None) -> dict[str, Any]:
     fields: dict[str, Any] = {"comment_id": comment.id if comment and comment.id > 0 else None}
     if not (repository and issue) or repository.status == Repository.Status.DISABLED:
         return fields
-    if comment:
-        # Gitea's deliveries can overtake one another, and an admin can send an old one again.
-        gone = _rows(repository, issue.number, comment.id).filter(is_text_erased=True)
-        if payload.action == "deleted" or gone.exists():
-            return fields | {"is_text_erased": True}
-        return fields | {"text": _excerpt(comment.body, repository.instance)}
-    if hook.is_about_an_issue and payload.action in ("opened", "edited"):
-        return fields | {"text": _excerpt(issue.body, repository.instance)}
-    return fields
+    if not (comment or (hook.is_about_an_issue and payload.action in ("opened", "edited"))):
+        return fields
+    # Gitea's deliveries can overtake one another, and an admin can send an old one again.
+    deletions = Q(reason=Delivery.Reason.DELETED) | (Q(comment_id=comment.id, action="deleted") if comment else Q())
+    if payload.action == "deleted" or about(repository, issue.number).filter(deletions).exists():
+        return fields | {"is_text_erased": True}
+    return fields | {"text": _excerpt((comment or issue).body, repository.instance)}
 
 
-def erase(repository: Repository, number: int | None, comment_id: int | None) -> None:
-    """The texts of a deleted comment, of a deleted issue, or, without a number, of a deleted repository."""
-    _rows(repository, number, comment_id).exclude(text="").update(text="", is_text_erased=True)
-
-
-def _rows(repository: Repository, number: int | None, comment_id: int | None) -> QuerySet[Delivery]:
+def about(repository: Repository, number: int | None, comment_id: int | None = None) -> QuerySet[Delivery]:
+    """The deliveries of a comment, of an issue, or, without a number, of the whole repository."""
     rows = Delivery.objects.filter(tenant=repository.tenant_id)
-    if number is None:
-        return rows.filter(repository=repository)
-    # The subquery keeps SQLite on the index of numbers.
-    rows = Delivery.objects.filter(pk__in=rows.filter(number=number).values("pk"), repository=repository)
-    return rows if comment_id is None else rows.filter(comment_id=comment_id)
+    if number is not None:  # the subquery keeps SQLite on the index of numbers
+        rows = Delivery.objects.filter(pk__in=rows.filter(number=number).values("pk"))
+    rows = rows.filter(repository__in=[repository, *repository.replaces.all()])
+    return rows.filter(Q(comment_id=comment_id) | Q(trigger_key=comment_key(comment_id))) if comment_id else rows
+
+
+def erase(rows: QuerySet[Delivery]) -> None:
+    rows.filter(~Q(text="") | Q(waiting__isnull=False)).update(text="", is_text_erased=True)
 
 
 def _excerpt(text: str, instance: Instance) -> str:

@@ -89,7 +89,8 @@ def _finish(delivery: Delivery, forge: Forge) -> None:
     *earlier, last = triggers
     last = msgspec.structs.replace(last, owner_id=forge.repo.owner_id)
     if isinstance(waiting, PossibleTrigger) and not delivery.comment_id:
-        vars(delivery).update(excerpts.of_trigger(last, forge.repository.instance))
+        unerased = Delivery.objects.filter(pk=delivery.pk, is_text_erased=False)
+        unerased.update(**excerpts.of_trigger(last, forge.repository.instance))
     for trigger in earlier:
         consider(forge, trigger, delivery.event)
     return judge(delivery, forge.repository, last, rights.refusal(forge.repository, last, forge))

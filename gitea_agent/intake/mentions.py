@@ -15,6 +15,7 @@ _UNSPACED = re.compile("[\u2014\u2018\u2019\u201c\u201d\u2026\u3000-\u30ff\u3400
 class Command(StrEnum):
     STOP = "stop"
     RETRY = "retry"
+    REJECT = "reject"
     STATUS = "status"
     RESET = "reset"
     PAUSE = "pause"
@@ -26,6 +27,7 @@ _WORDS = {
     **{each.value: each for each in Command},
     "停止": Command.STOP,
     "重试": Command.RETRY,
+    "拒绝": Command.REJECT,
     "状态": Command.STATUS,
     "重置": Command.RESET,
     "暂停": Command.PAUSE,

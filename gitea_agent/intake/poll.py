@@ -13,6 +13,7 @@ from gitea_agent.effects import review_requests
 from gitea_agent.forge.repository import Forge
 from gitea_agent.forge.server import Gitea, rfc3339
 from gitea_agent.intake import outcomes, red_ci, watching
+from gitea_agent.intake.admission import drop_closed
 from gitea_agent.intake.comment_commands import withdraw
 from gitea_agent.intake.lookup import consider, unjudged
 from gitea_agent.intake.mentions import mentions
@@ -103,6 +104,7 @@ def visit(repository: Repository) -> None:
     for issue in changed.values():
         if issue.closed_at and issue.state == "closed":
             with transaction.atomic():
+                drop_closed(repository, issue.number, issue.closed_at, by="system")
                 withdraw(repository, Withdrawal(issue.number, issue.closed_at), by="system")
     Repository.objects.filter(pk=repository.pk).update(
         polled_at=started, visited_at=started, active_at=started if changed else F("active_at"), visit_failed=False

@@ -10,7 +10,7 @@ from gitea_agent import wake
 from gitea_agent.forge.objects import Repo, User
 from gitea_agent.forge.payloads import Hook, Payload
 from gitea_agent.intake import excerpts, outcomes, red_ci, rights, watching
-from gitea_agent.intake.admission import judge, settle
+from gitea_agent.intake.admission import drop_closed, drop_deleted, judge, settle
 from gitea_agent.intake.comment_commands import withdraw
 from gitea_agent.intake.schedule_owners import remember_push
 from gitea_agent.intake.screen import Meaning, screen, signed_right
@@ -51,7 +51,9 @@ def receive(instance: Instance, hook: Hook) -> tuple[Delivery, bool]:
         if created and repository:
             outcomes.note_hook(repository, hook)
         if created and repository and (deleted or (delivery.comment_id and payload.action == "deleted")):
-            excerpts.erase(repository, delivery.number, delivery.comment_id)
+            gone = excerpts.about(repository, delivery.number, delivery.comment_id)
+            excerpts.erase(gone)
+            drop_deleted(gone, by=f"gitea:{delivery.sender}")
         if created and repository and deleted:
             cause = "issue_deleted" if issue else "repository_gone"
             dead_ends.end_all(repository, delivery.number, cause, by=f"gitea:{delivery.sender}")
@@ -122,9 +124,11 @@ def _with_history(meaning: Meaning, hook: Hook, repository: Repository) -> Meani
 
 def _act(delivery: Delivery, repository: Repository, meaning: Meaning) -> None:
     match meaning:
-        case Ignored(reason):
-            settle(delivery, Outcome.IGNORED, reason)
+        case Ignored(reason, detail):
+            settle(delivery, Outcome.IGNORED, reason, detail=detail)
         case Withdrawal():
+            if not meaning.comment_id:
+                drop_closed(repository, meaning.number, meaning.at, by=f"gitea:{delivery.sender}")
             withdraw(repository, meaning, by=f"gitea:{delivery.sender}")
             detail = "mention_deleted" if meaning.comment_id else "issue_closed"
             settle(delivery, Outcome.ACCEPTED, Reason.WITHDRAWN, detail=detail)

@@ -27,8 +27,10 @@ def screen(hook: Hook, bot: User, now: datetime) -> Meaning:
 
     if hook.is_about_an_issue and payload.action == "closed":
         return Withdrawal(issue.number, issue.closed_at or now)
-    if sender.is_bot or sender.is_(bot.id, bot.login):
+    if sender.is_(bot.id, bot.login):
         return Ignored(Reason.OWN_COMMENT)
+    if sender.is_bot:
+        return Ignored(Reason.OWN_COMMENT, "another_bot")
     if kinds := hook.possible_triggers:
         return PossibleTrigger(kinds, issue.number, sender, (issue.updated_at or now) - _TIMELINE_MARGIN)
     if hook.is_about_a_comment:

@@ -12,12 +12,12 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="control",
             name="changed",
-            field=models.BooleanField(default=True),
+            field=models.BooleanField(db_default=True, default=True),
         ),
         migrations.AddField(
             model_name="control",
             name="message",
-            field=models.TextField(blank=True, default=""),
+            field=models.TextField(blank=True, db_default="", default=""),
         ),
         migrations.AddField(
             model_name="delivery",
@@ -27,32 +27,32 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="delivery",
             name="detail",
-            field=models.CharField(blank=True, max_length=64),
+            field=models.CharField(blank=True, db_default="", default="", max_length=64),
         ),
         migrations.AddField(
             model_name="delivery",
             name="is_text_erased",
-            field=models.BooleanField(default=False),
+            field=models.BooleanField(db_default=False, default=False),
         ),
         migrations.AddField(
             model_name="delivery",
             name="text",
-            field=models.TextField(blank=True),
+            field=models.TextField(blank=True, db_default="", default=""),
         ),
         migrations.AddField(
             model_name="turn",
             name="model",
-            field=models.TextField(blank=True),
+            field=models.TextField(blank=True, db_default="", default=""),
         ),
         migrations.AddField(
             model_name="turn",
             name="profile",
-            field=models.CharField(blank=True, max_length=50),
+            field=models.CharField(blank=True, db_default="", default="", max_length=50),
         ),
         migrations.AddField(
             model_name="turn",
             name="provider",
-            field=models.CharField(blank=True, max_length=50),
+            field=models.CharField(blank=True, db_default="", default="", max_length=50),
         ),
         migrations.AlterField(
             model_name="effect",

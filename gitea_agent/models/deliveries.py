@@ -80,11 +80,11 @@ class Delivery(models.Model):
     outcome = models.CharField(_("outcome"), max_length=16, choices=Outcome, default=Outcome.PENDING, db_index=True)
     reason = models.CharField(_("why"), max_length=32, choices=Reason, blank=True)
     #: A code that narrows the reason down, such as the budget that is spent. `reports.delivery` has its words.
-    detail = models.CharField(max_length=64, blank=True)
+    detail = models.CharField(max_length=64, blank=True, default="", db_default="")
     comment_id = models.PositiveBigIntegerField(null=True, blank=True)
     #: What the comment or the description said, masked and cut short. It is erased when Gitea deletes the original.
-    text = models.TextField(blank=True)
-    is_text_erased = models.BooleanField(default=False)
+    text = models.TextField(blank=True, default="", db_default="")
+    is_text_erased = models.BooleanField(default=False, db_default=False)
     trigger_key = models.CharField(max_length=200, blank=True, db_index=True)
     #: While it is pending or held: the `Trigger` or `PossibleTrigger` that is still to be judged.
     waiting = models.JSONField(null=True, blank=True)

@@ -43,7 +43,7 @@ class Effect(models.Model):
         #: A push that waits for an admin, and one that an admin has handed to a later task.
         HELD = "held"
         RELEASED = "released"
-        #: A held push that an admin has turned down.
+        #: A held push that was turned down.
         REJECTED = "rejected"
 
     #: Any worker posts these, in order. The rest need the task's lease.
@@ -88,8 +88,8 @@ class Control(models.Model):
     #: The task that it started, if it started one.
     task = models.ForeignKey(Task, models.SET_NULL, null=True, blank=True, related_name="+")
     #: What it answered, which a repeat answers too.
-    changed = models.BooleanField(default=True)
-    message = models.TextField(blank=True, default="")
+    changed = models.BooleanField(default=True, db_default=True)
+    message = models.TextField(blank=True, default="", db_default="")
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:

@@ -95,7 +95,7 @@ class Task(models.Model):
     lease_expires_at = models.DateTimeField(null=True, blank=True)
     holder = models.CharField(max_length=128, blank=True)  # see `holders`
     token = models.ForeignKey(Token, models.SET_NULL, null=True, blank=True, related_name="+")
-    #: Which of the repository's places it holds, of how many; and which of the installation's, if those are limited.
+    #: Which of the repository's slots it holds, of how many; and which of the installation's, if those are limited.
     slot = models.PositiveSmallIntegerField(default=0)
     slots = models.PositiveSmallIntegerField(default=1)
     seat = models.PositiveIntegerField(null=True, blank=True)
@@ -251,9 +251,9 @@ class Turn(models.Model):
     turn_id = models.CharField(max_length=128, blank=True)
     status = models.CharField(max_length=32, default="running")
     #: What it ran with, by the names of that time. Without a provider, none of these was recorded.
-    profile = models.CharField(max_length=50, blank=True)
-    provider = models.CharField(max_length=50, blank=True)
-    model = models.TextField(blank=True)
+    profile = models.CharField(max_length=50, blank=True, default="", db_default="")
+    provider = models.CharField(max_length=50, blank=True, default="", db_default="")
+    model = models.TextField(blank=True, default="", db_default="")
     tokens = models.PositiveBigIntegerField(default=0)
     started_at = models.DateTimeField(default=timezone.now, db_index=True)
     ended_at = models.DateTimeField(null=True, blank=True)

@@ -28,7 +28,7 @@ _OF_A_PUSH: dict[str, Fate] = {
 _SENTENCES = {
     Fate.HELD: _("Its change touches CI or Samovar configuration, and waits for an admin to release or reject it."),
     Fate.RELEASED: _("An admin released its change to a later task, which tells what became of it."),
-    Fate.REJECTED: _("An admin rejected its change, so nothing was pushed."),
+    Fate.REJECTED: _("Its change was rejected, so nothing was pushed."),
     Fate.UNPUSHED: _("Its change was not pushed."),
 }
 

@@ -6,6 +6,7 @@ from django.utils.translation import gettext as _
 
 from gitea_agent.messages.failures import CATALOGUE, readers_language, sentences
 from gitea_agent.models import Repository, ScheduleState
+from gitea_agent.reports import cron
 
 
 def schedules_of(repository: Repository) -> list[dict[str, Any]]:
@@ -24,6 +25,7 @@ def _described(repository: Repository, schedule: ScheduleState) -> dict[str, Any
     return {
         "name": schedule.name,
         "cron": schedule.cron,
+        "when": cron.in_words(schedule.cron),
         "timezone": schedule.zone,
         "request": schedule.request,
         "next_run_at": schedule.due_at,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from django.db.models import Q, QuerySet
 
-from gitea_agent.models import Delivery, Task
+from gitea_agent.models import Delivery, Instance, Task
 from gitea_agent.triggers import comment_key
 from samovar.core.storage.search import among_the_newest, searchable
 
@@ -33,6 +33,16 @@ def place_in(term: str) -> Place | None:
         return None
     comment = _COMMENT.search(term)
     return Place(issue["name"], int(issue["number"]), int(comment[1]) if comment else None)
+
+
+def names_a_comment(term: str) -> bool:
+    return bool((place := place_in(term)) and place.comment_id)
+
+
+def echoes(tenant_id: int) -> Q:
+    """The deliveries that only tell of what the bot itself did."""
+    bots = Instance.objects.filter(tenant=tenant_id).values("bot_login")
+    return Q(reason=Delivery.Reason.OWN_COMMENT, detail="") | Q(sender__in=bots, outcome=Delivery.Outcome.IGNORED)
 
 
 def search(rows: QuerySet, term: str, *, tenant_id: int) -> QuerySet:

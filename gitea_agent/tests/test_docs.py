@@ -26,7 +26,7 @@ def tables():
     moves = [(f"`{old}`", f"`{new}`", when) for old in TRANSITIONS for new, when in TRANSITIONS[old].items()]
     codes = [(f"`{code}`", each.get("retries", 0), " ".join(each["en"])) for code, each in failures.CATALOGUE.items()]
     return {
-        "controls": table(["Control", "Of a", "Does"], verbs),
+        "controls": table(["Control", "Applies to", "What it does"], verbs),
         "states": table(["From", "To", "When"], moves),
         "failures": table(["Code", "Retries", "Meaning"], codes),
     }

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 from django.utils import timezone
+from django.utils.html import escape
 from msgspec.structs import replace
 
 from gitea_agent.forge.objects import User
@@ -109,6 +110,7 @@ def test_a_refused_admit_leaves_the_request_held(api, console, repository, obsta
     assert page.context["refusal"] and page.context["offered"] == ["admit", "dismiss"]
     assert "They are cut off." in page.text and "They are cut off." in console.get("/admin/").text
     assert (audited("admit"), len(notices())) == (0, 1)
+    assert ("limit of tasks a day" in page.text) == ("daily_tasks" in obstacle)
     repository.save()
     assert act(admin, f"deliveries/{request.pk}/admit").json()["newTaskId"] == Task.objects.get(number=1).pk
 
@@ -203,6 +205,41 @@ def test_a_rejected_change_is_never_pushed_and_the_issue_is_told(api, console, r
         assert act(admin, path, path).json()["errorCode"] == "nothing_held"
     assert "held push" not in console.get("/admin/").text
     assert admin.get(f"/api/v1/gitea/tasks/{task.pk}/").json()["change"] == "rejected"
+
+
+def test_whoever_may_ask_can_reject_a_held_change_by_a_comment(hook, console, repository):
+    task, elsewhere = held_change(repository), held_change(repository, number=2)
+    outsider = offline.captured("issue-comment-mention")[1]["repository"] | {"permissions": {"push": False}}
+
+    assert hook.comment("@ccweb-bot reject", repository=outsider)["reason"] == "not_a_writer"
+    first, second = hook.comment("@ccweb-bot 拒绝"), hook.comment("@ccweb-bot reject")
+
+    assert (first["outcome"], first["taskId"], second["outcome"]) == ("accepted", task.pk, "rejected")
+    assert [each.effects.get(kind="push").state for each in (task, elsewhere)] == ["rejected", "held"]
+    told, refused = notices()
+    assert "`alice` rejected the held change" in told and "nothing to reject" in refused
+    assert AuditEvent.objects.get(action="control.reject").actor == "gitea:alice"
+    page = console.get(page_of(task)).text
+    assert told in page and "alice on Gitea" in page
+
+
+def test_a_held_request_ends_when_its_issue_is_closed(hook, console, repository):
+    payload = offline.captured("issue-opened-mention")[1]
+    payload["issue"] |= {"number": 1, "closed_at": None}
+    later = timezone.now() + timedelta(minutes=1)
+    requests = [held_request(repository), held_request(repository, 2), held_request(repository, at=later)]
+
+    hook.send("issues", payload | {"action": "closed"})
+
+    assert [Delivery.objects.get(pk=each.pk).outcome for each in requests] == ["ignored", "held", "held"]
+    assert "closed while this request waited" in console.get(page_of(requests[0])).text
+
+
+def test_the_page_of_a_task_without_a_reply_has_its_final_comment(api, console, repository):
+    task = offline.task(repository)
+    act(api("admin"), f"tasks/{task.pk}/cancel")
+    page = console.get(page_of(task)).text
+    assert escape(task.effects.get(kind="ending").body) in page and "not yet on Gitea" in page
 
 
 def test_closing_the_issue_takes_its_held_change_off_the_home_page(hook, console, repository):

@@ -118,7 +118,7 @@ def test_a_list_action_asks_for_a_reason_and_reports_each_refusal(world, as_admi
     confirmed = {**chosen, "reason": "Tidying.", "key": form["key"].value()}
     page = as_admin.post("/admin/gitea_agent/task/", confirmed, follow=True)
 
-    assert "Cancel: 1 done." in page.text and "is failed" in page.text
+    assert "Cancel: 1 done." in page.text and "has the state “failed”" in page.text
     assert Task.objects.get(state=State.CANCELLED) == world.tasks["queued"]
 
 

@@ -15,11 +15,12 @@ from gitea_agent.api.asks import AskedSerializer
 from gitea_agent.forge.repository import Forge
 from gitea_agent.intake import asks
 from gitea_agent.intake.poll import poll_instances
+from gitea_agent.intake.reasons import explain
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Delivery, Instance, Repository, Task, TenantBudget
+from gitea_agent.reports import search
 from gitea_agent.reports.change import shortfall_in_words, with_fates
 from gitea_agent.reports.cost import cost_in_words, exact_cost
-from gitea_agent.reports.delivery import explain
 from gitea_agent.reports.file import Source, values_of
 from gitea_agent.reports.task import error_of, report_of, why_waiting
 from gitea_agent.repositories import file, file_check, file_status, settings
@@ -82,8 +83,11 @@ class Command(CommandGroup):
             listing = self.add(parser, name, lister)
             listing.add_argument("--repo", metavar="O/R", help="of this repository alone")
             listing.add_argument("--limit", type=positive, default=20, metavar="N", help="how many (default: 20)")
+            listing.add_argument("--search", default="", metavar="Q", help="a number, a link, or recent words")
             if name == "tasks":
                 listing.add_argument("--state", choices=State.values, metavar="S", help="in this state alone")
+            else:
+                listing.add_argument("--all", action="store_true", help="also those about what the bot itself did")
         self.add(parser, "report", self.report).add_argument("task", type=positive, metavar="TASK")
         poll = self.add(parser, "poll", self.poll)
         poll.add_argument("--all", action="store_true", help="read every repository, also those that show no change")
@@ -232,6 +236,7 @@ class Command(CommandGroup):
     def tasks(self, by: Caller, repo: str | None, state: str | None, limit: int, as_json: bool, **options: Any) -> None:
         """List tasks, newest first."""
         rows = _newest(Task, by, repo).filter(**({"state": state} if state else {}))
+        rows = search.search(rows, options["search"], tenant_id=by.tenant_id)
         rows = with_fates(rows.select_related("repository", "conversation"))[:limit]
         if as_json:
             return self.print_json(serializers.TaskSerializer(rows, many=True).data)
@@ -252,7 +257,9 @@ class Command(CommandGroup):
 
     def deliveries(self, by: Caller, repo: str | None, limit: int, as_json: bool, **options: Any) -> None:
         """List what came from Gitea, and why it did or did not start a task."""
-        rows = _newest(Delivery, by, repo)[:limit]
+        rows = search.search(_newest(Delivery, by, repo), options["search"], tenant_id=by.tenant_id)
+        shows_the_bot = options["all"] or search.names_a_comment(options["search"])
+        rows = (rows if shows_the_bot else rows.exclude(search.echoes(by.tenant_id)))[:limit]
         if as_json:
             return self.print_json(serializers.DeliverySerializer(rows, many=True).data)
         table = [

@@ -177,7 +177,7 @@ def test_budgets_in_rest_and_the_console(api, repository, console):
     assert operator.patch(path, {"monthlyCost": "100", "currency": "USD"}).status_code == 400
 
     page = console.get(reverse("gitea-budget"), follow=True).request["PATH_INFO"]
-    assert "another currency" in console.post(page, {"monthly_cost": "100", "currency": "EUR"}).text
+    assert "different currencies" in console.post(page, {"monthly_cost": "100", "currency": "EUR"}).text
     assert not TenantBudget.objects.exists()
     console.post(page, {"monthly_cost": "100"})
     assert operator.get(path).json().items() >= {"monthlyCost": 100, "currency": "CNY"}.items()

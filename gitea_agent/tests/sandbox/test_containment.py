@@ -161,6 +161,18 @@ def test_a_change_to_a_workflow_is_held_until_an_admin_releases_it(bot):
     assert pull["html_url"] in issue.final(2) and bot.task(issue, 2)["tokens"] == 0
 
 
+def test_a_rejected_change_does_not_come_back_with_the_next_request(bot):
+    repo = bot.repo()
+    issue = repo.issue()
+    held = bot.ask(issue, "add CI", shell("mkdir -p .gitea/workflows; echo 'on: []' > .gitea/workflows/ci.yml"), *fix())
+
+    issue.say("@bot reject")
+
+    [told] = until(issue.notices, "the word on the issue")
+    assert f"rejected the held change of task {held['id']}" in told
+    assert bot.ask(issue, "only fix it", *fix())["change"] == "pushed"
+
+
 def test_the_agent_cannot_reach_another_issue_or_other_people(bot, gitea):
     repo = bot.repo()
     issue, other = repo.issue(), repo.issue("Unrelated")
