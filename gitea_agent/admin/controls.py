@@ -63,9 +63,7 @@ class ControlledAdmin(ReadOnlyTenantAdmin):
         if (target := self.get_object(request, object_id)) is None:
             raise Http404
         by, action = self.caller(request, target), request.POST.get("control")
-        # Resume means one thing on a paused repository and another on a disabled one.
-        shown = {"status": target.status} if isinstance(target, Repository) else {}
-        form = ReasonForm(request, bind=action is not None, initial=shown)
+        form = ReasonForm(request, bind=action is not None, initial=_must_be_as_shown(target, action))
         if action is not None and form.is_valid():
             with form.showing_refusal():
                 outcome = controls.control(action, target, by=by, **form.cleaned_data)
@@ -84,6 +82,14 @@ class ControlledAdmin(ReadOnlyTenantAdmin):
         """A list shows no diff, so a change is released only from its own page."""
         actions = [action for action in controls.VERBS[self.model] if action != "release"]
         return {action: (_on_chosen, action, WORDING[action].label) for action in actions}
+
+
+def _must_be_as_shown(target: controls.Target, action: str | None) -> dict[str, str]:
+    """A Resume that was meant for a pause must not undo a later Disable. Any other stale control says what it found."""
+    if not isinstance(target, Repository):
+        return {}
+    switches_on = action == "resume" and target.status == Repository.Status.DISABLED
+    return {"status": target.status} if action is None or switches_on else {}
 
 
 def _button(action: str, refused: ReasonForm | None) -> dict[str, Any]:

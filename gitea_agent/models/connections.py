@@ -40,7 +40,7 @@ def _currency_field() -> models.CharField:
         max_length=3,
         blank=True,
         validators=[currency_code],
-        help_text=_("Of the budgets in money. Empty takes that of the model's price."),
+        help_text=_("The currency of the cost budgets. If empty, that of the model's price applies."),
     )
 
 
@@ -219,7 +219,7 @@ class Repository(models.Model):
 
     task_tokens = models.PositiveBigIntegerField(_("tokens a task"), null=True, blank=True)
     task_minutes = models.PositiveIntegerField(_("minutes a task"), default=60, validators=[MinValueValidator(1)])
-    hourly_runs = models.PositiveIntegerField(_("runs a conversation an hour"), default=20)
+    hourly_runs = models.PositiveIntegerField(_("tasks an hour in one conversation"), default=20)
     daily_tasks = models.PositiveIntegerField(_("tasks a day"), null=True, blank=True)
     daily_tokens = models.PositiveBigIntegerField(_("tokens a day"), null=True, blank=True)
     task_cost = MoneyField(_("cost a task"), null=True, blank=True)

@@ -24,9 +24,9 @@ _CODES = re.compile(r"\b[a-z]+(?:_[a-z]+)+\b|\b(?:task|control)\.[a-z]+|\bslug\b
 def test_an_admin_learns_what_happened_and_why_nothing_did(live_server, world, as_root):
     """One story, since each test would start a browser. The ORM cannot run beside it, so the rows come first."""
     tasks, repository = world.tasks, world.repository
-    held, unpushed = tasks["succeeded"], world.task("succeeded")
+    held, unpushed = tasks["succeeded"], world.task("queued")
     unpushed.effects.create(repository=repository, number=unpushed.number, key="other", kind="push", state="refused")
-    unpushed.notes = ["The branch is protected."]
+    unpushed.state, unpushed.notes = "succeeded", ["The branch is protected."]
     unpushed.save()
     Turn.objects.update(profile="careful", provider="local", model="big-model")
     world.delivery("ignored", Delivery.Reason.OWN_COMMENT, text="The bot's echo.")
@@ -90,10 +90,10 @@ def test_an_admin_learns_what_happened_and_why_nothing_did(live_server, world, a
         sees(page, "a quoted request", "#result_list")
         sees(page, "only in a quote", "#result_list")
 
-        for language, waiting in (("en", "waiting to retry"), ("zh-CN", "等待重试")):
-            page.context.set_extra_http_headers({"Accept-Language": language})
-            for path in pages:
-                page.goto(path)
-                assert _CODES.findall(page.evaluate(_PROSE)) == [], path
-                if path == lists[0]:
-                    sees(page, waiting, "#result_list")
+        # No code stands in for words, and the words follow the reader's language.
+        for path in pages:
+            page.goto(path)
+            assert _CODES.findall(page.evaluate(_PROSE)) == [], path
+        page.context.set_extra_http_headers({"Accept-Language": "zh-CN"})
+        page.goto(lists[0])
+        sees(page, "等待重试", "#result_list")

@@ -59,6 +59,8 @@ def test_tasks_cost_what_was_worked_out_by_hand(bot, priced):
         "currency": "CNY",
     }
     assert "CNY" not in issue.final()
+    [turn] = bot.report(first)["turns"]
+    assert (turn["profile"], turn["provider"], turn["model"]) == (settings.get("profile", ""), name, "scripted")
 
     bot.query("UPDATE gitea_agent_provider SET input_price = 3e9 WHERE name = ?", name)
     resumed = bot.ask(issue, f"go on and fail for {name}", shell("true"), Fail(401))
