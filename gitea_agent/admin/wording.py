@@ -47,7 +47,7 @@ def tag(state: str, label: str) -> str:
 def standing(task: Task) -> tuple[str, str]:
     """What to give ``tag``. It takes a query, unless the task comes from ``with_fates``."""
     fate = shortfall(task)
-    return (fate, fate.label) if fate else (task.state, task.get_state_display())
+    return (fate, str(fate.label)) if fate else (task.state, task.get_state_display())
 
 
 def in_brief(task: Task) -> str:

@@ -59,7 +59,9 @@ def set_tenant_budget(changes: dict[str, Any], *, by: Caller) -> TenantBudget:
         settled = _settle_currency(budget, changes, _tariffs(served.select_related("profile"), by.tenant_id))
         budget.save()
         values = {name: getattr(budget, name) for name in [*changes, *settled]}
-        detail = {name: f"{value:f}" if isinstance(value, Decimal) else value for name, value in values.items()}
+        detail: dict[str, Any] = {
+            name: f"{value:f}" if isinstance(value, Decimal) else value for name, value in values.items()
+        }
         audit("budget.changed", budget, by=by, before=before, **detail)
     return budget
 
