@@ -7,7 +7,7 @@ import pytest
 from django.utils import timezone
 
 from samovar.core.console import repeats
-from samovar.core.models import Submission, Token, User
+from samovar.core.models import Membership, Role, Submission, Token, User
 from tests.console.forms import form_of
 
 ADD = "/admin/core/token/add/"
@@ -34,13 +34,15 @@ def test_a_second_revocation_is_no_404_and_has_the_message(as_root, form):
     revocation = form_of(as_root.get(path), "_tenant") | {"revoke": ""}
     as_root.post(path, revocation)
     del as_root.cookies["messages"]  # a browser drops the first answer
-    assert "The token is revoked." in as_root.post(path, revocation, follow=True).text
+    assert "The token is revoked." in as_root.get(as_root.post(path, revocation)["Location"]).text
 
 
 def test_a_form_that_was_opened_again_is_no_repeat(as_root, form):
-    as_root.post(ADD, form)
+    first = secret_on(as_root.post(ADD, form))
+    Token.objects.all().delete()
     again = form_of(as_root.get(ADD), "name") | {"name": "twice", "user": ""}
-    assert as_root.post(ADD, again).context["form"].errors.keys() == {"name"}
+    assert {name for name in form if form[name] != again[name]} == {"csrfmiddlewaretoken"}
+    assert secret_on(as_root.post(ADD, again)) != first and Token.objects.count() == 1
 
 
 def test_a_refused_form_can_be_tried_again(as_root, form):
@@ -54,6 +56,31 @@ def test_another_session_does_not_get_the_answer(as_root, form):
     secret = secret_on(as_root.post(ADD, form))
     as_root.force_login(User.objects.create_superuser("other"))
     assert secret not in as_root.post(ADD, form).text
+
+
+@pytest.mark.parametrize(
+    "lose",
+    [
+        lambda user: user.memberships.update(role=Role.MEMBER),
+        lambda user: user.memberships.all().delete(),
+        lambda user: User.objects.filter(pk=user.pk).update(is_active=False),
+    ],
+    ids=["demoted", "removed", "switched off"],
+)
+def test_an_admin_who_has_lost_their_rights_does_not_get_the_answer_again(client, tenant, lose):
+    user = User.objects.create_user("leaver")
+    Membership.objects.create(user=user, tenant=tenant, role=Role.ADMIN)
+    client.force_login(user)
+    form = form_of(client.get(ADD), "name") | {"name": "twice", "user": ""}
+    secret = secret_on(client.post(ADD, form))
+    lose(user)
+    assert secret not in client.post(ADD, form).text and Token.objects.count() == 1
+
+
+def test_a_former_operator_does_not_get_the_answer_again(as_root, form):
+    secret_on(as_root.post(ADD, form))
+    User.objects.update(is_superuser=False)
+    assert "was not carried out again" in as_root.post(ADD, form).text
 
 
 def test_an_old_answer_is_erased_and_its_form_still_does_nothing(as_root, form):

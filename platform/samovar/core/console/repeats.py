@@ -2,6 +2,7 @@
 
 Django masks the CSRF token anew for each page, so two requests with the same session, address and fields come from
 one showing of one form. The answer may hold a secret. Its key is derived from the request, which is stored nowhere.
+It is repeated only while the user has the roles that they had when it was first given.
 """
 
 import base64
@@ -21,7 +22,7 @@ from django.utils.translation import gettext as _
 
 from samovar.core.console.errors import refusal
 from samovar.core.errors import Conflict
-from samovar.core.models import Submission
+from samovar.core.models import Submission, User
 
 #: How long a repeat waits for the first request's answer.
 PATIENCE = timedelta(minutes=2)
@@ -45,7 +46,7 @@ class RepeatMiddleware:
                 return self._carry_out(request, submission, cipher)
             if submission.answered_at:
                 is_kept = submission.sealed_answer and timezone.now() < submission.answered_at + ANSWER_LIFE
-                return _unseal(submission.sealed_answer, cipher) if is_kept else _already_done(request)
+                return _repeat(request, submission.sealed_answer, cipher) if is_kept else _already_done(request)
             if timezone.now() > submission.created_at + PATIENCE:
                 return _unanswered(request)
             time.sleep(0.1)
@@ -56,7 +57,7 @@ class RepeatMiddleware:
             if _is_refusal(response) or response.streaming:
                 row.delete()
             else:
-                row.update(sealed_answer=_seal(response, cipher), answered_at=timezone.now())
+                row.update(sealed_answer=_seal(request, response, cipher), answered_at=timezone.now())
         return response
 
 
@@ -81,14 +82,24 @@ def _is_refusal(response: HttpResponse) -> bool:
     return bool(response.status_code >= 400 or context.get("errors") or getattr(context.get("form"), "errors", None))
 
 
-def _seal(response: HttpResponse, cipher: Fernet) -> str:
+def _standing(request: HttpRequest) -> str:
+    """Read anew, since a repeat may have waited, and since the form itself may have changed a role."""
+    user = User.objects.filter(pk=request.user.pk or 0).order_by("memberships__tenant_id")
+    return json.dumps(
+        list(user.values_list("is_active", "is_superuser", "memberships__tenant_id", "memberships__role"))
+    )
+
+
+def _seal(request: HttpRequest, response: HttpResponse, cipher: Fernet) -> str:
     cookies = [cookie.OutputString() for cookie in response.cookies.values()]  # one of them carries the message
     answer = [response.status_code, dict(response.headers), cookies, response.content.decode("latin-1")]
-    return cipher.encrypt(json.dumps(answer).encode()).decode()
+    return cipher.encrypt(json.dumps([_standing(request), *answer]).encode()).decode()
 
 
-def _unseal(sealed: str, cipher: Fernet) -> HttpResponse:
-    status, headers, cookies, content = json.loads(cipher.decrypt(sealed))
+def _repeat(request: HttpRequest, sealed: str, cipher: Fernet) -> HttpResponse:
+    standing, status, headers, cookies, content = json.loads(cipher.decrypt(sealed))
+    if standing != _standing(request):
+        return _already_done(request)
     response = HttpResponse(content.encode("latin-1"), status=status, headers=headers)
     for cookie in cookies:
         response.cookies.load(cookie)
@@ -96,10 +107,10 @@ def _unseal(sealed: str, cipher: Fernet) -> HttpResponse:
 
 
 def _already_done(request: HttpRequest) -> HttpResponse:
-    message = _("This form was sent before, and was not carried out again.")
-    return refusal(request, Conflict("already_sent", message, hint=_("To do it once more, open the page afresh.")))
+    message = _("This form was already sent, so it was not carried out again.")
+    return refusal(request, Conflict("already_sent", message, hint=_("To do it once more, open the page again.")))
 
 
 def _unanswered(request: HttpRequest) -> HttpResponse:
-    message = _("This form was sent before, and has had no answer yet.")
-    return refusal(request, Conflict("already_sent", message, hint=_("Open the page afresh to see whether it worked.")))
+    message = _("This form was already sent, and has had no answer yet.")
+    return refusal(request, Conflict("already_sent", message, hint=_("Open the page again to see whether it worked.")))
