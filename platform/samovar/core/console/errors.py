@@ -30,11 +30,15 @@ def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
     hint = _("Go back, reload the page and try again. Behind a proxy, check SAMOVAR_PUBLIC_URL.")
-    return refusal(request, SamovarError("csrf_failed", _("This form cannot be trusted any more."), hint=hint), 403)
+    return refusal(
+        request, SamovarError("csrf_failed", _("This form has expired, so nothing was changed."), hint=hint), 403
+    )
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
-    return refusal(request, SamovarError("not_found", _("There is nothing here, or it is not yours to see.")), 404)
+    return refusal(
+        request, SamovarError("not_found", _("This page does not exist, or you do not have access to it.")), 404
+    )
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
