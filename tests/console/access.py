@@ -2,20 +2,33 @@
 
 from axe_playwright_python.sync_playwright import Axe
 
+_AXE_SOURCE = Axe().axe_script
+#: Every rule in the page's theme, and then the two about colour in the other theme.
 _AXE = """async () => {
-    const { violations } = await axe.run({ resultTypes: ["violations"], preload: false });
-    return violations
-        .filter(({ impact }) => ["serious", "critical"].includes(impact))
-        .map(({ id, nodes: [node] }) => `${id}: ${node.target} ${node.html.slice(0, 150)} ${node.failureSummary}`);
+    const find = async (options) => {
+        for (const each of document.getAnimations()) each.cancel();  // colours are judged where they come to rest
+        const { violations } = await axe.run({ resultTypes: ["violations"], preload: false, ...options });
+        return violations
+            .filter(({ impact }) => ["serious", "critical"].includes(impact))
+            .map(({ id, nodes: [node] }) => `${id}: ${node.target} ${node.html.slice(0, 150)} ${node.failureSummary}`);
+    };
+    const switchTheme = async () => document.documentElement.classList.toggle("dark");
+    const found = await find({ rules: { region: { enabled: false } } });  // that rule is slow, and never serious
+    await switchTheme();
+    found.push(...await find({ runOnly: ["color-contrast", "link-in-text-block"] }));
+    await switchTheme();
+    return found;
 }"""
 
 #: Notes all that a mouse can use in the content, and strikes off what then gets a focus that shows.
 _WATCH = """() => {
     const isHand = (each) => getComputedStyle(each).cursor === "pointer";
     const controls = "a[href], button, input, select, textarea, summary, [x-on\\\\:click]";
+    const isMouseOnly = (each) =>
+        isHand(each) && !isHand(each.parentElement) && !each.closest("label, summary") && !each.querySelector(controls);
     const usable = [...document.querySelectorAll("#content *")].filter((each) =>
         each.checkVisibility({ visibilityProperty: true }) && !each.matches(":disabled, [type=radio]:not(:checked)")
-        && (each.matches(controls) || (isHand(each) && !isHand(each.parentElement) && !each.closest("label, summary")))
+        && (each.matches(controls) || isMouseOnly(each))
     );
     window.unreached = new Set(usable);
     addEventListener("focusin", ({ target }) => {
@@ -29,9 +42,9 @@ _UNREACHED = "[...unreached].filter((each) => each.isConnected).map((each) => ea
 
 
 def violations(page):
-    """The serious and critical ones that axe-core finds."""
+    """The serious and critical ones that axe-core finds, in the light and in the dark."""
     if not page.evaluate("'axe' in window"):
-        page.evaluate(Axe().axe_script)
+        page.evaluate(_AXE_SOURCE)
     return page.evaluate(_AXE)
 
 

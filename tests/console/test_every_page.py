@@ -36,11 +36,11 @@ def untranslated(monkeypatch):
     return missed
 
 
-@pytest.mark.timeout(900)
 def test_no_page_has_an_error_an_english_text_or_a_barrier(live_server, furnish, as_root, untranslated):
     paths = pages(furnish(markup=MARKUP))
+    paths["delete"] = paths["capabilities_group_change"].replace("/change/", "/delete/")
     cookie = {"name": "samovar_session", "value": as_root.session.session_key, "url": live_server.url}
-    too_wide, seen, english, barriers = [], [], set(), []
+    seen, faults = [], []
 
     with chromium() as browser, tab(browser, live_server.url, timezone_id="Asia/Shanghai", **PHONE) as page:
         page.goto("/")
@@ -49,18 +49,17 @@ def test_no_page_has_an_error_an_english_text_or_a_barrier(live_server, furnish,
             if name.endswith("_add") and page.request.head(path).status == 403:
                 continue
             assert page.goto(path).ok, path
-            page.locator("#main").wait_for()
+            page.locator("#rest .opblock-tag" if name == "api-reference" else "#main").first.wait_for()
             seen.append(name)
             shown = page.locator("body").inner_text().lower()
-            english |= {(name, text) for text in untranslated.copy() if text.lower()[:60] in shown}
+            found = [f"in English: {text}" for text in untranslated.copy() if text.lower()[:60] in shown]
             untranslated.clear()
             if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
-                too_wide.append(name)
+                found.append("wider than the screen")
             if SCREENSHOTS:
                 page.screenshot(path=Path(SCREENSHOTS, f"{name}.png"), full_page=True)
-            found = [*BARE_TIME.findall(shown), *violations(page), *keyboard_faults(page)]
-            barriers += [f"{name}: {each}" for each in found]
+            found += [f"a time without its zone: {time}" for time in BARE_TIME.findall(shown)]
+            faults += [f"{name}: {each}" for each in (*found, *violations(page), *keyboard_faults(page))]
 
-    assert len(seen) > 50 and too_wide == []
-    assert not english, sorted(english)
-    assert not barriers, "\n".join(barriers)
+    assert len(seen) > 50
+    assert not faults, "\n".join(faults)

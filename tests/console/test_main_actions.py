@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect
 
+from samovar.core.models import Tenant
 from tests.console.access import tab_to, violations
 from tests.console.browser import chromium, fill, follow, press, sees, tab, visit
 
@@ -160,10 +161,11 @@ def test_a_double_click_sends_a_form_once(console):
         assert sent == [True, False]
         sees(page, "smv_", "#secret")
         sees(page, "finds the sessions that admins find")
+        assert violations(page) == []
 
 
-def test_the_frame_works_by_keyboard(furnish, console):
-    furnish("other")
+def test_the_frame_works_by_keyboard(console):
+    Tenant.objects.create(slug="other")
     with console() as page:
         keys = page.keyboard
 
@@ -176,9 +178,9 @@ def test_the_frame_works_by_keyboard(furnish, console):
         def button(name):
             return page.get_by_role("button", name=name).first
 
-        assert violations(page) == []  # the walk over every page is in the dark
+        assert violations(page) == []  # the walk over every page is on a phone, which has no sidebar
         page.goto("/admin/gitea_agent/task/")
-        assert violations(page) == []
+        expect(page.locator("#main")).to_be_visible()
         keys.press("Tab")
         expect(page.get_by_role("link", name="Skip to the content")).to_be_focused()
 
@@ -199,6 +201,20 @@ def test_the_frame_works_by_keyboard(furnish, console):
         assert violations(page) == []
         keys.press("Escape")
         expect(filters).to_be_focused()
+
+        use(page.locator(".action-select").first, "Space")
+        tab_to(page, page.locator("#changelist-actions select"))
+        keys.press("ArrowDown")
+        expect(button("Run")).to_be_visible()
+        assert violations(page) == []
+
+        page.set_viewport_size({"width": 390, "height": 800})
+        page.locator(".c-skip").focus()
+        toggle = use(page.locator("#main").get_by_role("button", name="Sidebar"))
+        expect(page.locator("#nav-sidebar :focus")).to_be_visible()
+        keys.press("Escape")
+        expect(toggle).to_be_focused()
+        page.set_viewport_size({"width": 1360, "height": 900})
 
         page.locator(".c-skip").focus()
         use(page.locator("#nav-sidebar").get_by_role("button", name="admin"))
@@ -230,10 +246,13 @@ def test_a_live_page_keeps_the_focus_and_says_when_it_stops_following(console):
 
         page.evaluate("() => { window.realFetch = fetch; window.fetch = () => Promise.reject(new TypeError()); }")
         refresh(notice.count)
-        expect(notice).to_contain_text("The server does not answer")
+        expect(notice).to_contain_text("The server is not answering")
         page.evaluate("() => { window.fetch = realFetch; }")
         refresh(lambda: not notice.count())
 
         page.unroute(page.url)
         page.context.clear_cookies()
         refresh(notice.filter(has_text="Your session has ended").count)
+        expect(notice.locator("time")).to_contain_text(re.compile(r"\d:\d\d"))
+        notice.get_by_role("link", name="Sign in").click()
+        expect(page.locator("#login-form [name=next]")).to_have_value("/admin/t/default/")

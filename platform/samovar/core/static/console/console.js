@@ -55,21 +55,22 @@ document.addEventListener("submit", async (event) => {
   body.append("_shown", Date.now()); // to ask again is no repeat
   const { page, fault } = await load(form.action, { method: "POST", body });
   output.replaceChildren(...(page ? page.body.childNodes : [form.dataset.failed]));
-  sayStale(fault === "session" && fault);
+  sayStale(fault === "session" ? fault : undefined);
   button.ariaDisabled = null;
 });
 
 // A page with #live follows the server. A part with data-replace is replaced when it changes, or, if that attribute
 // has a value, when the value does, so that what is being typed in it survives. One with data-append grows.
 const editionOf = (part) => part.dataset.replace || part.outerHTML;
+let updatedAt = new Date();
 document.addEventListener("DOMContentLoaded", async () => {
   const editions = new Map([...document.querySelectorAll("[data-replace]")].map((part) => [part.id, editionOf(part)]));
-  let [live, updatedAt] = [document.getElementById("live"), new Date()];
+  let live = document.getElementById("live");
   while (live) {
     await new Promise((resolve) => setTimeout(resolve, live.dataset.seconds * 1000));
     if (document.hidden) continue;
     const { page, fault } = await load(live.dataset.url, { signal: AbortSignal.timeout(30_000) });
-    sayStale(fault, updatedAt);
+    sayStale(fault);
     if (fault) continue;
     for (const part of page.querySelectorAll("[data-replace]")) {
       if (editions.get(part.id) === editionOf(part)) continue;
@@ -84,10 +85,10 @@ document.addEventListener("DOMContentLoaded", async () => {
 });
 
 // Show the notice that says why the page has stopped following the server, or none.
-function sayStale(fault, updatedAt) {
-  const time = document.querySelector("#stale time");
-  const shown = updatedAt?.toLocaleString(document.documentElement.lang, { timeZoneName: "short" });
-  if (fault && shown && time.textContent !== shown) time.textContent = shown;
+function sayStale(fault) {
+  const time = document.querySelector(`#stale [data-cause="${fault}"] time`);
+  const shown = updatedAt.toLocaleString(document.documentElement.lang, { timeZoneName: "short" });
+  if (time && time.textContent !== shown) time.textContent = shown;
   document.querySelector("#stale a").href = location.pathname + location.search;
   for (const notice of document.querySelectorAll("#stale > *")) notice.hidden = notice.dataset.cause !== fault;
 }
