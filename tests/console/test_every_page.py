@@ -28,7 +28,8 @@ def untranslated(monkeypatch):
 
     def noting(self, message):
         translated = gettext(self, message)
-        if self.language() == "zh-hans" and translated == message and message not in self._catalog:
+        is_english = translated == message and re.search("[A-Za-z]", message)  # a language's own name may not be
+        if self.language() == "zh-hans" and is_english and message not in self._catalog:
             missed.add(message)
         return translated
 
