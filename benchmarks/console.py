@@ -3,7 +3,7 @@
     .venv/bin/python -m benchmarks.console
 
 All rows are in one tenant and in the last 14 days, which is the worst case. Each task has a conversation, a delivery
-and five audit events. The two SQLite databases take turns in one process, and a page's cost is its median CPU time.
+and ten audit events. The two SQLite databases take turns in one process, and a page's cost is its median CPU time.
 """
 
 import os
@@ -30,7 +30,9 @@ NARROWED = [
     *(f"{TASKS}?{query}" for query in ("q=%2341", "q=rounded", "q=absent", "state__exact=aborted&repository=2")),
     *(f"{DELIVERIES}?{query}" for query in ("outcome__exact=held", "repository=2", "q=%2341", "q=absent")),
     *(f"{CALLS}?{query}" for query in ("outcome=TIMEOUT", "q=absent.tool", "q=token:absent", "p=2")),
-    *(f"{AUDIT}?{query}" for query in ("q=task:1", "q=absent")),
+    *(f"{CALLS}?{query}" for query in ("q=ann", "q=client7", "q=tool.number3", "q=ann&p=2", "token=7", "token=99")),
+    *(f"{AUDIT}?{query}" for query in ("q=task:1", "q=absent", "q=ann", "q=client7", "q=acme/shop%2341", "q=token:7")),
+    *(f"/api/v1/{log}/?{query}" for log in ("audit", "calls") for query in ("q=ann", "q=absent", "tokenId=99")),
     *(f"/api/v1/gitea/tasks/?{query}" for query in ("state=aborted", "number=41", "repository=acme/shop1")),
 ]
 
@@ -68,9 +70,11 @@ def fill(tasks, calls):
         times = {"created_at": when(tasks), "finished_at": f"datetime({when(tasks)}, '60 seconds')"}
         copy_rows(Task, tasks, **place, **times, conversation_id="n", uuid=unique, trigger_key=unique, state=state)
         copy_rows(Delivery, tasks, **place, key=unique, task_id="n", created_at=when(tasks))
-        copy_rows(AuditEvent, tasks * 5, target="'task:' || (n / 5)", created_at=when(tasks * 5))
+        who = {"user_id": "n % 10 + 1", "username": "iif(n % 10, 'user' || n % 10, 'ann')", "token_id": "n % 50"}
+        named = {"target": "'task:' || (n / 10)", "target_name": "'acme/shop#' || (n / 10)"}
+        copy_rows(AuditEvent, tasks * 10, **who, **named, actor="'token:client' || n % 50", created_at=when(tasks * 10))
         about = {"capability": "'tool.number' || n % 20", "client": "'token:client' || n % 50", "outcome": "'SUCCESS'"}
-        copy_rows(CallRecord, calls, **about, request_id=unique, door="'mcp'", created_at=when(calls))
+        copy_rows(CallRecord, calls, **about, **who, request_id=unique, door="'mcp'", created_at=when(calls))
         cursor.execute("DELETE FROM gitea_agent_tasktotal")
         cursor.execute(
             """INSERT INTO gitea_agent_tasktotal (tenant_id, repository_id, day, state, tasks, tokens, seconds)

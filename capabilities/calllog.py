@@ -134,6 +134,8 @@ def ways_to_find(term: str) -> list[Q]:
     """Each way has its index. A person is found by the name of that time, and by today's."""
     if re.fullmatch("[0-9a-f]{32}", term):
         return [Q(request_id=term)]
+    if task := re.fullmatch("task[: ]([0-9]{1,18})", term):
+        return [Q(task_id=task[1])]
     if re.match("(token|user):", term):
         return [Q(client=term)]
     person = Subquery(User.objects.filter(username=term).values("pk"))

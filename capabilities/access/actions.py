@@ -17,7 +17,7 @@ from capabilities.kernel.registry import registry
 from capabilities.models import AgentProfile, Grant, Group, Upstream, UpstreamTool
 from capabilities.models.profiles import built_in_codes
 from samovar.core import scopes
-from samovar.core.audit import audit, snapshot
+from samovar.core.audit import audit, differs, snapshot
 from samovar.core.errors import Conflict, NotFound, SamovarError
 from samovar.core.identity import Caller
 from samovar.core.lib.expiry import check_future
@@ -60,10 +60,11 @@ def grant(capability: str, holder: Holder, *, by: Caller, expires_at: datetime |
     held = {"everyone": True} if holder is None else {kind[type(holder)]: holder}
     same = {"tenant_id": by.tenant_id, "capability": capability, **held}
     given = Grant.objects.filter(**same).first() or Grant(**same)
-    before = snapshot(given, "expires_at")
+    is_new, before = given.pk is None, snapshot(given, "expires_at")
     given.expires_at = expires_at
-    given.save()
-    _record("grant.given", given, by, before)
+    if is_new or differs(given, before):
+        given.save()
+        _record("grant.given", given, by, before)
     return given
 
 
@@ -96,7 +97,8 @@ def save_group(group: Group, usernames: Iterable[str], *, by: Caller) -> Group:
     save_checked(group)
     group.members.set(members)
     after = {"name": group.name, "members": sorted(user.username for user in members)}
-    audit("group.saved", group, by=by, before=before, after=after, members=after["members"])
+    if before != after:
+        audit("group.saved", group, by=by, before=before, after=after, members=after["members"])
     return group
 
 
@@ -118,6 +120,8 @@ def save_profile(profile: AgentProfile, *, by: Caller) -> AgentProfile:
     before = snapshot(
         stored, "name", "provider", "model", "effort", "instructions", "capabilities", "denied", "extra_config"
     )
+    if not differs(profile, before):
+        return profile
     chosen: dict[str, Any] = {"provider": profile.provider} if profile.provider or stored.provider else {}
     audit(
         "profile.saved",

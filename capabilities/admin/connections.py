@@ -16,7 +16,7 @@ from capabilities.oauth.addresses import issuer
 from capabilities.upstreams import account_actions
 from capabilities.upstreams.accounts import page_path
 from samovar.core import scopes
-from samovar.core.admin.pages import console_view, page, reporting_refusal
+from samovar.core.admin.pages import console_view, page, reporting_change, reporting_refusal
 from samovar.core.identity import Caller, tenants_open_to
 
 
@@ -44,8 +44,8 @@ def overview(request: HttpRequest, caller: Caller) -> HttpResponse:
 def _act(request: HttpRequest, upstream: Upstream, by: Caller) -> HttpResponse:
     for_services = "for_services" in request.POST
     if "disconnect" in request.POST:
-        account_actions.disconnect(upstream, for_services=for_services, by=by)
-        messages.success(request, _("The account is disconnected."))
+        with reporting_change(request, _("The account is disconnected.")):
+            account_actions.disconnect(upstream, for_services=for_services, by=by)
     elif upstream.oauth:
         callback = issuer(request) + upstream.callback_path
         return redirect(account_actions.start_sign_in(upstream, callback, for_services=for_services, by=by))

@@ -21,9 +21,10 @@ from capabilities.kernel.errors import Refusal
 from capabilities.kernel.registry import registry
 from capabilities.models import AgentProfile, Grant, Group
 from capabilities.models.profiles import RESERVED_KEY, built_in_codes
-from samovar.core.admin.pages import ConsoleForm
+from samovar.core.admin.pages import ConsoleForm, reporting_change
 from samovar.core.audit import label_of
 from samovar.core.identity import Caller
+from samovar.core.models import Token
 from samovar.core.tokens import tokens_of
 
 
@@ -113,11 +114,10 @@ class ProfileAdmin(HubAdmin):
         form = ProfileForm(request, obj)
         reserved = RESERVED_KEY in obj.extra_config and documents.dumps(obj.reserved_tools)
         if form.is_valid():
-            with form.showing_refusal():
+            with form.showing_refusal(), reporting_change(request, _("The profile is saved.")):
                 changed = copy(obj)
                 vars(changed).update(form.changes())
                 actions.save_profile(changed, by=by)
-                messages.success(request, _("The profile is saved."))
                 return self.to_list()
         return self.page(request, "capabilities/profile.html", obj, form=form, reserved=reserved)
 
@@ -143,13 +143,12 @@ class GroupAdmin(HubAdmin):
 
     def detail(self, request: HttpRequest, obj: Group, by: Caller) -> HttpResponse:
         form = GroupForm(request, initial={"name": obj.name, "members": obj.usernames if obj.pk else []})
-        form.offer("members", list(actions.members_of(by.tenant_id).values_list("username", "username")))
+        form.offer("members", [(user.username, user.label) for user in actions.members_of(by.tenant_id)])
         if form.is_valid():
-            with form.showing_refusal():
+            with form.showing_refusal(), reporting_change(request, _("The group is saved.")):
                 changed = copy(obj)
                 changed.name = form.cleaned_data["name"]
                 actions.save_group(changed, form.cleaned_data["members"], by=by)
-                messages.success(request, _("The group is saved."))
                 return self.to_list()
         return self.page(request, "console/form.html", obj, form=form)
 
@@ -187,19 +186,18 @@ class GrantAdmin(HubAdmin):
 
     @display(description=_("holder"))
     def held_by(self, given: Grant) -> str:
-        return f"{given.holder} ({given.token.user})" if given.token and given.token.user else given.holder
+        return _("token %(name)s") % {"name": given.token.label} if given.token else given.holder
 
     @display(description=_("in force"), boolean=True)
     def in_force(self, given: Grant) -> bool:
-        return given.in_force
+        return given.in_force and (given.token is None or given.token.state == Token.State.ACTIVE)
 
     def new(self, request: HttpRequest, by: Caller) -> HttpResponse:
         form = GrantForm(request, by, {"capability": request.GET.get("capability")})
         if form.is_valid():
-            with form.showing_refusal():
+            with form.showing_refusal(), reporting_change(request, _("The tool is granted.")):
                 given = form.cleaned_data
                 actions.grant(given["capability"], form.holders[given["holder"]], by=by, expires_at=given["expires_at"])
-                messages.success(request, _("The tool is granted."))
                 return self.to_list()
         return self.page(request, "console/form.html", None, form=form, submit=_("Grant"))
 

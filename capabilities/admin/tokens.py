@@ -64,7 +64,7 @@ class TokenForm(ConsoleForm):
         super().__init__(request, initial={"scopes": ticked, "user": request.user.get_username()})
         self.offer("scopes", [(scope, f"{label} ({scope})") for scope, label in SCOPE_LABELS.items() if by.has(scope)])
         if by.has(scopes.ADMIN):
-            names = members_of(by.tenant_id).values_list("username", "username")
+            names = [(user.username, user.label) for user in members_of(by.tenant_id)]
             self.offer("user", [("", _("No user: a service")), *names])
         else:
             for name in ("user", "org", "rate"):

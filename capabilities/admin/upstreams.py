@@ -1,4 +1,5 @@
 import re
+from contextlib import nullcontext
 from copy import copy
 from typing import Any
 
@@ -19,7 +20,7 @@ from capabilities.upstreams import actions
 from capabilities.upstreams.account_settings import AccountSettings
 from capabilities.upstreams.refresh import refresh
 from samovar.core import scopes
-from samovar.core.admin.pages import ConsoleForm, SecretField, reporting_refusal
+from samovar.core.admin.pages import ConsoleForm, SecretField, reporting_change, reporting_refusal
 from samovar.core.identity import Caller
 
 TOOLS_ON_A_PAGE = 100
@@ -169,19 +170,20 @@ class UpstreamAdmin(HubAdmin):
 
     def _act(self, request: HttpRequest, upstream: Upstream, by: Caller) -> None:
         posted = request.POST
-        _adjust(upstream, posted, by)  # First, so that no tool is served at a risk that the admin has just raised.
+        # First, so that no tool is served at a risk that the admin has just raised.
+        with reporting_change(request, _("The tools are saved.")) if "adjust" in posted else nullcontext():
+            _adjust(upstream, posted, by)
         if "enable" in posted:
-            actions.enable(upstream, by=by, shown=_digests(posted["offered"]) if "offered" in posted else None)
-            messages.success(request, _("Its tools are served. Members who are not admins need a grant."))
+            with reporting_change(request, _("Its tools are served. Members who are not admins need a grant.")):
+                actions.enable(upstream, by=by, shown=_digests(posted["offered"]) if "offered" in posted else None)
         elif "disable" in posted:
-            actions.disable(upstream, by=by)
+            with reporting_change(request, _("Its tools are no longer served.")):
+                actions.disable(upstream, by=by)
         elif "refresh" in posted and not refresh(upstream).error:
             messages.success(request, _("Its tools were read."))
         elif "accept" in posted:
-            actions.accept_reviewed(upstream, _digests(posted["accept"]), by=by)
-            messages.success(request, _("Accepted."))
-        elif "adjust" in posted:
-            messages.success(request, _("The tools are saved."))
+            with reporting_change(request, _("Accepted.")):
+                actions.accept_reviewed(upstream, _digests(posted["accept"]), by=by)
 
     def delete_model(self, request: HttpRequest, obj: Upstream) -> None:
         actions.remove(obj, by=self.caller(request, obj))

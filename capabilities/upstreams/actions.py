@@ -21,9 +21,14 @@ from capabilities.upstreams.client import end_sessions
 from capabilities.upstreams.refresh import refresh
 from capabilities.upstreams.target import Target, check_environment, check_headers, check_url
 from samovar.core import scopes
-from samovar.core.audit import audit, snapshot
+from samovar.core.audit import audit, differs, snapshot
 from samovar.core.errors import Conflict, Forbidden, NotFound, SamovarError
 from samovar.core.identity import Caller
+
+_SETTINGS = (
+    *("address", "url", "command", "credentials", "timeout", "shared", "folder"),
+    *("personal_names", "oauth", "oauth_scopes", "client_id", "client_secret"),
+)
 
 
 def find_upstream(name: str, *, by: Caller) -> Upstream:
@@ -91,8 +96,9 @@ def save(upstream: Upstream, *, by: Caller) -> Upstream:
         if before and (before.url, before.command) != (upstream.url, upstream.command):
             _expire_approvals(upstream, by)
         upstream.accounts.exclude(key=upstream.account_key).delete()
-        told = snapshot(before, "address", "credentials", "timeout", "shared", "folder", "oauth") if before else None
-        audit(action, upstream, by=by, before=told, name=upstream.name, address=upstream.address)
+        told = snapshot(before, *_SETTINGS) if before else None
+        if told is None or differs(upstream, told):
+            audit(action, upstream, by=by, before=told, name=upstream.name, address=upstream.address)
     transaction.on_commit(lambda: refresh(upstream))
     return upstream
 
@@ -136,8 +142,8 @@ def disable(upstream: Upstream, *, by: Caller) -> None:
 
 def _switch(upstream: Upstream, enabled: bool, by: Caller) -> None:
     upstream.enabled = enabled
-    upstream.save(update_fields=["enabled"])
-    audit("upstream.enabled" if enabled else "upstream.disabled", upstream, by=by, name=upstream.name)
+    if Upstream.objects.filter(pk=upstream.pk, enabled=not enabled).update(enabled=enabled):
+        audit("upstream.enabled" if enabled else "upstream.disabled", upstream, by=by, name=upstream.name)
 
 
 @transaction.atomic
@@ -165,6 +171,8 @@ def accept(tools: Iterable[UpstreamTool], *, by: Caller) -> None:
             message = _("%(tool)s cannot be served: %(problem)s.") % {"tool": tool, "problem": tool.problem}
             raise Conflict("unservable", message)
         reviewed = UpstreamTool.objects.filter(pk=tool.pk, offered_digest=tool.offered_digest)
+        if reviewed.filter(accepted_digest=tool.offered_digest).exists():
+            continue
         if not reviewed.update(accepted=F("offered"), accepted_digest=F("offered_digest")):
             message = _("%(tool)s has changed again.") % {"tool": tool}
             raise Conflict("changed_again", message, hint=_("Review it once more."))
@@ -190,6 +198,8 @@ def adjust(tool: UpstreamTool, *, by: Caller, enabled: bool | None = None, risk:
         raise SamovarError("not_a_tool", _("Only the call of a tool can wait for approval."))
     before = snapshot(tool, "enabled", "risk")
     tool.enabled, tool.risk = tool.enabled if enabled is None else enabled, Risk(risk or tool.risk).value
+    if not differs(tool, before):
+        return
     tool.save(update_fields=["enabled", "risk"])
     audit(
         "upstream.tool_adjusted", tool, by=by, before=before, capability=tool.code, enabled=tool.enabled, risk=tool.risk

@@ -2,11 +2,11 @@
 
 import shlex
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 from django import forms
-from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
@@ -28,7 +28,7 @@ from memory_search.results import SearchHit, SearchResult
 from memory_search.search.local import LocalRemote
 from memory_search.search.snippets import group_hits, snippet_view
 from samovar.core import scopes
-from samovar.core.admin.pages import ConsoleForm, page, reporting_refusal
+from samovar.core.admin.pages import ConsoleForm, page, reporting_change, reporting_refusal
 from samovar.core.errors import SamovarError
 from samovar.core.identity import Caller, caller_for_session
 from samovar.core.models import Project
@@ -155,7 +155,7 @@ def index_state(request: HttpRequest) -> HttpResponse:
         caller.require(scopes.ADMIN if action == "reindex" else scopes.OPERATOR)
         if (form := page_forms.get(action)) is None or form.is_valid():
             with form.showing_refusal() if form else reporting_refusal(request):
-                messages.success(request, _act(request, caller, form.cleaned_data if form else {}))
+                _act(request, caller, form.cleaned_data if form else {})
                 return redirect(request.path)
     status, operates = LocalRemote(caller).status(), caller.has(scopes.OPERATOR)
     followed = {source.path for source in status.sources}
@@ -176,25 +176,26 @@ def _source(request: HttpRequest, caller: Caller) -> Source:
     return get_object_or_404(Source, tenant_id=caller.tenant_id, pk=request.POST["source"][:18])
 
 
-def _act(request: HttpRequest, caller: Caller, entered: dict[str, Any]) -> str:
+def _act(request: HttpRequest, caller: Caller, entered: dict[str, Any]) -> None:
+    saying = partial(reporting_change, request)
     match request.POST.get("action"):
         case "add":
-            add_source(entered["path"], by=caller, keep_shadowed=entered["keep_shadowed"] or None)
+            with saying(gettext("The folder was added, and is being read.")):
+                add_source(entered["path"], by=caller, keep_shadowed=entered["keep_shadowed"] or None)
             wake_indexer()
-            return gettext("The folder was added, and is being read.")
         case "move":
-            LocalRemote(caller).set_db_path(entered)
-            return gettext("The index was moved.")
+            with saying(gettext("The index was moved.")):
+                LocalRemote(caller).set_db_path(entered)
         case "share" | "withdraw" as action if request.POST.get("source", "").isdecimal():
             source = _source(request, caller)
-            share_source(
-                source, Sharing.on(source)._replace(tenant=True) if action == "share" else Sharing(), by=caller
-            )
-            return gettext("Sharing was changed.")
+            wanted = Sharing.on(source)._replace(tenant=True) if action == "share" else Sharing()
+            with saying(gettext("Sharing was changed.")):
+                share_source(source, wanted, by=caller)
         case "remove" if request.POST.get("source", "").isdecimal():
-            sharing.remove_source(_source(request, caller), by=caller)
-            return gettext("The folder and its sessions were forgotten. Its files were not touched.")
+            with saying(gettext("The folder and its sessions were forgotten. Its files were not touched.")):
+                sharing.remove_source(_source(request, caller), by=caller)
         case "reindex":
-            LocalRemote(caller).reindex()
-            return gettext("The index is being built again. Search goes on meanwhile.")
-    raise SamovarError("invalid_argument", gettext("That is not something that this page does."))
+            with saying(gettext("The index is being built again. Search goes on meanwhile.")):
+                LocalRemote(caller).reindex()
+        case _:
+            raise SamovarError("invalid_argument", gettext("That is not something that this page does."))

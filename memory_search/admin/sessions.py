@@ -22,7 +22,7 @@ from memory_search.fts.spans import Snippet, compute_spans
 from memory_search.models import Session
 from memory_search.results import SessionEvent
 from samovar.core.admin.base import ReadOnlyTenantAdmin, restrict
-from samovar.core.admin.pages import ConsoleForm, page
+from samovar.core.admin.pages import ConsoleForm, page, reporting_change
 from samovar.core.console.tenancy import choose_tenant
 from samovar.core.crosslinks import links_for
 from samovar.core.identity import Caller, caller_for_session
@@ -109,10 +109,9 @@ def _show_transcript(request: HttpRequest, session: Session, caller: Caller) -> 
     if form.is_bound and not may_share:
         raise PermissionDenied
     if form.is_valid():
-        with form.showing_refusal():
+        with form.showing_refusal(), reporting_change(request, _("Sharing was changed.")):
             chosen = form.cleaned_data
             sharing.share(session, Sharing.of(chosen["audiences"]), by=caller, repository=chosen["repository"])
-            messages.success(request, _("Sharing was changed."))
             return redirect(request.get_full_path())
 
     seq, mark = _number(request, "seq"), request.GET.get("mark", "")[:200]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from django import forms
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
@@ -14,7 +14,7 @@ from memory_search.archive import sharing
 from memory_search.models import Widening
 from samovar.core import scopes
 from samovar.core.admin.base import TenantAdmin
-from samovar.core.admin.pages import ConsoleForm, page
+from samovar.core.admin.pages import ConsoleForm, page, reporting_change
 from samovar.core.identity import caller_for_session
 from samovar.core.models import Project
 
@@ -44,9 +44,8 @@ class WideningAdmin(TenantAdmin):
         )
         form = ConsoleForm(request, fields=fields)
         if form.is_valid():
-            with form.showing_refusal():
+            with form.showing_refusal(), reporting_change(request, _("Recall was widened.")):
                 sharing.widen(**form.cleaned_data, by=by)
-                messages.success(request, _("Recall was widened."))
                 return redirect("admin:memory_search_widening_changelist")
         return page(request, "console/form.html", _("Widen recall"), opts=self.opts, form=form, note=self.introduction)
 

@@ -45,9 +45,20 @@ def share(session: Session, sharing: Sharing, *, by: Caller, repository: str = "
         raise SamovarError("no_repository", _("The session belongs to no connected repository."), hint=_("Name one."))
     choice = {"project": session.project_id, "chosen": True, "hidden_from_admins": False, **sharing.fields}
     with change_archive(by.tenant_id, access=True):
+        is_change, was = with_parts([session]).exclude(**choice).exists(), Sharing.on(session)
         with_parts([session]).update(**choice)
         _narrow_possible_parts(session, sharing)
-        audit("memory.shared", session, by=by, audiences=sharing.audiences, project=session.project_id)
+        if is_change:
+            old, new = {"audiences": was.audiences}, {"audiences": sharing.audiences}
+            audit(
+                "memory.shared",
+                session,
+                by=by,
+                before=old,
+                after=new,
+                project=session.project_id,
+                audiences=sharing.audiences,
+            )
         session.refresh_from_db(fields=list(choice))
 
 

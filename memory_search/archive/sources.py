@@ -41,17 +41,19 @@ def add_source(
                 setattr(source, name, shared)
         elif sharing is not None:
             _share(source, sharing, by)
+        is_change = created
         if keep_shadowed is not None and keep_shadowed != source.keep_shadowed:
-            source.keep_shadowed = keep_shadowed
+            source.keep_shadowed, is_change = keep_shadowed, True
             source.sessions.update(keep_shadowed=keep_shadowed, build=F("build") + 1, revision=archive.revision)
         if log and log.path == root:  # naming the very file brings a removed session back
             tool, name = log.key
             tools = [tool, TAKEN_FOR] if tool == MISTAKEN else [tool]
             removed = Forgotten.objects.filter(tenant_id=by.tenant_id, tool__in=tools, keeper=SOURCE)
-            (removed.filter(native_id=log.own_key[1]) or removed.filter(native_id=name)).delete()
+            is_change |= bool((removed.filter(native_id=log.own_key[1]) or removed.filter(native_id=name)).delete()[0])
             source.files.update(read="")
         source.save()
-        audit("memory.source_added", source, by=by, path=source.path)
+        if is_change:
+            audit("memory.source_added", source, by=by, path=source.path)
     collect.scan_source(source)
     return source
 
@@ -68,10 +70,12 @@ def _share(source: Source, sharing: Sharing, by: Caller) -> None:
     if around := [other for other in nested if Path(source.path).is_relative_to(other.path)]:
         raise _overlap(source, min(around, key=lambda other: len(other.path)))
     choice, together = {**sharing.fields, "hidden_from_admins": False}, [each.pk for each in (source, *nested)]
-    Source.objects.filter(pk__in=together).update(**choice)
-    Session.objects.filter(source__in=together, chosen=False).update(**choice)
+    old, new = {"audiences": Sharing.on(source).audiences}, {"audiences": sharing.audiences}
+    changed = Source.objects.filter(pk__in=together).exclude(**choice).update(**choice)
+    changed += Session.objects.filter(source__in=together, chosen=False).exclude(**choice).update(**choice)
     source.refresh_from_db(fields=list(choice))
-    audit("memory.shared", source, by=by, audiences=sharing.audiences)
+    if changed:
+        audit("memory.shared", source, by=by, before=old, after=new, audiences=sharing.audiences)
 
 
 def _overlapping(source: Source) -> list[Source]:

@@ -110,7 +110,7 @@ def test_the_role_follows_the_chosen_tenant(ann, member, client):
 
     assert "/gitea_agent/task/" not in home.text and "closed" not in home.text
     assert client.get("/admin/core/membership/add/").status_code == 403
-    assert not client.get("/admin/core/membership/").context["cl"].result_list
+    assert client.get("/admin/core/membership/").status_code == 403
 
 
 def test_an_operator_cannot_lock_themselves_out(root, as_root):
@@ -162,7 +162,7 @@ def test_what_the_operator_does_to_the_machine_is_not_in_a_tenants_trail(api, an
     operator.post("/api/v1/users/", {"username": "zebra"})
     client.force_login(ann)
 
-    assert operator.get("/api/v1/audit/").text.count("zebra") == 2
+    assert [row["targetName"] for row in operator.get("/api/v1/audit/").json()["results"]].count("zebra") == 2
     assert "zebra" not in client.get("/api/v1/audit/").text
     row = AuditEvent.objects.get(action="tenant.added")
     assert "zebra" not in client.get(f"/admin/core/auditevent/{row.pk}/change/", follow=True).text

@@ -1,7 +1,8 @@
 """The one audit trail. Write to it in the transaction that makes the change."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
@@ -14,13 +15,12 @@ from django.utils import translation
 from samovar.core.encryption import EncryptedTextField
 from samovar.core.identity import Caller
 from samovar.core.masking import mask
-from samovar.core.models import AuditEvent, User
-from samovar.core.storage.search import among_the_newest_q
+from samovar.core.models import AuditEvent
 from samovar.core.text import storable
-from samovar.core.vocabulary import actions_called
 
 #: These concern the machine. They lie in the tenant that the operator had chosen, and only operators see them.
 _OF_THE_MACHINE = ("user.", "tenant.", "model.", "signin.", "backup.", "client.", "memory.index_moved")
+_watched: ContextVar[list[AuditEvent] | None] = ContextVar("audited", default=None)
 
 
 def readable(events: QuerySet[AuditEvent], *, by_operator: bool) -> QuerySet[AuditEvent]:
@@ -30,23 +30,6 @@ def readable(events: QuerySet[AuditEvent], *, by_operator: bool) -> QuerySet[Aud
 
 def label_of(target: models.Model) -> str:
     return f"{target._meta.model_name}:{target.pk}"
-
-
-def ways_to_find(term: str, tenant_id: int) -> list[Q]:
-    """A whole name is found in the whole trail, each way by its own index, and a part of one in the newest rows."""
-    if label := re.fullmatch("([a-z]+):([0-9]{1,18})", term):
-        acted = [Q(**{f"{label[1]}_id": label[2]})] if label[1] in ("user", "token") else []
-        return [Q(target=term), *acted]
-    exact, similar = actions_called(term)
-    columns = ["action", "actor", "username", "target_name"]
-    in_part = Q(*((f"{column}__icontains", term) for column in [*columns, "error_code"]), _connector=Q.OR)
-    return [
-        *(Q(**{column: term}) for column in columns),
-        *(Q(actor=f"{kind}:{term}") for kind in ("token", "user", "gitea")),
-        *(Q(action=action) for action in exact),
-        Q(user_id=models.Subquery(User.objects.filter(username=term).values("pk"))),
-        (in_part | Q(action__in=similar) | Q(detail__user=term)) & among_the_newest_q(AuditEvent, tenant_id),
-    ]
 
 
 @dataclass(frozen=True)
@@ -93,6 +76,22 @@ def _changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[dict[s
     ]
 
 
+def differs(target: models.Model, before: Mapping[str, Any]) -> bool:
+    """From its ``snapshot``. A verb that has changed nothing records nothing."""
+    return dict(before) != snapshot(target, *before)
+
+
+@contextmanager
+def watching() -> Iterator[list[AuditEvent]]:
+    """Collects what is recorded meanwhile, which tells a page whether its verbs changed anything."""
+    events: list[AuditEvent] = []
+    outer = _watched.set(events)
+    try:
+        yield events
+    finally:
+        _watched.reset(outer)
+
+
 def _name_of(target: models.Model) -> str:
     """A model whose ``str`` is private, or says too little, has an ``audit_name``."""
     with translation.override(None):
@@ -121,7 +120,7 @@ def audit(
     if tenant_id is None:
         raise ValueError(f"{action} belongs to no tenant")
     who = {"user_id": by.user_id, "username": by.username, "token_id": by.token_id} if isinstance(by, Caller) else {}
-    return AuditEvent.objects.create(
+    event = AuditEvent.objects.create(
         **who,
         target_name=(called or _name_of(target))[:255],
         changes=_changes(before, after or snapshot(target, *before)) if before else [],
@@ -133,3 +132,6 @@ def audit(
         error_code=error_code,
         detail=detail,
     )
+    if (watched := _watched.get()) is not None:
+        watched.append(event)
+    return event

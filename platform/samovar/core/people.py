@@ -10,7 +10,7 @@ from django.db import transaction
 from django.utils.translation import gettext as _
 
 from samovar.core import scopes, tokens
-from samovar.core.audit import audit, snapshot
+from samovar.core.audit import audit, differs, snapshot
 from samovar.core.errors import Conflict, NotFound, SamovarError
 from samovar.core.identity import Caller, caller_for_operator, rights_of
 from samovar.core.models import Membership, Role, Tenant, Token, User
@@ -60,7 +60,8 @@ def set_role(user: User, role: str, *, by: Caller) -> Membership:
     by.require(scopes.ADMIN)
     old = Membership.objects.filter(user=user, tenant_id=by.tenant_id).values_list("role", flat=True).first()
     membership = Membership.objects.update_or_create(user=user, tenant_id=by.tenant_id, defaults={"role": role})[0]
-    audit("member.role_set", membership, by=by, before={"role": old}, user=user.username, role=role)
+    if role != old:
+        audit("member.role_set", membership, by=by, before={"role": old}, user=user.username, role=role)
     return membership
 
 
@@ -150,7 +151,8 @@ def change_user(user: User, changes: dict[str, Any], *, by: Caller, keep: Collec
         else:
             setattr(user, name, value)
     user.save()
-    audit("user.changed", user, by=by, before=before, user=user.username, changes=sorted(changes))
+    if differs(user, before):
+        audit("user.changed", user, by=by, before=before, user=user.username, changes=sorted(changes))
     return tokens.revoke_all_but(keep, tokens_beyond_rights(user) if loses else [], by=by)
 
 

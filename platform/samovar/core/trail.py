@@ -1,5 +1,6 @@
-"""A row of the audit trail as a person reads it, for the console and for REST."""
+"""A row of the audit trail as a person finds and reads it, for the console and for REST."""
 
+import re
 from contextlib import suppress
 from datetime import datetime
 from functools import cache
@@ -8,6 +9,7 @@ from typing import Any
 from django.apps import apps
 from django.contrib import admin
 from django.db import models
+from django.db.models import Q
 from django.urls import reverse
 from django.utils.formats import date_format
 from django.utils.text import capfirst
@@ -15,10 +17,30 @@ from django.utils.timezone import localtime
 from django.utils.translation import gettext as _
 
 from samovar.core import vocabulary
-from samovar.core.models import AuditEvent
+from samovar.core.models import AuditEvent, User
+from samovar.core.storage.search import among_the_newest_q
 
-#: Keys of a row's detail that hold a value of one of the target's fields.
-_FIELD_FOR = {"was": "state"}
+#: How a row names its target, as in ``task:12``.
+LABEL = re.compile("([a-z]+):([0-9]{1,18})")
+#: Keys of a row's detail that say nothing more than its changes, where it has those.
+_SUMMARIES = ("changes", "changed", "settings", "was", "old", "new")
+
+
+def ways_to_find(term: str, tenant_id: int) -> list[Q]:
+    """A whole name is found in the whole trail, each way by its own index, and a part of one in the newest rows."""
+    if label := LABEL.fullmatch(term):
+        acted = [Q(**{f"{label[1]}_id": label[2]})] if label[1] in ("user", "token") else []
+        return [Q(target=term), Q(actor=term), *acted]
+    exact, similar = vocabulary.actions_called(term)
+    columns = ["action", "actor", "username", "target_name"]
+    in_part = Q(*((f"{column}__icontains", term) for column in [*columns, "error_code"]), _connector=Q.OR)
+    return [
+        *(Q(**{column: term}) for column in columns),
+        *(Q(actor=f"{kind}:{term}") for kind in ("token", "user", "gitea")),
+        *(Q(action=action) for action in exact),
+        Q(user_id=models.Subquery(User.objects.filter(username=term).values("pk"))),
+        (in_part | Q(action__in=similar) | Q(detail__user=term)) & among_the_newest_q(AuditEvent, tenant_id),
+    ]
 
 
 @cache
@@ -36,8 +58,7 @@ def link_to(kind: str, pk: object) -> str:
 
 
 def target_link(event: AuditEvent) -> str:
-    vocabulary.load()
-    if lead := vocabulary.LEADS.get(event.action):
+    if lead := vocabulary.table("LEADS").get(event.action):
         return lead(event.detail)
     kind, __, pk = event.target.partition(":")
     return "" if kind == "tenant" else link_to(kind, pk)
@@ -53,19 +74,25 @@ def target_text(event: AuditEvent) -> str:
     return f"{model._meta.verbose_name} {pk}" if model and admin.site.is_registered(model) else ""
 
 
+def whose(event: AuditEvent) -> str:
+    """What tells a token or a grant from the others of its name."""
+    keys = {"token": ["user"], "grant": ["holder", "user"]}.get(event.target.partition(":")[0], [])
+    return ", ".join(event.detail[key] for key in keys if event.detail.get(key))
+
+
 def change_texts(event: AuditEvent) -> list[tuple[str, str]]:
     def text(change: dict[str, Any]) -> str:
         if change.get("hidden"):
             return _("changed (the value is not kept)")
-        return " → ".join(_value(change[side], _field(event, change["field"])) for side in ("old", "new"))
+        return " → ".join(_value(event, change["field"], change[side]) for side in ("old", "new"))
 
     return [(_label(event, change["field"]), text(change)) for change in event.changes]
 
 
 def detail_texts(event: AuditEvent) -> list[tuple[str, str]]:
-    told = {change["field"] for change in event.changes}
+    told = {change["field"] for change in event.changes}.union(_SUMMARIES if event.changes else ())
     return [
-        (_label(event, key), _value(value, _field(event, _FIELD_FOR.get(key, key)), event))
+        (_label(event, key), _value(event, key, value))
         for key, value in event.detail.items()
         if key not in told and value not in ("", None, [])
     ]
@@ -77,23 +104,24 @@ def _field(event: AuditEvent, name: str) -> Any:
 
 
 def _label(event: AuditEvent, name: str) -> str:
-    vocabulary.load()
     field = _field(event, name)
-    return str(capfirst(vocabulary.FIELDS.get(name) or (field.verbose_name if field else name)))
+    return str(capfirst(vocabulary.table("FIELDS").get(name) or (field.verbose_name if field else name)))
 
 
-def _value(value: Any, field: Any, event: AuditEvent | None = None) -> str:
-    """With ``event``, a text in a list may be the name of one of its target's fields."""
+def _value(event: AuditEvent, name: str, value: Any) -> str:
     if isinstance(value, bool):
         return _("yes") if value else _("no")
     if value in ("", None, []):
         return _("none")
     if isinstance(value, list):
-        named = (_label(event, each) if event and _field(event, each) else _value(each, field) for each in value)
-        return ", ".join(named)
-    if isinstance(value, dict):
-        return "; ".join(f"{key}: {_value(each, None)}" for key, each in value.items())
-    if isinstance(field, models.DateTimeField):
+        return ", ".join(_value(event, name, each) for each in value)
+    if isinstance(value, dict):  # such as Django's own summary, {"changed": {"fields": ["Email"]}}
+        return ", ".join(_value(event, "", each) for each in value.values())
+    field = _field(event, name)
+    if name in _SUMMARIES and _field(event, value):
+        return _label(event, value)
+    if isinstance(field, models.DateTimeField) or name.endswith("At"):
         with suppress(ValueError, TypeError):
             return date_format(localtime(datetime.fromisoformat(value)), "DATETIME_FORMAT")
-    return str(dict(field.flatchoices).get(value, value) if field else value)
+    words = vocabulary.table("VALUES").get(name) or dict(field.flatchoices if field else ())
+    return str(words.get(value, value))

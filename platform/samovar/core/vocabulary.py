@@ -1,41 +1,45 @@
-"""Plain words for what the records hold as codes. An app adds its own in a module named ``records``."""
+"""Plain words for what the records hold as codes. An app gives its own as tables in a module named ``records``.
 
-from collections.abc import Callable
+- ``ACTIONS``, by the action that was audited.
+- ``CODES``, by error code.
+- ``FIELDS``, by the key in a row's detail or changes, where its target has no field of that name.
+- ``VALUES``, by such a key and then by its value, where no field has choices for it.
+- ``REASONS``, by action and then by reason, where that is a code.
+- ``LEADS``, by action: a function from a row's detail to its link, if that does not lead to its target.
+"""
+
 from functools import cache
+from importlib import import_module
 from typing import Any
 
-from django.utils.module_loading import autodiscover_modules
+from django.apps import apps
+from django.utils.module_loading import module_has_submodule
 from django.utils.translation import gettext as _
-
-#: By the action that was audited.
-ACTIONS: dict[str, Any] = {}
-#: By error code.
-CODES: dict[str, Any] = {}
-#: By the key in a row's detail or changes, where its target has no field of that name.
-FIELDS: dict[str, Any] = {}
-#: By action: where a row leads, given its detail, if not to its target.
-LEADS: dict[str, Callable[[dict[str, Any]], str]] = {}
 
 
 @cache
-def load() -> None:
-    autodiscover_modules("records")
+def table(name: str) -> dict[str, Any]:
+    """The tables of that name, of all apps together."""
+    having = (app for app in apps.get_app_configs() if module_has_submodule(app.module, "records"))
+    tables = (getattr(import_module(f"{app.name}.records"), name, {}) for app in having)
+    return {key: words for each in tables for key, words in each.items()}
 
 
 def action_text(action: str) -> str:
-    load()
-    return str(ACTIONS.get(action, action))
+    return str(table("ACTIONS").get(action, action))
 
 
 def code_text(code: str) -> str:
-    load()
-    return str(CODES.get(code, code))
+    return str(table("CODES").get(code, code))
+
+
+def reason_text(action: str, reason: str) -> str:
+    return str(table("REASONS").get(action, {}).get(reason, reason))
 
 
 def actions_called(term: str) -> tuple[list[str], list[str]]:
     """The actions whose words are ``term``, and those whose words contain it."""
-    load()
-    wanted, words = term.casefold(), {action: str(text).casefold() for action, text in ACTIONS.items()}
+    wanted, words = term.casefold(), {action: str(text).casefold() for action, text in table("ACTIONS").items()}
     return [key for key in words if words[key] == wanted], [key for key in words if wanted in words[key]]
 
 

@@ -15,6 +15,7 @@ from django.utils.http import urlencode
 from django.utils.translation import gettext as _
 from unfold import widgets
 
+from samovar.core.audit import watching
 from samovar.core.errors import SamovarError
 from samovar.core.identity import caller_for_session
 
@@ -104,6 +105,8 @@ class ConsoleForm(EditionMixin, forms.Form):
         super().__init__(request.POST if bind and request.method == "POST" else None, **options)
         self.fields.update(fields)
         for field in self.fields.values():
+            if isinstance(field, forms.SlugField):  # Django's own message asks for a "slug".
+                field.error_messages["invalid"] = _("Use only letters, digits, - and _.")
             if styled := _WIDGETS.get(type(field.widget)):
                 field.widget = styled(attrs=field.widget.attrs)
                 field.widget.choices = getattr(field, "choices", ())
@@ -139,6 +142,21 @@ class SecretField(forms.CharField):
     def __init__(self, **options: Any) -> None:
         widget = forms.PasswordInput({"autocomplete": "new-password"})
         super().__init__(widget=widget, **{"max_length": 4096, "required": False, **options})
+
+
+def report_no_change(request: HttpRequest) -> None:
+    messages.info(request, _("Nothing was changed: it was so already."))
+
+
+@contextmanager
+def reporting_change(request: HttpRequest, done: object) -> Iterator[None]:
+    """Says ``done`` only if the verbs inside have changed something, which is when they write to the audit trail."""
+    with watching() as events:
+        yield
+    if events:
+        messages.success(request, str(done))
+    else:
+        report_no_change(request)
 
 
 @contextmanager

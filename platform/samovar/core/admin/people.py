@@ -17,8 +17,8 @@ from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget, UnfoldBoolea
 
 from samovar.core import people, scopes, tokens
 from samovar.core.admin.base import OperatorAdmin, TenantAdmin, never
-from samovar.core.admin.pages import ConsoleForm, EditionMixin, SecretField, page
-from samovar.core.audit import Hidden, audit, snapshot
+from samovar.core.admin.pages import ConsoleForm, EditionMixin, SecretField, page, report_no_change
+from samovar.core.audit import Hidden, audit, differs, snapshot
 from samovar.core.console.tenancy import choose_tenant
 from samovar.core.identity import caller_for_session
 from samovar.core.models import Membership, Role, Tenant, Token, User
@@ -117,7 +117,15 @@ class UserAdmin(OperatorAdmin, DjangoUserAdmin):
 
     def log_change(self, request: HttpRequest, obj: User, message: Any) -> Any:
         before = vars(obj).get("before", {"password": Hidden(None)})  # The page for a password saves by itself.
-        audit("user.changed", obj, by=caller_for_session(request), before=before, user=obj.username, changes=message)
+        if differs(obj, before):
+            by = caller_for_session(request)
+            audit("user.changed", obj, by=by, before=before, user=obj.username, changes=message)
+
+    def response_change(self, request: HttpRequest, obj: User) -> HttpResponse:
+        if differs(obj, vars(obj)["before"]) or "unlink" in request.POST:
+            return super().response_change(request, obj)
+        report_no_change(request)
+        return redirect(request.path if "_continue" in request.POST else "admin:core_user_changelist")
 
 
 class TenantForm(ConsoleForm):
@@ -218,7 +226,7 @@ class MembershipAdmin(TenantAdmin):
 
     @display(description=_("user"), ordering="user__username")
     def username(self, membership: Membership) -> str:
-        return membership.user.username
+        return membership.user.label
 
     @display(description=_("last sign-in"), ordering="user__last_login")
     def last_sign_in(self, membership: Membership) -> Any:
@@ -231,7 +239,8 @@ class MembershipAdmin(TenantAdmin):
         if form.is_valid():
             with form.showing_refusal():
                 given = form.cleaned_data
-                people.add_member(given["username"], given["role"], given.get("password", ""), by=by)
+                added = people.add_member(given["username"], given["role"], given.get("password", ""), by=by)
+                messages.success(request, _("%(name)s is now a member.") % {"name": added.user})
                 return redirect("admin:core_membership_changelist")
         return page(request, "console/form.html", _("Add a member"), opts=self.opts, form=form, submit=_("Add"))
 
@@ -253,6 +262,8 @@ class MembershipAdmin(TenantAdmin):
             messages.success(
                 request, _("%(name)s now has the role %(role)s.") % {"name": user, "role": Role(role).label}
             )
+        else:
+            report_no_change(request)
         return redirect("/admin/" if user == request.user else "admin:core_membership_changelist")
 
     def _question(self, request: HttpRequest, membership: Membership, form: MemberForm) -> HttpResponse | None:

@@ -1,4 +1,3 @@
-import re
 from typing import Any
 
 from django.contrib import admin, messages
@@ -12,11 +11,11 @@ from unfold.decorators import display
 from samovar.core import scopes, trail
 from samovar.core.admin import cells
 from samovar.core.admin.base import LogAdmin, tenants_of
-from samovar.core.audit import readable, ways_to_find
+from samovar.core.audit import readable
 from samovar.core.identity import caller_for_session
 from samovar.core.models import AuditEvent, Membership
 from samovar.core.storage.search import searchable
-from samovar.core.vocabulary import action_text, code_text
+from samovar.core.vocabulary import action_text, code_text, reason_text
 
 
 @admin.register(AuditEvent)
@@ -33,7 +32,7 @@ class AuditEventAdmin(LogAdmin):
     def get_search_results(self, request: HttpRequest, queryset: QuerySet, search_term: str) -> tuple[QuerySet, bool]:
         if not (term := searchable(search_term)):
             return queryset, False
-        return self.found(request, queryset, ways_to_find(term, caller_for_session(request).tenant_id))
+        return self.found(request, queryset, trail.ways_to_find(term, caller_for_session(request).tenant_id))
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         if "open" in request.GET:
@@ -44,7 +43,7 @@ class AuditEventAdmin(LogAdmin):
         """Go to what a record names, or to its history if it has no page any more."""
         by = caller_for_session(request)
         by.require(scopes.ADMIN)
-        named = re.fullmatch("([a-z]+):([0-9]{1,18})", label)
+        named = trail.LABEL.fullmatch(label)
         if not named or not (model := trail.model_named(named[1])) or not admin.site.is_registered(model):
             raise Http404
         pk = int(named[2])
@@ -70,8 +69,8 @@ class AuditEventAdmin(LogAdmin):
 
     @display(description=_("target"))
     def thing(self, event: AuditEvent) -> str:
-        name, owner = trail.target_text(event), event.target.startswith("token:") and event.detail.get("user")
-        return cells.linked(f"{name} ({owner})" if owner else name, trail.target_link(event))
+        name, whose = trail.target_text(event), trail.whose(event)
+        return cells.linked(f"{name} ({whose})" if whose else name, trail.target_link(event))
 
     @display(description=_("changes"))
     def changed(self, event: AuditEvent) -> str:
@@ -79,12 +78,11 @@ class AuditEventAdmin(LogAdmin):
 
     @display(description=_("reason"))
     def why(self, event: AuditEvent) -> str:
-        words = code_text(event.error_code)
+        reason = reason_text(event.action, event.reason)
         if not event.error_code:
-            return event.reason or "-"
-        return cells.with_code(
-            event.reason if words == event.error_code else f"{words} {event.reason}", event.error_code
-        )
+            return reason or "-"
+        said = dict.fromkeys(filter(None, [code_text(event.error_code), reason]))
+        return cells.with_code(" ".join(said), event.error_code)
 
     @display(description=_("detail"))
     def details(self, event: AuditEvent) -> str:

@@ -8,7 +8,7 @@ from rest_framework import mixins, serializers
 from samovar.core import scopes, trail, vocabulary
 from samovar.core.api.base import CamelCase, CamelCaseModel, TenantViewSet
 from samovar.core.api.search import LogSearch
-from samovar.core.audit import readable, ways_to_find
+from samovar.core.audit import readable
 from samovar.core.models import AuditEvent
 
 
@@ -93,4 +93,4 @@ class AuditViewSet(mixins.ListModelMixin, TenantViewSet):
         return readable(super().restrict(rows), by_operator=self.caller.has(scopes.OPERATOR))
 
     def ways_to_find(self, term: str) -> list[Q]:
-        return ways_to_find(term, self.caller.tenant_id)
+        return trail.ways_to_find(term, self.caller.tenant_id)

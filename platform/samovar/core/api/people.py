@@ -26,10 +26,11 @@ class NewMemberSerializer(RoleSerializer):
 
 class MemberSerializer(CamelCaseModel):
     username = serializers.CharField(source="user.username")
+    is_active = serializers.BooleanField(source="user.is_active", help_text="False for a user who is switched off.")
 
     class Meta:
         model = Membership
-        fields = ["id", "username", "role"]
+        fields = ["id", "username", "role", "is_active"]
 
 
 class KeepSerializer(CamelCase):

@@ -17,7 +17,7 @@ class AuditEvent(models.Model):
     token_id = models.BigIntegerField(null=True, blank=True)
     target_name = models.CharField(max_length=255, blank=True, default="", db_default="")
     #: Each is ``{field, old, new}``, or ``{field, hidden}`` where a value could hold a secret.
-    changes = models.JSONField(default=list, blank=True)
+    changes = models.JSONField(default=list, db_default=[], blank=True)
     reason = models.TextField(_("reason"), blank=True)
     error_code = models.CharField(_("error code"), max_length=64, blank=True)
     detail = models.JSONField(_("detail"), default=dict, blank=True)

@@ -13,6 +13,10 @@ from samovar.core.terminal import DEFAULT_TENANT
 class User(AbstractUser):
     """A person. A superuser is an operator: someone who owns the machine."""
 
+    @property
+    def label(self) -> str:
+        return self.username if self.is_active else f"{self.username} ({_('switched off')})"
+
 
 class Tenant(models.Model):
     DEFAULT = DEFAULT_TENANT
@@ -82,6 +86,7 @@ class Token(models.Model):
         ACTIVE = "active", _("in use")
         EXPIRED = "expired", _("expired")
         USER_OFF = "user_off", _("its user is switched off")
+        REVOKED = "revoked", _("revoked")
 
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="tokens", verbose_name=_("tenant"))
     name = models.CharField(_("name"), max_length=100)
@@ -127,11 +132,14 @@ class Token(models.Model):
 
     @property
     def label(self) -> str:
-        return f"{self.name} ({self.user})" if self.user else self.name
+        """Its name, with whose it is, and why it does not work if it does not."""
+        notes = [self.user, self.state != self.State.ACTIVE and self.state.label]
+        return f"{self.name} ({', '.join(str(note) for note in notes if note)})" if any(notes) else self.name
 
     @property
     def state(self) -> State:
-        """Of a token that is not revoked."""
+        if self.revoked_at:
+            return self.State.REVOKED
         if self.expires_at and self.expires_at <= timezone.now():
             return self.State.EXPIRED
         return self.State.USER_OFF if self.user and not self.user.is_active else self.State.ACTIVE

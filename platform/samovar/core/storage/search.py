@@ -16,9 +16,8 @@ def searchable(term: str) -> str:
 def among_the_newest(rows: QuerySet, term: str, fields: list[str], *, tenant_id: int) -> QuerySet:
     if not term:
         return rows
-    ids = rows.model.objects.filter(tenant=tenant_id).order_by("-pk").values_list("pk", flat=True)
     anywhere = Q(*((f"{field}__icontains", term) for field in fields), _connector=Q.OR)
-    return rows.filter(anywhere, pk__gte=next(iter(ids[NEWEST - 1 : NEWEST]), 0))
+    return rows.filter(anywhere, among_the_newest_q(rows.model, tenant_id))
 
 
 def among_the_newest_q(model: Any, tenant_id: int) -> Q:

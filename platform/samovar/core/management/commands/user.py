@@ -44,7 +44,7 @@ class Command(TenantCommandGroup):
     def show(self, tenant: str, **options: Any) -> None:
         """List a tenant's members."""
         members = Membership.objects.filter(tenant_id=operator_in(tenant).tenant_id).order_by("user__username")
-        self.print_table(["USER", "ROLE"], members.values_list("user__username", "role"))
+        self.print_table(["USER", "ROLE"], [(each.user.label, each.role) for each in members.select_related("user")])
 
     def remove(self, username: str, tenant: str, keep: list[str], **options: Any) -> None:
         """Take a user out of a tenant, and revoke their tokens there and those that they made for others."""
