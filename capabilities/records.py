@@ -31,6 +31,7 @@ ACTIONS = {
     "approval.succeeded": _("ran an approved call, which succeeded"),
     "capability.invoked": _("called a tool that writes"),
     "client.deleted": _("deleted an OAuth client"),
+    "grant.deleted": _("withdrew a grant"),
     "grant.given": _("granted a tool"),
     "grant.withdrawn": _("withdrew a grant"),
     "group.deleted": _("deleted a group"),

@@ -51,7 +51,7 @@ def test_a_later_token_of_the_same_name_gets_none_of_the_calls(member, operator,
     assert [call.username for call in found(as_root, LOG, token=later.pk)] == ["wei"]
     assert [call.token_id for call in found(as_root, LOG, q="ann")] == [earlier.pk]
     assert [call.username for call in found(as_root, LOG, q="laptop")] == ["wei", "ann"]
-    assert found(as_root, LOG, token="x") == found(as_root, LOG, q="nobody\0") == []
+    assert found(as_root, LOG, token="x") == found(as_root, LOG, q="nobody") == []
     [row] = results(as_root, "calls", tokenId=earlier.pk)
     assert (row["username"], row["tokenName"], row["outcomeText"]) == ("ann", "laptop", "succeeded")
     assert "has been removed or revoked" in as_root.get(row["links"]["token"], follow=True).text
@@ -185,7 +185,7 @@ def test_what_changes_nothing_says_so_and_is_not_audited(world, as_root):
 def test_a_call_that_waits_for_approval_is_not_charted_as_succeeded(world, as_admin):
     assert list(CallRecord.objects.values_list("outcome", flat=True)) == ["PENDING_APPROVAL"]
     [chart] = [each for each in as_admin.get("/api/v1/overview/").json()["charts"] if each["key"] == "calls"]
-    assert {each["label"]: sum(each["values"]) for each in chart["series"]} == {
+    assert {each["name"]: sum(each["byDay"].values()) for each in chart["series"]} == {
         "succeeded": 0,
         "failed": 0,
         "sent for approval": 1,

@@ -30,7 +30,9 @@ COMPUTED = {
     "f'task.{to}'": [f"task.{state}" for state in State],
     "f'{instance._meta.model_name}.deleted'": ["agentprofile.deleted", "group.deleted"],
     # Those of Django's own forms, which `test_no_generic_form_audits_an_action_without_words` finds.
-    **{f"f'{{self.opts.model_name}}.{verb}'": [] for verb in ("added", "changed", "deleted")},
+    "f'{self.opts.model_name}.added'": [],
+    "f'{self.opts.model_name}.changed'": [],
+    "f'{self.opts.model_name}.deleted'": ["grant.deleted"],
 }
 
 
