@@ -186,7 +186,7 @@ class GrantAdmin(HubAdmin):
 
     @display(description=_("holder"))
     def held_by(self, given: Grant) -> str:
-        return _("token %(name)s") % {"name": given.token.label} if given.token else given.holder
+        return given.holder_label
 
     @display(description=_("in force"), boolean=True)
     def in_force(self, given: Grant) -> bool:

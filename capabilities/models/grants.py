@@ -82,6 +82,11 @@ class Grant(models.Model):
         return self.expires_at is None or self.expires_at > clock.now()
 
     @property
+    def holder_label(self) -> str:
+        """It tells apart the tokens that share a name."""
+        return _("token %(name)s") % {"name": self.token.label} if self.token else self.holder
+
+    @property
     def holder(self) -> str:
         kinds = (
             (self.token, _("token %(name)s")),

@@ -7,6 +7,7 @@ from capabilities.kernel.documents import for_review
 from capabilities.models import Approval
 from samovar.core.management.base import TenantCommandGroup, add_json_option, operator_in
 from samovar.core.text import printable
+from samovar.core.vocabulary import who_text
 
 
 class Command(TenantCommandGroup):
@@ -27,11 +28,13 @@ class Command(TenantCommandGroup):
         """List the calls that wait."""
         pending = Approval.objects.filter(tenant_id=operator_in(tenant).tenant_id, state=Approval.State.PENDING)
         end_overdue(pending)
-        rows = pending.order_by("pk").values_list("uuid", "capability", "client", "expires_at")
+        rows = pending.order_by("pk").values_list("uuid", "capability", "client", "username", "expires_at")
         if as_json:
-            self.print_json([dict(zip(("id", "capability", "client", "expiresAt"), row, strict=True)) for row in rows])
+            keys = ("id", "capability", "client", "username", "expiresAt")
+            self.print_json([dict(zip(keys, row, strict=True)) for row in rows])
         else:
-            self.print_table(["ID", "TOOL", "ASKED BY", "EXPIRES"], [(*row, f"{end:%F %R}") for *row, end in rows])
+            shown = [(pk, tool, who_text(client, user), f"{end:%F %R %Z}") for pk, tool, client, user, end in rows]
+            self.print_table(["ID", "TOOL", "ASKED BY", "EXPIRES"], shown)
 
     def show(self, approval_id: str, tenant: str, **options: Any) -> None:
         """Print a call's arguments, and its result if it has run."""

@@ -36,15 +36,19 @@ class Command(TenantCommandGroup):
 
     def show(self, tenant: str, as_json: bool, **options: Any) -> None:
         """List the grants."""
-        grants = Grant.objects.filter(tenant_id=operator_in(tenant).tenant_id).select_related(
-            "token", "group", "profile"
-        )
-        rows = [(each.pk, each.capability, each.holder, each.expires_at) for each in grants.order_by("pk")]
+        ours = Grant.objects.filter(tenant_id=operator_in(tenant).tenant_id)
+        grants = ours.select_related("token__user", "group", "profile").order_by("pk")
         if as_json:
-            self.print_json([dict(zip(("id", "capability", "holder", "expiresAt"), row, strict=True)) for row in rows])
+            keys = ("id", "capability", "holder", "expiresAt", "tokenUser")
+            rows = [
+                (g.pk, g.capability, g.holder, g.expires_at, g.token and g.token.user and g.token.user.username)
+                for g in grants
+            ]
+            self.print_json([dict(zip(keys, row, strict=True)) for row in rows])
         else:
             self.print_table(
-                ["ID", "TOOL", "HOLDER", "EXPIRES"], [(*row, end and f"{end:%F %R}") for *row, end in rows]
+                ["ID", "TOOL", "HOLDER", "EXPIRES"],
+                [(g.pk, g.capability, g.holder_label, g.expires_at and f"{g.expires_at:%F %R %Z}") for g in grants],
             )
 
     def remove(self, number: int, tenant: str, **options: Any) -> None:

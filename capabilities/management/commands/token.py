@@ -66,7 +66,7 @@ class Command(TenantCommandGroup):
                     (
                         t.name,
                         t.user,
-                        t.expires_at and f"{t.expires_at:%F %R}",
+                        t.expires_at and f"{t.expires_at:%F %R %Z}",
                         t.made_by,
                         t.state.label,
                         " ".join(t.scopes),

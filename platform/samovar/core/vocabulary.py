@@ -54,11 +54,11 @@ def person_text(client: str, username: str) -> str:
         return username or (name if kind == "user" else "")
     if kind == "gitea":
         return _("%(login)s on Gitea") % {"login": name}
-    return {"system": "Samovar", "command line": _("The command line")}.get(client, client)
+    return {"system": "Samovar", "command line": _("command line")}.get(client, client)
 
 
 def who_text(client: str, username: str) -> str:
     names = {"person": person_text(client, username), "token": token_name(client)}
     if not names["token"]:
         return names["person"]
-    return (_("%(person)s, with the token %(token)s") if username else _("The token %(token)s")) % names
+    return (_("%(person)s, with the token %(token)s") if username else _("token %(token)s")) % names
