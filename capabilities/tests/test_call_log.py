@@ -54,7 +54,8 @@ def test_a_call_opens_from_any_tenant_of_those_who_may_see_it(browser, admin, mc
 SEARCHES = {
     PAGE: "tenant",
     f"{PAGE}?q=token:absent": "client",
-    f"{PAGE}?q=absent.tool": "capability",
+    f"{PAGE}?token=1": "token",
+    f"{PAGE}?q=task:1": "task",
     f"{PAGE}?q={'0' * 32}": "request",
     f"{PAGE}?outcome=TIMEOUT": "outcome",
     REST: "tenant",
@@ -63,6 +64,8 @@ SEARCHES = {
     f"{REST}?requestId={'0' * 32}": "request",
     f"{REST}?outcome=TIMEOUT": "outcome",
     f"{REST}?taskId=1": "task",
+    f"{REST}?tokenId=1": "token",
+    f"{REST}?username=absent": "username",
 }
 
 
@@ -90,6 +93,37 @@ def test_each_filter_reads_one_range_of_its_index(browser, member, role):
                 [(*_, step)] = cursor.execute(f"EXPLAIN QUERY PLAN {sql}", parameters).fetchall()  # so, no sort
             wanted = {"user", index} - {"tenant"} if role == "member" else {index}
             assert re.search(r"USING INDEX calls_by_(\w+)", step)[1] in wanted, (path, step)
+
+
+@pytest.mark.parametrize(
+    ("table", "paths", "indexes"),
+    [
+        ("capabilities_callrecord", [PAGE, REST], {"capability", "username", "user", "client"}),
+        (
+            "core_auditevent",
+            ["/admin/core/auditevent/", "/api/v1/audit/"],
+            {"action", "actor", "username", "target_name", "user"},
+        ),
+    ],
+)
+def test_a_search_for_a_name_merges_its_indexes_and_stops_early(admin, table, paths, indexes):
+    queries = []
+
+    def note(execute, sql, parameters, *rest):
+        if "UNION" in sql and table in sql:
+            queries.append((sql, parameters))
+        return execute(sql, parameters, *rest)
+
+    with connection.execute_wrapper(note):
+        assert [admin.get(path, {"q": "absent"}).status_code for path in paths] == [200, 200]
+    assert len(queries) == 2
+    for sql, parameters in queries if connection.vendor == "sqlite" else ():
+        with connection.cursor() as cursor:
+            steps = cursor.execute(f"EXPLAIN QUERY PLAN {sql}", parameters).fetchall()
+        # The outermost query may sort the few pages of rows that the union gives it.
+        plan = "\n".join(step for _, parent, _, step in steps if parent or "ORDER BY" not in step)
+        assert indexes <= set(re.findall(r"INDEX \w+?_by_(\w+)", plan)), plan
+        assert "SCAN" not in plan and "TEMP B-TREE" not in plan and "(tenant_id=?)" not in plan, plan
 
 
 def test_the_audit_trail_forgets_old_calls_and_no_change(behind_hub, operator, clock, settings, monkeypatch):

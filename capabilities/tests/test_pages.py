@@ -68,11 +68,12 @@ def test_a_member_makes_a_token_and_sees_its_secret_once(browser, mcp):
 
 def test_reloading_a_new_secret_does_not_end_it(admin, mcp):
     path = f"/admin/core/token/{mcp('capability:*').token.pk}/change/"
-    form = Forms(admin.get(path)).press("rotate")
+    form, from_another_tab = (Forms(admin.get(path)).press("rotate") for _ in range(2))
     shown = admin.post(path, form)
     [secret] = re.findall(r"smv_[\w-]+", shown.text)
 
-    reloaded = admin.post(path, form).text
+    assert secret in admin.post(path, form).text
+    reloaded = admin.post(path, from_another_tab).text
     assert "was not replaced again" in reloaded and "smv_" not in reloaded
     assert caller_for_token(secret)
     assert "smv_" in admin.post(path, Forms(shown).press("rotate")).text

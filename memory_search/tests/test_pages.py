@@ -12,6 +12,7 @@ from memory_search.archive.receive import receive
 from memory_search.archive.transcripts import transcript_url
 from memory_search.client.protocol import Push
 from memory_search.events import USER, Batch, Event, hash_cursor
+from memory_search.links import transcript
 from memory_search.models import Session, Source, Widening
 from memory_search.readers.logs import open_log
 from memory_search.tests.logs import T0, claude_log, codex_log
@@ -111,7 +112,7 @@ def test_the_bots_transcript_links_to_its_task_and_issue(tenant, project, settin
     AgentLog.objects.create(tenant=tenant, project=project("acme/shop"), **about)
     tasks.sweep()
     task = [lambda thread, caller: [crosslinks.Link("task", "Task 5", f"/tasks/{thread}")]]
-    monkeypatch.setitem(crosslinks._PROVIDERS, "thread", [*crosslinks._PROVIDERS["thread"], *task])
+    monkeypatch.setitem(crosslinks._PROVIDERS, "thread", [transcript, *task])
     page = signed_in("ann", role="admin").get(transcript_url(Session.objects.get().pk)).text
     assert ('<a href="/tasks/t1">Task 5</a>' in page, f'href="{url}"' in page) == (True, True)
 
