@@ -77,7 +77,8 @@ def fill(tasks, calls):
         copy_rows(CallRecord, calls, **about, **who, request_id=unique, door="'mcp'", created_at=when(calls))
         cursor.execute("DELETE FROM gitea_agent_tasktotal")
         cursor.execute(
-            """INSERT INTO gitea_agent_tasktotal (tenant_id, repository_id, day, state, tasks, tokens, unpriced, seconds)
+            """INSERT INTO gitea_agent_tasktotal
+            (tenant_id, repository_id, day, state, tasks, tokens, unpriced, seconds)
             SELECT tenant_id, repository_id, date(finished_at), state, count(*), sum(tokens), 0, 60 * count(*)
             FROM gitea_agent_task WHERE finished_at IS NOT NULL GROUP BY 1, 2, 3, 4"""
         )
