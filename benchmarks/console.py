@@ -70,10 +70,16 @@ def fill(tasks, calls):
         times = {"created_at": when(tasks), "finished_at": f"datetime({when(tasks)}, '60 seconds')"}
         copy_rows(Task, tasks, **place, **times, conversation_id="n", uuid=unique, trigger_key=unique, state=state)
         copy_rows(Delivery, tasks, **place, key=unique, task_id="n", created_at=when(tasks))
-        who = {"user_id": "n % 10 + 1", "username": "iif(n % 10, 'user' || n % 10, 'ann')", "token_id": "n % 50"}
+        who = {"user_id": "n % 10 + 1", "username": "iif(n % 10, 'user' || (n % 10), 'ann')", "token_id": "n % 50"}
         named = {"target": "'task:' || (n / 10)", "target_name": "'acme/shop#' || (n / 10)"}
-        copy_rows(AuditEvent, tasks * 10, **who, **named, actor="'token:client' || n % 50", created_at=when(tasks * 10))
-        about = {"capability": "'tool.number' || n % 20", "client": "'token:client' || n % 50", "outcome": "'SUCCESS'"}
+        copy_rows(
+            AuditEvent, tasks * 10, **who, **named, actor="'token:client' || (n % 50)", created_at=when(tasks * 10)
+        )
+        about = {
+            "capability": "'tool.number' || (n % 20)",
+            "client": "'token:client' || (n % 50)",
+            "outcome": "'SUCCESS'",
+        }
         copy_rows(CallRecord, calls, **about, **who, request_id=unique, door="'mcp'", created_at=when(calls))
         cursor.execute("DELETE FROM gitea_agent_tasktotal")
         cursor.execute(

@@ -152,7 +152,7 @@ def daily_totals(tenant_id: int, days: int) -> list[tuple[date, int, int, int]]:
     kinds = {"good": good, "failed": ~(good | asked), "asked": asked}
     by_day = CallTotal.objects.filter(tenant_id=tenant_id, hour__gte=since).values(day=TruncDate("hour", tzinfo=UTC))
     sums = by_day.annotate(**{name: Sum("calls", filter=kind, default=0) for name, kind in kinds.items()})
-    return [(row["day"], row["good"], row["failed"], row["asked"]) for row in sums.order_by("day")]
+    return list(sums.order_by("day").values_list("day", *kinds))
 
 
 def prune() -> None:

@@ -63,6 +63,7 @@ def test_every_audited_action_has_words_that_can_be_translated():
 
 
 def test_no_generic_form_audits_an_action_without_words(rf, root, tenant):
+    admin.autodiscover()
     request = rf.get("/")
     request.user, request.tenant = root, tenant
     hooks = {

@@ -45,6 +45,7 @@ def ways_to_find(term: str, tenant_id: int) -> list[Q]:
 
 @cache
 def model_named(kind: str) -> type[models.Model] | None:
+    admin.autodiscover()  # A command has not loaded the pages.
     found = [model for model in apps.get_models() if model._meta.model_name == kind]
     return max(found, key=admin.site.is_registered, default=None)
 
