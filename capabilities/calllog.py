@@ -134,6 +134,8 @@ def ways_to_find(term: str) -> list[Q]:
     """Each way has its index. A person is found by the name of that time, and by today's."""
     if re.fullmatch("[0-9a-f]{32}", term):
         return [Q(request_id=term)]
+    if task := re.fullmatch("task[: ]([0-9]{1,18})", term):
+        return [Q(task_id=task[1])]
     if re.match("(token|user):", term):
         return [Q(client=term)]
     person = Subquery(User.objects.filter(username=term).values("pk"))
@@ -150,7 +152,7 @@ def daily_totals(tenant_id: int, days: int) -> list[tuple[date, int, int, int]]:
     kinds = {"good": good, "failed": ~(good | asked), "asked": asked}
     by_day = CallTotal.objects.filter(tenant_id=tenant_id, hour__gte=since).values(day=TruncDate("hour", tzinfo=UTC))
     sums = by_day.annotate(**{name: Sum("calls", filter=kind, default=0) for name, kind in kinds.items()})
-    return [(row["day"], row["good"], row["failed"], row["asked"]) for row in sums.order_by("day")]
+    return list(sums.order_by("day").values_list("day", *kinds))
 
 
 def prune() -> None:
