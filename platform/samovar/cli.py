@@ -12,9 +12,9 @@ from django.core.management import BaseCommand, execute_from_command_line, get_c
 from samovar import __version__
 from samovar.environment import InvalidSetting
 
-_OUR_APPS = ("samovar.core", "samovar.serve", "capabilities", "gitea_agent", "memory_search")
+_OUR_APPS = ("samovar.core", "samovar.serve", "samovar.demo", "capabilities", "gitea_agent", "memory_search")
 _GROUPS = {
-    "Run it": ["init", "serve", "doctor"],
+    "Run it": ["demo", "init", "serve", "doctor"],
     "The Gitea bot": ["model", "gitea", "profile"],
     "Session search": ["sessions", "search"],
     "The tool hub": ["token", "capabilities", "mcp", "upstream", "grant", "approval"],
@@ -29,6 +29,12 @@ def main() -> None:
     if sys.argv[1:3] == ["gitea", "check-config"]:  # it runs on laptops and in CI, and leaves no home there
         sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
         with tempfile.TemporaryDirectory() as os.environ["SAMOVAR_HOME"]:
+            _run()
+    elif sys.argv[1:2] == ["demo"]:
+        from samovar.demo.scratch import own_settings  # Deferred: no other command needs it.
+
+        sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+        with own_settings():
             _run()
     else:
         _run()

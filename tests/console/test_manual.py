@@ -47,7 +47,7 @@ def test_every_text_has_its_chinese_and_the_compiled_catalogue_is_current(tmp_pa
 
 def test_help_leads_with_our_commands(tmp_path):
     said = Installation(tmp_path / "home").run("--help").stdout
-    assert re.findall(r"^  (\w+)  ", said, re.MULTILINE)[:5] == ["init", "serve", "doctor", "model", "gitea"]
+    assert re.findall(r"^  (\w+)  ", said, re.MULTILINE)[:6] == ["demo", "init", "serve", "doctor", "model", "gitea"]
     assert said.index("backup") < said.index("makemigrations")
 
 

@@ -92,6 +92,7 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 INSTALLED_APPS = [
     "samovar.core",
     "samovar.serve",
+    "samovar.demo",
     "capabilities",
     "gitea_agent",
     "memory_search",

@@ -6,10 +6,11 @@ from typing import Any
 
 from django.conf import settings
 from django.db import connection
+from django.db.models import Q
 
 from samovar.core.errors import SamovarError
 from samovar.core.management.base import SamovarCommand, positive
-from samovar.core.models import Worker
+from samovar.core.models import User, Worker
 from samovar.core.notifications.watch import report_predecessors
 from samovar.core.web.address import public_url, remember_local_url
 from samovar.core.workers import run_last_sweeps
@@ -18,6 +19,10 @@ from samovar.serve.supervisor import ROLES, lock_roles, supervise
 logger = logging.getLogger("samovar.serve")
 
 STOP_MARGIN_SECONDS = 10
+NO_OPERATOR = (
+    "To sign in, run `samovar init` in another terminal, with the same SAMOVAR_HOME. "
+    "It makes the user admin, and says where the password is."
+)
 
 
 class Command(SamovarCommand):
@@ -53,6 +58,8 @@ class Command(SamovarCommand):
             settings.ALLOWED_HOSTS = [*settings.ALLOWED_HOSTS, shown]
             remember_local_url(f"http://{shown}:{port}")
             self.announce(f"Samovar is starting at {public_url()}/")
+            if not User.objects.filter(Q(is_superuser=True) | Q(username="admin")).exists():
+                self.announce(NO_OPERATOR)
         if "worker" in roles:
             children += [["worker", queue] for queue in Worker.QUEUES]
             report_predecessors(*Worker.QUEUES)
