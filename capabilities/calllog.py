@@ -6,6 +6,7 @@ that is killed loses that moment. Writes do not depend on it: each has an audit 
 
 import hashlib
 import logging
+import re
 import threading
 import time
 from collections import defaultdict, deque
@@ -15,13 +16,13 @@ from typing import NamedTuple
 
 from django.conf import settings
 from django.db import Error, close_old_connections, connection, transaction
-from django.db.models import Q, Sum
+from django.db.models import Q, Subquery, Sum
 from django.db.models.functions import TruncDate
 
 from capabilities.kernel import clock
 from capabilities.models import CallRecord, CallTotal
 from samovar.core.lib.outages import DATABASE_OUTAGES
-from samovar.core.models import AuditEvent, Tenant
+from samovar.core.models import AuditEvent, Tenant, User
 from samovar.logs import log_context
 
 logger = logging.getLogger(__name__)
@@ -55,6 +56,8 @@ class Entry(NamedTuple):
     schema_path: str
     duration_ms: float
     hidden: str = ""
+    username: str = ""
+    token_id: int | None = None
 
 
 _waiting: deque[Entry] = deque(maxlen=_BACKLOG)
@@ -127,13 +130,27 @@ def _write_batches() -> None:
             close_old_connections()
 
 
-def daily_totals(tenant_id: int, days: int) -> list[tuple[date, int, int]]:
-    """The calls and the failures of each of the last days that had any. It reads the totals, and not the log."""
+def ways_to_find(term: str) -> list[Q]:
+    """Each way has its index. A person is found by the name of that time, and by today's."""
+    if re.fullmatch("[0-9a-f]{32}", term):
+        return [Q(request_id=term)]
+    if re.match("(token|user):", term):
+        return [Q(client=term)]
+    person = Subquery(User.objects.filter(username=term).values("pk"))
+    return [Q(capability=term), Q(username=term), Q(user_id=person), Q(client=f"token:{term}"), Q(client=term)]
+
+
+def daily_totals(tenant_id: int, days: int) -> list[tuple[date, int, int, int]]:
+    """For each of the last days that had calls: how many succeeded, failed, and were sent for approval.
+
+    It reads the totals, and not the log.
+    """
     since = datetime.combine(clock.now().date() - timedelta(days=days - 1), datetime.min.time(), UTC)
-    failed = ~Q(outcome__in=["SUCCESS", "PENDING_APPROVAL"])
+    good, asked = Q(outcome="SUCCESS"), Q(outcome="PENDING_APPROVAL")
+    kinds = {"good": good, "failed": ~(good | asked), "asked": asked}
     by_day = CallTotal.objects.filter(tenant_id=tenant_id, hour__gte=since).values(day=TruncDate("hour", tzinfo=UTC))
-    sums = by_day.annotate(made=Sum("calls"), failed=Sum("calls", filter=failed, default=0)).order_by("day")
-    return [(row["day"], row["made"], row["failed"]) for row in sums]
+    sums = by_day.annotate(**{name: Sum("calls", filter=kind, default=0) for name, kind in kinds.items()})
+    return [(row["day"], row["good"], row["failed"], row["asked"]) for row in sums.order_by("day")]
 
 
 def prune() -> None:

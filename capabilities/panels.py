@@ -62,12 +62,12 @@ def first_call(caller: Caller) -> Iterator[Step]:
 def approvals(caller: Caller) -> Iterator[Need | More]:
     def need(each: Approval) -> Need:
         url = reverse("admin:capabilities_approval_change", args=[each.pk])
-        detail = gettext("%(client)s asks to make this call.") % {"client": each.client}
+        detail = gettext("%(client)s asks to make this call.") % {"client": each.asker}
         return Need(each.capability, url, gettext("approval"), "wary", detail, each.created_at)
 
     pending = Approval.objects.filter(tenant=caller.tenant_id, state=Approval.State.PENDING)
     pending = pending if caller.has(ADMIN) else pending.filter(user_id=caller.user_id)
-    newest = pending.only("capability", "client", "created_at").order_by("-pk")[: MOST_ITEMS + 1]
+    newest = pending.only("capability", "client", "username", "created_at").order_by("-pk")[: MOST_ITEMS + 1]
     everyone = reverse("admin:capabilities_approval_changelist", query={"state__exact": Approval.State.PENDING})
     yield from first_few([need(each) for each in newest], everyone)
 
@@ -88,7 +88,8 @@ def upstreams(caller: Caller) -> Iterator[Need]:
 def calls(caller: Caller) -> Iterator[Chart]:
     totals = daily_totals(caller.tenant_id, DAYS)
     series = [
-        Series(gettext("succeeded"), "main", {day: made - failed for day, made, failed in totals}),
-        Series(gettext("failed"), "bad", {day: failed for day, _made, failed in totals}),
+        Series(gettext("succeeded"), "main", {day: good for day, good, _failed, _asked in totals}),
+        Series(gettext("failed"), "bad", {day: failed for day, _good, failed, _asked in totals}),
+        Series(gettext("sent for approval"), "plain", {day: asked for day, _good, _failed, asked in totals}),
     ]
-    yield Chart("calls", gettext("Tool calls"), compact(sum(made for _day, made, _failed in totals)), series)
+    yield Chart("calls", gettext("Tool calls"), compact(sum(sum(counts) for _day, *counts in totals)), series)

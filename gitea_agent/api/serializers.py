@@ -19,6 +19,8 @@ from gitea_agent.models import (
     Turn,
     money,
 )
+from gitea_agent.reports.change import Fate, fate_of
+from gitea_agent.reports.delivery import explain
 from gitea_agent.reports.file import Source, values_of
 from gitea_agent.reports.task import error_of
 from gitea_agent.repositories.file_check import Problem
@@ -49,6 +51,7 @@ class TaskSerializer(CamelCaseModel):
     error_code = serializers.SerializerMethodField()
     message = serializers.SerializerMethodField()
     hint = serializers.SerializerMethodField()
+    change = serializers.SerializerMethodField(help_text="What became of its change. Null if it has none to publish.")
 
     class Meta:
         model = Task
@@ -56,7 +59,12 @@ class TaskSerializer(CamelCaseModel):
             *("id", "state", "repository", "number", "is_pull", "title", "url", "way", "requester", "follows"),
             *("thread_id", "error_code", "message", "hint", "error_detail", "pull_request_url", "tokens", "retries"),
             *("cost", "currency", "costs", "joins", "schedule", "started_by", "created_at", "finished_at"),
+            "change",
         ]
+
+    @extend_schema_field(serializers.ChoiceField(Fate.choices, allow_null=True))
+    def get_change(self, task: Task) -> str | None:
+        return fate_of(task)
 
     def get_error_code(self, task: Task) -> str | None:
         return task.error_code or None
@@ -71,18 +79,25 @@ class TaskSerializer(CamelCaseModel):
 class DeliverySerializer(CamelCaseModel):
     delivery_id = serializers.CharField(source="key")
     repository = serializers.CharField(source="repository_name")
-    explanation = serializers.CharField(source="get_reason_display")
+    explanation = serializers.SerializerMethodField()
+    hint = serializers.SerializerMethodField()
 
     class Meta:
         model = Delivery
         fields = [
             *("id", "delivery_id", "event", "action", "repository", "number", "sender"),
-            *("outcome", "reason", "explanation", "task", "created_at"),
+            *("outcome", "reason", "detail", "explanation", "hint", "comment_id", "task", "created_at"),
         ]
+
+    def get_explanation(self, delivery: Delivery) -> str:
+        return explain(delivery)[0]
+
+    def get_hint(self, delivery: Delivery) -> str:
+        return explain(delivery)[1]
 
 
 class DeliveryDetailSerializer(DeliverySerializer):
-    text = serializers.CharField(source="request_text", help_text="What was asked, while it is held.")
+    text = serializers.CharField(source="request_text", help_text="The comment or description, masked and cut short.")
 
     class Meta(DeliverySerializer.Meta):
         fields = [*DeliverySerializer.Meta.fields, "text"]
@@ -112,6 +127,7 @@ class TurnSerializer(CamelCaseModel):
     class Meta:
         model = Turn
         fields = ["kind", "thread_id", "turn_id", "status", "tokens", "started_at", "ended_at"]
+        fields += ["profile", "provider", "model"]
 
 
 class StepSerializer(CamelCaseModel):
@@ -145,6 +161,14 @@ class UsageSerializer(CamelCase):
     currency = serializers.CharField(allow_null=True)
 
 
+class SpendingSerializer(CamelCase):
+    day = serializers.DateField(help_text="Today, in UTC.")
+    tasks = serializers.IntegerField()
+    tokens = serializers.IntegerField()
+    costs = serializers.DictField(child=Money(), help_text="What the requests with a price cost, by currency.")
+    unpriced_requests = serializers.IntegerField()
+
+
 class ReportSerializer(CamelCase):
     task = TaskSerializer()
     usage = UsageSerializer(many=True)
@@ -156,6 +180,9 @@ class ReportSerializer(CamelCase):
     timeline = AuditEventSerializer(many=True)
     request = serializers.CharField(source="task.request_text")
     reply = serializers.CharField(source="task.reply_text")
+    notes = serializers.ListField(
+        source="task.notes_text", child=serializers.CharField(), help_text="What Samovar added to the final comment."
+    )
     diff = serializers.CharField(source="task.diff")
 
 
@@ -244,6 +271,13 @@ class OutcomeSerializer(CamelCase):
     ok = serializers.BooleanField()
     state = serializers.CharField(help_text="The state, status or outcome that the target has now.")
     new_task_id = serializers.IntegerField(allow_null=True)
+    changed = serializers.BooleanField(help_text="False if it was so already. A repeated key gets its first answer.")
+    message = serializers.CharField(help_text="What happened, in words.")
+
+    @classmethod
+    def of(cls, outcome: controls.Outcome, target: controls.Target) -> "OutcomeSerializer":
+        now = {"ok": True, "state": controls.state_of(target), "new_task_id": outcome.task and outcome.task.pk}
+        return cls(now | {"changed": outcome.changed, "message": outcome.message})
 
 
 class ConnectSerializer(CamelCase):

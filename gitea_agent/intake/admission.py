@@ -5,7 +5,7 @@ from typing import Any
 from django.db import transaction
 
 from gitea_agent import alerts
-from gitea_agent.intake import comment_commands
+from gitea_agent.intake import comment_commands, held
 from gitea_agent.intake.mentions import Command, command_in
 from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Control, Delivery, Repository, Task
@@ -22,7 +22,7 @@ _DOUBTS = (Reason.RIGHTS_UNKNOWN, Reason.EDITOR_UNKNOWN)
 
 
 def settle(delivery: Delivery, outcome: Outcome, reason: str = "", *, by: Caller | str = "system", **more: Any) -> None:
-    for name, value in {"outcome": outcome, "reason": reason, "waiting": None, **more}.items():
+    for name, value in {"outcome": outcome, "reason": reason, "detail": "", "waiting": None, **more}.items():
         setattr(delivery, name, value)
     delivery.save()
     about: dict[str, Any] = {
@@ -54,11 +54,14 @@ def judge(delivery: Delivery, repository: Repository, trigger: Trigger, refusal:
     if repository.status == Repository.Status.DISABLED:
         return settle(delivery, Outcome.REJECTED, Reason.REPOSITORY_DISABLED)
     if trigger.way not in repository.ways:
-        return settle(delivery, Outcome.IGNORED, Reason.WAY_OFF)
+        return settle(delivery, Outcome.IGNORED, Reason.WAY_OFF, detail=trigger.way)
     # A poll can get ahead of the webhook, which knows more.
     for earlier in others.filter(outcome=Outcome.HELD):
         settle(earlier, Outcome.DUPLICATE, Reason.ALREADY_SEEN)
+        if refusal and refusal not in _DOUBTS:
+            held.tell(repository, trigger, held.TURNED_DOWN)
     if refusal in _DOUBTS:
+        held.tell(repository, trigger, held.WAITS)
         return settle(delivery, Outcome.HELD, refusal, waiting=as_json(trigger))
     if refusal:
         return settle(delivery, Outcome.REJECTED, refusal)
@@ -71,13 +74,13 @@ def _accept(delivery: Delivery, repository: Repository, trigger: Trigger) -> Non
     if command in (None, Command.RETRY) and conversation.stopped_at and trigger.at < conversation.stopped_at:
         return settle(delivery, Outcome.IGNORED, Reason.STOPPED)
     if command:
-        return settle(
-            delivery, Outcome.ACCEPTED, Reason.COMMAND, task=comment_commands.obey(command, conversation, trigger)
-        )
+        done = comment_commands.obey(command, conversation, trigger)
+        outcome = Outcome.REJECTED if done.is_refused else Outcome.ACCEPTED
+        return settle(delivery, outcome, Reason.COMMAND, detail=done.detail, task=done.task)
     try:
         task = enqueue(conversation, trigger, joins=joins.task_to_join(conversation, trigger))
         reviews.give_way_to(task)
         return settle(delivery, Outcome.ACCEPTED, task=task)
     except Failure as spent:
         budgets.announce(spent, conversation, trigger.subject.number)
-        return settle(delivery, Outcome.REJECTED, Reason.OVER_BUDGET)
+        return settle(delivery, Outcome.REJECTED, Reason.OVER_BUDGET, detail=budgets.name_of(spent))

@@ -3,6 +3,7 @@
 from typing import Any
 
 from django.contrib import admin
+from django.core.exceptions import PermissionDenied
 from django.db import models
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
@@ -15,7 +16,7 @@ from samovar.core.audit import audit
 from samovar.core.console.tenancy import choose_tenant
 from samovar.core.identity import Caller, caller_for_session, caller_for_user
 from samovar.core.models import Role, Tenant, User
-from samovar.core.storage.search import searchable
+from samovar.core.storage.search import found_in_any, searchable
 
 
 def tenants_of(request: HttpRequest, role: Role = Role.ADMIN) -> list[int] | None:
@@ -98,6 +99,13 @@ class TenantAdmin(ConsoleAdmin):
 
     def get_list_display(self, request: HttpRequest) -> list[str]:
         return [column for column in super().get_list_display(request) if column != "tenant"]
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        """A role in another tenant does not open this one's list, which would seem to be empty."""
+        tenants = tenants_of(request, self.view_role)
+        if tenants is not None and caller_for_session(request).tenant_id not in tenants:
+            raise PermissionDenied
+        return super().changelist_view(request, extra_context)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
         rows = super().get_queryset(request)
@@ -183,3 +191,9 @@ class LogAdmin(ReadOnlyTenantAdmin):
     sortable_by: list[str] = []
     paginator = InfinitePaginator
     list_disable_select_all = True
+
+    def found(self, request: HttpRequest, rows: QuerySet, ways: list[models.Q]) -> tuple[QuerySet, bool]:
+        """For ``get_search_results``: as many rows as this page and the next need."""
+        page = request.GET.get("p", "")
+        number = int(page) if page.isdecimal() and len(page) < 10 else 1
+        return found_in_any(rows, ways, (number + 1) * self.list_per_page), False
