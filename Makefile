@@ -6,7 +6,10 @@ PIP = $(BIN)/python -m pip install --quiet
 # Without cached bytecode, each of the suite's many processes would compile everything again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-suite test-postgresql test-offline test-tools lint format docs messages install install-dev
+.PHONY: demo run test test-suite test-postgresql test-offline test-tools lint format docs messages install install-dev
+
+demo: install  ## Watch a mention become a checked pull request, in a throw-away Samovar and Gitea
+	@exec $(BIN)/samovar demo
 
 run: install  ## Set everything up and serve
 	@$(BIN)/samovar init

@@ -12,7 +12,7 @@ from capabilities.tests.scripted import tool
 from tests.console.browser import chromium, fill, follow, press, sees, tab, visit
 from tests.support.bot import propose, reply
 from tests.support.gitea import PASSWORD
-from tests.support.model import API_KEY, TOKENS_PER_REQUEST, Gate, ScriptedModel, pass_doctor, say, shell
+from tests.support.model import API_KEY, OFFLINE, TOKENS_PER_REQUEST, Gate, ScriptedModel, pass_doctor, say, shell
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.needs("chromium", "gitea")
@@ -25,22 +25,12 @@ def site(installing, gitea):
     """What `make run` leaves."""
     model = ScriptedModel()
     with installing() as samovar, chromium() as browser:
-        # Codex asks no other host for news or plugins.
         (samovar.home / "codex").mkdir()
         (samovar.home / "codex" / "config.toml").write_text(OFFLINE)
         samovar.run("init")
         samovar.start("--mcp")
         yield SimpleNamespace(samovar=samovar, browser=browser, model=model, gitea=gitea)
     model.close()
-
-
-OFFLINE = """\
-check_for_update_on_startup = false
-analytics.enabled = false
-feedback.enabled = false
-otel.metrics_exporter = "none"
-features = { apps = false, plugins = false, remote_plugin = false }
-"""
 
 
 @pytest.fixture

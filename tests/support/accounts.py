@@ -14,12 +14,12 @@ USER = "nobody"
 _NEEDED = (Path(sys.base_prefix), Path(sys.prefix), Path(__file__).parents[2])
 
 
-def launcher(owning):
-    """What to put before the command. The user comes to own that folder."""
+def launcher(owning, *needed):
+    """What to put before the command. The user comes to own that folder, and can reach the needed ones."""
     if os.geteuid():
         return []
     subprocess.run(["chown", "-R", f"{USER}:", owning], check=True)
-    return ["unshare", "--mount", sys.executable, "-I", __file__, str(owning)]
+    return ["unshare", "--mount", sys.executable, "-I", __file__, os.pathsep.join(map(str, [owning, *needed]))]
 
 
 def _reveal(folders):
@@ -35,9 +35,10 @@ def _reveal(folders):
 
 
 if __name__ == "__main__":
-    owned, *command = sys.argv[1:]
+    folders, *command = sys.argv[1:]
+    owned, *needed = map(Path, folders.split(os.pathsep))
     os.umask(0o022)
-    _reveal([*_NEEDED, Path(owned)])
+    _reveal([*_NEEDED, owned, *needed])
     account = pwd.getpwnam(USER)
     os.setgroups([])
     os.setgid(account.pw_gid)

@@ -222,6 +222,15 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
+#: A config.toml with which Codex asks no other host for news or plugins.
+OFFLINE = """\
+check_for_update_on_startup = false
+analytics.enabled = false
+feedback.enabled = false
+otel.metrics_exporter = "none"
+features = { apps = false, plugins = false, remote_plugin = false }
+"""
+
 CONFIG = """\
 model_provider = "scripted"
 check_for_update_on_startup = false

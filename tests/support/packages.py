@@ -1,5 +1,10 @@
-"""Building Samovar's distributions, and environments to install them in."""
+"""Building Samovar's distributions, and environments to install them in.
 
+Installing the dependencies each time would take minutes. So a new environment gets links to those that the package
+declares, and to no others: one that is imported and not declared is missing there, as it would be for a user.
+"""
+
+import re
 import shutil
 import subprocess
 import sys
@@ -9,6 +14,7 @@ import zipfile
 from importlib import metadata
 from pathlib import Path
 
+import httpx2
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -43,6 +49,24 @@ def environment(folder, *more):
             if not (site / top).exists():
                 (site / top).symlink_to(distribution.locate_file(top))
     return folder / "bin"
+
+
+def install(package, folder):
+    """Into a new environment in that folder. Returns the folder of its programs."""
+    programs = environment(folder / "venv", "pip")
+    run(programs / "python", "-m", "pip", "install", "--quiet", package, cwd=folder)
+    imported = run(programs / "python", "-c", "import gitea_agent; print(gitea_agent.__file__)", cwd=folder)
+    assert imported.startswith(str(folder / "venv"))
+    return programs
+
+
+def assert_serves_pages(url):
+    with httpx2.Client(base_url=url, follow_redirects=True, timeout=60) as browser:
+        page = browser.get("/", headers={"Accept-Language": "zh-CN"}).raise_for_status()
+        assets = set(re.findall(r'(?:href|src)="(/static/[^"]+)"', page.text))
+        assert assets
+        assert {browser.get(asset).status_code for asset in assets} == {200}
+        return page.text
 
 
 def copy_repository(folder):

@@ -4,7 +4,7 @@ import json
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx2
@@ -110,6 +110,17 @@ class Installation:
     @property
     def log(self):
         return self.log_file.read_text() if self.log_file.exists() else ""
+
+
+@contextmanager
+def signed_in(url, password):
+    """A client with the session of the user admin."""
+    with httpx2.Client(base_url=url, follow_redirects=True, timeout=60) as browser:
+        page = browser.get("/")
+        form = {"username": "admin", "password": password, "next": "/admin/"}
+        form["csrfmiddlewaretoken"] = browser.cookies["samovar_csrf"]
+        assert browser.post(page.url, data=form).url.path == "/admin/"
+        yield browser
 
 
 def is_alive(process):

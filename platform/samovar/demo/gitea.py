@@ -68,21 +68,19 @@ class Gitea(Server):
 
     def __init__(self, folder: Path, program: str) -> None:
         self.password = self.bot_token = ""
-        user, account = "demo", dict[str, Any]()
+        user, account = _own_name(), dict[str, Any]()
         if os.geteuid() == 0:  # Gitea refuses to run as root
             nobody = pwd.getpwnam(user := "nobody")
             account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-        else:
-            user = next((each.pw_name for each in pwd.getpwall() if each.pw_uid == os.geteuid()), user)
+            program = _within_reach(Path(program).resolve(), folder)
         environment = {"PATH": os.environ.get("PATH", os.defpath), "USER": user}
         environment |= dict.fromkeys(("HOME", "TMPDIR", "GITEA_WORK_DIR", "GITEA_CUSTOM"), str(folder))
+        environment["GOGC"] = "400"  # Each push starts Gitea again as git's hooks, and those starts collect less.
         # A packaged Gitea may have the machine's own configuration as its default.
         settings = folder / "app.ini"
         super().__init__(folder, [program, "--config", str(settings)], environment, **account)
         settings.write_text(_SETTINGS.format(user=user, host=HOST, port=self.port))
         if account:
-            _require_open_to_all(Path(program).resolve(), "Put gitea in /usr/local/bin")
-            _require_open_to_all(folder.parent, "Set TMPDIR to /tmp")
             for path in (settings, folder):
                 os.chown(path, account["user"], account["group"])
 
@@ -114,7 +112,23 @@ class Gitea(Server):
         return self.request("POST", f"users/{login}/tokens", json=wanted, auth=(login, password))["sha1"]
 
 
-def _require_open_to_all(path: Path, remedy: str) -> None:
-    if not all(each.stat().st_mode & 0o001 for each in (path, *path.parents)):
-        message = f"Gitea refuses to run as root, so the demo runs it as the user nobody, who cannot reach {path}."
-        raise SamovarError("demo_failed", message, hint=f"{remedy}, or run the demo as an ordinary user.")
+def _own_name() -> str:
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:  # a container's user may have no name
+        return "demo"
+
+
+def _within_reach(program: Path, folder: Path) -> str:
+    """A path at which the user nobody can run the program. One in root's home, as conda's is, is copied."""
+    if not _is_open_to_all(folder.parent):
+        message = f"Gitea refuses to run as root, so the demo runs it as nobody, who cannot reach {folder.parent}."
+        raise SamovarError("demo_failed", message, hint="Set TMPDIR to /tmp, or run the demo as an ordinary user.")
+    if not _is_open_to_all(program):
+        program = shutil.copyfile(program, folder / "gitea")
+        program.chmod(0o755)
+    return str(program)
+
+
+def _is_open_to_all(path: Path) -> bool:
+    return all(each.stat().st_mode & 0o001 for each in (path, *path.parents))

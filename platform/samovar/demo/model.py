@@ -51,7 +51,10 @@ def scripted_model() -> Iterator[str]:
     """Serve it, and give its base URL."""
     with ThreadingHTTPServer((HOST, 0), _Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://{HOST}:{server.server_port}/v1"
+        try:
+            yield f"http://{HOST}:{server.server_port}/v1"
+        finally:
+            server.shutdown()
 
 
 def next_item(request: Json) -> Json:

@@ -3,8 +3,8 @@
 import socket
 import subprocess
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,6 +16,7 @@ from samovar.demo import scratch
 T = TypeVar("T")
 HOST = "127.0.0.1"
 PATIENCE_SECONDS = 300
+_PIPES = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
 
 
 class Server:
@@ -36,18 +37,19 @@ class Server:
 
     def run(self, *arguments: str, stdin: str = "") -> str:
         """Run one of the program's commands, and return what it prints."""
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        process = scratch.start([*self.program, *arguments], **self.options, **pipes)
-        output, errors = process.communicate(stdin)
-        if process.returncode:
-            command = " ".join([self.name.lower(), *arguments[:2]])
-            raise SamovarError("demo_failed", f"`{command}` failed.", hint=_ending(errors or output))
-        return output
+        return self._finish(self._spawn(arguments, **_PIPES), arguments, stdin)
+
+    @contextmanager
+    def running(self, *arguments: str) -> Iterator[None]:
+        """Run a command while the block does something else, and wait for it at the end."""
+        process = self._spawn(arguments, **_PIPES)
+        yield
+        self._finish(process, arguments)
 
     def start(self, *arguments: str) -> None:
         self._reservation.close()
         with self.log.open("w") as log:
-            self.process = scratch.start([*self.program, *arguments], **self.options, stdout=log, stderr=log)
+            self.process = self._spawn(arguments, stdout=log, stderr=log)
 
     def wait_until_ready(self) -> None:
         self.wait_for(self._answers, f"{self.name} to start")
@@ -80,6 +82,20 @@ class Server:
             message = f"{self.name} answered {method} {path} with status {response.status_code}."
             raise SamovarError("demo_failed", message, hint=_ending(response.text))
         return response.json() if response.content else None
+
+    def _spawn(self, arguments: Sequence[str], **streams: Any) -> subprocess.Popen[str]:
+        try:
+            return scratch.start([*self.program, *arguments], **self.options, **streams)
+        except OSError as error:
+            message = f"{self.name} could not be started: {error.strerror}."
+            raise SamovarError("demo_failed", message, hint=f"Check that {self.program[0]} runs here.") from None
+
+    def _finish(self, process: subprocess.Popen[str], arguments: Sequence[str], stdin: str = "") -> str:
+        output, errors = process.communicate(stdin)
+        if process.returncode:
+            command = " ".join([self.name.lower(), *arguments[:2]])
+            raise SamovarError("demo_failed", f"`{command}` failed.", hint=_ending(errors or output))
+        return output
 
     def _answers(self) -> bool:
         with suppress(httpx2.TransportError):

@@ -47,8 +47,6 @@ class Tour:
         self.search()
 
     def connect(self) -> None:
-        self.gitea.add_repository(SAMPLES / "repository")
-        self.samovar.wait_until_ready()
         connection = {"url": self.gitea.url, "token": self.gitea.bot_token, "language": "en"}
         self.samovar.post("gitea/repositories/connect/", repositories=[REPOSITORY], **connection)
         [repository] = self.samovar.get("gitea/repositories/")["results"]
@@ -90,6 +88,8 @@ class Tour:
         self._answered_task(pull["number"])
         reviews = f"{_REPO}/pulls/{pull['number']}/reviews"
         for review in self.gitea.get(reviews):
+            self.say("  The bot's review says:")
+            self._quote(review["body"])
             for comment in self.gitea.get(f"{reviews}/{review['id']}/comments"):
                 self.say(f"  On line {comment['position']} of {comment['path']}:")
                 self._quote(comment["body"])
@@ -128,7 +128,7 @@ class Tour:
             hits = self.samovar.wait_for(partial(self._hits, query), "the sample sessions to be indexed")
             self.say(f'  A search for "{query}" finds this in a session of {hits[0]["tool"]}:')
             self._quote(hits[0]["text"])
-            self.say(f"  Search: {self.samovar.url}/admin/SEARCHPATH?{urlencode({'query': query})}")
+            self.say(f"  Search: {self.samovar.url}/admin/memory_search/session/search/?{urlencode({'query': query})}")
 
     def _answered_task(self, number: int) -> Json:
         def newest() -> Json | None:

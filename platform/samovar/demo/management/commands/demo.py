@@ -1,3 +1,4 @@
+import os
 import sys
 import time
 from argparse import ArgumentParser
@@ -11,7 +12,7 @@ from samovar.demo.gitea import Gitea, find_program
 from samovar.demo.installation import Installation
 from samovar.demo.model import MARK, scripted_model
 from samovar.demo.server import HOST
-from samovar.demo.tour import Tour
+from samovar.demo.tour import SAMPLES, Tour
 
 #: They are handed to `model add`, which checks them.
 PROVIDER_OPTIONS = {
@@ -50,11 +51,16 @@ class Command(SamovarCommand):
         key = ask_secret("The provider's API key (empty for none)", "SAMOVAR_MODEL_KEY") if provider else ""
         started = scratch.STARTED + time.monotonic() - asked_at
         self.tell("Starting a throw-away Gitea and Samovar. Ctrl-C ends the demo and removes both.")
+        if not self.has_terminal():
+            self.tell("There is no terminal, so the demo runs through its steps without a pause, and then ends.")
         with ExitStack() as stack:
             gitea = Gitea(stack.enter_context(scratch.folder()), program)
             samovar = Installation(stack.enter_context(scratch.folder()))
             gitea.start("web")
-            samovar.run("init")
+            with samovar.running("init"):
+                gitea.wait_until_ready()
+                gitea.add_accounts("Samovar" if provider else f"Samovar {MARK}")
+                gitea.add_repository(SAMPLES / "repository")
             if provider:
                 self.tell("The bot uses your provider, which may charge you for two small tasks.")
                 samovar.run("model", "add", "demo", *provider, stdin=key)
@@ -64,10 +70,10 @@ class Command(SamovarCommand):
                 samovar.run("model", "add", "scripted", f"--base-url={url}", "--model=scripted-model")
             samovar.start("serve", "--mcp", f"--host={HOST}", f"--port={samovar.port}")
             samovar.sign_in(samovar.new_token("demo", "operator"))
-            gitea.wait_until_ready()
-            gitea.add_accounts("Samovar" if provider else f"Samovar {MARK}")
+            samovar.wait_until_ready()
             self.lead(Tour(gitea, samovar, self.tell, self.pause, started))
-        self.tell("\nThe demo has ended, and its servers and files are gone. To keep a Samovar, run `samovar init`.")
+        self.tell("\nThe demo has ended, and its servers and files are gone.")
+        self.tell("To set up a Samovar that stays, run `samovar init` and then `samovar serve --mcp`.")
 
     def lead(self, tour: Tour) -> None:
         try:
@@ -81,7 +87,10 @@ class Command(SamovarCommand):
         self.stdout.write(text)
         self.stdout.flush()
 
+    def has_terminal(self) -> bool:
+        return os.isatty(0) and self.stdout.isatty()
+
     def pause(self, next_step: str) -> None:
-        if sys.stdin.isatty() and self.stdout.isatty():
+        if self.has_terminal():
             self.tell(f"\nPress Enter to {next_step}.")
             sys.stdin.readline()
