@@ -5,15 +5,31 @@ import io
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from scripts import messages, references
+from tests.support.manual import ROOT, commands
 from tests.support.server import Installation
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+README, CHINESE_README = ROOT / "README.md", ROOT / "README.zh.md"
+MANUAL = sorted((ROOT / "docs").rglob("*.md"))
+
+
+def links(page):
+    return re.findall(r"\]\(([^)]*)\)", page.read_text("utf-8"))
+
+
+def sections(page):
+    """The text under each heading, by its anchor. A comment in a code block is no heading."""
+    prose = re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.M | re.S)
+    _, *parts = re.split(r"^#+ (.*)", prose, flags=re.M)
+    anchors = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in parts[::2]]
+    return dict(zip(anchors, parts[1::2], strict=True))
+
+
+def figures(text):
+    return re.findall(r"\d+(?:[.,]\d+)*", text)
 
 
 def test_the_references_are_current():
@@ -21,17 +37,37 @@ def test_the_references_are_current():
         assert file.read_text() == text, "Run `make docs`."
 
 
-def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
-    for page in PAGES:
-        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+def test_every_link_leads_somewhere():
+    broken = []
+    for page in [*ROOT.glob("*.md"), *MANUAL]:
+        for link in links(page):
+            target, _, anchor = link.partition("#")
             file = page.parent / target if target else page
-            assert file.exists(), f"{page.name} links to {target}"
-            if anchor:
-                headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
-                assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], (
-                    page.name
-                )
-    assert [page for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in PAGES[0].read_text()] == []
+            if not re.match("https?:", link) and (not file.exists() or (anchor and anchor not in sections(file))):
+                broken.append(f"{page.relative_to(ROOT)}: {link}")
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    assert {str(page.relative_to(ROOT)) for page in MANUAL} - set(links(README)) == set()
+
+
+def test_the_readmes_figures_are_those_of_the_benchmarks():
+    measured = sections(ROOT / "docs/benchmarks.md")
+    quoted = re.findall(r"\[([^]]*)\]\(docs/benchmarks.md#([^)]*)\)", README.read_text("utf-8"))
+    assert quoted
+    for text, anchor in quoted:
+        assert set(figures(text)) <= set(figures(measured[anchor])), text
+
+
+def test_the_chinese_readme_has_the_same_commands_links_and_figures():
+    assert commands(CHINESE_README) == commands(README)
+    assert links(README)[0] == CHINESE_README.name
+    assert links(CHINESE_README) == [README.name, *links(README)[1:]]
+    english, chinese = (
+        [sorted(figures(text)) for text in sections(page).values()] for page in (README, CHINESE_README)
+    )
+    assert chinese == english
 
 
 @pytest.mark.needs("msgfmt", "xgettext")

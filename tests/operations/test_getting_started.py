@@ -13,7 +13,6 @@ from tests.support.manual import GETTING_STARTED, commands
 from tests.support.model import API_KEY, OFFLINE, pass_doctor, say
 from tests.support.packages import copy_repository, environment, run
 from tests.support.server import Installation, signed_in
-from tests.support.waiting import until
 
 ACTIVATE = ". .venv/bin/activate"
 
@@ -98,7 +97,6 @@ def test_the_first_ten_minutes_on_the_command_line(clone, gitea, model, tmp_path
         model.on("what does this repository do?", say("It adds up prices."))
         issue = repo.issue()
         issue.say("@bot what does this repository do?")
-        until(lambda: issue.finals(), "the answer", every=0.5)
         assert issue.final().startswith("It adds up prices.")
         assert repo.name in reader.run("samovar gitea tasks")
         model.on("check of your tools", *pass_doctor())

@@ -60,7 +60,8 @@ class Demo:
         def met():
             is_over = not self._reader.is_alive()
             self.processes()
-            assert (found := condition()) or not is_over, f"the demo ended before {what}:\n{self.output}"
+            found = condition()
+            assert found or not is_over, f"the demo ended before {what}:\n{self.output}"
             return found
 
         return until(met, what, timeout=400, every=0.2)

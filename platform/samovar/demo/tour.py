@@ -102,13 +102,14 @@ class Tour:
         upstream = self.samovar.post("upstreams/", name="shop", command=command, timeout=120)
         if upstream["error"]:
             raise SamovarError("demo_failed", "The demo's MCP server did not start.", hint=upstream["error"])
-        [tool] = self.samovar.get("upstream-tools/", upstream="shop")["results"]
+        offered = self.samovar.get("upstream-tools/", upstream="shop")["results"]
+        [tool] = [each for each in offered if each["code"] == "shop.refund"]
         self.samovar.post(f"upstreams/{upstream['id']}/enable/")
         self.samovar.request("PATCH", f"upstream-tools/{tool['id']}/", json={"risk": "HIGH"})
         as_agent = {"Authorization": f"Bearer {self.samovar.new_token('support-agent', 'capability:*')}"}
         call = {"arguments": {"order": 1042, "cents": 1205}}
         held = self.samovar.request("POST", "capabilities/shop.refund/invoke/", json=call, headers=as_agent)
-        self.say(f"  The token support-agent calls it. The call does not run, and the answer is {held['status']}.")
+        self.say(f"  The token support-agent calls it. The call waits for an admin ({held['status']}).")
         self.say(f"  Approvals: {self.samovar.url}/admin/capabilities/approval/")
         self.pause("approve it, or first approve or reject it yourself on that page")
         path = f"approvals/{held['approvalId']}/"

@@ -1,0 +1,30 @@
+"""Takes the README's picture: the demo's issue on Gitea, in Chromium. Run it as `python -m scripts.picture`."""
+
+import sys
+from pathlib import Path
+
+from tests.console.browser import chromium
+from tests.support.demo import SCRIPTED, new_demo
+
+PICTURE = Path(__file__).parents[1] / "docs/conversation.png"
+
+
+def main() -> None:
+    with new_demo() as demo:
+        demo.start(SCRIPTED, programs=str(Path(sys.executable).parent), terminal=True)
+        issue = demo.says(r"Issue: (\S+)\n")[1]
+        demo.says("Press Enter to ask for a review")
+        with chromium() as browser:
+            page = browser.new_page(viewport={"width": 1200, "height": 1200}, device_scale_factor=1.5)
+            page.goto(issue, wait_until="networkidle")
+            title = page.locator(".issue-title-header").bounding_box()
+            answer = page.locator(".timeline-item.comment", has_text="samovar/check").last.bounding_box()
+            left, top = title["x"] - 16, title["y"] - 12
+            right, bottom = answer["x"] + answer["width"] + 12, answer["y"] + answer["height"] + 4
+            page.screenshot(path=PICTURE, clip={"x": left, "y": top, "width": right - left, "height": bottom - top})
+        demo.process.terminate()
+        demo.end()
+
+
+if __name__ == "__main__":
+    main()
