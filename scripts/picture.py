@@ -1,10 +1,14 @@
-"""Takes the README's picture: the demo's issue on Gitea, in Chromium. Run it as `python -m scripts.picture`."""
+"""Takes the README's picture: the demo's issue on Gitea, in Chromium. Run it as `python -m scripts.picture`.
+
+The check's mark needs a font with emoji, such as Debian's fonts-noto-color-emoji.
+"""
 
 import sys
 from pathlib import Path
 
 from tests.console.browser import chromium
 from tests.support.demo import SCRIPTED, new_demo
+from tests.support.waiting import until
 
 PICTURE = Path(__file__).parents[1] / "docs/conversation.png"
 
@@ -16,7 +20,8 @@ def main() -> None:
         demo.says("Press Enter to ask for a review")
         with chromium() as browser:
             page = browser.new_page(viewport={"width": 1200, "height": 1200}, device_scale_factor=1.5)
-            page.goto(issue, wait_until="networkidle")
+            progress = page.get_by_text("so far")
+            until(lambda: page.goto(issue) and not progress.count(), "the receipt's last edit", every=2)
             title = page.locator(".issue-title-header").bounding_box()
             answer = page.locator(".timeline-item.comment", has_text="samovar/check").last.bounding_box()
             left, top = title["x"] - 16, title["y"] - 12

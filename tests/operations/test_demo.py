@@ -47,11 +47,15 @@ def test_an_ordinary_user_is_led_through_it_in_a_terminal_and_ends_it_with_ctrl_
     demo.says(r"On line 2 of discount.sh:\n.*\[Scripted model\] Dividing first")
     demo.press_enter("see an approval")
     demo.says("Press Enter to approve it")
-    assert "PENDING_APPROVAL" in demo.output and "Refunded" not in demo.output
+    with signed_in(console, admins_password) as browser:
+        [held] = browser.get("/api/v1/approvals/").json()["results"]
+        csrf = {"X-CSRFToken": browser.cookies["samovar_csrf"]}
+        browser.post(f"/api/v1/approvals/{held['id']}/reject/", json={}, headers=csrf).raise_for_status()
     demo.press_enter("approve it")
-    demo.says("Refunded 1205 cents of order 1042")
+    demo.says("The call's state is now: rejected")
     demo.press_enter("search")
     demo.says("Press Enter to end the demo and remove everything")
+    assert "Refunded" not in demo.output
     assert "The customer was charged twice" in demo.output and "丢了前导零" in demo.output
 
     with signed_in(console, admins_password) as browser:
