@@ -162,7 +162,7 @@ def held_requests(caller: Caller) -> Iterator[Need | More]:
         detail = " · ".join(filter(None, [Truncator(each.request_text).chars(120), each.get_reason_display()]))
         return Need(title, url, gettext("held request"), "wary", detail, each.created_at)
 
-    held = Delivery.objects.filter(tenant=caller.tenant_id, outcome=Delivery.Outcome.HELD).select_related("instance")
+    held = Delivery.objects.filter(tenant=caller.tenant_id, outcome=Delivery.Outcome.HELD).prefetch_related("instance")
     everyone = reverse("admin:gitea_agent_delivery_changelist", query={"outcome__exact": Delivery.Outcome.HELD})
     yield from first_few([need(each) for each in held.order_by("-pk")[: MOST_ITEMS + 1]], everyone)
 
