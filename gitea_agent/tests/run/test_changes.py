@@ -14,7 +14,7 @@ def test_build_output_is_never_pushed_and_both_the_model_and_the_reply_hear_of_i
     issue = repo.issue()
     build = """
         sed -i s/int/round/ calc.py; mkdir -p tests/target svc/objs web/dist env; echo pass > tests/target/test_calc.py
-        seq 3000 | xargs -I N touch svc/objs/N.dat; seq 1200 | xargs -I N touch src/N.d; touch src/new.c svc/a.c
+        { seq -f svc/objs/%g.dat 3000; seq -f src/%g.d 1200; } | xargs touch src/new.c svc/a.c
         head -c 60000000 /dev/urandom | tee src/main.c > bundle.bin
         cp /bin/true app; touch web/dist/app.js env/pyvenv.cfg
     """
