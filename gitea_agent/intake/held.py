@@ -22,8 +22,9 @@ PERIOD = timedelta(days=1)
 def tell(repository: Repository, trigger: Trigger, notice: str) -> bool:
     """Whether it is said. The caller holds the repository's lock, so the counts are exact."""
     number, askers = trigger.subject.number, f"{notice}:{trigger.sender.id}:"
-    recent = repository.effects.filter(key__startswith=f"{notice}:", created_at__gt=timezone.now() - PERIOD)
-    said = list(recent.values_list("key", "number"))
+    # A range uses the index of keys, where a prefix would read every write that the bot has made in the repository.
+    ever = repository.effects.filter(key__range=(notice, f"{notice}z")).order_by()
+    said = list(ever.filter(created_at__gt=timezone.now() - PERIOD).values_list("key", "number"))
     told_on = [where for key, where in said if key.startswith(askers)]
     if number in told_on or len(told_on) >= MOST_FOR_AN_ASKER or len(said) >= MOST_FOR_ALL:
         return False
