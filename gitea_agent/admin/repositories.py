@@ -1,6 +1,6 @@
 from typing import Any
 
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
@@ -20,7 +20,7 @@ from gitea_agent.repositories import connect, file_status, settings
 from gitea_agent.repository_file import PATH
 from samovar.core import scopes
 from samovar.core.admin.base import tenants_of
-from samovar.core.admin.pages import page
+from samovar.core.admin.pages import page, reporting_change
 from samovar.core.identity import Caller, caller_for_session
 from samovar.core.web.address import public_url
 
@@ -48,10 +48,9 @@ class RepositoryAdmin(ControlledAdmin):
     def describe(self, request: HttpRequest, target: Repository, by: Caller) -> dict[str, Any] | HttpResponse:
         form = SettingsForm(request, target, by)
         if form.is_valid():
-            with form.showing_refusal():
+            with form.showing_refusal(), reporting_change(request, _("Saved.")):
                 if changes := {name: form.cleaned_data[name] for name in form.changed_data}:
                     settings.configure(target, changes, by=by)
-                messages.success(request, _("Saved."))
                 return redirect(request.path)
         return {
             "repository": target,

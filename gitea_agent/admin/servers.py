@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -14,7 +14,7 @@ from gitea_agent.repositories import settings
 from gitea_agent.repositories.connect import NO_DELIVERY_HINT
 from samovar.core import scopes
 from samovar.core.admin.base import ReadOnlyTenantAdmin, tenants_of
-from samovar.core.admin.pages import console_view, page
+from samovar.core.admin.pages import console_view, page, reporting_change
 from samovar.core.identity import Caller
 from samovar.core.web.address import public_url
 
@@ -24,9 +24,8 @@ def budget(request: HttpRequest, caller: Caller) -> HttpResponse:
     stored = TenantBudget.objects.filter(tenant=caller.tenant_id).values(*TenantBudget.SETTINGS).first()
     form = BudgetForm(request, initial=stored)
     if form.is_valid():
-        with form.showing_refusal():
+        with form.showing_refusal(), reporting_change(request, _("Saved.")):
             settings.set_tenant_budget({name: form.cleaned_data[name] for name in form.changed_data}, by=caller)
-            messages.success(request, _("Saved."))
             return redirect(request.path)
     note = _("What all repositories of the tenant %(name)s may spend in a UTC day or month. Empty is no limit.")
     return page(request, "console/form.html", _("Budget"), form=form, note=note % {"name": caller.tenant})

@@ -101,12 +101,25 @@ def forget_provider(*, by: Caller) -> None:
     names += ["model", "context_window"] if provider.base_url else []
     blank = {name: getattr(Provider(), name) for name in names}
     if any(getattr(provider, name) != value for name, value in blank.items()):
+        before = _as_audited(provider)
         vars(provider).update(blank)
-        _save("model.set", provider, {}, by=by)
+        _save("model.set", provider, {}, by=by, before=before)
 
 
-def _save(action: str, stored: Provider, changes: dict[str, Any], *, by: Caller, force: bool = False) -> Provider:
-    before = snapshot(stored, *SETTINGS, "key", "open_to") if stored.pk else None
+def _as_audited(provider: Provider) -> dict[str, Any]:
+    return snapshot(provider, *SETTINGS, "key", "open_to") if provider.pk else {}
+
+
+def _save(
+    action: str,
+    stored: Provider,
+    changes: dict[str, Any],
+    *,
+    by: Caller,
+    force: bool = False,
+    before: dict[str, Any] | None = None,
+) -> Provider:
+    before = before or _as_audited(stored)
     provider = changed(stored, {name: changes[name] for name in (*SETTINGS, "key") if name in changes})
     check_key(provider)
     provider.revision = uuid.uuid4()

@@ -17,7 +17,7 @@ from gitea_agent.providers import prices
 from gitea_agent.queue import budgets
 from gitea_agent.repositories import review_switch
 from samovar.core import scopes
-from samovar.core.audit import audit, snapshot
+from samovar.core.audit import audit, differs, snapshot
 from samovar.core.errors import Conflict, NotFound, SamovarError
 from samovar.core.identity import Caller
 
@@ -43,7 +43,8 @@ def configure(repository: Repository, changes: dict[str, Any], *, by: Caller) ->
     settled = _settle_currency(repository, changes, _tariffs([repository], repository.tenant_id))
     repository.save(update_fields=[*changes, *settled])
     review_switch.note(repository.pk, timezone.now())
-    audit("repository.changed", repository, by=by, before=before, settings=sorted(changes))
+    if differs(repository, before):
+        audit("repository.changed", repository, by=by, before=before, settings=sorted(changes))
     wake.run_next()
 
 
@@ -62,7 +63,8 @@ def set_tenant_budget(changes: dict[str, Any], *, by: Caller) -> TenantBudget:
         detail: dict[str, Any] = {
             name: f"{value:f}" if isinstance(value, Decimal) else value for name, value in values.items()
         }
-        audit("budget.changed", budget, by=by, before=before, **detail)
+        if differs(budget, before):
+            audit("budget.changed", budget, by=by, before=before, **detail)
     return budget
 
 

@@ -13,7 +13,7 @@ from unfold.decorators import display
 
 from samovar.core import scopes
 from samovar.core.admin.base import TenantAdmin
-from samovar.core.admin.pages import ConsoleForm, SecretField, page, reporting_refusal
+from samovar.core.admin.pages import ConsoleForm, SecretField, page, reporting_change, reporting_refusal
 from samovar.core.identity import Caller, caller_for_session
 from samovar.core.models import Channel, Event
 from samovar.core.notifications import channels
@@ -76,8 +76,8 @@ class ChannelAdmin(TenantAdmin):
         form = ChannelForm(request, channel)
         if form.is_valid():
             with form.showing_refusal():
-                saved = channels.save_channel(channel, by=by, **form.cleaned_data)
-                messages.success(request, _("The channel is saved."))
+                with reporting_change(request, _("The channel is saved.")):
+                    saved = channels.save_channel(channel, by=by, **form.cleaned_data)
                 if "test" in request.POST:
                     with reporting_refusal(request):
                         channels.send_test(saved, by=by)

@@ -67,10 +67,11 @@ def save_channel(
     channel.next_at = timezone.now()  # What waits need not sit out the pause after a failure that is now mended.
     channel.save(update_fields=None if is_new else [*changed, "next_at"])
     channel.notifications.filter(state=Notification.State.WAITING).exclude(event__in=channel.events).delete()
-    values: dict[str, Any] = {} if is_new else {"before": told, "after": _as_audited(channel)}
-    audit(
-        "channel.added" if is_new else "channel.changed", channel, by=by, host=channel.host, changed=changed, **values
-    )
+    about: dict[str, Any] = {"by": by, "host": channel.host, "changed": changed}
+    if is_new:
+        audit("channel.added", channel, **about)
+    elif changed:
+        audit("channel.changed", channel, before=told, after=_as_audited(channel), **about)
     return channel
 
 
