@@ -5,13 +5,14 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from django.db.models import Q, QuerySet
-from django.utils import timezone
+from django.utils import timezone, translation
+from django.utils.translation import gettext as _
 
 from gitea_agent.effects import outbox
 from gitea_agent.intake import watching
 from gitea_agent.intake.mentions import Command
 from gitea_agent.messages import notices
-from gitea_agent.messages.failures import Failure
+from gitea_agent.messages.failures import CATALOGUE, Failure, sentences
 from gitea_agent.models import Control, Conversation, Effect, Repository, Task, TriggerKind
 from gitea_agent.queue import approvals, budgets, holds, order, reviews, stopping
 from gitea_agent.queue.entry import follow
@@ -84,7 +85,7 @@ def obey(command: Command, conversation: Conversation, trigger: Trigger) -> Obey
                 answer = notices.say(language, "nothing_to_reject")
                 done = Obeyed("nothing_to_reject", is_refused=True)
         case Command.STATUS:
-            rows = [_row(each) for each in _latest(tasks)]
+            rows = [_row(each, language) for each in _latest(tasks)]
             answer = notices.say(language, "status" if rows else "no_tasks", rows="\n".join(rows))
             answer = f"{answer}\n\n{watching.pause_in(repository, trigger.subject.number)}".strip()
         case Command.PAUSE | Command.RESUME:
@@ -118,9 +119,16 @@ def _latest(tasks: QuerySet[Task]) -> list[Task]:
     return [*latest, asked] if asked and asked not in latest else latest
 
 
-def _row(task: Task) -> str:
+def _row(task: Task, language: str) -> str:
+    """Each code comes first, for programs, and has its words beside it."""
     way = f" (`{task.way}`)" if task.is_automatic else ""
-    return f"| {task.pk}{way} | `{task.state}` | {task.tokens:,} | {task.error_code} |"
+    with translation.override("zh-hans" if language == "zh" else "en"):
+        words = [task.get_state_display(), *([_("change held")] if holds.held_push(task).exists() else [])]
+    notes = ", ".join(each for each in words if each != task.state)
+    state, error = f"`{task.state}` ({notes})" if notes else f"`{task.state}`", task.error_code
+    if error in CATALOGUE:
+        error = f"{error}: {sentences(error, language, '')[0]}"
+    return f"| {task.pk}{way} | {state} | {task.tokens:,} | {error} |"
 
 
 def _asked_by(moment: datetime) -> Q:

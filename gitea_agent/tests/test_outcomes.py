@@ -14,7 +14,9 @@ from gitea_agent.models import Delivery, Effect, Repository, Task
 from gitea_agent.tests import offline
 from gitea_agent.tests.test_controls import act, gitea
 from gitea_agent.triggers import Subject, Trigger
+from samovar.core.identity import caller_for_operator
 from samovar.core.models import AuditEvent
+from samovar.core.models.projects import thread_removed
 
 pytestmark = pytest.mark.offline
 
@@ -221,6 +223,36 @@ def test_whoever_may_ask_can_reject_a_held_change_by_a_comment(hook, console, re
     assert AuditEvent.objects.get(action="control.reject").actor == "gitea:alice"
     page = console.get(page_of(task)).text
     assert told in page and "alice on Gitea" in page
+
+
+def test_a_removed_sessions_change_is_erased_once_it_is_rejected(api, repository):
+    removed, kept = held_change(repository), held_change(repository, number=2)
+    removed.turns.create(kind="main", thread_id="thread")
+    thread_removed.send(None, thread_id="thread", by=caller_for_operator(repository.tenant))
+    assert Task.objects.get(pk=removed.pk).diff == "+x"
+
+    admin = api("admin")
+    for task in (removed, kept):
+        act(admin, f"tasks/{task.pk}/reject", f"key{task.pk}")
+
+    assert list(Task.objects.order_by("pk").values_list("diff", flat=True)) == ["", "+x"]
+
+
+@pytest.mark.parametrize(
+    ("language", "said"),
+    [
+        ("en", ["`retry_wait` (waiting to retry)", "Samovar had an internal error.", "`succeeded` (change held)"]),
+        ("zh", ["Samovar 内部出错。", "改动已暂扣"]),
+    ],
+)
+def test_the_status_comment_has_words_beside_its_codes(hook, repository, language, said):
+    Repository.objects.update(language=language)
+    held_change(repository)
+    offline.task(repository, state="retry_wait", error_code="internal_error")
+
+    hook.comment("@ccweb-bot status")
+
+    assert [each for each in said if each not in notices()[0]] == []
 
 
 def test_a_held_request_ends_when_its_issue_is_closed(hook, console, repository):
