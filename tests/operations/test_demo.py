@@ -12,6 +12,7 @@ from tests.support.demo import SCRIPTED, WITH_A_PROVIDER, new_demo
 from tests.support.model import API_KEY, say
 from tests.support.packages import assert_serves_pages, copy_repository, install, wheel_of
 from tests.support.server import signed_in
+from tests.support.waiting import until
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +25,10 @@ def programs(tmp_path_factory):
 def demo():
     with new_demo() as demo:
         yield demo
+
+
+def is_answer(comment):
+    return "<!-- samovar:final " in comment["body"]
 
 
 @pytest.mark.needs("gitea")
@@ -40,6 +45,11 @@ def test_an_ordinary_user_is_led_through_it_in_a_terminal_and_ends_it_with_ctrl_
         assert (pull["user"]["login"], pull["title"]) == ("bot", "[Scripted model] Print cents with two digits")
         assert "+expect 1205 12.05" in shop.get(f"pulls/{pull['number']}.diff").text
         assert shop.get(f"commits/{pull['head']['sha']}/status").json()["state"] == "success"
+
+        # The issue's description still asks for the fix, which must not make the script play it again.
+        shop.post("issues/1/comments", json={"body": "@bot what is this?"}).raise_for_status()
+        answers = until(lambda: [each for each in shop.get("issues/1/comments").json() if is_answer(each)][1:])
+        assert "I only know the demo's two requests" in answers[0]["body"]
     assert "samovar/check: success" in demo.output
     assert "登录" in assert_serves_pages(console)
 
@@ -61,6 +71,8 @@ def test_an_ordinary_user_is_led_through_it_in_a_terminal_and_ends_it_with_ctrl_
     with signed_in(console, admins_password) as browser:
         links = set(re.findall(r"http://\S+", demo.output))
         assert {link: browser.get(link).status_code for link in links} == dict.fromkeys(links, 200)
+        [added] = browser.get("/api/v1/audit/", params={"action": "upstream.added"}).json()["results"]
+        assert (added["username"], added["tokenName"]) == ("admin", "demo")
     assert {address.ip for address in demo.listening()} == {"127.0.0.1"}
     demo.process.send_signal(signal.SIGINT)
     assert demo.end() == 128 + signal.SIGINT

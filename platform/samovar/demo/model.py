@@ -62,7 +62,7 @@ def next_item(request: Json) -> Json:
     items = request["input"]
     start = max(number for number, item in enumerate(items) if item.get("role") == "user")
     prompt = "\n".join(block.get("text", "") for block in items[start]["content"])
-    asked = prompt.rpartition("</samovar_context>")[2]  # without the earlier comments that it quotes
+    asked = prompt.rpartition("<request-")[2]  # without the description and the earlier comments that it quotes
     calls, answer = next((script for cue, script in _SCRIPTS.items() if cue in asked), ([], _OTHERWISE))
     done = sum(item.get("type") == "function_call_output" for item in items[start:])
     if done >= len(calls):

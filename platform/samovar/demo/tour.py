@@ -45,6 +45,7 @@ class Tour:
         self.approval()
         self.pause("search old sessions")
         self.search()
+        self.show_records()
 
     def connect(self) -> None:
         connection = {"url": self.gitea.url, "token": self.gitea.bot_token, "language": "en"}
@@ -130,6 +131,11 @@ class Tour:
             self.say(f'  A search for "{query}" finds this in a session of {hits[0]["tool"]}:')
             self._quote(hits[0]["text"])
             self.say(f"  Search: {self.samovar.url}/admin/memory_search/session/search/?{urlencode({'query': query})}")
+
+    def show_records(self) -> None:
+        self.say("\nThe console has a record of all this.")
+        self.say(f"  Who did what: {self.samovar.url}/admin/core/auditevent/")
+        self.say(f"  Why the bot did or did not answer a comment: {self.samovar.url}/admin/gitea_agent/delivery/")
 
     def _answered_task(self, number: int) -> Json:
         def newest() -> Json | None:

@@ -69,7 +69,7 @@ class Command(SamovarCommand):
                 url = stack.enter_context(scripted_model())
                 samovar.run("model", "add", "scripted", f"--base-url={url}", "--model=scripted-model")
             samovar.start("serve", "--mcp", f"--host={HOST}", f"--port={samovar.port}")
-            samovar.sign_in(samovar.new_token("demo", "operator"))
+            samovar.sign_in(samovar.new_token("demo", "operator", "--user=admin"))
             samovar.wait_until_ready()
             self.lead(Tour(gitea, samovar, self.tell, self.pause, started))
         self.tell("\nThe demo has ended, and its servers and files are gone.")
