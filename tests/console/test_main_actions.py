@@ -253,6 +253,6 @@ def test_a_live_page_keeps_the_focus_and_says_when_it_stops_following(console):
         page.unroute(page.url)
         page.context.clear_cookies()
         refresh(notice.filter(has_text="Your session has ended").count)
-        expect(notice.locator("time")).to_contain_text(re.compile(r"\d:\d\d"))
+        expect(notice.locator("time")).to_contain_text(re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d \S"))
         notice.get_by_role("link", name="Sign in").click()
         expect(page.locator("#login-form [name=next]")).to_have_value("/admin/t/default/")

@@ -87,7 +87,9 @@ document.addEventListener("DOMContentLoaded", async () => {
 // Show the notice that says why the page has stopped following the server, or none.
 function sayStale(fault) {
   const time = document.querySelector(`#stale [data-cause="${fault}"] time`);
-  const shown = updatedAt.toLocaleString(document.documentElement.lang, { timeZoneName: "short" });
+  // Swedish writes 2026-01-31 17:05:00, as the pages do in every language.
+  const clock = { hour: "2-digit", minute: "2-digit", second: "2-digit", timeZoneName: "short" };
+  const shown = `${updatedAt.toLocaleDateString("sv")} ${updatedAt.toLocaleTimeString("sv", clock)}`;
   if (time && time.textContent !== shown) time.textContent = shown;
   document.querySelector("#stale a").href = location.pathname + location.search;
   for (const notice of document.querySelectorAll("#stale > *")) notice.hidden = notice.dataset.cause !== fault;
