@@ -21,6 +21,7 @@ from samovar.core.trail import link_to
 from samovar.core.vocabulary import code_text
 
 _COLOURS = {
+    **dict.fromkeys(Approval.State.values),  # the theme shows the code of a state that is missing here
     "pending": "warning",
     "succeeded": "success",
     "failed": "danger",

@@ -63,7 +63,7 @@ def in_brief(task: Task) -> str:
 
 
 def moment(time: datetime) -> str:
-    return format_html('<time class="g-time">{}</time>', localize(time))
+    return format_html('<time class="g-time">{}</time>', localize(timezone.localtime(time)))
 
 
 def of_a_setting(setting: Value) -> dict[str, Any]:

@@ -205,7 +205,10 @@ class Task(models.Model):
 
     @property
     def request_text(self) -> str:
-        return mask_keys(self.trigger.get("text", ""), self.repository.instance.known_secrets)
+        text = self.trigger.get("text", "")
+        if not text and self.way == "opened":
+            text = self.trigger.get("subject", {}).get("body", "")
+        return mask_keys(text, self.repository.instance.known_secrets)
 
     @property
     def reply_text(self) -> str:

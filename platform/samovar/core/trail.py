@@ -34,12 +34,13 @@ def ways_to_find(term: str, tenant_id: int) -> list[Q]:
     exact, similar = vocabulary.actions_called(term)
     columns = ["action", "actor", "username", "target_name"]
     in_part = Q(*((f"{column}__icontains", term) for column in [*columns, "error_code"]), _connector=Q.OR)
+    about = Q(detail__user=term) | Q(detail__sender=term)
     return [
         *(Q(**{column: term}) for column in columns),
         *(Q(actor=f"{kind}:{term}") for kind in ("token", "user", "gitea")),
         *(Q(action=action) for action in exact),
         Q(user_id=models.Subquery(User.objects.filter(username=term).values("pk"))),
-        (in_part | Q(action__in=similar) | Q(detail__user=term)) & among_the_newest_q(AuditEvent, tenant_id),
+        (in_part | Q(action__in=similar) | about) & among_the_newest_q(AuditEvent, tenant_id),
     ]
 
 
