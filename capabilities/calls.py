@@ -110,6 +110,7 @@ class Attempt:
                 called=definition.code,
                 capability=definition.code,
                 requestId=request_id,
+                **({"taskId": caller.binding.task_id} if caller.binding else {}),
             )
         try:
             content = execute(definition, self.call, arguments)

@@ -69,7 +69,7 @@ CODES = {
     "IDEMPOTENCY_CONFLICT": _("its key was used for another call"),
 }
 FIELDS = {
-    "capabilities": _("allowed capabilities"),
+    "capabilities": _("allowed tools"),
     "capability": _("tool"),
     "clientId": _("client id"),
     "denied": _("built-in tools that are off"),
@@ -79,6 +79,7 @@ FIELDS = {
     "members": _("members"),
     "personal_names": _("Ask each user for"),
     "requestId": _("request id"),
+    "taskId": _("task"),
 }
 VALUES = {"risk": {"LOW": _("low risk"), "MEDIUM": _("medium risk"), "HIGH": _("high risk")}}
 LEADS = {"capability.invoked": lambda detail: tool_link(detail.get("capability", ""))}

@@ -271,7 +271,8 @@ def _require_enabled(repository: Repository) -> None:
 
 def _require_held(delivery: Delivery) -> Repository:
     if delivery.outcome != Delivery.Outcome.HELD or delivery.repository is None:
-        raise Conflict("not_held", _("Delivery %(id)s is not held.") % {"id": delivery.pk})
+        facts = {"id": delivery.pk, "outcome": delivery.get_outcome_display(), "why": explain(delivery)[0]}
+        raise Conflict("not_held", (_("Delivery %(id)s is not held, but %(outcome)s. %(why)s") % facts).strip())
     return delivery.repository
 
 

@@ -68,6 +68,7 @@ ACTIONS = {
     "task.verifying_reply": _("began to deliver a task's reply"),
     "task.waiting_user": _("left a task waiting for a person"),
 }
+ROUTINE = {action: ACTIONS[action] for action in ("delivery.duplicate", "delivery.ignored", "delivery.pending")}
 CODES = {**dict(Delivery.Reason.choices), **{code: lazy(_failure_text, str)(code) for code in CATALOGUE}}
 FIELDS = {
     "api": _("API"),

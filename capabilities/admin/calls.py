@@ -19,7 +19,6 @@ from samovar.core.identity import Caller, caller_for_session
 from samovar.core.models import Role
 from samovar.core.scopes import ADMIN
 from samovar.core.storage.search import searchable
-from samovar.core.trail import link_to
 from samovar.core.vocabulary import code_text
 
 _OUTCOMES = {"SUCCESS": "success", **dict.fromkeys(map(str, ErrorCode), "danger"), "PENDING_APPROVAL": "warning"}
@@ -82,7 +81,7 @@ class CallRecordAdmin(LogAdmin):
         term = searchable(search_term)
         return self.found(request, queryset, ways_to_find(term)) if term else (queryset, False)
 
-    @display(description=_("capability"))
+    @display(description=_("tool"))
     def tool(self, call: Any) -> str:
         if call.hidden_tool:
             tool, __, code = call.hidden_tool.rpartition(": ")
@@ -93,12 +92,12 @@ class CallRecordAdmin(LogAdmin):
     @display(description=_("person"))
     def person(self, call: Any) -> str:
         if call.task_id:
-            return cells.linked(f"{_('task')} {call.task_id}", link_to("task", call.task_id) if call.has_links else "")
+            return cells.task(call.task_id, has_link=call.has_links)
         return cells.person(call.client, call.username, call.user_id if call.has_links else None)
 
     @display(description=_("token"))
     def token(self, call: Any) -> str:
-        return cells.token(call.client, call.token_id if call.has_links and not call.task_id else None)
+        return "-" if call.task_id else cells.token(call.client, call.token_id if call.has_links else None)
 
     @display(description=_("through"))
     def through(self, call: CallRecord) -> str:

@@ -51,7 +51,7 @@ class ProfileForm(ConsoleForm):
         widget=forms.CheckboxSelectMultiple,
     )
     capabilities = forms.MultipleChoiceField(
-        label=_("Allowed capabilities"),
+        label=_("Allowed tools"),
         help_text=_("NAME.* also allows the tools that are added to it later."),
         required=False,
         widget=forms.CheckboxSelectMultiple,
@@ -102,7 +102,7 @@ class ProfileAdmin(HubAdmin):
     introduction = _("A profile sets the bot's model, instructions and tools in the repositories that select it.")
     list_display = ["name", "provider", "model", "effort", "tools", "denied_tools"]
 
-    @display(description=_("allowed capabilities"))
+    @display(description=_("allowed tools"))
     def tools(self, profile: AgentProfile) -> str:
         return Truncator(", ".join(profile.capabilities)).chars(120)
 

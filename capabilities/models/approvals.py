@@ -33,7 +33,7 @@ class Approval(models.Model):
     uuid = models.UUIDField(_("approval id"), default=uuid.uuid4, unique=True, editable=False)
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+", verbose_name=_("tenant"))
     state = models.CharField(_("state"), max_length=16, choices=State, default=State.PENDING, db_index=True)
-    capability = models.CharField(_("capability"), max_length=128)
+    capability = models.CharField(_("tool"), max_length=128)
     definition_digest = models.CharField(max_length=64)
     arguments = EncryptedTextField(_("arguments"))
     fingerprint = models.CharField(max_length=64)

@@ -47,7 +47,7 @@ class CallRecord(models.Model):
     org = models.CharField(_("organisation"), max_length=100, blank=True)
     task_id = models.BigIntegerField(_("task"), null=True)
     door = models.CharField(_("through"), max_length=16)
-    capability = models.CharField(_("capability"), max_length=128, blank=True)
+    capability = models.CharField(_("tool"), max_length=128, blank=True)
     #: SUCCESS, or an error code.
     outcome = models.CharField(_("outcome"), max_length=32)
     schema_path = models.CharField(_("schema path"), max_length=255, blank=True)

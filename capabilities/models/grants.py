@@ -49,7 +49,7 @@ class Grant(models.Model):
 
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+", verbose_name=_("tenant"))
     capability = models.CharField(
-        _("capability"), max_length=128, help_text=_("A capability's code, or NAME.* for all of an upstream.")
+        _("tool"), max_length=128, help_text=_("A tool's code, or NAME.* for all of an upstream.")
     )
     token = models.ForeignKey(Token, models.CASCADE, null=True, blank=True, related_name="+", verbose_name=_("token"))
     group = models.ForeignKey(Group, models.CASCADE, null=True, blank=True, verbose_name=_("group"))

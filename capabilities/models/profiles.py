@@ -49,7 +49,7 @@ class AgentProfile(models.Model):
     model = models.CharField(_("model"), max_length=200, blank=True, help_text=_("Empty for the provider's model."))
     effort = models.CharField(_("reasoning effort"), max_length=16, choices=Effort, blank=True)
     instructions = models.TextField(_("instructions"), blank=True, max_length=32_000)
-    capabilities = models.JSONField(_("allowed capabilities"), default=list, blank=True)
+    capabilities = models.JSONField(_("allowed tools"), default=list, blank=True)
     denied = models.JSONField(_("built-in tools that are off"), default=list, blank=True)
     extra_config = models.JSONField(_("extra configuration"), default=dict, blank=True)
 
@@ -74,6 +74,6 @@ class AgentProfile(models.Model):
         """Carry the reserved value over from the stored configuration. It can be neither set nor changed."""
         if RESERVED_KEY in self.extra_config and self.reserved_tools != stored.get(RESERVED_KEY):
             message = gettext("mcpTools is reserved, and cannot be set or changed.")
-            raise SamovarError("reserved_key", message, hint=gettext("Choose tools under the allowed capabilities."))
+            raise SamovarError("reserved_key", message, hint=gettext("Choose them under “Allowed tools”."))
         if RESERVED_KEY in stored:
             self.extra_config[RESERVED_KEY] = stored[RESERVED_KEY]

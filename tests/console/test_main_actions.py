@@ -104,7 +104,7 @@ def test_sessions_are_ranked_filtered_shared_reindexed_and_forgotten(console):
 def test_a_token_is_viewed_as_replaced_and_revoked(console):
     with console() as page:
         visit(page, "Catalogue")
-        page.get_by_label("View as").select_option(label="laptop")
+        page.get_by_label("View as").select_option(label="laptop (ann)")
         press(page, "Show")
         sees(page, "hidden", "tr:has(code:text-is('memory.search'))")
 

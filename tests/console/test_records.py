@@ -1,6 +1,7 @@
 """The audit trail and the call log lead to people, and a control says whether it changed anything."""
 
 import re
+from dataclasses import replace
 from datetime import timedelta
 from importlib import import_module
 
@@ -10,12 +11,15 @@ from django.db import connection
 from django.utils import timezone
 from playwright.sync_api import expect
 
-from capabilities import calls
+from capabilities import calllog, calls
 from capabilities.access.actions import grant
 from capabilities.models import AgentProfile, Approval, CallRecord, Grant, Group, Upstream
 from capabilities.upstreams import actions
+from gitea_agent.intake.admission import settle
+from gitea_agent.models import Delivery
 from memory_search.models import Session, Source
 from samovar.core import people, tokens
+from samovar.core.audit import audit
 from samovar.core.errors import Conflict
 from samovar.core.identity import caller_for_token, caller_for_user
 from samovar.core.models import AuditEvent, Membership, Token, User
@@ -87,6 +91,18 @@ def test_a_row_keeps_the_names_of_its_time_and_is_found_by_each(member, operator
     for term in ("ann", "anna", "wei", script.token.name, f"token:{script.token.pk}", "Set a member's role"):
         assert row["id"] in [event.pk for event in found(as_root, TRAIL, q=term)], term
         assert row in results(as_root, "audit", q=term), term
+
+
+def test_the_trail_names_a_task_and_a_sender_and_keeps_routine_for_a_search(world, as_admin):
+    delivery = Delivery.objects.filter(tenant=world.tenant).first()
+    delivery.sender = "passer-by"
+    settle(delivery, Delivery.Outcome.IGNORED, Delivery.Reason.NOT_FOR_THE_BOT)
+    agent = replace(world.by, client="token:task-77-0f3a", user_id=None, username="")
+    audit(calllog.INVOKED, world.tenant, by=agent, capability="gitea.reply", taskId=77)
+
+    plain = as_admin.get(TRAIL).text
+    assert "task 77</a>" in plain and "task-77-0f3a" not in plain and "passer-by" not in plain
+    assert "(passer-by)" in as_admin.get(TRAIL, {"q": "passer-by"}).text
 
 
 def test_a_search_is_paged_to_its_end(member, operator, as_root):

@@ -77,8 +77,9 @@ def target_text(event: AuditEvent) -> str:
 
 
 def whose(event: AuditEvent) -> str:
-    """What tells a token or a grant from the others of its name."""
-    keys = {"token": ["user"], "grant": ["holder", "user"]}.get(event.target.partition(":")[0], [])
+    """What tells a token, a grant or a delivery from the others of its name."""
+    owners = {"token": ["user"], "grant": ["holder", "user"], "delivery": ["sender"]}
+    keys = owners.get(event.target.partition(":")[0], [])
     return ", ".join(event.detail[key] for key in keys if event.detail.get(key))
 
 

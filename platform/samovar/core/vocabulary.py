@@ -6,6 +6,7 @@
 - ``VALUES``, by such a key and then by its value, where no field has choices for it.
 - ``REASONS``, by action and then by reason, where that is a code.
 - ``LEADS``, by action: a function from a row's detail to its link, if that does not lead to its target.
+- ``ROUTINE``: those of the ``ACTIONS`` that are frequent and change nothing. Only a search shows them.
 """
 
 from functools import cache

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from django.utils.html import format_html, format_html_join
+from django.utils.translation import gettext as _
 
 from samovar.core.trail import link_to
 from samovar.core.vocabulary import person_text, token_name
@@ -18,6 +19,11 @@ def linked(text: str, url: str) -> str:
 
 def person(client: str, username: str, user_id: int | None) -> str:
     return linked(person_text(client, username), link_to("user", user_id))
+
+
+def task(pk: int, *, has_link: bool = True) -> str:
+    """Stands for the person where the bot's agent acted. The task's page says who asked."""
+    return linked(f"{_('task')} {pk}", link_to("task", pk) if has_link else "")
 
 
 def token(client: str, token_id: int | None) -> str:

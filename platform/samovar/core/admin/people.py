@@ -240,7 +240,8 @@ class MembershipAdmin(TenantAdmin):
             with form.showing_refusal():
                 given = form.cleaned_data
                 added = people.add_member(given["username"], given["role"], given.get("password", ""), by=by)
-                messages.success(request, _("%(name)s is now a member.") % {"name": added.user})
+                said = _("%(name)s is now an admin.") if added.role == Role.ADMIN else _("%(name)s is now a member.")
+                messages.success(request, said % {"name": added.user})
                 return redirect("admin:core_membership_changelist")
         return page(request, "console/form.html", _("Add a member"), opts=self.opts, form=form, submit=_("Add"))
 

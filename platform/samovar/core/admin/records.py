@@ -8,7 +8,7 @@ from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 from unfold.decorators import display
 
-from samovar.core import scopes, trail
+from samovar.core import scopes, trail, vocabulary
 from samovar.core.admin import cells
 from samovar.core.admin.base import LogAdmin, tenants_of
 from samovar.core.audit import readable
@@ -31,7 +31,7 @@ class AuditEventAdmin(LogAdmin):
 
     def get_search_results(self, request: HttpRequest, queryset: QuerySet, search_term: str) -> tuple[QuerySet, bool]:
         if not (term := searchable(search_term)):
-            return queryset, False
+            return queryset.exclude(action__in=list(vocabulary.table("ROUTINE"))), False
         return self.found(request, queryset, trail.ways_to_find(term, caller_for_session(request).tenant_id))
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
@@ -57,11 +57,13 @@ class AuditEventAdmin(LogAdmin):
 
     @display(description=_("person"))
     def person(self, event: AuditEvent) -> str:
+        if task := event.detail.get("taskId"):
+            return cells.task(task)
         return cells.person(event.actor, event.username, event.user_id)
 
     @display(description=_("token"))
     def token(self, event: AuditEvent) -> str:
-        return cells.token(event.actor, event.token_id)
+        return "-" if event.detail.get("taskId") else cells.token(event.actor, event.token_id)
 
     @display(description=_("action"))
     def what(self, event: AuditEvent) -> str:
