@@ -4,30 +4,31 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('capabilities', '0011_find_people_in_the_log'),
+        ("capabilities", "0011_find_people_in_the_log"),
     ]
 
     operations = [
         migrations.AlterField(
-            model_name='agentprofile',
-            name='capabilities',
-            field=models.JSONField(blank=True, default=list, verbose_name='allowed tools'),
+            model_name="agentprofile",
+            name="capabilities",
+            field=models.JSONField(blank=True, default=list, verbose_name="allowed tools"),
         ),
         migrations.AlterField(
-            model_name='approval',
-            name='capability',
-            field=models.CharField(max_length=128, verbose_name='tool'),
+            model_name="approval",
+            name="capability",
+            field=models.CharField(max_length=128, verbose_name="tool"),
         ),
         migrations.AlterField(
-            model_name='callrecord',
-            name='capability',
-            field=models.CharField(blank=True, max_length=128, verbose_name='tool'),
+            model_name="callrecord",
+            name="capability",
+            field=models.CharField(blank=True, max_length=128, verbose_name="tool"),
         ),
         migrations.AlterField(
-            model_name='grant',
-            name='capability',
-            field=models.CharField(help_text="A tool's code, or NAME.* for all of an upstream.", max_length=128, verbose_name='tool'),
+            model_name="grant",
+            name="capability",
+            field=models.CharField(
+                help_text="A tool's code, or NAME.* for all of an upstream.", max_length=128, verbose_name="tool"
+            ),
         ),
     ]
