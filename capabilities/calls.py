@@ -110,7 +110,7 @@ class Attempt:
                 called=definition.code,
                 capability=definition.code,
                 requestId=request_id,
-                **({"taskId": caller.binding.task_id} if caller.binding else {}),
+                taskId=caller.binding.task_id if caller.binding else None,
             )
         try:
             content = execute(definition, self.call, arguments)
