@@ -7,7 +7,7 @@ from tests.support.proxy import Proxy
 
 
 @pytest.fixture(scope="session")
-def bot(installing, gitea):
+def shared_bot(installing, gitea):
     """One running bot for most tests. Each makes a repository or an issue of its own."""
     model = ScriptedModel()
     quick = {"SAMOVAR_RETRY_SECONDS": "0", "SAMOVAR_RECEIPT_SECONDS": "1", "SAMOVAR_CHECK_SECONDS": "20"}
@@ -19,6 +19,13 @@ def bot(installing, gitea):
         samovar.start()
         yield running
     model.close()
+
+
+@pytest.fixture(scope="module")
+def bot(shared_bot):
+    """Its model has forgotten the requests of other files, so a cue need only be unique in its own file."""
+    shared_bot.model.requests.clear()
+    return shared_bot
 
 
 @pytest.fixture
