@@ -156,7 +156,7 @@ def test_reset_gives_the_next_request_a_new_thread_and_clean_files_also_during_a
 def test_help_lists_the_commands_and_starts_nothing(bot):
     issue = bot.repo().issue()
 
-    commands = ["stop", "retry", "status", "reset", "pause", "resume", "help"]
+    commands = ["stop", "retry", "reject", "status", "reset", "pause", "resume", "help"]
     issue.say("@bot help")
     issue.say("@bot 帮助？")
 
