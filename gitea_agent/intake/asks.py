@@ -26,6 +26,7 @@ from samovar.core.errors import Conflict, NotFound, SamovarError
 from samovar.core.identity import Caller
 from samovar.core.masking import mask_keys
 from samovar.core.text import shorten, storable
+from samovar.core.vocabulary import token_name
 
 logger = logging.getLogger(__name__)
 
@@ -48,8 +49,7 @@ def ask(repository: Repository, text: str, *, by: Caller, title: str = "", key: 
     text, title = (mask_keys(each, repository.instance.known_secrets) for each in (text, title))
     try:
         with transaction.atomic():
-            # No login on Gitea has a colon, so the name can pass for nobody's.
-            row, is_new = Ask.objects.get_or_create(**which, defaults={**same, "asker": f"samovar:{by.client}"[:255]})
+            row, is_new = Ask.objects.get_or_create(**which, defaults={**same, "asker": _asker(by)})
             if (row.digest, row.repository_id) != (same["digest"], repository.pk):
                 raise Conflict("idempotency_conflict", _("That idempotency key was used for another request."))
             if row.task_id:
@@ -79,6 +79,12 @@ def go_on(ask_id: int) -> None:
             _carry_out(row)
         except Failure as failure:
             logger.warning("the request %s to %s was not started: %s", row.pk, row.repository, failure.code)
+
+
+def _asker(by: Caller) -> str:
+    """No login on Gitea has a colon, so the name can pass for nobody's."""
+    name = f"token:{by.username}/{token_name(by.client)}" if by.token_id and by.username else by.client
+    return f"samovar:{name}"[:255]
 
 
 def _checked(name: str, value: str, shortest: int, longest: int) -> str:

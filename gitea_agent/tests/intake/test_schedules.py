@@ -165,7 +165,8 @@ def test_ask_opens_one_issue_that_pings_nobody(bot):
     repo = bot.repo(dailyTasks=1)
     text = f"Disk full on {repo.name}.\n\n@bot @carol look"
     bot.model.on(f"Disk full on {repo.name}.", *fix())
-    alerts = bot.samovar.client(bot.samovar.token("bob", "gitea:ask"))
+    bot.api("POST", "members/", username="on-call", role="admin")
+    alerts = bot.samovar.client(bot.samovar.token("bob", "gitea:ask", options=["--user", "on-call"]))
 
     def post(**more):
         return alerts.post("/api/v1/gitea/ask/", json={"repository": repo.name, "text": text, **more})
@@ -180,7 +181,7 @@ def test_ask_opens_one_issue_that_pings_nobody(bot):
     assert "budget_repository_daily" in post().text and post(text=" ").status_code == 400
     assert alerts.get("/api/v1/gitea/tasks/").status_code == 403
     [issue], [pull] = repo.api("GET", "/issues", type="issues"), repo.pulls()
-    assert issue["title"] == f"Disk full on {repo.name}." and "bob` asked" in issue["body"]
+    assert issue["title"] == f"Disk full on {repo.name}." and "token:on-call/bob` asked" in issue["body"]
     assert "@carol" not in issue["body"] and "@bot" not in issue["body"]
     assert "@" not in pull["body"] and not pull["requested_reviewers"]
     assert "Co-authored" not in repo.api("GET", f"/git/commits/{pull['head']['sha']}")["commit"]["message"]
