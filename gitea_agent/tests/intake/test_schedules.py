@@ -165,7 +165,7 @@ def test_ask_opens_one_issue_that_pings_nobody(bot):
     repo = bot.repo(dailyTasks=1)
     text = f"Disk full on {repo.name}.\n\n@bot @carol look"
     bot.model.on(f"Disk full on {repo.name}.", *fix())
-    bot.api("POST", "members/", username="on-call", role="admin")
+    bot.api("POST", "members/", username="on-call", role="admin", password="a-password-5c1e77d0")
     alerts = bot.samovar.client(bot.samovar.token("bob", "gitea:ask", options=["--user", "on-call"]))
 
     def post(**more):
