@@ -43,7 +43,10 @@ def candidates() -> list[int]:
     found = list(_resumable().order_by("pk").values_list("pk", flat=True)[:CANDIDATES])
     has_a_seat = not settings.MAX_TURNS or _active().count() < settings.MAX_TURNS
     if has_a_seat and not (capacity.lacks_memory() or capacity.lacks_disk()):
-        return sorted(found + _first_startable(automatic=False)) + sorted(_first_startable(automatic=True))
+        asked = _first_startable(automatic=False)
+        # To find that a long backlog holds no automatic work, a query has to read all of it.
+        automatic = _first_startable(automatic=True) if len(asked) < CANDIDATES else []
+        return sorted(found + asked) + sorted(automatic)
     return found
 
 
