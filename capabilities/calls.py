@@ -110,7 +110,7 @@ class Attempt:
                 called=definition.code,
                 capability=definition.code,
                 requestId=request_id,
-                taskId=caller.binding.task_id if caller.binding else None,
+                taskId=caller.task_id,
             )
         try:
             content = execute(definition, self.call, arguments)
@@ -160,7 +160,7 @@ class Attempt:
             username=caller.username,
             token_id=caller.token_id,
             org=caller.org,
-            task_id=caller.binding.task_id if caller.binding else None,
+            task_id=caller.task_id,
             door=self._door,
             capability=result.capability_code,
             outcome=str(result.error_code or "SUCCESS"),

@@ -55,6 +55,11 @@ class Caller:
         """``client``, made unique in the tenant."""
         return f"{self.client}#{self.token_id}" if self.token_id else self.client
 
+    @property
+    def task_id(self) -> int | None:
+        """The bot's task, if this is its agent."""
+        return self.binding.task_id if self.binding else None
+
     def has(self, scope: str) -> bool:
         return scopes.covers(self.scopes, scope)
 
