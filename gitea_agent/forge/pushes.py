@@ -1,14 +1,14 @@
 """Who pushed what to the default branch. Unlike the names in a commit, Gitea has this from the pusher's sign-in."""
 
 import re
-from collections.abc import Iterator
-from itertools import chain, islice, pairwise
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby, islice, pairwise
 
 import msgspec
 from msgspec import Struct
 
 from gitea_agent.forge.client import unless_refused
-from gitea_agent.forge.objects import NOBODY, Id, User
+from gitea_agent.forge.objects import NOBODY, Id, Time, User
 from gitea_agent.forge.repository import Forge
 
 MOST_ACTIVITIES = 2000
@@ -29,6 +29,7 @@ class _Activity(Struct):
     ref_name: str = ""
     content: str = ""
     act_user: User | None = None
+    created: Time | None = None
 
 
 class _PushedCommit(Struct, rename={"sha": "Sha1"}):
@@ -46,9 +47,15 @@ def in_the_feed(forge: Forge) -> Iterator[Push]:
     with unless_refused():
         feed = islice(forge.api.pages(f"{forge.path}/activities/feeds", _Activity), MOST_ACTIVITIES)
         ours = (each for each in feed if each.op_type == "commit_repo" and each.ref_name == f"refs/heads/{branch}")
-        for entry, older in pairwise(chain(ours, [None])):
+        for entry, older in pairwise(chain(_newest_first(ours), [None])):
             if entry and (push := _push_of(entry, older)):
                 yield push
+
+
+def _newest_first(feed: Iterable[_Activity]) -> Iterator[_Activity]:
+    """Gitea sorts by whole seconds, and leaves the order within one to its database."""
+    for _, second in groupby(feed, key=lambda each: each.created):
+        yield from sorted(second, key=lambda each: each.id, reverse=True)
 
 
 def _push_of(entry: _Activity, older: _Activity | None) -> Push | None:

@@ -69,12 +69,16 @@ class _History:
     def __init__(self, forge: Forge) -> None:
         self.seen = SeenPush.objects.filter(repository=forge.repository)
         self.feed = pushes.in_the_feed(forge)
+        #: Gitea writes the feed with several workers, so a push can be listed ahead of the one that followed it.
+        self.passed: dict[str, Push] = {}
 
     def push_of(self, commit: str) -> Push | None:
         """Ask for newer commits first."""
         if row := self.seen.filter(after=commit).first():
             return Push(row.before, row.after, msgspec.convert(row.pusher, User))
-        return next((each for each in self.feed if each.after == commit), None)
+        while commit not in self.passed and (push := next(self.feed, None)):
+            self.passed.setdefault(push.after, push)
+        return self.passed.pop(commit, None)
 
 
 def _is_in(forge: Forge, schedule: ScheduleState, entry: trees.Entry) -> bool | None:

@@ -1,14 +1,18 @@
 """Schedules, and requests that are made in Samovar."""
 
 import json
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from uuid import uuid4
 from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gitea_agent.forge import pushes
 from gitea_agent.forge.objects import User
 from gitea_agent.forge.repository import Forge
 from gitea_agent.intake import schedule_owners, schedules
@@ -78,7 +82,7 @@ def test_a_schedule_is_of_whoever_pushed_or_merged_its_last_change(polled):
     pull = repo.pull({PATH: toml("a") + toml("b") + toml("c")}, by="bot")
     merge = f"/repos/{repo.name}/pulls/{pull.number}/merge"
     until(lambda: repo.gitea.request("POST", merge, json={"Do": "rebase"}).is_success)
-    until(lambda: attended(row, "c").owner)
+    until(lambda: all(attended(row, name).owner for name in "abc"))
 
     found = [(each.owner["login"], each.error_code) for each in (attended(row, name) for name in "abc")]
     assert found == [("bob", "schedule_rights_unknown"), ("bot", "schedule_owner_no_person"), ("alice", "")]
@@ -94,6 +98,22 @@ def test_a_schedule_is_of_whoever_pushed_or_merged_its_last_change(polled):
     changed = attended(row, "c", due=True)
     assert (changed.owner, changed.error_code, Task.objects.count()) == (None, "schedule_owner_unknown", 0)
     assert ScheduleState.objects.count() == 1
+
+
+@pytest.mark.needs("gitea")
+@pytest.mark.parametrize("second", ["1700000000", "1700000000 - id"], ids=["in one second", "newest last"])
+def test_the_owner_is_found_however_the_feed_has_timed_the_pushes(polled, second):
+    repo, row = polled
+    until(lambda: list(pushes.in_the_feed(Forge(row))))
+    repo.commit({PATH: toml("a")}, by="bob")
+    for pusher in ("alice", "bot", "alice"):
+        repo.commit({"notes.txt": f"{uuid4()}\n"}, by=pusher)
+    until(lambda: len(list(pushes.in_the_feed(Forge(row)))) == 5)
+    with closing(sqlite3.connect(repo.gitea.folder / "data" / "gitea.db", timeout=60)) as database, database:
+        timing = f"UPDATE action SET created_unix = {second} WHERE repo_id = ?"
+        assert database.execute(timing, [repo.api("GET")["id"]]).rowcount >= 5
+
+    assert attended(row, "a").owner["login"] == "bob"
 
 
 @pytest.mark.needs("gitea")
