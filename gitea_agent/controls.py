@@ -80,7 +80,8 @@ def control(action: str, target: Target, *, by: Caller, reason: str, key: str) -
 @transaction.atomic
 def _carry_out(action: str, target: Target, by: Caller, reason: str) -> Outcome:
     if not isinstance(target, Task):  # which has its version to tell of a change made meanwhile
-        _lock_repository(target.pk if isinstance(target, Repository) else target.repository_id)
+        repository_id = target.pk if isinstance(target, Repository) else target.repository_id
+        Repository.objects.locked().filter(pk=repository_id or 0).first()
     target.refresh_from_db()
     # First, so that the trail has the cause before its effects.
     audit(f"control.{action}", target, by=by, reason=reason)
@@ -88,10 +89,6 @@ def _carry_out(action: str, target: Target, by: Caller, reason: str) -> Outcome:
     if not outcome.changed:
         transaction.set_rollback(True)
     return outcome
-
-
-def _lock_repository(pk: int | None) -> None:
-    Repository.objects.select_for_update(no_key=True).filter(pk=pk or 0).first()
 
 
 def applicable(target: Target) -> list[str]:
@@ -244,7 +241,7 @@ def _nothing_held(task: Task) -> Conflict:
 def _release(task: Task, by: Caller, reason: str) -> Outcome:
     _require_enabled(task.repository)
     # Before the push's row, as a comment that rejects it does. In the other order, the two could deadlock.
-    _lock_repository(task.repository_id)
+    Repository.objects.locked().get(pk=task.repository_id)
     if not holds.held_push(task).update(state=Effect.State.RELEASED):
         raise _nothing_held(task)
     work = {name: getattr(task, name) for name in ("target", "commit", "commit_host", "proposal", "diff")}

@@ -42,7 +42,7 @@ def settle(delivery: Delivery, outcome: Outcome, reason: str = "", *, by: Caller
 def judge(delivery: Delivery, repository: Repository, trigger: Trigger, refusal: Reason | None) -> None:
     """Settle ``delivery``, and start a task if it is due one. ``refusal`` is what ``rights.refusal`` said."""
     # One judgement at a time for a repository, so that duplicates and budgets are counted exactly.
-    repository = Repository.objects.select_for_update(no_key=True).get(pk=repository.pk)
+    repository = Repository.objects.locked().get(pk=repository.pk)
     if not Delivery.objects.filter(pk=delivery.pk, outcome__in=UNDECIDED).exists():
         return None
     delivery.trigger_key = trigger.key
@@ -89,7 +89,7 @@ def drop_closed(repository: Repository, number: int, at: datetime, *, by: str) -
 @transaction.atomic
 def _drop(rows: QuerySet[Delivery], detail: str, by: str) -> None:
     if first := rows.first():
-        Repository.objects.select_for_update(no_key=True).filter(pk=first.repository_id or 0).first()  # as `judge` does
+        Repository.objects.locked().filter(pk=first.repository_id or 0).first()
         for delivery in rows.all():
             settle(delivery, Outcome.IGNORED, Reason.WITHDRAWN, by=by, detail=detail)
 

@@ -127,10 +127,7 @@ def _start(row: Ask) -> None:
     conversation = conversation_for(repository, issue.number)
     try:
         with transaction.atomic():
-            if (
-                Repository.objects.select_for_update(no_key=True).get(pk=repository.pk).status
-                == Repository.Status.DISABLED
-            ):
+            if Repository.objects.locked().get(pk=repository.pk).status == Repository.Status.DISABLED:
                 raise Failure("repository_disabled")
             if (unstarted := Ask.objects.filter(pk=row.pk, task=None)).exists():
                 unstarted.update(task=enqueue(conversation, trigger, by=row.asker), **_SETTLED)

@@ -159,7 +159,7 @@ def _decide(forge: Forge, record: BotPull, pull: Pull, verdict: Verdict) -> None
     is_anothers, request = was_pushed_to_by_another(forge, pull), opening_request(repository, pull.number)
     may_ask = request is not None and may_still_ask(forge, request)
     with transaction.atomic():
-        Repository.objects.select_for_update(no_key=True).get(pk=repository.pk)
+        Repository.objects.locked().get(pk=repository.pk)
         if not _watched().filter(pk=record.pk, head=record.head).exists():
             return
         made = list(tries(repository, pull.number))

@@ -162,7 +162,7 @@ class _Case:
 def _decide(case: _Case, obstacle: Reason | None) -> bool:
     """False if a command, a setting or another look came between, so that the case is stale."""
     watch, pull, occasion = case.watch, case.pull, case.occasion
-    repository = Repository.objects.select_for_update(no_key=True).get(pk=watch.repository_id)
+    repository = Repository.objects.locked().get(pk=watch.repository_id)
     row = WatchedPull.objects.filter(pk=watch.pk)
     if row.values_list("judged", "is_paused", "resume").first() != (watch.judged, watch.is_paused, watch.resume):
         return False

@@ -109,7 +109,7 @@ def _start(forge: Forge, schedule: ScheduleState, owner: User, due_at: datetime)
     key, request = f"schedule:{digest(name)}:{due_at.timestamp():.0f}", bounded(schedule.request)
     about = Trigger(key, TriggerKind.SCHEDULE, Subject.of(issue), owner, forge.now, request, schedule=name)
     with transaction.atomic():
-        Repository.objects.select_for_update(no_key=True).get(pk=repository.pk)  # first, as every other writer does
+        Repository.objects.locked().get(pk=repository.pk)
         if _move_on(schedule) and not repository.tasks.filter(trigger_key=key).exists():
             _require_no_open_run(schedule, conversation)
             task = enqueue(conversation, msgspec.structs.replace(about, owner_id=forge.repo.owner_id), by="system")

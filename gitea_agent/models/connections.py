@@ -131,6 +131,12 @@ def all_ways() -> list[str]:
     return [way.value for way in WAYS]
 
 
+class RepositoryQuerySet(models.QuerySet["Repository"]):
+    def locked(self) -> "RepositoryQuerySet":
+        """Whoever decides on a repository's work takes this lock before any other. Rows may still point to it."""
+        return self.select_for_update(no_key=True)
+
+
 class Repository(models.Model):
     class Status(models.TextChoices):
         ACTIVE = "active", _("active")
@@ -260,6 +266,8 @@ class Repository(models.Model):
         validators=[validators.variables],
         help_text=_("NAME=value, for set-up and commands. The agent can read these, so give no secrets."),
     )
+
+    objects = RepositoryQuerySet.as_manager()
 
     class Meta:
         constraints = [

@@ -56,7 +56,7 @@ def name_of(failure: Failure) -> str:
 
 def admit(conversation: Conversation, *, automatic: bool = False) -> None:
     """Raise unless there is room for another task. The locks last for the caller's transaction, which adds it."""
-    repository = Repository.objects.select_for_update(no_key=True).get(pk=conversation.repository_id)
+    repository = Repository.objects.locked().get(pk=conversation.repository_id)
     TenantBudget.objects.select_for_update().filter(tenant_id=repository.tenant_id).first()
     # Each kind is counted by itself, so that automatic work takes nothing from a person.
     if _last_hour(conversation).filter(order.of_kind(automatic=automatic)).count() >= repository.hourly_runs:

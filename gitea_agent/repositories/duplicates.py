@@ -60,7 +60,7 @@ def merge(spare: Instance, *, into: Instance, by: Caller | str = "system") -> No
         return
     spare = locked[spare.pk]
     into.refresh_from_db()
-    rows = Repository.objects.select_for_update(no_key=True).filter(replaced_by=None).order_by("pk")
+    rows = Repository.objects.locked().filter(replaced_by=None).order_by("pk")
     known = {each.gitea_id: each for each in rows.filter(instance=into)}
     for repository in rows.filter(instance=spare):
         if twin := known.get(repository.gitea_id):

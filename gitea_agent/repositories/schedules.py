@@ -37,7 +37,7 @@ def terms_in(row: ScheduleState) -> dict[str, str]:
 @transaction.atomic
 def sync(repository: Repository) -> None:
     """A new or changed schedule starts from now, and without an owner. This asks Gitea nothing."""
-    repository = Repository.objects.select_for_update(no_key=True).get(pk=repository.pk)
+    repository = Repository.objects.locked().get(pk=repository.pk)
     wanted = {each.name: terms_of(each) for each in repository.in_force.schedule}
     known, now = {row.name: row for row in repository.schedules.all()}, timezone.now()
     for name in known.keys() - wanted.keys():
