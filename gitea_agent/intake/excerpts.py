@@ -30,6 +30,9 @@ def of_hook(hook: Hook, repository: Repository | None) -> dict[str, Any]:
     deletions = Q(reason=Delivery.Reason.DELETED) | (Q(comment_id=comment.id, action="deleted") if comment else Q())
     if payload.action == "deleted" or about(repository, issue.number).filter(deletions).exists():
         return fields | {"is_text_erased": True}
+    versions = _versions(repository, issue.number, fields["comment_id"])
+    if payload.action != "edited" and versions.filter(action="edited").exists():
+        return fields
     return fields | {"text": _excerpt((comment or issue).body, repository.instance)}
 
 
@@ -44,6 +47,19 @@ def about(repository: Repository, number: int | None, comment_id: int | None = N
 
 def erase(rows: QuerySet[Delivery]) -> None:
     rows.filter(~Q(text="") | Q(waiting__isnull=False)).update(text="", is_text_erased=True)
+
+
+def erase_earlier(edit: Delivery, repository: Repository) -> None:
+    """People edit to take back what they have pasted. A request that waits is still judged on the text that it had."""
+    earlier = _versions(repository, edit.number, edit.comment_id).exclude(text__in=["", edit.text])
+    earlier.filter(waiting__isnull=True).update(text="", is_text_erased=True)
+    earlier.update(text="")
+
+
+def _versions(repository: Repository, number: int | None, comment_id: int | None) -> QuerySet[Delivery]:
+    """The deliveries of one comment, or else of the description."""
+    rows = about(repository, number, comment_id)
+    return rows if comment_id else rows.filter(event__in=["issues", "pull_request"])
 
 
 def _excerpt(text: str, instance: Instance) -> str:

@@ -54,6 +54,8 @@ def receive(instance: Instance, hook: Hook) -> tuple[Delivery, bool]:
             gone = excerpts.about(repository, delivery.number, delivery.comment_id)
             excerpts.erase(gone)
             drop_deleted(gone, by=f"gitea:{delivery.sender}")
+        if created and repository and delivery.action == "edited":
+            excerpts.erase_earlier(delivery, repository)
         if created and repository and deleted:
             cause = "issue_deleted" if issue else "repository_gone"
             dead_ends.end_all(repository, delivery.number, cause, by=f"gitea:{delivery.sender}")

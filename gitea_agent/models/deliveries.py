@@ -82,7 +82,7 @@ class Delivery(models.Model):
     #: A code that narrows the reason down, such as the budget that is spent. `reports.delivery` has its words.
     detail = models.CharField(max_length=64, blank=True, default="", db_default="")
     comment_id = models.PositiveBigIntegerField(null=True, blank=True)
-    #: What the comment or the description said, masked and cut short. It is erased when Gitea deletes the original.
+    #: What the comment or the description said, masked and cut short. It is erased when the original changes.
     text = models.TextField(blank=True, default="", db_default="")
     is_text_erased = models.BooleanField(default=False, db_default=False)
     trigger_key = models.CharField(max_length=200, blank=True, db_index=True)

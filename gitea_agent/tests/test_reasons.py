@@ -176,6 +176,35 @@ def test_a_text_is_erased_with_its_original(hook, console, repository, deleted):
     assert "has erased its copy" in page.text and page.context["offered"] == []
 
 
+@pytest.mark.parametrize("is_overtaken", [False, True])
+@pytest.mark.parametrize("edited", ["comment", "description"])
+def test_an_edit_leaves_no_copy_of_what_it_took_out(hook, edited, is_overtaken):
+    def send(text, is_edit):
+        more = {"action": "edited", "changes": {"body": {"from": "regretted"}}} if is_edit else {}
+        if edited == "comment":
+            return hook.comment(text, comment_id=7, **more)
+        payload = offline.captured("issue-comment-mention")[1]
+        about = {name: payload[name] for name in ("repository", "sender")}
+        return hook.send("issues", about | {"action": "opened", "issue": {"number": 1, "body": text}} | more)
+
+    hook.comment("spared")
+    for version in [("regretted", False), ("mended", True)][:: -1 if is_overtaken else 1]:
+        send(*version)
+
+    assert sorted(Delivery.objects.values_list("text", flat=True)) == ["", "mended", "spared"]
+
+
+def test_an_edit_does_not_withdraw_a_held_request(hook, console, repository):
+    request = held_request(repository, key="comment:7", text="@ccweb-bot as asked")
+    Delivery.objects.update(text="@ccweb-bot as asked")
+
+    hook.comment("Something else.", comment_id=7, action="edited", changes={"body": {"from": "Another text."}})
+
+    request.refresh_from_db()
+    assert (request.outcome, request.text, request.is_text_erased) == ("held", "", False)
+    assert "as asked" in console.get(page_of(request)).text
+
+
 def test_a_text_goes_with_its_delivery(hook, settings, tmp_path):
     settings.HOME = tmp_path
     hook.comment("old")
