@@ -13,7 +13,7 @@ from gitea_agent.providers import choice
 from gitea_agent.providers.changes import PRICES, SETTINGS
 from gitea_agent.providers.presets import PRESETS
 from samovar.core import scopes
-from samovar.core.admin.pages import ConsoleForm, SecretField, console_view, page, reporting_refusal
+from samovar.core.admin.pages import ConsoleForm, SecretField, console_view, page, reporting_change, reporting_refusal
 from samovar.core.identity import Caller
 from samovar.core.models import Tenant
 
@@ -158,8 +158,8 @@ def provider(request: HttpRequest, caller: Caller, pk: str) -> HttpResponse:
 
 
 def _change(request: HttpRequest, stored: Provider, form: ModelForm, by: Caller) -> None:
-    saved = choice.change_provider(stored.name, form.changes(), by=by, force=form.cleaned_data.get("force", False))
-    messages.success(request, _("Saved. The check below tries it."))
+    with reporting_change(request, _("Saved. The check below tries it.")):
+        saved = choice.change_provider(stored.name, form.changes(), by=by, force=form.cleaned_data.get("force", False))
     if stored.key and not saved.key:
         messages.warning(request, _("The key was that of the earlier address, and is dropped."))
     if stored.price and not saved.price and not set(PRICES).intersection(form.changed_data):

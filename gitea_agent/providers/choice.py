@@ -14,7 +14,7 @@ from gitea_agent.models import Provider, ProviderPreference, Repository, Task
 from gitea_agent.providers.changes import PRICES, SETTINGS, changed, check_key
 from gitea_agent.states import State
 from samovar.core import scopes
-from samovar.core.audit import audit, snapshot
+from samovar.core.audit import audit, differs, snapshot
 from samovar.core.errors import Conflict, NotFound, SamovarError
 from samovar.core.identity import Caller
 from samovar.core.models import Tenant
@@ -122,11 +122,16 @@ def _save(
     before = before or _as_audited(stored)
     provider = changed(stored, {name: changes[name] for name in (*SETTINGS, "key") if name in changes})
     check_key(provider)
+    # Saving the default one also undoes what was edited by hand in Codex's configuration.
+    in_codex = config.read_config().unwrap() if provider.is_default else None
     provider.revision = uuid.uuid4()
     provider.save()
     if changes.keys() & {"tenants", "preferred_by"}:
         _require_named(provider)
         _share(provider, changes, by=by, force=force)
+    has_changed_codex = provider.is_default and config.read_config().unwrap() != in_codex
+    if before and not (differs(provider, before) or has_changed_codex):
+        return provider
     audit(
         action,
         provider,
@@ -143,8 +148,6 @@ def _save(
         tenants=provider.open_to,
         forced=force,
     )
-    if provider.is_default:
-        config.read_config()
     return provider
 
 

@@ -1,8 +1,12 @@
 """Saving what is stored already says so, and leaves nothing in the audit trail."""
 
+from io import StringIO
+
 import pytest
+from django.core.management import call_command
 from django.urls import reverse
 
+from gitea_agent.codex import config
 from gitea_agent.models import Provider
 from gitea_agent.providers import choice
 from gitea_agent.repositories.settings import set_tenant_budget
@@ -13,8 +17,14 @@ from samovar.core.notifications.channels import save_channel
 UNCHANGED = "Nothing was changed"
 
 
+def said_by(*command):
+    call_command(*command, stderr=(said := StringIO()))
+    return said.getvalue()
+
+
 @pytest.fixture
-def by(db, client):
+def by(db, client, settings, tmp_path):
+    settings.CODEX_HOME = tmp_path
     client.force_login(User.objects.create_superuser("root"))
     return operator_in("default", create=True)
 
@@ -35,6 +45,35 @@ def test_a_budget(client, by):
     set_tenant_budget({"daily_tasks": 5}, by=by)
 
     assert AuditEvent.objects.filter(action="budget.changed").count() == 1
+
+
+@pytest.mark.parametrize(
+    "command", ["notify set team --language zh-hans", "profile set careful --model big", "model set --model big"]
+)
+def test_a_command(by, command):
+    save_channel(None, by=by, name="team", language="en", address="https://hooks.slack.com/services/T0/B0/x")
+    assert "Saved" in said_by(*command.split())
+    events = AuditEvent.objects.count()
+
+    again = said_by(*command.split())
+
+    assert UNCHANGED in again and "Saved" not in again and AuditEvent.objects.count() == events
+
+
+def test_a_provider(client, by):
+    for said in ("Saved.", UNCHANGED):
+        form = client.get(path := reverse("gitea-model")).context["form"]
+        shown = {field.name: field.value() for field in form if field.value() is not None}
+        assert said in client.post(path, shown | {"model": "big"}, follow=True).text
+
+    assert AuditEvent.objects.filter(action="model.set").count() == 1
+
+
+def test_undoing_an_edit_by_hand_is_a_change(by):
+    said_by("model", "set", "--model", "big")
+    config.config_file().write_text('model = "small"\n')
+
+    assert "Saved" in said_by("model", "set", "--model", "big") and config.model() == "big"
 
 
 def test_a_login_that_drops_the_gateway_is_a_change(by):

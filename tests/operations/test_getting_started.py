@@ -108,7 +108,7 @@ def test_the_first_ten_minutes_on_the_command_line(clone, gitea, model, tmp_path
 
         reader.samovar = samovar = Installation(tmp_path / "empty")
         reader.start("samovar serve", f"--port {samovar.port}")
-        assert "To sign in, run `samovar init`" in samovar.log
+        assert "Creating the database." in samovar.log and "To sign in, run `samovar init`" in samovar.log
         [password_file] = re.findall(r"password in (\S+)", reader.run("samovar init"))
         with signed_in(samovar.url, (samovar.home / password_file).read_text().strip()):
             assert httpx2.post(f"{samovar.url}/mcp", json={}).status_code == 401

@@ -172,6 +172,7 @@ def test_the_home_and_the_backup_of_a_release(release, new_database, gitea, mode
     old.executable = SAMOVAR
     del old.env["SSL_CERT_FILE"]
     with serving(old):
+        assert "Upgrading the database." in old.log
         assert_whole(bot, team)
         assert_the_model_is_the_default_provider(bot)
         assert_the_conversation_goes_on(bot, team, "upgraded.txt")

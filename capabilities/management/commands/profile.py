@@ -40,7 +40,8 @@ class Command(TenantCommandGroup):
         for field in _FIELDS:
             if options[field] is not None:
                 setattr(profile, field, options[field])
-        self.say(f"Saved the profile {save_profile(profile, by=by)}.")
+        with self.reporting_change(f"Saved the profile {profile}."):
+            save_profile(profile, by=by)
         if options["provider"] is not None and options["model"] is None and profile.model:
             self.say(f"It still asks for the model {profile.model}. With --model '' it takes the provider's own.")
 

@@ -82,12 +82,13 @@ class Command(CommandGroup):
         elif is_offered:
             ways = "--base-url, --preset or --ask-key, or with no other option"
             self.say(f"{config.KEY_VARIABLE} was not used: a key is taken with {ways}.")
-        provider = choice.change_provider(name, changes, by=_operator())
+        with self.reporting_change("Saved."):
+            provider = choice.change_provider(name, changes, by=_operator())
         if stored.key and not provider.key:
             self.say("The key was that of the earlier address, and is dropped. --ask-key takes a new one.")
         if stored.price and not provider.price and options["price"] is None:
             self.say("The prices were those of the earlier model or address, and are dropped. --price gives new ones.")
-        self.say(f"Saved. Check it with `samovar doctor model{'' if provider.is_default else f' {name}'}`.")
+        self.say(f"Check it with `samovar doctor model{'' if provider.is_default else f' {name}'}`.")
         if provider.is_default:
             self._mention_preference()
 

@@ -5,13 +5,15 @@ import json
 import os
 import sys
 from argparse import ArgumentParser
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import OperationalError
 
+from samovar.core.audit import watching
 from samovar.core.errors import SamovarError
 from samovar.core.identity import Caller, caller_for_operator
 from samovar.core.people import find_tenant
@@ -37,7 +39,7 @@ class SamovarCommand(BaseCommand):
     def execute(self, *args: Any, **options: Any) -> Any:
         try:
             if self.needs_database(options):
-                prepare_database()
+                prepare_database(announce=self.announce)
             return super().execute(*args, **options)
         except SamovarError as error:
             raise CommandError(f"{error.message}\n{error.hint}".strip()) from error
@@ -50,6 +52,18 @@ class SamovarCommand(BaseCommand):
     def say(self, message: str) -> None:
         """Progress and messages go to stderr, so that stdout holds data alone."""
         self.stderr.write(message, style_func=str)
+
+    def announce(self, message: str) -> None:
+        """Before a wait."""
+        self.say(message)
+        self.stderr.flush()
+
+    @contextmanager
+    def reporting_change(self, done: str) -> Iterator[None]:
+        """Says ``done`` only if the verbs inside have written to the audit trail."""
+        with watching() as events:
+            yield
+        self.say(done if events else "Nothing was changed: it was so already.")
 
     def print_json(self, data: Any) -> None:
         self.stdout.write(json.dumps(data, cls=DjangoJSONEncoder, ensure_ascii=False, indent=2))

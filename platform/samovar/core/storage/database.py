@@ -1,7 +1,7 @@
 """Bringing the database up to date, so that no command needs a ``migrate`` before it."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
@@ -19,13 +19,16 @@ from samovar.core.storage.schema import applied, refuse_newer, shipped
 _ADVISORY_LOCK = int.from_bytes(b"samovar")
 
 
-def prepare_database(*, upgrade: bool = True) -> None:
+def prepare_database(*, upgrade: bool = True, announce: Callable[[str], None] | None = None) -> None:
     """Without ``upgrade``, a schema that is there stays as it is."""
     _require_not_moved()
     if is_half_filled():
         hint = "Run the same command again, or wait for it if it is still running."
         raise Conflict("restore_unfinished", "A restore or a move into this home has not finished.", hint=hint)
     if (done := applied()) != shipped() and (upgrade or not done):
+        refuse_newer(done, "The database")
+        if announce:
+            announce("Upgrading the database. This can take a while." if done else "Creating the database.")
         with schema_lock():
             safeguard_upgrade()
             migrate()

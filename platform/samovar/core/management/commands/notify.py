@@ -39,7 +39,8 @@ class Command(TenantCommandGroup):
     def change(self, name: str, tenant: str, **options: Any) -> None:
         """Change a channel's address, signing secret, events or language."""
         by = operator_in(tenant)
-        self.say(f"Saved {channels.save_channel(channels.find_channel(name, by=by), by=by, **_settings(**options))}.")
+        with self.reporting_change(f"Saved {name}."):
+            channels.save_channel(channels.find_channel(name, by=by), by=by, **_settings(**options))
 
     def show(self, tenant: str, as_json: bool, **options: Any) -> None:
         """List the channels, with the last error of each that fails."""

@@ -80,8 +80,7 @@ class Command(SamovarCommand):
         if settings.LOG_FORMAT == "json":
             logger.info(message)
         else:
-            self.say(message)
-            self.stderr.flush()
+            super().announce(message)
 
 
 def _require_a_shared_broker() -> None:
