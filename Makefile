@@ -21,7 +21,7 @@ test-suite: install-dev test-tools
 	$(BIN)/pytest -q --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-postgresql: install-dev test-tools  ## The in-process tests that use the database, once more on PostgreSQL
-	$(BIN)/python -m tests.support.services $(BIN)/pytest -q -m database -p no:cacheprovider $(ARGS)
+	$(BIN)/python -m tests.support.services $(BIN)/pytest -q -m database --numprocesses 2 --dist loadfile -p no:cacheprovider $(ARGS)
 
 test-offline: install-dev  ## The webhook and queue regression: no server, no network
 	$(BIN)/pytest -q -m offline gitea_agent
