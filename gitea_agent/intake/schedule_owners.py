@@ -71,14 +71,24 @@ class _History:
         self.feed = pushes.in_the_feed(forge)
         #: Gitea writes the feed with several workers, so a push can be listed ahead of the one that followed it.
         self.passed: dict[str, Push] = {}
+        self.visited: set[str] = set()
 
     def push_of(self, commit: str) -> Push | None:
-        """Ask for newer commits first."""
-        if row := self.seen.filter(after=commit).first():
-            return Push(row.before, row.after, msgspec.convert(row.pusher, User))
-        while commit not in self.passed and (push := next(self.feed, None)):
-            self.passed.setdefault(push.after, push)
-        return self.passed.pop(commit, None)
+        """Ask for newer commits first, as a forced push can bring an earlier commit again.
+
+        None if the branch has left the commit since that push, and nothing tells who brought it back.
+        """
+        row = None if commit in self.visited else self.seen.filter(after=commit).first()
+        self.visited.add(commit)
+        if row:
+            push: Push | None = Push(row.before, row.after, msgspec.convert(row.pusher, User))
+            left_for = list(self.seen.filter(before=commit, seen_at__gt=row.seen_at).values_list("after", flat=True))
+        else:
+            while commit not in self.passed and (older := next(self.feed, None)):
+                self.passed.setdefault(older.after, older)
+            push = self.passed.pop(commit, None)
+            left_for = [each.after for each in self.passed.values() if each.before == commit]
+        return push if self.visited.issuperset(left_for) else None
 
 
 def _is_in(forge: Forge, schedule: ScheduleState, entry: trees.Entry) -> bool | None:

@@ -17,7 +17,7 @@ from gitea_agent.forge.objects import User
 from gitea_agent.forge.repository import Forge
 from gitea_agent.intake import schedule_owners, schedules
 from gitea_agent.messages.failures import Failure
-from gitea_agent.models import Effect, Instance, Repository, ScheduleState, Task
+from gitea_agent.models import Effect, Instance, Repository, ScheduleState, SeenPush, Task
 from gitea_agent.queue.transitions import fail, move
 from gitea_agent.repositories import file
 from gitea_agent.repositories.connect import adopt
@@ -25,6 +25,7 @@ from gitea_agent.repositories.schedules import next_after
 from gitea_agent.repository_file import PATH
 from gitea_agent.states import State
 from gitea_agent.tests import offline
+from gitea_agent.triggers import as_json
 from tests.support.bot import fix, propose
 from tests.support.gitea import Thread
 from tests.support.model import say, shell
@@ -100,20 +101,49 @@ def test_a_schedule_is_of_whoever_pushed_or_merged_its_last_change(polled):
     assert ScheduleState.objects.count() == 1
 
 
+def pushes_in_the_feed(row, count):
+    return until(lambda: (found := list(pushes.in_the_feed(Forge(row))))[count - 1 :] and found)
+
+
+def retime_the_feed(repo, second):
+    with closing(sqlite3.connect(repo.gitea.folder / "data" / "gitea.db", timeout=60)) as database, database:
+        timing = f"UPDATE action SET created_unix = {second} WHERE repo_id = ?"
+        assert database.execute(timing, [repo.api("GET")["id"]]).rowcount
+
+
 @pytest.mark.needs("gitea")
 @pytest.mark.parametrize("second", ["1700000000", "1700000000 - id"], ids=["in one second", "newest last"])
 def test_the_owner_is_found_however_the_feed_has_timed_the_pushes(polled, second):
     repo, row = polled
-    until(lambda: list(pushes.in_the_feed(Forge(row))))
+    pushes_in_the_feed(row, 1)
     repo.commit({PATH: toml("a")}, by="bob")
     for pusher in ("alice", "bot", "alice"):
         repo.commit({"notes.txt": f"{uuid4()}\n"}, by=pusher)
-    until(lambda: len(list(pushes.in_the_feed(Forge(row)))) == 5)
-    with closing(sqlite3.connect(repo.gitea.folder / "data" / "gitea.db", timeout=60)) as database, database:
-        timing = f"UPDATE action SET created_unix = {second} WHERE repo_id = ?"
-        assert database.execute(timing, [repo.api("GET")["id"]]).rowcount >= 5
+    pushes_in_the_feed(row, 5)
+    retime_the_feed(repo, second)
 
     assert attended(row, "a").owner["login"] == "bob"
+
+
+@pytest.mark.needs("gitea")
+def test_a_schedule_that_a_forced_push_brings_back_is_of_who_forced_it(polled, tmp_path, monkeypatch):
+    repo, row = polled
+    pushes_in_the_feed(row, 1)
+    with_it = repo.commit({PATH: toml("a")}, by="alice")
+    repo.commit({PATH: toml("b")}, by="bot")
+    repo.git(repo.clone(tmp_path / "clone"), "push", "--force", "origin", f"{with_it}:refs/heads/main", by="bob")
+    pushes_in_the_feed(row, 4)
+    retime_the_feed(repo, "1700000000")
+    schedule = attended(row, "a")
+    assert schedule.owner["login"] == "bob"
+
+    # Neither the feed nor the webhooks tell of his push.
+    _, *others = pushes_in_the_feed(row, 4)
+    monkeypatch.setattr(pushes, "in_the_feed", lambda forge: iter(others))
+    assert schedule_owners.find(Forge(row), schedule) is None
+    for push in reversed(others):
+        SeenPush.objects.create(repository=row, before=push.before, after=push.after, pusher=as_json(push.pusher))
+    assert schedule_owners.find(Forge(row), schedule) is None
 
 
 @pytest.mark.needs("gitea")
