@@ -131,6 +131,11 @@ def _save(
         _share(provider, changes, by=by, force=force)
     has_changed_codex = provider.is_default and config.read_config().unwrap() != in_codex
     if before and not (differs(provider, before) or has_changed_codex):
+        # Or other machines would undo their edits, with no record of it.
+        provider.revision = stored.revision
+        provider.save(update_fields=["revision"])
+        if provider.is_default:
+            config.read_config()
         return provider
     audit(
         action,

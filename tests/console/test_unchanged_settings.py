@@ -53,11 +53,12 @@ def test_a_budget(client, by):
 def test_a_command(by, command):
     save_channel(None, by=by, name="team", language="en", address="https://hooks.slack.com/services/T0/B0/x")
     assert "Saved" in said_by(*command.split())
-    events = AuditEvent.objects.count()
+    events, providers = AuditEvent.objects.count(), list(Provider.objects.values_list("revision"))
 
     again = said_by(*command.split())
 
     assert UNCHANGED in again and "Saved" not in again and AuditEvent.objects.count() == events
+    assert list(Provider.objects.values_list("revision")) == providers
 
 
 def test_a_provider(client, by):

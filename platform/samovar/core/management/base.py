@@ -54,7 +54,7 @@ class SamovarCommand(BaseCommand):
         self.stderr.write(message, style_func=str)
 
     def announce(self, message: str) -> None:
-        """Before a wait."""
+        """Say something that must be seen at once, as a wait follows."""
         self.say(message)
         self.stderr.flush()
 
@@ -63,7 +63,7 @@ class SamovarCommand(BaseCommand):
         """Says ``done`` only if the verbs inside have written to the audit trail."""
         with watching() as events:
             yield
-        self.say(done if events else "Nothing was changed: it was so already.")
+        self.say(done if events else "Nothing was changed: these settings are already stored.")
 
     def print_json(self, data: Any) -> None:
         self.stdout.write(json.dumps(data, cls=DjangoJSONEncoder, ensure_ascii=False, indent=2))
