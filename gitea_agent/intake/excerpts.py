@@ -11,6 +11,7 @@ from samovar.core.masking import mask
 from samovar.core.text import shorten
 
 LONGEST_EXCERPT = 2000
+_RECOGNISABLE = 100
 
 
 def of_trigger(trigger: Trigger, instance: Instance) -> dict[str, Any]:
@@ -30,10 +31,13 @@ def of_hook(hook: Hook, repository: Repository | None) -> dict[str, Any]:
     deletions = Q(reason=Delivery.Reason.DELETED) | (Q(comment_id=comment.id, action="deleted") if comment else Q())
     if payload.action == "deleted" or about(repository, issue.number).filter(deletions).exists():
         return fields | {"is_text_erased": True}
-    versions = _versions(repository, issue.number, fields["comment_id"])
-    if payload.action != "edited" and versions.filter(action="edited").exists():
-        return fields
-    return fields | {"text": _excerpt((comment or issue).body, repository.instance)}
+    original = comment or issue
+    fields["text_written_at"] = original.updated_at
+    later = Q(text_written_at__gt=original.updated_at) if original.updated_at else Q(pk=None)
+    edits = _versions(repository, issue.number, fields["comment_id"]).filter(action="edited")
+    if (edits.filter(later) if payload.action == "edited" else edits).exists():
+        return fields | {"is_text_outdated": True}
+    return fields | {"text": _excerpt(original.body, repository.instance)}
 
 
 def about(repository: Repository, number: int | None, comment_id: int | None = None) -> QuerySet[Delivery]:
@@ -49,11 +53,18 @@ def erase(rows: QuerySet[Delivery]) -> None:
     rows.filter(~Q(text="") | Q(waiting__isnull=False)).update(text="", is_text_erased=True)
 
 
-def erase_earlier(edit: Delivery, repository: Repository) -> None:
-    """People edit to take back what they have pasted. A request that waits is still judged on the text that it had."""
-    earlier = _versions(repository, edit.number, edit.comment_id).exclude(text__in=["", edit.text])
-    earlier.filter(waiting__isnull=True).update(text="", is_text_erased=True)
-    earlier.update(text="")
+def erase_earlier(delivery: Delivery, hook: Hook, repository: Repository) -> None:
+    """After an edit or a deletion, with which people take back what they have pasted."""
+    payload, gone = hook.payload, {"text": "", "is_text_outdated": True}
+    if payload.action == "edited" and not delivery.is_text_outdated:
+        _versions(repository, delivery.number, delivery.comment_id).exclude(text__in=["", delivery.text]).update(**gone)
+    former = payload.changes.body.text if payload.changes and payload.changes.body else ""
+    if payload.comment and payload.action == "deleted":
+        former = payload.comment.body
+    # A review's delivery quotes its comments, and does not have their ids.
+    if delivery.comment_id and (quoted := _excerpt(former, repository.instance).strip()[:_RECOGNISABLE]):
+        reviews = about(repository, delivery.number).filter(trigger_key__startswith="review:")
+        reviews.filter(text__contains=quoted).update(**gone)
 
 
 def _versions(repository: Repository, number: int | None, comment_id: int | None) -> QuerySet[Delivery]:

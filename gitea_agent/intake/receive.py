@@ -48,14 +48,15 @@ def receive(instance: Instance, hook: Hook) -> tuple[Delivery, bool]:
                 **excerpts.of_hook(hook, repository),
             },
         )
+        if created and repository and payload.action in ("edited", "deleted"):
+            Repository.objects.locked().get(pk=repository.pk)  # before the rows of other deliveries
+            excerpts.erase_earlier(delivery, hook, repository)
         if created and repository:
             outcomes.note_hook(repository, hook)
         if created and repository and (deleted or (delivery.comment_id and payload.action == "deleted")):
             gone = excerpts.about(repository, delivery.number, delivery.comment_id)
             excerpts.erase(gone)
             drop_deleted(gone, by=f"gitea:{delivery.sender}")
-        if created and repository and delivery.action == "edited":
-            excerpts.erase_earlier(delivery, repository)
         if created and repository and deleted:
             cause = "issue_deleted" if issue else "repository_gone"
             dead_ends.end_all(repository, delivery.number, cause, by=f"gitea:{delivery.sender}")

@@ -82,9 +82,13 @@ class Delivery(models.Model):
     #: A code that narrows the reason down, such as the budget that is spent. `reports.delivery` has its words.
     detail = models.CharField(max_length=64, blank=True, default="", db_default="")
     comment_id = models.PositiveBigIntegerField(null=True, blank=True)
-    #: What the comment or the description said, masked and cut short. It is erased when the original changes.
+    #: What the comment or the description said, masked and cut short.
     text = models.TextField(blank=True, default="", db_default="")
+    #: By Gitea's clock, which tells the order of edits whose webhooks overtake one another.
+    text_written_at = models.DateTimeField(null=True, blank=True)
+    #: The text is gone because its original was deleted, or because that was edited.
     is_text_erased = models.BooleanField(default=False, db_default=False)
+    is_text_outdated = models.BooleanField(default=False, db_default=False)
     trigger_key = models.CharField(max_length=200, blank=True, db_index=True)
     #: While it is pending or held: the `Trigger` or `PossibleTrigger` that is still to be judged.
     waiting = models.JSONField(null=True, blank=True)

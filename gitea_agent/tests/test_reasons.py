@@ -2,6 +2,7 @@
 
 import json
 from datetime import timedelta
+from itertools import permutations
 
 import pytest
 from django.db import connection
@@ -16,6 +17,7 @@ from gitea_agent.tasks import keep_house
 from gitea_agent.tests import offline
 from gitea_agent.tests.test_controls import act, gitea
 from gitea_agent.tests.test_outcomes import held_request, page_of
+from gitea_agent.triggers import review_key
 
 pytestmark = pytest.mark.offline
 LIST, REST = "/admin/gitea_agent/delivery/", "/api/v1/gitea/deliveries/"
@@ -176,22 +178,38 @@ def test_a_text_is_erased_with_its_original(hook, console, repository, deleted):
     assert "has erased its copy" in page.text and page.context["offered"] == []
 
 
-@pytest.mark.parametrize("is_overtaken", [False, True])
+@pytest.mark.parametrize("arrival", list(permutations(range(3))))
 @pytest.mark.parametrize("edited", ["comment", "description"])
-def test_an_edit_leaves_no_copy_of_what_it_took_out(hook, edited, is_overtaken):
-    def send(text, is_edit):
-        more = {"action": "edited", "changes": {"body": {"from": "regretted"}}} if is_edit else {}
-        if edited == "comment":
-            return hook.comment(text, comment_id=7, **more)
-        payload = offline.captured("issue-comment-mention")[1]
-        about = {name: payload[name] for name in ("repository", "sender")}
-        return hook.send("issues", about | {"action": "opened", "issue": {"number": 1, "body": text}} | more)
-
+def test_only_the_last_version_of_a_text_is_kept(hook, edited, arrival):
+    versions, start = ["first", "regretted", "mended"], timezone.now()
+    about = {name: offline.captured("issue-comment-mention")[1][name] for name in ("repository", "sender")}
     hook.comment("spared")
-    for version in [("regretted", False), ("mended", True)][:: -1 if is_overtaken else 1]:
-        send(*version)
 
-    assert sorted(Delivery.objects.values_list("text", flat=True)) == ["", "mended", "spared"]
+    for nth in arrival:
+        at = start + timedelta(seconds=nth)
+        more = {"action": "edited", "changes": {"body": {"from": versions[nth - 1]}}} if nth else {}
+        if edited == "comment":
+            hook.comment(versions[nth], comment_id=7, at=at, **more)
+        else:
+            issue = {"number": 1, "body": versions[nth], "updated_at": at.isoformat()}
+            hook.send("issues", about | {"action": "opened", "issue": issue} | more)
+
+    kept = Delivery.objects.values_list("text", "is_text_outdated")
+    assert sorted(kept) == [("", True), ("", True), ("mended", False), ("spared", False)]
+
+
+@pytest.mark.parametrize("action", ["edited", "deleted"])
+def test_a_review_keeps_no_quote_of_a_comment_that_is_taken_back(hook, console, action):
+    for review, words in enumerate(["spared", "regretted"]):
+        hook.comment(f"calc.py, line 2:\n{words}")
+        Delivery.objects.filter(pk=newest().pk).update(comment_id=None, trigger_key=review_key(review))
+    row = newest()
+
+    more = {"changes": {"body": {"from": "regretted"}}} if action == "edited" else {}
+    hook.comment("mended" if more else "regretted", comment_id=7, action=action, **more)
+
+    assert "regretted" not in stored() and "spared" in stored()
+    assert "has erased the earlier version" in console.get(page_of(row)).text
 
 
 def test_an_edit_does_not_withdraw_a_held_request(hook, console, repository):
