@@ -78,6 +78,14 @@ def read_config() -> tomlkit.TOMLDocument:
     return config
 
 
+def departs_from(default: Provider) -> bool:
+    """Whether config.toml has an edit by hand that ``model set`` would undo."""
+    config = read_config()
+    as_it_is = config.unwrap()
+    _apply(default, config)
+    return config.unwrap() != as_it_is
+
+
 def model() -> str:
     """The name in config.toml. Empty for Codex's default."""
     return str(read_config().get("model", ""))

@@ -122,21 +122,14 @@ def _save(
     before = before or _as_audited(stored)
     provider = changed(stored, {name: changes[name] for name in (*SETTINGS, "key") if name in changes})
     check_key(provider)
-    # Saving the default one also undoes what was edited by hand in Codex's configuration.
-    in_codex = config.read_config().unwrap() if provider.is_default else None
-    provider.revision = uuid.uuid4()
     provider.save()
     if changes.keys() & {"tenants", "preferred_by"}:
         _require_named(provider)
         _share(provider, changes, by=by, force=force)
-    has_changed_codex = provider.is_default and config.read_config().unwrap() != in_codex
-    if before and not (differs(provider, before) or has_changed_codex):
-        # Or other machines would undo their edits, with no record of it.
-        provider.revision = stored.revision
-        provider.save(update_fields=["revision"])
-        if provider.is_default:
-            config.read_config()
+    if before and not (differs(provider, before) or (provider.is_default and config.departs_from(provider))):
         return provider
+    provider.revision = uuid.uuid4()  # which makes every machine undo its edits by hand
+    provider.save(update_fields=["revision"])
     audit(
         action,
         provider,
@@ -153,6 +146,8 @@ def _save(
         tenants=provider.open_to,
         forced=force,
     )
+    if provider.is_default:
+        config.read_config()
     return provider
 
 
