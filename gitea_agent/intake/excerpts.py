@@ -29,12 +29,13 @@ def of_hook(hook: Hook, repository: Repository | None) -> dict[str, Any]:
         return fields
     # Gitea's deliveries can overtake one another, and an admin can send an old one again.
     deletions = Q(reason=Delivery.Reason.DELETED) | (Q(comment_id=comment.id, action="deleted") if comment else Q())
-    if payload.action == "deleted" or about(repository, issue.number).filter(deletions).exists():
+    rows = about(repository, issue.number)
+    if payload.action == "deleted" or rows.filter(deletions).exists():
         return fields | {"is_text_erased": True}
     original = comment or issue
     fields["text_written_at"] = original.updated_at
     later = Q(text_written_at__gt=original.updated_at) if original.updated_at else Q(pk=None)
-    edits = _versions(repository, issue.number, fields["comment_id"]).filter(action="edited")
+    edits = _versions(rows, fields["comment_id"]).filter(action="edited")
     if (edits.filter(later) if payload.action == "edited" else edits).exists():
         return fields | {"is_text_outdated": True}
     return fields | {"text": _excerpt(original.body, repository.instance)}
@@ -46,7 +47,7 @@ def about(repository: Repository, number: int | None, comment_id: int | None = N
     if number is not None:  # the subquery keeps SQLite on the index of numbers
         rows = Delivery.objects.filter(pk__in=rows.filter(number=number).values("pk"))
     rows = rows.filter(repository__in=[repository, *repository.replaces.all()])
-    return rows.filter(Q(comment_id=comment_id) | Q(trigger_key=comment_key(comment_id))) if comment_id else rows
+    return _versions(rows, comment_id) if comment_id else rows
 
 
 def erase(rows: QuerySet[Delivery]) -> None:
@@ -56,21 +57,22 @@ def erase(rows: QuerySet[Delivery]) -> None:
 def erase_earlier(delivery: Delivery, hook: Hook, repository: Repository) -> None:
     """After an edit or a deletion, with which people take back what they have pasted."""
     payload, gone = hook.payload, {"text": "", "is_text_outdated": True}
+    rows = about(repository, delivery.number)
     if payload.action == "edited" and not delivery.is_text_outdated:
-        _versions(repository, delivery.number, delivery.comment_id).exclude(text__in=["", delivery.text]).update(**gone)
+        _versions(rows, delivery.comment_id).exclude(text__in=["", delivery.text]).update(**gone)
     former = payload.changes.body.text if payload.changes and payload.changes.body else ""
     if payload.comment and payload.action == "deleted":
         former = payload.comment.body
     # A review's delivery quotes its comments, and does not have their ids.
     if delivery.comment_id and (quoted := _excerpt(former, repository.instance).strip()[:_RECOGNISABLE]):
-        reviews = about(repository, delivery.number).filter(trigger_key__startswith="review:")
-        reviews.filter(text__contains=quoted).update(**gone)
+        rows.filter(trigger_key__startswith="review:", text__contains=quoted).update(**gone)
 
 
-def _versions(repository: Repository, number: int | None, comment_id: int | None) -> QuerySet[Delivery]:
-    """The deliveries of one comment, or else of the description."""
-    rows = about(repository, number, comment_id)
-    return rows if comment_id else rows.filter(event__in=["issues", "pull_request"])
+def _versions(rows: QuerySet[Delivery], comment_id: int | None) -> QuerySet[Delivery]:
+    """Of an issue's deliveries, those of one comment, or else of the description."""
+    if comment_id:
+        return rows.filter(Q(comment_id=comment_id) | Q(trigger_key=comment_key(comment_id)))
+    return rows.filter(event__in=["issues", "pull_request"])
 
 
 def _excerpt(text: str, instance: Instance) -> str:
