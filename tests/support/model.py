@@ -26,8 +26,13 @@ def script(code):
     return {"type": "custom_tool_call", "name": "exec", "input": code}
 
 
+def shell_arguments(command):
+    """Codex joins a command's stdout and stderr in whichever order it reads them. One pipe keeps the order."""
+    return {"cmd": f"exec 2>&1; {command}", "yield_time_ms": 30000}
+
+
 def shell(command):
-    arguments = {"cmd": command, "yield_time_ms": 30000}
+    arguments = shell_arguments(command)
     in_a_script = script(f"text((await tools.exec_command({json.dumps(arguments)})).output)")
     return lambda request: in_a_script if request.in_code_mode else function("exec_command", **arguments)
 

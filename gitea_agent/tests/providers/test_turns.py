@@ -24,7 +24,7 @@ PATCH = (
 
 
 def shell(command):
-    return call("exec_command", cmd=command, yield_time_ms=30000)
+    return call("exec_command", **scripted.shell_arguments(command))
 
 
 def reply(body="Done."):
