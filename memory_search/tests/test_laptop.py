@@ -11,6 +11,7 @@ from memory_search.tests.logs import append, claude, claude_log
 from tests.support import releases
 from tests.support.packages import DECLARED, ROOT, copy_repository, environment, run, wheel_of
 from tests.support.server import Installation
+from tests.support.waiting import until
 
 UV = [sys.executable, "-m", "uv", "--quiet"]
 MORNING = 1_772_321_400_000  # 07:30 on 1 March 2026 in Shanghai
@@ -71,12 +72,17 @@ def laptop_of(server, folder, executable=None):
     return laptop
 
 
+def hits_once_indexed(laptop, word):
+    """A search does not wait for a worker that is indexing the push. It says that it is catching up."""
+    return until(lambda: not (found := laptop.json("search", word))["catchingUp"] and found, "the index")["hits"]
+
+
 def assert_pushes_and_searches(laptop, logs, word):
     log = claude_log(logs, word, f"{word} 幂等键", time=MORNING)
     assert "Sent 1 event of 1 session" in laptop.run("sessions", "push", logs, "--all").stderr
     append(log, [claude("appended")])
     assert "Sent 1 event of 1 session" in laptop.run("sessions", "push", logs, "--all").stderr
-    assert [hit["text"] for hit in laptop.json("search", word)["hits"]] == [f"{word} 幂等键"]
+    assert [hit["text"] for hit in hits_once_indexed(laptop, word)] == [f"{word} 幂等键"]
     assert "appended" in laptop.run("sessions", "show", word).stdout
 
 
@@ -104,6 +110,7 @@ def test_it_prints_what_the_full_command_prints(from_wheel, server, logs, tmp_pa
 
     assert "Would send 1 event" in both("sessions", "push", logs, "--all", "--dry-run")
     laptop.run("sessions", "push", logs, "--all")
+    assert hits_once_indexed(laptop, "sapodilla")
     assert "2026-03-01 07:30 +08:00 user  «sapodilla»" in both("search", "sapodilla", "--since", "2026-03-01")
     assert "2026-03-01 07:30 +08:00" in both("sessions", "show", "same")
     assert "幂等键" in both("sessions", "show", "same", "--json")
@@ -163,7 +170,7 @@ def test_it_works_against_a_released_server(release, from_wheel, logs, tmp_path)
         token = {"SAMOVAR_URL": old.url, "SAMOVAR_TOKEN": (tmp_path / "token").read_text()}
         old.run("sessions", "push", log, "--all", env=token)
         laptop.run("sessions", "push", append(log, [claude("goes on with quince")]), "--all")
-        assert laptop.json("search", "quince")["hits"]
+        assert hits_once_indexed(laptop, "quince")
         assert_pushes_and_searches(laptop, logs, "elder")
         assert laptop.json("search", "elder", "--since", "2026/03/01 07:00", "--until", "yesterday")["hits"]
         assert "too old to search by file" in laptop.run("search", "elder", "--file", "a.py", check=False).stderr
