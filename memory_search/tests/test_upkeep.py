@@ -5,7 +5,7 @@ import random
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 
 import apsw
 import psycopg
@@ -99,8 +99,12 @@ def test_what_older_rules_missed_is_masked_again_and_leaves_no_copy(home, logs):
         return [bytes(data) for (data,) in stored if SECRET.encode() in zstandard.decompress(data)]
 
     def on_disk(needles):
-        files = [file for file in home.home.rglob("*") if file.is_file()]
-        return {file.name for file in files if any(needle in file.read_bytes() for needle in needles)}
+        names = set()
+        for file in home.home.rglob("*"):
+            with suppress(FileNotFoundError):  # a message in the broker's folder, which a worker has just taken
+                if file.is_file() and any(needle in file.read_bytes() for needle in needles):
+                    names.add(file.name)
+        return names
 
     clear = [*copies(), SECRET.encode(), b"hunter"]
     assert (len(clear), "index-1.db" in on_disk(clear)) == (4, True)
