@@ -77,7 +77,7 @@ class Installation:
     def healthy(self, role=""):
         assert self.process.poll() is None, f"serve ended:\n{self.log}"
         with suppress(httpx2.TransportError):
-            return httpx2.get(f"{self.url}/healthz?role={role}", verify=False).status_code == 200
+            return httpx2.get(f"{self.url}/healthz?role={role}", verify=False, timeout=60).status_code == 200
         return False
 
     def processes(self):
