@@ -33,11 +33,11 @@ def sweep() -> None:
 def tidy() -> None:
     collect.scan_missed_agent_logs()
     files.delete_orphans()
-    space.reclaim()
 
 
-@app.task
+@periodic(60, every_host=True)
 def reclaim() -> None:
+    """A removal wakes this. The sweep finishes what a long reader has held up."""
     space.reclaim()
 
 

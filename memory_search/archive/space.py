@@ -50,8 +50,7 @@ def _shrink_file() -> bool:
             if stopping.is_set():
                 return False
             cursor.executescript(f"PRAGMA incremental_vacuum({_PAGES_AT_ONCE})")
-    empty_write_ahead_log()
-    return True
+    return empty_write_ahead_log()
 
 
 def _rewrite_tables() -> bool:

@@ -71,8 +71,10 @@ class SqliteStore(Store):
                 return True, False
             if self._shrink():
                 return True, False
-            with suppress(apsw.BusyError):
+            try:
                 self.db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+            except apsw.BusyError:  # a long reader, such as a backup, still sees the old pages
+                return True, False
             return True, True
 
     def _shrink(self) -> bool:

@@ -14,6 +14,9 @@ import zstandard
 
 from memory_search import tasks
 from memory_search.archive import remasking
+from memory_search.archive.sharing import remove_session
+from memory_search.indexing import sync
+from memory_search.indexing.files import find_path
 from memory_search.models import Session
 from memory_search.readers import logs as reading
 from memory_search.tests.logs import T0, append, claude, claude_log
@@ -79,6 +82,34 @@ def test_files_from_before_they_could_shrink_do_so_too(samovar, logs):
     before = [file.stat().st_size for file in files]
     samovar.run("sessions", "remove", "one")
     assert [file.stat().st_size < size - 500_000 for file, size in zip(files, before, strict=True)] == [True, True]
+
+
+def test_text_that_a_reader_kept_in_the_database_is_erased_afterwards(samovar, logs):
+    samovar.run("sessions", "add", claude_log(logs, "one", "word"))
+    file = samovar.home / "samovar.db"
+    with closing(sqlite3.connect(file, isolation_level=None)) as reader:
+        reader.execute("BEGIN")
+        [(text,)] = reader.execute("SELECT data FROM memory_search_chunk").fetchall()
+        samovar.run("sessions", "remove", "one")
+        reader.execute("COMMIT")
+        assert reader.execute("SELECT freed FROM memory_search_archive").fetchall() == [(len(text),)]
+        samovar.start()
+        until(lambda: reader.execute("SELECT freed FROM memory_search_archive").fetchall() == [(0,)], "erasing")
+        assert [each.name for each in samovar.home.glob("samovar.db*") if text in each.read_bytes()] == []
+
+
+def test_text_that_a_reader_kept_in_the_index_is_erased_afterwards(run, tenant, operator, logs, monkeypatch):
+    monkeypatch.setattr("memory_search.fts.sqlite._BUSY_MS", 0)
+    run("sessions", "add", claude_log(logs, "one", SECRET))
+    file = find_path(tenant.pk)
+    with closing(apsw.Connection(str(file))) as reader:
+        reader.wal_checkpoint()
+        with reader:
+            assert reader.execute("SELECT count(*) FROM docs").get == 1
+            remove_session(Session.objects.get(), by=operator)
+            assert sync.catch_up(tenant.pk, 1)
+        assert not sync.catch_up(tenant.pk, 60)
+        assert [each.name for each in file.parent.glob("index-*") if SECRET.encode() in each.read_bytes()] == []
 
 
 WITHOUT_MASKING = """

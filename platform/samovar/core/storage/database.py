@@ -77,13 +77,18 @@ def safeguard_upgrade() -> None:
         back_up_before_upgrade()
 
 
-def empty_write_ahead_log() -> None:
-    """It holds deleted text. Writers wait for this, so it does not wait long for a reader such as a backup."""
+def empty_write_ahead_log() -> bool:
+    """Whether it was emptied. Until then, deleted text stays in the log or in the database's file.
+
+    Writers wait for this, so it does not wait long for a reader such as a backup.
+    """
     if connection.vendor == "sqlite" and not connection.in_atomic_block:
         database = sqlite3.connect(connection.settings_dict["NAME"], timeout=0.5)
         with closing(database), suppress(sqlite3.OperationalError):
             database.execute("SELECT 1 FROM sqlite_master LIMIT 1").fetchall()
-            database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            is_busy, *_ = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+            return not is_busy
+    return False
 
 
 def _require_not_moved() -> None:
