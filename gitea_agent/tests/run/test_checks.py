@@ -19,7 +19,9 @@ with_gitea = pytest.mark.needs("gitea")
 
 
 def only_pull(repo):
-    [pull] = repo.pulls()
+    """Gitea's list has the head from before a push until a queue has caught up. The single route reads the branch."""
+    [listed] = repo.pulls()
+    pull = repo.api("GET", f"/pulls/{listed['number']}")
     return pull, repo.statuses(pull["head"]["sha"])
 
 
