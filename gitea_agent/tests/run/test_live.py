@@ -35,6 +35,7 @@ def test_the_receipt_shows_the_plan_and_a_correction_joins_the_turn(bot):
     bot.model.on("halves to even", say("To even, @alice."))
     bot.join(issue, "@bot halves to even", by="alice")
 
+    until(lambda: shown(issue)[1:], "the second receipt")
     checklist = f"- [x] Read\n- [ ] **Ask @\u200balice about #\u200b{other.number}**\n- [ ] Test"
     until(lambda: shown(issue)[0].endswith(checklist), "the plan")
     assert shown(issue)[0].startswith("giteabot: received\n\nWorking · ")
@@ -99,9 +100,10 @@ def test_an_attachment_is_carried_and_a_deleted_mention_is_taken_back(bot):
     issue.repo.api("DELETE", f"/issues/comments/{mention['id']}")
     cancelled = bot.task(issue, 2)
     until(lambda: bot.query("SELECT 1 FROM gitea_agent_task WHERE id = ? AND hearing = ''", cancelled["id"]))
+    # A job posts this comment, and the turn's reply does not wait for it.
+    assert cancelled["state"] == "cancelled" and "had already been given this request" in issue.final()
     second.open()
 
-    assert cancelled["state"] == "cancelled" and "had already been given this request" in issue.final()
     assert issue.final(2).startswith("The first alone.")
 
 
