@@ -25,8 +25,11 @@ def in_code_mode(bot):
 
 @needs_gitea
 def test_the_tasks_page_has_each_command_of_a_script(bot, in_code_mode):
-    commands = ["echo one", "touch /usr/denied", "sleep 600"]
-    calls = "".join(f"await tools.exec_command({json.dumps({'cmd': cmd, 'yield_time_ms': 2000})});" for cmd in commands)
+    commands = {"echo one": 30000, "touch /usr/denied": 30000, "sleep 600": 2000}  # how long each is waited for
+    calls = '// @exec: {"yield_time_ms": 120000}\n' + "".join(
+        f"await tools.exec_command({json.dumps({'cmd': cmd, 'yield_time_ms': wait})});"
+        for cmd, wait in commands.items()
+    )
 
     task = bot.ask(in_code_mode.issue(), "run three commands", script(calls), say("Ran them."))
 

@@ -126,11 +126,13 @@ def test_a_conflict_is_resolved_as_a_true_merge_commit(own_bot):
     head = repo.branches()["feature"]
     base = repo.commit({"calc.py": CALC.replace("prices))", "prices, 0))"), ".gitea/workflows/ci.yml": "on: []\n"})
     resolved = FIXED.replace("prices))", "prices, 0))")
+    meddle = "while :; do sed -i '/^<<<</d' calc.py; touch $TMPDIR/begun; sleep 0.01; done"
 
     task = bot.ask(
         pull,
         "resolve the conflicts",
-        function("exec_command", cmd="while :; do sed -i '/^<<<</d' calc.py; sleep 0.01; done", yield_time_ms=250),
+        function("exec_command", cmd=meddle, yield_time_ms=250),
+        shell("until test -e $TMPDIR/begun; do sleep 0.01; done"),  # its sandbox may take longer than that to start
         tool("gitea.merge_base"),
         shell("sleep 0.3; cat calc.py"),
         propose("Too early"),
@@ -139,7 +141,7 @@ def test_a_conflict_is_resolved_as_a_true_merge_commit(own_bot):
         reply(),
     )
 
-    merged, marked, too_early = bot.outputs("resolve the conflicts")[1:4]
+    merged, marked, too_early = bot.outputs("resolve the conflicts")[2:5]
     assert (
         '"conflicts":["calc.py"]' in merged and "<<<<<<< ours" in marked and "markers are left in calc.py" in too_early
     )
