@@ -35,6 +35,13 @@ BUDGETS = [
 
 
 @pytest.fixture(autouse=True)
+def still_clock(monkeypatch):
+    """Or midnight could come between a charge and the request that it is to stop."""
+    now = timezone.now()
+    monkeypatch.setattr(timezone, "now", lambda: now)
+
+
+@pytest.fixture(autouse=True)
 def provider(repository):
     prices = {"input_price": 1, "output_price": 4, "currency": "CNY"}
     made = Provider.objects.create(name="local", base_url="http://model.invalid", model="small", **prices)
