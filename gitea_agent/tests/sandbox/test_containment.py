@@ -59,13 +59,14 @@ def test_commands_see_no_secret_no_home_no_other_workspace_and_no_host(bot, host
     assert "not allowed to reach `127.0.0.1`" in issue.final() and "`domains`" in issue.final()
 
     secrets = [bot.gitea.tokens["bot"], API_KEY, (home / "secret.key").read_text(), "smv_"]
-    stored = [file for name in ("gitea", "codex/sessions") for file in (home / name).rglob("*") if file.is_file()]
+    [log] = home.glob(f"codex/sessions/**/*{bot.task(issue)['threadId']}*")
+    stored = [log, *(file for file in home.glob(f"gitea/repositories/{repo.id}/**/*") if file.is_file())]
     places = {
         "model": bot.model.asked("look around")[-1].text,
         "arguments": " ".join(arguments),
         "log": bot.samovar.log,
         "comments": " ".join(issue.said_by_bot()),
-        "files": "".join(file.read_text(errors="replace") for file in stored if f"/{repo.id}/" in str(file)),
+        "files": "".join(file.read_text(errors="replace") for file in stored),
     }
     assert [(place, secret[:4]) for place, text in places.items() for secret in secrets if secret in text] == []
 
