@@ -179,12 +179,20 @@ class Repo:
         """Every one that was ever set, newest first."""
         return [(each["context"], each["status"]) for each in self.api("GET", f"/statuses/{commit}")]
 
+    def catch_up(self, pull):
+        """After a push, only the route of one pull request has the new head at once. The others wait for a queue."""
+        now = self.api("GET", f"/pulls/{pull['number']}")
+        listed = lambda: {each["number"]: each["head"]["sha"] for each in self.pulls()}  # noqa: E731
+        until(lambda: now["state"] != "open" or listed()[now["number"]] == now["head"]["sha"], "the pushed head")
+
     def subjects_in(self, pull):
         """Of its commits, oldest first."""
+        self.catch_up(pull)
         commits = self.api("GET", f"/pulls/{pull['number']}/commits", stat=False)
         return [each["commit"]["message"].partition("\n")[0] for each in commits[::-1]]
 
     def changed_in(self, pull):
+        self.catch_up(pull)
         return sorted(file["filename"] for file in self.api("GET", f"/pulls/{pull['number']}/files", limit=50))
 
     @property
