@@ -33,7 +33,8 @@ def shell_arguments(command):
 
 def shell(command):
     arguments = shell_arguments(command)
-    in_a_script = script(f"text((await tools.exec_command({json.dumps(arguments)})).output)")
+    patience = '// @exec: {"yield_time_ms": 60000}'  # or the script would give up before its command does
+    in_a_script = script(f"{patience}\ntext((await tools.exec_command({json.dumps(arguments)})).output)")
     return lambda request: in_a_script if request.in_code_mode else function("exec_command", **arguments)
 
 
