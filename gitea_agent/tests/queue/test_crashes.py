@@ -317,7 +317,12 @@ def test_a_first_try_that_lands_after_its_repeat_is_deleted_at_a_later_look(flak
     assert_once(flaky, issue, effect)
     repo = issue.repo
     path = f"/pulls/{issue.number}/reviews" if effect == "review" else f"/issues/{issue.number}/comments"
-    before = repo.api("GET", path)
+
+    def listed():
+        """A receipt by its id alone, as it may be folded after its task has ended."""
+        return [each["id"] if "samovar:receipt" in each["body"] else each for each in repo.api("GET", path)]
+
+    before = listed()
     repo.api("POST", path, by="bot", **json.loads(first.request))
     if effect == "reply":  # a new issue shares this restart
         tidied, [filing] = begin_chores(flaky, ["new issue"], status=504)
@@ -329,7 +334,7 @@ def test_a_first_try_that_lands_after_its_repeat_is_deleted_at_a_later_look(flak
     flaky.samovar.stop()
     flaky.samovar.start()  # it polls at once
 
-    until(lambda: repo.api("GET", path) == before, "the double to be deleted")
+    until(lambda: listed() == before, "the double to be deleted")
     if effect == "reply":
         until(lambda: [each["number"] for each in tidied.repo.api("GET", "/issues")] == [2], "the second issue to go")
 
