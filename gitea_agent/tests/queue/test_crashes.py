@@ -56,6 +56,7 @@ FREEZES = ["turn", "receipt", "push", "pull request", "reply", "fallback"]
 
 @contextmanager
 def rig(installing, gitea, **environment):
+    environment["SAMOVAR_TURN_MEMORY_MB"] = "1"  # or the tasks that are held side by side would need 10 GB free
     with (
         closing(ScriptedModel()) as model,
         closing(Proxy(gitea.url)) as proxy,

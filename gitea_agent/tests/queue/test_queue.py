@@ -88,8 +88,9 @@ def test_a_live_lease_is_left_alone(repository):
     assert Task.objects.get().lease == task.lease
 
 
-def test_one_task_a_repository_and_no_limit_across_them(tenant):
+def test_one_task_a_repository_and_no_limit_across_them(tenant, settings):
     """Q-03"""
+    settings.TURN_MEMORY_MB = 1  # or these would need 10 GB free
     repositories = [offline.repository(tenant, f"widget{n}", n) for n in range(1, 21)]
     for repository in repositories:
         offline.task(repository, 1)
