@@ -23,8 +23,9 @@ def shared_bot(installing, gitea):
 
 @pytest.fixture(scope="module")
 def bot(shared_bot):
-    """Its model has forgotten the requests of other files, so a cue need only be unique in its own file."""
+    """Its model has forgotten what other files did, so a cue need only be unique in its own file."""
     shared_bot.model.requests.clear()
+    shared_bot.model.scripts.clear()
     return shared_bot
 
 
