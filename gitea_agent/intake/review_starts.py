@@ -15,7 +15,7 @@ from gitea_agent import alerts
 from gitea_agent.effects import outbox
 from gitea_agent.forge.objects import User
 from gitea_agent.forge.repository import Forge
-from gitea_agent.intake import occasions, rights
+from gitea_agent.intake import excerpts, occasions, rights
 from gitea_agent.intake.admission import settle
 from gitea_agent.intake.lookup import consider, unjudged
 from gitea_agent.intake.occasions import Occasion
@@ -72,6 +72,8 @@ def _look(watch: WatchedPull) -> timedelta | None:
     repository = watch.repository
     if not repository.reviews_since:
         return None
+    if excerpts.about(repository, watch.number).filter(outcome=Outcome.PENDING).exists():  # it may become a task
+        return WHILE_BUSY
     if _asked(watch).filter(state__in=OPEN).exists():  # it goes first anyway, and may turn out to be a review
         return WHILE_BUSY
     forge = Forge(repository)

@@ -20,6 +20,8 @@ from gitea_agent.triggers import Ignored, Trigger, as_json
 Reason = Delivery.Reason
 _OCCASIONS = {("pull_request", "opened"), ("pull_request", "reopened"), ("pull_request_sync", "synchronized")}
 _ASKS_NOTHING = [Ignored(Reason.NO_MENTION), Ignored(Reason.UNSUPPORTED_EVENT)]
+#: Gitea stamps a repository with a push a moment after it has noted that push in a pull request's timeline.
+STAMP_LAG = timedelta(seconds=2)
 
 
 def settle_time() -> timedelta:
@@ -51,7 +53,8 @@ def note_changes(forge: Forge, changed: Iterable[Issue], started: datetime) -> N
         return
     if repository.auto_review is None and repository.reviews_since >= started and (pushed_at := forge.repo.updated_at):
         # This visit found the file that switches it on, which was there by the time of the last push.
-        Repository.objects.filter(pk=repository.pk, reviews_since__gt=pushed_at).update(reviews_since=pushed_at)
+        since = pushed_at - STAMP_LAG
+        Repository.objects.filter(pk=repository.pk, reviews_since__gt=since).update(reviews_since=since)
     for issue in changed:
         if issue.is_pull and issue.state == "open":
             _mark(repository, issue.number, timedelta())

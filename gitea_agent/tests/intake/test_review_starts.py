@@ -1,10 +1,12 @@
 """When a pull request gets an automatic review, and when it does not."""
 
 import time
+from functools import partial
 
 import pytest
 
 from gitea_agent.intake.review_starts import MOST_REVIEWS
+from gitea_agent.intake.watching import STAMP_LAG
 from tests.support.bot import FIXED
 from tests.support.gitea import Thread
 from tests.support.model import Gate, say
@@ -90,7 +92,7 @@ def test_a_pull_request_from_its_draft_to_its_close(bot):
 def test_polling_gives_one_review_for_several_pushes_and_none_for_what_was_merely_open(bot):
     repo = waiting_repo(bot, webhooks=False)
     old = repo.pull({"old.txt": "Old.\n"}, branch="old")
-    time.sleep(1.1)  # Gitea's times are whole seconds
+    time.sleep(STAMP_LAG.total_seconds() + 1.1)  # Gitea's times are whole seconds
     repo.commit({".gitea/samovar.toml": "[review]\nauto = true\n"})
     old.say("Any news?")
     pull = repo.pull({"calc.py": FIXED})
@@ -144,11 +146,22 @@ def test_an_outsiders_code_is_reviewed_only_when_someone_asks_for_that_commit(bo
 def test_a_pull_request_that_asks_for_the_bot_is_not_reviewed_twice(bot):
     repo = bot.repo(autoReview=True)
     mentioning = repo.pull({"calc.py": FIXED}, branch="first", body="@bot have a look")
-    repo.commit({"calc.py": FIXED}, new_branch="second", by="bob")
-    opened = repo.api("POST", "/pulls", title="Round", head="second", base="main", reviewers=["bot"], by="bob")
+    assert decided(bot, mentioning, 1) == "review_done"
 
-    for pull, way in ((mentioning, "opened"), (Thread(repo, opened["number"]), "review_request")):
-        assert decided(bot, pull, 1) == "review_done" and [each["way"] for each in bot.tasks(pull)] == [way]
+    # The webhook of this request never comes. A new title has the pull request looked at.
+    [hook] = repo.api("GET", "/hooks")
+    switch = partial(repo.api, "PATCH", f"/hooks/{hook['id']}", events=hook["events"])
+    repo.commit({"calc.py": FIXED}, new_branch="second", by="bob")
+    switch(active=False)
+    opened = repo.api("POST", "/pulls", title="Round", head="second", base="main", reviewers=["bot"], by="bob")
+    switch(active=True)
+    (requesting := Thread(repo, opened["number"])).edit(title="Round totals")
+    assert decided(bot, requesting, 1) == "review_done"
+
+    assert [each["way"] for pull in (mentioning, requesting) for each in bot.tasks(pull)] == [
+        "opened",
+        "review_request",
+    ]
 
 
 def test_closing_ends_a_review_that_is_at_work_in_silence(bot):
