@@ -149,11 +149,11 @@ def test_a_pages_script_acts_in_the_tenant_that_the_page_shows(as_root, member, 
 
 
 def test_opening_a_row_chooses_its_tenant_unless_the_address_names_it(as_root, member):
-    row = member("wei", tenant="other").memberships.get()
+    row = member("wei.li", tenant="other").memberships.get()  # with a dot, which no CSRF token has
     as_root.get(f"/admin/t/other/core/membership/{row.pk}/change/")
-    assert "wei" not in as_root.get("/admin/core/membership/").text
+    assert "wei.li" not in as_root.get("/admin/core/membership/").text
     as_root.get(f"/admin/core/membership/{row.pk}/change/")
-    assert "wei" in as_root.get("/admin/core/membership/").text
+    assert "wei.li" in as_root.get("/admin/core/membership/").text
 
 
 def test_what_the_operator_does_to_the_machine_is_not_in_a_tenants_trail(api, ann, client):

@@ -31,11 +31,11 @@ def test_every_link_and_form_stays_in_its_pages_tenant(furnish, as_root):
 
 
 def test_a_tab_keeps_its_tenant_when_another_tab_chooses(as_root, member):
-    member("wei", tenant="other")
+    member("wei.li", tenant="other")  # with a dot, which no CSRF token has
     members = as_root.get("/admin/core/membership/", headers=BROWSER, follow=True)
     assert as_root.post("/admin/t/default/tenant/", {"tenant": "other"}).url == "/admin/t/other/"
 
-    assert "wei" not in as_root.get(members.redirect_chain[-1][0]).text
+    assert "wei.li" not in as_root.get(members.redirect_chain[-1][0]).text
     add = re.search(r'href="([^"]+/membership/add/)"', members.text)[1]
     as_root.post(add, {"username": "new", "role": "member", "password": "correct horse 9"})
     assert Membership.objects.get(user__username="new").tenant.slug == "default"
