@@ -93,6 +93,9 @@ def story(installing, gitea, tmp_path_factory):
         assert bot.ask(story.later, "asked after the backup", reply("Answered once."))["state"] == "succeeded"
         story.later.say("@bot retry")
         until(story.later.notices)
+        # The backup knows nothing of that task, so only this server can fold its receipt.
+        live = "SELECT 1 FROM gitea_agent_livereceipt JOIN gitea_agent_effect e ON e.id = effect_id WHERE number = ?"
+        until(lambda: not bot.query(live, story.later.number), "the last receipt to be folded")
         samovar.kill()
         shutil.rmtree(samovar.home)
     story.missed.say("@bot asked while it was down")
