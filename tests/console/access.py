@@ -43,6 +43,7 @@ _UNREACHED = "[...unreached].filter((each) => each.isConnected).map((each) => ea
 
 def violations(page):
     """The serious and critical ones that axe-core finds, in the light and in the dark."""
+    page.wait_for_load_state()  # until then the page is hidden, or its boxes that scroll take no focus
     if not page.evaluate("'axe' in window"):
         page.evaluate(_AXE_SOURCE)
     return page.evaluate(_AXE)

@@ -48,12 +48,18 @@ def fill(page, **fields):
         page.locator(f"form [name='{name}']:visible").first.fill(value)
 
 
+def _click(control):
+    """A click waits only for the next page to begin, and the theme shows that before its last scripts have run."""
+    control.click()
+    control.page.wait_for_load_state()
+
+
 def press(page, name):
-    page.get_by_role("button", name=name, exact=True).first.click()
+    _click(page.get_by_role("button", name=name, exact=True).first)
 
 
 def follow(page, name, within="#main"):
-    page.locator(within).get_by_role("link", name=name).first.click()
+    _click(page.locator(within).get_by_role("link", name=name).first)
 
 
 def visit(page, name, section=""):
@@ -63,7 +69,7 @@ def visit(page, name, section=""):
     expect(page.locator("#nav-sidebar")).to_be_visible()
     if section and not link.is_visible():
         page.locator("#nav-sidebar h2", has_text=section).click()
-    link.click()
+    _click(link)
 
 
 def sees(page, text, within="#page"):
