@@ -150,6 +150,10 @@ def test_a_tasks_page_explains_it(world, as_admin):
 
 def test_an_issue_is_found_however_it_is_written(world, as_admin):
     task = world.tasks["failed"]
+    # A bare number also finds the task with that id, and the ids go on from those of earlier tests.
+    task.number = Task.objects.latest("pk").pk + 100
+    task.save(update_fields=["number"])
+    Delivery.objects.filter(task=task).update(number=task.number)
     for term in (task.number, f" #{task.number}", task.resource.upper(), f"{task.url}#issuecomment-7"):
         assert listed(as_admin, "task", q=term) == [task], term
         assert [each.task for each in listed(as_admin, "delivery", q=term)] == [task], term
@@ -219,6 +223,7 @@ def test_a_repository_shows_its_schedules_and_a_task_the_one_that_started_it(wor
     for path in (page_of(task), "/admin/gitea_agent/task/"):
         assert "the schedule weekly" in as_admin.get(path).text
 
+    world.count_tasks_past_midnight()
     TenantBudget.objects.update_or_create(tenant=world.tenant, defaults={"daily_tasks": 1})
     fields = {"repository": world.repository.pk, "text": "Look.", "key": "k"}
     assert "budget" in as_admin.post("/admin/gitea_agent/ask/", fields).context["form"].non_field_errors()[0]

@@ -32,6 +32,7 @@ def test_an_admin_learns_what_happened_and_why_nothing_did(live_server, world, a
     world.delivery("ignored", Delivery.Reason.OWN_COMMENT, text="The bot's echo.")
     world.delivery("ignored", Delivery.Reason.QUOTED_MENTION, text="> @bot a quoted request", comment_id=7)
     repository.schedules.create(name="weekly", cron="0 3 * * 1", zone="UTC", request="Tidy up.")
+    world.count_tasks_past_midnight()
     Repository.objects.update(daily_tasks=8, file={"review": {"paths": [{"glob": "a", "instructions": "Look."}]}})
     names = ("task", "delivery", "repository", "model", "provider/add", "budget")
     lists = [f"/admin/gitea_agent/{name}/" for name in names]

@@ -4,6 +4,7 @@ import random
 import uuid
 from datetime import timedelta
 
+from django.db.models import F
 from django.utils import timezone
 from oauth2_provider.models import Application
 
@@ -172,6 +173,11 @@ class World:
             tokens = {"tokens": self._turn(task).tokens} if step == State.RUNNING else {}
             move(task, step, **tokens, **outcome if step == state else {})
         return task
+
+    def count_tasks_past_midnight(self):
+        """Date them an hour ahead, so that a daily cap still counts them if the day ends during the test."""
+        later = {name: F(name) + timedelta(hours=1) for name in ("created_at", "finished_at")}
+        self.repository.tasks.update(**later)
 
     def _turn(self, task):
         turn = Turn.objects.create(task=task, kind=Turn.Kind.MAIN, tokens=18_400 + 37 * task.number)
