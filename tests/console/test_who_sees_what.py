@@ -141,7 +141,8 @@ def relay(gitea):
 
 
 @pytest.fixture
-def team(gitea, relay, repos, operator, member, settings, tmp_path):
+def team(gitea, relay, repos, operator, member, settings, tmp_path, monkeypatch):
+    monkeypatch.setattr(readers, "PATIENCE_SECONDS", 120)  # or a busy Gitea's late yes counts as a no
     settings.HOME, settings.CODEX_HOME, settings.MCP_ENABLED = tmp_path, tmp_path / "codex", True
     yield Team(gitea, relay.url, repos, operator, member, settings, tmp_path)
     files.close_idle()
