@@ -5,9 +5,10 @@ import re
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
 import httpx2
+import psutil
 import pytest
 from filelock import FileLock
 from prometheus_client.parser import text_string_to_metric_families
@@ -135,6 +136,14 @@ def rpc(client, method, **params):
 
 def search(client, query):
     return client.get("/api/v1/memory/search/", params={"query": query}).raise_for_status().json()
+
+
+def runs_codex(machine):
+    for process in machine.processes():
+        with suppress(psutil.NoSuchProcess):  # it has ended since it was listed
+            if process.name() == "codex":
+                return True
+    return False
 
 
 def test_a_rate_limit_is_one_count_for_all_web_processes(cluster):
@@ -295,7 +304,7 @@ def test_postgresql_restarted_gives_503_meanwhile_and_loses_no_mention(cluster, 
             "page": web.get("/admin/", headers={"Accept": "text/html", "Cookie": f"samovar_session={'a' * 32}"}),
         }
         gate.open()  # the turn ends while there is no database to tell
-        until(lambda: not any(each.name() == "codex" for each in worker.processes()), "the turn to end")
+        until(lambda: not runs_codex(worker), "the turn to end")
     finally:
         postgresql.start()
     assert {name: answer.status_code for name, answer in answers.items()} == dict.fromkeys(answers, 503)
@@ -317,6 +326,8 @@ def test_logs_and_metrics_follow_a_task_and_nothing_holds_a_secret(cluster, gite
         cluster.bot.api("POST", f"upstreams/{upstream['id']}/refresh/")
     cluster.clients("smv_" + "x" * 43)[0].get(f"/api/v1/audit/?token={cluster.bot.token}")
 
+    logged = "SELECT 1 FROM capabilities_callrecord WHERE task_id = %s AND capability = 'gitea.reply'"
+    until(lambda: cluster.sql(logged, [task["id"]]), "the call log's next batch")
     after = cluster.metrics(web=1)
     assert after("tasks_finished_total", state="succeeded") - before("tasks_finished_total", state="succeeded") == 1
     assert after("model_tokens_total") - before("model_tokens_total") == 3 * TOKENS_PER_REQUEST
@@ -324,9 +335,12 @@ def test_logs_and_metrics_follow_a_task_and_nothing_holds_a_secret(cluster, gite
     assert after("tool_calls_total", **replies) - before("tool_calls_total", **replies) == 1
 
     def lines():
-        return [json.loads(line) for machine in cluster.machines for line in machine.log.splitlines()]
+        """Without one that is still being written."""
+        return [json.loads(line) for machine in cluster.machines for line in machine.log.split("\n")[:-1]]
 
-    ended = until(lambda: [line for line in lines() if line.get("taskId") == task["id"]])[-1]
+    # The worker logs the task's end after it has stored it.
+    until(lambda: any(line["message"].startswith(f"task {task['id']} is ") for line in lines()), "the task's last line")
+    ended = [line for line in lines() if line.get("taskId") == task["id"]][-1]
     assert ended["message"].startswith(f"task {task['id']} is succeeded")
     hooks = {line["requestId"] for line in lines() if line["message"].startswith("POST /hooks/")}
     assert hooks & {line.get("requestId") for line in lines() if "taskId" in line}
