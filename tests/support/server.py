@@ -95,7 +95,12 @@ class Installation:
     def kill(self):
         """SIGKILL every process of the server, as a power cut would."""
         if self.process and self.process.poll() is None:
-            everyone = self.processes()
+            everyone = set()
+            while running := set(self.processes()) - everyone:  # stopped first, or a new child would be missed
+                for process in running:
+                    with suppress(psutil.NoSuchProcess):
+                        process.suspend()
+                everyone |= running
             for process in everyone:
                 with suppress(psutil.NoSuchProcess):
                     process.kill()

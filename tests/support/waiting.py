@@ -1,3 +1,4 @@
+import os
 import random
 import socket
 import time
@@ -17,9 +18,13 @@ _given_out = set()
 
 
 def free_port():
-    """A port below the kernel's ephemeral range, so that no outgoing connection takes it before it is used."""
+    """A port below the kernel's ephemeral range, so that no outgoing connection takes it before it is used.
+
+    Each of pytest's workers has its own share, as a test may leave its port unbound between two servers.
+    """
+    first = 10000 + 2750 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")) % 8)
     while True:
-        port = random.SystemRandom().randrange(10000, 32000)
+        port = random.SystemRandom().randrange(first, first + 2750)
         try:
             socket.create_server(("127.0.0.1", port)).close()
         except OSError:
