@@ -6,9 +6,11 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect
 
+from capabilities.models import Approval
 from samovar.core.models import Tenant
 from tests.console.access import tab_to, violations
 from tests.console.browser import chromium, fill, follow, press, sees, tab, visit
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.needs("chromium")
 
@@ -99,6 +101,27 @@ def test_sessions_are_ranked_filtered_shared_reindexed_and_forgotten(console):
         press(page, "Forget it")
         visit(page, "Search")
         sees(page, "There are no sessions to search yet.")
+
+
+def test_what_is_typed_before_the_search_script_has_loaded_is_searched_for(console):
+    with console() as page:
+        held = []
+        page.route(re.compile(r"/search[.\w]*\.js$"), lambda route: held.append(route))
+        page.goto("/admin/memory_search/session/search/", wait_until="commit")
+        fill(page, query="rounded")
+        until(lambda: page.title() and held, "the script to be asked for")[0].continue_()
+        sees(page, "rounded", "#memory-results mark")
+
+
+def test_the_page_of_a_running_approval_follows_it_to_its_end(console, as_root):
+    path = f"/admin/t/default/capabilities/approval/{Approval.objects.get().pk}/change/"
+    Approval.objects.update(state="running")
+    running = as_root.get(path).text
+    Approval.objects.update(state="succeeded")
+    with console() as page:
+        page.route(f"**{path}", lambda route: route.fulfill(body=running, content_type="text/html"), times=1)
+        page.goto(path)
+        sees(page, "succeeded", "#state")
 
 
 def test_a_token_is_viewed_as_replaced_and_revoked(console):

@@ -51,6 +51,7 @@
     event.preventDefault();
   });
 
-  if (form.dataset.zone !== browserZone && location.search) search(); // it was drawn before the server knew the zone
+  // The page was drawn before the server knew the zone, or somebody has typed before this script ran.
+  if ((form.dataset.zone !== browserZone && location.search) || box.value !== box.defaultValue) search();
   box.setSelectionRange(box.value.length, box.value.length);
 })();
