@@ -3,6 +3,7 @@
 import logging
 from contextlib import suppress
 
+from django.db import connection
 from filelock import Timeout
 
 from memory_search.archive import collect, remasking, space
@@ -33,11 +34,18 @@ def sweep() -> None:
 def tidy() -> None:
     collect.scan_missed_agent_logs()
     files.delete_orphans()
+    space.reclaim()
 
 
 @periodic(60, every_host=True)
+def finish_erasing() -> None:
+    """What a long reader has held up. On PostgreSQL each try locks the archive, so it is left to ``tidy``."""
+    if connection.vendor == "sqlite":
+        space.reclaim()
+
+
+@app.task
 def reclaim() -> None:
-    """A removal wakes this. The sweep finishes what a long reader has held up."""
     space.reclaim()
 
 

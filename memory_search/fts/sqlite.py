@@ -6,9 +6,10 @@ from pathlib import Path
 
 import apsw
 
-from memory_search.fts.store import VERSION, VOCABULARY, IndexDamaged, IndexUnavailable, Store
+from memory_search.fts.store import VERSION, VOCABULARY, ErasureBlocked, IndexDamaged, IndexUnavailable, Store
 
 _BUSY_MS = 60_000
+_READER_MS = 500
 _MERGED_PAGES = 500
 
 
@@ -71,11 +72,18 @@ class SqliteStore(Store):
                 return True, False
             if self._shrink():
                 return True, False
-            try:
-                self.db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
-            except apsw.BusyError:  # a long reader, such as a backup, still sees the old pages
-                return True, False
+            self._empty_log()
             return True, True
+
+    def _empty_log(self) -> None:
+        """Indexing waits for this, so it does not wait long for a reader."""
+        self.db.set_busy_timeout(_READER_MS)
+        try:
+            self.db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+        except apsw.BusyError as error:
+            raise ErasureBlocked from error
+        finally:
+            self.db.set_busy_timeout(_BUSY_MS)
 
     def _shrink(self) -> bool:
         """Give some of the free pages back to the disk, if there are any."""

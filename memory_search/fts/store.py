@@ -67,6 +67,10 @@ class IndexDamaged(IndexUnavailable):
     pass
 
 
+class ErasureBlocked(Exception):
+    """A reader still sees the pages that hold deleted text."""
+
+
 class Store(ABC):
     #: A connection of apsw's or of sqlite3's.
     db: Any

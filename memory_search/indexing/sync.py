@@ -22,6 +22,7 @@ from memory_search.archive.wake import wake_indexer
 from memory_search.events import unpack_events
 from memory_search.fts.engine import SearchIndex
 from memory_search.fts.records import IndexRecord, SessionState
+from memory_search.fts.store import ErasureBlocked
 from memory_search.fts.terms import EDITION
 from memory_search.indexing import files
 from memory_search.locks import exclusive
@@ -131,7 +132,10 @@ def catch_up(tenant_id: int, seconds: float, *, wait: bool = False, most_events:
         while (stage := index.note("erase")) and most_events == math.inf:
             if is_late():
                 return True
-            begun, done = index.store.erase_deleted(stage == "begun")
+            try:
+                begun, done = index.store.erase_deleted(stage == "begun")
+            except ErasureBlocked:  # the note stays, so the next sweep or command tries again
+                break
             index.set_note("erase", "" if done else "begun" if begun else "due")
     return False
 

@@ -14,8 +14,6 @@ import zstandard
 
 from memory_search import tasks
 from memory_search.archive import remasking
-from memory_search.archive.sharing import remove_session
-from memory_search.indexing import sync
 from memory_search.indexing.files import find_path
 from memory_search.models import Session
 from memory_search.readers import logs as reading
@@ -98,17 +96,17 @@ def test_text_that_a_reader_kept_in_the_database_is_erased_afterwards(samovar, l
         assert [each.name for each in samovar.home.glob("samovar.db*") if text in each.read_bytes()] == []
 
 
-def test_text_that_a_reader_kept_in_the_index_is_erased_afterwards(run, tenant, operator, logs, monkeypatch):
-    monkeypatch.setattr("memory_search.fts.sqlite._BUSY_MS", 0)
+def test_text_that_a_reader_kept_in_the_index_is_erased_afterwards(run, tenant, logs):
     run("sessions", "add", claude_log(logs, "one", SECRET))
     file = find_path(tenant.pk)
     with closing(apsw.Connection(str(file))) as reader:
         reader.wal_checkpoint()
         with reader:
             assert reader.execute("SELECT count(*) FROM docs").get == 1
-            remove_session(Session.objects.get(), by=operator)
-            assert sync.catch_up(tenant.pk, 1)
-        assert not sync.catch_up(tenant.pk, 60)
+            run("sessions", "remove", "one")
+            run("sessions", "add", claude_log(logs, "two", "word"))
+            assert (run.texts(SECRET), run.texts("word")) == ([], ["word"])
+        run("search", "word")
         assert [each.name for each in file.parent.glob("index-*") if SECRET.encode() in each.read_bytes()] == []
 
 
