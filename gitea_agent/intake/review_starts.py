@@ -35,6 +35,8 @@ Outcome = Delivery.Outcome
 Reason = Delivery.Reason
 AGAIN_AFTER = timedelta(minutes=1)
 WHILE_BUSY = timedelta(seconds=2)
+#: A mention whose sender cannot be looked up holds a review back no longer than this.
+LONGEST_LOOKUP = timedelta(minutes=5)
 MOST_AT_ONCE = 16
 #: Then the bot pauses by itself. This ends a loop with a bot that passes for a person.
 MOST_REVIEWS = 20
@@ -72,7 +74,8 @@ def _look(watch: WatchedPull) -> timedelta | None:
     repository = watch.repository
     if not repository.reviews_since:
         return None
-    if excerpts.about(repository, watch.number).filter(outcome=Outcome.PENDING).exists():  # it may become a task
+    recent = excerpts.about(repository, watch.number).filter(created_at__gt=timezone.now() - LONGEST_LOOKUP)
+    if recent.filter(outcome=Outcome.PENDING).exists():  # it may become a task
         return WHILE_BUSY
     if _asked(watch).filter(state__in=OPEN).exists():  # it goes first anyway, and may turn out to be a review
         return WHILE_BUSY

@@ -148,20 +148,28 @@ def test_a_pull_request_that_asks_for_the_bot_is_not_reviewed_twice(bot):
     mentioning = repo.pull({"calc.py": FIXED}, branch="first", body="@bot have a look")
     assert decided(bot, mentioning, 1) == "review_done"
 
+    def open_with_a_request(branch, title):
+        repo.commit({"calc.py": FIXED}, new_branch=branch, by="bob")
+        opened = repo.api("POST", "/pulls", title=title, head=branch, base="main", reviewers=["bot"], by="bob")
+        return Thread(repo, opened["number"])
+
+    # Gitea adds the reviewer just after it has sent the opening. The draft stands in for the settle time.
+    heard = open_with_a_request("second", "WIP: Round")
+    assert decided(bot, heard, 1) == "review_draft" and bot.task(heard)
+    heard.edit(title="Round")
+    assert decided(bot, heard, 2) == "review_done"
+
     # The webhook of this request never comes. A new title has the pull request looked at.
     [hook] = repo.api("GET", "/hooks")
     switch = partial(repo.api, "PATCH", f"/hooks/{hook['id']}", events=hook["events"])
-    repo.commit({"calc.py": FIXED}, new_branch="second", by="bob")
     switch(active=False)
-    opened = repo.api("POST", "/pulls", title="Round", head="second", base="main", reviewers=["bot"], by="bob")
+    unheard = open_with_a_request("third", "Round")
     switch(active=True)
-    (requesting := Thread(repo, opened["number"])).edit(title="Round totals")
-    assert decided(bot, requesting, 1) == "review_done"
+    unheard.edit(title="Round totals")
+    assert decided(bot, unheard, 1) == "review_done"
 
-    assert [each["way"] for pull in (mentioning, requesting) for each in bot.tasks(pull)] == [
-        "opened",
-        "review_request",
-    ]
+    ways = [[each["way"] for each in bot.tasks(pull)] for pull in (mentioning, heard, unheard)]
+    assert ways == [["opened"], ["review_request"], ["review_request"]]
 
 
 def test_closing_ends_a_review_that_is_at_work_in_silence(bot):

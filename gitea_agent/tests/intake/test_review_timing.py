@@ -8,6 +8,7 @@ from django.utils import timezone
 from gitea_agent.forge.objects import Repo
 from gitea_agent.forge.repository import Forge
 from gitea_agent.intake import review_starts, watching
+from gitea_agent.messages.failures import Failure
 from gitea_agent.models import Delivery, Repository, WatchedPull
 
 pytestmark = pytest.mark.offline
@@ -25,14 +26,20 @@ def test_a_poll_counts_the_last_push_though_gitea_stamped_the_repository_a_secon
     assert noted_at - timedelta(seconds=5) < Repository.objects.get().reviews_since <= noted_at
 
 
-def test_a_look_waits_for_a_mention_whose_sender_is_being_looked_up(repository, monkeypatch):
-    monkeypatch.setattr(Forge, "whole_timeline", lambda *_: pytest.fail("the look went ahead"))
+@pytest.mark.parametrize(("minutes_ago", "waits"), [(0, True), (6, False)])
+def test_a_look_waits_a_while_for_a_mention_that_is_being_looked_up(repository, monkeypatch, minutes_ago, waits):
+    asked = []
+
+    def timeline(forge, number):
+        asked.append(number)
+        raise Failure("gitea_unavailable")
+
+    monkeypatch.setattr(Forge, "whole_timeline", timeline)
     Repository.objects.update(reviews_since=(now := timezone.now()))
     watch = repository.watched_pulls.create(number=7, look_at=now)
-    repository.deliveries.create(
-        tenant=repository.tenant, instance=repository.instance, key="opened", number=7, outcome=Delivery.Outcome.PENDING
-    )
+    repository.deliveries.create(tenant=repository.tenant, instance=repository.instance, key="opened", number=7)
+    repository.deliveries.update(outcome=Delivery.Outcome.PENDING, created_at=now - timedelta(minutes=minutes_ago))
 
     review_starts.look(watch.pk)
 
-    assert now < WatchedPull.objects.get().look_at <= timezone.now() + review_starts.WHILE_BUSY
+    assert asked == ([] if waits else [7]) and WatchedPull.objects.get().look_at > now
