@@ -280,7 +280,7 @@ def test_more_hung_calls_than_web_threads_starve_nothing(hub):
                 flood = [threads.submit(call, "hung.echo") for _ in range(80)]
                 until(lambda: len(hung.received("tools/call")) + sum(each.done() for each in flood) == 80, "the flood")
                 assert {each.result()["_meta"]["errorCode"] for each in flood if each.done()} == {"TIMEOUT"}
-                assert (hub.healthy(), call("test.simple_text")["isError"]) == (True, False)
+                assert (hub.healthy(within=15), call("test.simple_text")["isError"]) == (True, False)
                 assert sum(not each.done() for each in flood) >= 16
             finally:
                 hung.released.set()

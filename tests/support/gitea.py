@@ -181,9 +181,13 @@ class Repo:
 
     def catch_up(self, pull):
         """After a push, only the route of one pull request has the new head at once. The others wait for a queue."""
-        now = self.api("GET", f"/pulls/{pull['number']}")
-        listed = lambda: {each["number"]: each["head"]["sha"] for each in self.pulls()}  # noqa: E731
-        until(lambda: now["state"] != "open" or listed()[now["number"]] == now["head"]["sha"], "the pushed head")
+
+        def is_listed():
+            now = self.api("GET", f"/pulls/{pull['number']}")
+            listed = {each["number"]: each["head"]["sha"] for each in self.pulls()}
+            return now["state"] != "open" or listed[now["number"]] == now["head"]["sha"]
+
+        until(is_listed, "the pushed head")
 
     def subjects_in(self, pull):
         """Of its commits, oldest first."""

@@ -74,10 +74,10 @@ class Installation:
         until(lambda: self.healthy(role), "/healthz")
         return self
 
-    def healthy(self, role=""):
+    def healthy(self, role="", *, within=60):
         assert self.process.poll() is None, f"serve ended:\n{self.log}"
         with suppress(httpx2.TransportError):
-            return httpx2.get(f"{self.url}/healthz?role={role}", verify=False, timeout=60).status_code == 200
+            return httpx2.get(f"{self.url}/healthz?role={role}", verify=False, timeout=within).status_code == 200
         return False
 
     def processes(self):
