@@ -130,7 +130,8 @@ class Listener:
         if dead_ends.look(forge, joined):
             return False
         if is_taken_back(forge, trigger_from(joined.trigger)):
-            stopping.cancel(joined, by="system", reason="the mention was deleted")
+            if not dead_ends.look(forge, joined):  # it may have gone with its issue, a moment ago
+                stopping.cancel(joined, by="system", reason="the mention was deleted")
             return False
         if not joined.is_pull:
             return True

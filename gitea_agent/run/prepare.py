@@ -127,6 +127,7 @@ def _require_standing(forge: Forge, task: Task, issue: Issue, listed: list[Comme
         raise Withdrawn("the issue was closed")
     trigger = trigger_from(task.trigger)
     if trigger.comment_id not in {each.id for each in listed} and is_taken_back(forge, trigger):
+        dead_ends.require_none(forge, task)  # it may have gone with its issue, a moment ago
         raise Withdrawn("the mention was deleted")
     closed_at = issue.closed_at if issue.state == "closed" else None
     if task.number == task.conversation.number:

@@ -53,6 +53,26 @@ def test_a_deleted_issue_ends_its_tasks_and_frees_the_queue(bot):
     assert list(repo.branches()) == ["main"] and not unsent(bot, repo)
 
 
+def test_an_issue_that_goes_while_a_mention_joins_is_not_taken_for_a_deleted_mention(own_bot, proxy):
+    bot = own_bot
+    bot.gitea_url = proxy.url
+    bot.samovar.start()
+    issue = bot.repo(webhooks=False).issue()
+    bot.model.on("begin the work", gate := Gate(reply()))
+    issue.say("@bot begin the work")
+    bot.samovar.run("gitea", "poll", "--all")
+    gate.wait()
+    mention = issue.say("@bot and then this")
+    looking = proxy.on(f"GET .*/issues/comments/{mention['id']}$", hold="before")
+    bot.samovar.run("gitea", "poll", "--all")
+
+    looking.wait()
+    delete(issue)
+    looking.release(through=True)
+
+    assert outcome(bot.task(issue, 2)) == ("cancelled", "issue_deleted")
+
+
 def test_what_no_webhook_tells_of_ends_a_running_turn(bot, gitea):
     changes = {
         "repository_archived": lambda issue: issue.repo.api("PATCH", archived=True),
