@@ -43,6 +43,9 @@ DISABLE_GRAVATAR = true
 ISSUE_INDEXER_TYPE = db
 [queue]
 TYPE = channel
+; A channel can note an item as queued after it was taken. That pull request could then never be merged.
+[queue.pr_patch_checker]
+TYPE = level
 [migrations]
 ALLOW_LOCALNETWORKS = true
 [webhook]
